@@ -1,5 +1,6 @@
 EXTENSION = pg_loadguard
-VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
+# Not VERSION: PGXS sets that to the server's.
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
 PG_CONFIG ?= pg_config
 
 MODULE_big = $(EXTENSION)
@@ -10,21 +11,62 @@ OBJS = $(SOURCES:.cpp=.o)
 SQL_FOLDERS = pg checksum registry log keyed psa load steer worker
 SQL_PARTS := $(foreach folder,$(SQL_FOLDERS),$(wildcard src/$(folder)/tables.sql) \
 	$(filter-out %/tables.sql,$(sort $(wildcard src/$(folder)/*.sql))))
-DATA_built = $(EXTENSION)--$(VERSION).sql
+DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 
+TEST_DATABASE_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
 REGRESS := $(sort $(basename $(notdir $(wildcard sql/*.sql))))
-REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
+REGRESS_OPTS = $(TEST_DATABASE_OPTS)
+ISOLATION := $(sort $(basename $(notdir $(wildcard test/isolation/specs/*.spec))))
+ISOLATION_OPTS = $(TEST_DATABASE_OPTS) --inputdir=test/isolation
 
-PG_CPPFLAGS = -Isrc
-PG_CXXFLAGS = -std=c++17 -Wall -Wextra -Wno-unused-parameter -fvisibility=hidden -MMD -MP
-SHLIB_LINK = -lstdc++
-EXTRA_CLEAN = $(OBJS:.o=.d)
+# The server's headers count as system headers, so that warnings are about this source alone.
+PG_CPPFLAGS = -Isrc -isystem $(shell $(PG_CONFIG) --includedir-server) -idirafter .compat
+# PostgreSQL 15 leaves this empty, which would hide the entry points along with everything else.
+PG_CPPFLAGS += '-DPGDLLEXPORT=__attribute__((visibility("default")))'
+PG_CXXFLAGS = -std=c++17 -O2 -Wall -Wextra -Wno-unused-parameter -fvisibility=hidden -MMD -MP
+PG_CXXFLAGS += $(if $(WERROR),-Werror)
+PG_CXXFLAGS += $(if $(SANITIZE),$(SANITIZER_FLAGS))
+SANITIZER_FLAGS = -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+EXTRA_CLEAN = $(OBJS:.o=.d) .compat
 
 # JIT bitcode would need clang, and nothing here gains from being inlined into a query.
 override with_llvm = no
-include $(shell $(PG_CONFIG) --pgxs)
+
+# These targets install what they lack, PGXS included, so they must run without it.
+STANDALONE = demo test test-sanitize test-packages bench lint format dist deb
+
+ifneq ($(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PGXS not found: install PostgreSQL's server development files, or set PG_CONFIG)
+endif
+include $(PGXS)
+
+# A server built elsewhere, such as conda-forge's, can name a compiler that is not here.
+ifeq ($(shell command -v $(firstword $(CXX))),)
+CXX = c++
+endif
+# That compiler's flags can include one that GCC refuses for C++ before version 13.
+override CXXFLAGS := $(filter-out -fexcess-precision=%,$(CXXFLAGS))
+override CXX := $(strip $(CXX_LAUNCHER) $(CXX))
+# Link as C++, for its runtime library.
+override COMPILER = $(CXX) $(CXXFLAGS)
 
 $(DATA_built): $(SQL_PARTS)
 	cat $^ > $@
 
+# The headers of a server built against a glibc before 2.26 ask for this one, which has since gone.
+$(OBJS): | .compat/xlocale.h
+.compat/xlocale.h:
+	mkdir -p $(@D) && echo '#include <locale.h>' > $@
+
 -include $(OBJS:.o=.d)
+endif
+
+.PHONY: $(STANDALONE)
+
+test:
+	@test/scratch once test $(ONLY)
+
+test-sanitize:
+	@SANITIZE=1 test/scratch once test $(ONLY)
