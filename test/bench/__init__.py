@@ -1,0 +1,1 @@
+"""The benchmark: see "make bench" in docs/development.md."""

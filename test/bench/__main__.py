@@ -1,0 +1,63 @@
+"""Times pg_loadguard against its baselines on a throwaway server."""
+
+import argparse
+import sys
+from fnmatch import fnmatch
+from pathlib import Path
+
+from support.server import Server
+
+from . import batch, chains, growth, orders, psa, report
+from .measure import SETTINGS, Bench
+from .model import NoResult, Result, Workload
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("names", nargs="*", help="workloads, by name or pattern; default: all but growth-*")
+    parser.add_argument("--rows", type=int, default=2_000_000, help="a PSA has half as many keys")
+    parser.add_argument("--runs", type=int, default=5, help="of each side")
+    parser.add_argument("--markdown", type=Path, help="write the table to this file")
+    parser.add_argument("--svg", type=Path, help="write a chart to this file")
+    arguments = parser.parse_args()
+    if arguments.rows < 10_000 or arguments.rows % 2000 or arguments.runs < 1:
+        parser.error("--rows must be a multiple of 2000 and at least 10000, and --runs at least 1")
+    return arguments
+
+
+def choose(patterns: list[str], rows: int) -> list[Workload]:
+    usual = orders.workloads(rows) + psa.workloads(rows) + chains.workloads() + batch.workloads()
+    known = usual + growth.workloads(rows)
+    names = [workload.name for workload in known]
+    for pattern in patterns:
+        if not any(fnmatch(name, pattern) for name in names):
+            sys.exit(f"no workload {pattern}: choose from {', '.join(names)}")
+    return [workload for workload in known if any(fnmatch(workload.name, p) for p in patterns)] or usual
+
+
+def measure(workloads: list[Workload], runs: int) -> list[Result | NoResult]:
+    results = []
+    with Server() as server:
+        server.initdb()
+        server.configure(SETTINGS)
+        server.start()
+        for result in Bench(server.connect(), runs).measure_all(workloads):
+            outcome = result.reason if isinstance(result, NoResult) else f"{result.speed:.2f}x"
+            print(f"{result.workload.name}: {outcome}", file=sys.stderr)
+            results.append(result)
+    return results
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    results = measure(choose(arguments.names, arguments.rows), arguments.runs)
+    table = report.markdown(results)
+    print(f"\n{arguments.rows:,} rows; medians of {arguments.runs} alternating runs\n\n{table}")
+    if arguments.markdown:
+        arguments.markdown.write_text(table)
+    if arguments.svg:
+        arguments.svg.write_text(report.svg([result for result in results if isinstance(result, Result)]))
+    return int(any(isinstance(result, NoResult) and result.is_failure for result in results))
+
+
+sys.exit(main())

@@ -1,0 +1,137 @@
+"""Runs the two sides of a workload in turn, each time in a fresh copy of its prepared database."""
+
+import itertools
+import time
+from contextlib import contextmanager
+from typing import Any, Iterator
+
+import psycopg
+
+from support.database import Database
+
+from .memory import PeakMemory
+from .model import NoResult, Result, Run, Side, Workload
+
+SETTINGS = {
+    "shared_buffers": "2GB",
+    "work_mem": "256MB",  # What loadguard.work_mem gives the extension.
+    "maintenance_work_mem": "1GB",
+    "max_wal_size": "8GB",
+    "checkpoint_timeout": "1h",
+    "fsync": "off",
+    "autovacuum": "off",
+    "jit": "off",
+    "max_parallel_workers_per_gather": 0,
+    "loadguard.max_workers": 1,
+}
+EXTENSION_NAMES = """SELECT unnest(proname::text || proargnames) FROM pg_proc
+                     WHERE pronamespace = 'loadguard'::regnamespace"""
+WARM_CACHE = """SELECT pg_prewarm(oid) FROM pg_class
+                WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')"""
+
+
+class WrongOutcome(Exception):
+    pass
+
+
+def execute(session: Database, statement: str) -> dict[str, Any]:
+    """Returns the first row, if any. A load must have succeeded."""
+    cursor = session.connection.execute(statement)
+    names = [column.name for column in cursor.description or ()]
+    row = dict(zip(names, cursor.fetchone() or ())) if names else {}
+    if "load_id" in row and row["status"] != "succeeded":
+        raise WrongOutcome(f"load {row['status']}: {row['message']}")
+    return row
+
+
+def timed_run(session: Database, side: Side) -> Run:
+    session.run(WARM_CACHE)
+    wal_start = session.value("SELECT pg_current_wal_insert_lsn()")
+    with PeakMemory(session.pid) as peak:
+        start = time.perf_counter()
+        for statement in side.timed:
+            last_row = execute(session, statement)
+        seconds = time.perf_counter() - start
+    for name, expected in side.counts.items():
+        if last_row[name] != expected:
+            raise WrongOutcome(f"{name} is {last_row[name]}, not {expected}")
+    wal_bytes = session.value("SELECT pg_current_wal_insert_lsn() - %s::pg_lsn", [wal_start])
+    return Run(seconds, float(wal_bytes), peak.bytes)
+
+
+def fingerprint(session: Database, query: str) -> tuple[int, int]:
+    return session.row(f"SELECT count(*), sum(hashtextextended(r::text, 0)) FROM ({query}) r")
+
+
+class Bench:
+    def __init__(self, admin: Database, runs: int) -> None:
+        self._admin = admin
+        self._runs = runs
+        self._names = (f"bench_{number}" for number in itertools.count())
+        self._targets: dict[tuple[str, ...], str] = {}
+        self._empty = self._prepare("template0", ("CREATE EXTENSION pg_loadguard", "CREATE EXTENSION pg_prewarm"))
+        with admin.connect(dbname=self._empty) as session:
+            self._available = set(session.column(EXTENSION_NAMES))
+
+    def measure_all(self, workloads: list[Workload]) -> Iterator[Result | NoResult]:
+        for position, workload in enumerate(workloads):
+            self._drop_targets_unused_by(workloads[position:])
+            yield self._try_to_measure(workload)
+
+    def _try_to_measure(self, workload: Workload) -> Result | NoResult:
+        if missing := [name for name in workload.needs if name not in self._available]:
+            return NoResult(workload, f"unavailable: the extension has no {missing[0]}", is_failure=False)
+        try:
+            return self._measure(workload)
+        except (WrongOutcome, psycopg.Error) as error:
+            return NoResult(workload, f"failed: {str(error).splitlines()[0]}", is_failure=True)
+
+    def _measure(self, workload: Workload) -> Result:
+        sides = (workload.baseline, workload.ours)
+        templates = [self._prepare(self._target(side), (side.source,)) for side in sides]
+        runs: tuple[list[Run], list[Run]] = ([], [])
+        outcomes = set()
+        for round_number in range(self._runs):
+            for side, template, side_runs in zip(sides, templates, runs):
+                with self._session_in_copy(template) as session:
+                    side_runs.append(timed_run(session, side))
+                    if round_number == 0 and workload.same_rows:
+                        outcomes.add(fingerprint(session, workload.same_rows))
+            if len(outcomes) > 1:
+                raise WrongOutcome("the two sides end with different tables")
+        for template in templates:
+            self._drop(template)
+        return Result(workload, Run.summarise(runs[0]), Run.summarise(runs[1]))
+
+    def _target(self, side: Side) -> str:
+        if side.target not in self._targets:
+            self._targets[side.target] = self._prepare(self._empty, side.target)
+        return self._targets[side.target]
+
+    def _drop_targets_unused_by(self, workloads: list[Workload]) -> None:
+        needed = {side.target for workload in workloads for side in (workload.baseline, workload.ours)}
+        for target in self._targets.keys() - needed:
+            self._drop(self._targets.pop(target))
+
+    def _prepare(self, template: str, steps: tuple[str, ...]) -> str:
+        name = self._copy(template)
+        with self._admin.connect(dbname=name) as session:
+            for step in (*steps, "VACUUM (FREEZE, ANALYZE)"):
+                execute(session, step)
+        return name
+
+    @contextmanager
+    def _session_in_copy(self, template: str) -> Iterator[Database]:
+        name = self._copy(template)
+        with self._admin.connect(dbname=name) as session:
+            yield session
+        self._drop(name)
+
+    def _copy(self, template: str) -> str:
+        """FILE_COPY ends with a checkpoint, so every run also starts alike for full-page writes."""
+        name = next(self._names)
+        self._admin.run(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
+        return name
+
+    def _drop(self, name: str) -> None:
+        self._admin.run(f"DROP DATABASE {name} WITH (FORCE)")
