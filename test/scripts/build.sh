@@ -31,6 +31,13 @@ rewrite_padded_paths() {
         s/(\Q$ENV{sharedir}\E|\Q$ENV{pkglibdir}\E)\0{$room}(?=\0)/$ENV{root}$1/g' "${@:4}"
 }
 
+# Copies the server to FOLDER/root, and points FOLDER/bin at its programs.
+# usage: make_private_tree PG_CONFIG FOLDER
+make_private_tree() {
+    copy_server_tree "$1" "$2/root"
+    ln -s "$2/root$("$1" --bindir)" "$2/bin"
+}
+
 # Links rather than VPATH, which would pick up the objects of a plain make in the checkout.
 link_sources() {
     local build=$1 entry
@@ -54,15 +61,11 @@ make_in() {
     CCACHE_NOHASHDIR=1 make --silent --no-print-directory -C "$1" PG_CONFIG="$2" CXX_LAUNCHER="$launcher" "${@:3}"
 }
 
-# Installs into FOLDER/root, and points FOLDER/bin at its programs.
 # usage: build_and_install PG_CONFIG FOLDER
 build_and_install() {
     local pg_config=$1 folder=$2
     say "Building for $("$pg_config" --version)"
-    if [[ ! -e $folder/bin ]]; then
-        copy_server_tree "$pg_config" "$folder/root"
-        ln -s "$folder/root$("$pg_config" --bindir)" "$folder/bin"
-    fi
+    [[ -e $folder/bin ]] || make_private_tree "$pg_config" "$folder"
     link_sources "$folder/build"
     make_in "$folder/build" "$pg_config" -j"$(nproc)" install DESTDIR="$folder/root"
 }
