@@ -60,6 +60,13 @@ $(OBJS): | .compat/xlocale.h
 .compat/xlocale.h:
 	mkdir -p $(@D) && echo '#include <locale.h>' > $@
 
+# One target a file, so that make -j runs them side by side.
+TIDY = $(SOURCES:.cpp=.tidy)
+.PHONY: tidy $(TIDY)
+tidy: $(TIDY)
+$(TIDY): %.tidy: %.cpp | .compat/xlocale.h
+	clang-tidy --quiet $< -- -std=c++17 -fno-caret-diagnostics $(CPPFLAGS)
+
 -include $(OBJS:.o=.d)
 endif
 
@@ -70,3 +77,21 @@ test:
 
 test-sanitize:
 	@SANITIZE=1 test/scratch once test $(ONLY)
+
+test-packages:
+	@test/packaging/run
+
+demo:
+	@test/scratch once run test/demo/run
+
+bench:
+	@test/scratch once run test/bench/run $(ARGS)
+
+lint:
+	@test/scripts/lint
+
+format:
+	@test/scripts/lint --format
+
+dist deb:
+	@test/packaging/build $@ dist
