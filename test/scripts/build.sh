@@ -54,10 +54,15 @@ link_sources() {
     done
 }
 
+# It may be absent, or have no folder that it can write to.
+ccache_works() {
+    ccache c++ -x c++ -c /dev/null -o /dev/null &>/dev/null
+}
+
 # usage: make_in BUILD PG_CONFIG [MAKE ARGUMENT]...
 make_in() {
     local launcher=
-    if have ccache; then launcher=ccache; fi
+    if ccache_works; then launcher=ccache; fi
     CCACHE_NOHASHDIR=1 make --silent --no-print-directory -C "$1" PG_CONFIG="$2" CXX_LAUNCHER="$launcher" "${@:3}"
 }
 
