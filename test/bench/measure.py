@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Iterator
 
 import psycopg
@@ -87,21 +87,25 @@ class Bench:
             return NoResult(workload, f"failed: {str(error).splitlines()[0]}", is_failure=True)
 
     def _measure(self, workload: Workload) -> Result:
-        sides = (workload.baseline, workload.ours)
-        templates = [self._prepare(self._target(side), (side.source,)) for side in sides]
-        runs: tuple[list[Run], list[Run]] = ([], [])
-        outcomes = set()
-        for round_number in range(self._runs):
-            for side, template, side_runs in zip(sides, templates, runs):
-                with self._session_in_copy(template) as session:
-                    side_runs.append(timed_run(session, side))
-                    if round_number == 0 and workload.same_rows:
-                        outcomes.add(fingerprint(session, workload.same_rows))
-            if len(outcomes) > 1:
-                raise WrongOutcome("the two sides end with different tables")
-        for template in templates:
-            self._drop(template)
-        return Result(workload, Run.summarise(runs[0]), Run.summarise(runs[1]))
+        baseline: list[Run] = []
+        ours: list[Run] = []
+        with self._start_state(workload.baseline) as its_state, self._start_state(workload.ours) as our_state:
+            for round_number in range(self._runs):
+                rows_query = workload.same_rows if round_number == 0 else None
+                its_run, its_rows = self._run(workload.baseline, its_state, rows_query)
+                our_run, our_rows = self._run(workload.ours, our_state, rows_query)
+                if its_rows != our_rows:
+                    raise WrongOutcome("the two sides end with different tables")
+                baseline.append(its_run)
+                ours.append(our_run)
+        return Result(workload, Run.summarise(baseline), Run.summarise(ours))
+
+    def _run(self, side: Side, state: str, rows_query: str | None) -> tuple[Run, tuple[int, int] | None]:
+        with self._dropping(self._copy(state)) as name, self._admin.connect(dbname=name) as session:
+            return timed_run(session, side), fingerprint(session, rows_query) if rows_query else None
+
+    def _start_state(self, side: Side) -> AbstractContextManager[str]:
+        return self._dropping(self._prepare(self._target(side), (side.source,)))
 
     def _target(self, side: Side) -> str:
         if side.target not in self._targets:
@@ -121,11 +125,11 @@ class Bench:
         return name
 
     @contextmanager
-    def _session_in_copy(self, template: str) -> Iterator[Database]:
-        name = self._copy(template)
-        with self._admin.connect(dbname=name) as session:
-            yield session
-        self._drop(name)
+    def _dropping(self, name: str) -> Iterator[str]:
+        try:
+            yield name
+        finally:
+            self._drop(name)
 
     def _copy(self, template: str) -> str:
         """FILE_COPY ends with a checkpoint, so every run also starts alike for full-page writes."""
