@@ -36,7 +36,7 @@ debian_major() {
 
 default_debian_major() {
     have pg_conftool || install_packages postgresql-common >&2
-    apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p'
+    /usr/share/postgresql-common/supported-versions | tail -n 1
 }
 
 is_complete_server() {
