@@ -1,0 +1,100 @@
+#include "checksum/scalars.hpp"
+
+#include <cmath>
+
+#include "pg/numeric.hpp"
+#include "pg/varlena.hpp"
+
+extern "C" {
+#include "mb/pg_wchar.h"
+#include "utils/jsonb.h"
+}
+
+namespace loadguard {
+namespace {
+
+std::optional<int64> as_integer(const pg::NumericParts& number) {
+    constexpr int kGreatestWeight = 4;  // an int64 has at most 19 digits
+    if (number.limb_count == 0) return 0;
+    if (number.limb_count > number.weight + 1 || number.weight > kGreatestWeight) return std::nullopt;
+    int64 value = 0;
+    for (int i = 0; i <= number.weight; i++) {
+        const int64 limb = i < number.limb_count ? number.limb(i) : 0;
+        if (__builtin_mul_overflow(value, pg::kNumericBase, &value) ||
+            __builtin_add_overflow(value, number.negative ? -limb : limb, &value)) {
+            return std::nullopt;
+        }
+    }
+    return value;
+}
+
+void put_json_scalar(Bytes& out, const JsonbValue& value) {
+    switch (value.type) {
+        case jbvString:
+            return put_text(out, {value.val.string.val, static_cast<size_t>(value.val.string.len)});
+        case jbvNumeric:
+            return put_numeric(out, PointerGetDatum(value.val.numeric));
+        case jbvBool:
+            return put(out, Tag::Boolean, static_cast<uint8>(value.val.boolean));
+        default:
+            return put(out, Tag::Null);
+    }
+}
+
+}  // namespace
+
+void put_binary(Bytes& out, std::string_view bytes) {
+    put(out, Tag::Binary, static_cast<uint32>(bytes.size()));
+    out.add(bytes);
+}
+
+void put_text(Bytes& out, std::string_view text) {
+    static const bool is_utf8 = GetDatabaseEncoding() == PG_UTF8 || GetDatabaseEncoding() == PG_SQL_ASCII;
+    if (!is_utf8) {
+        const char* converted = pg_server_to_any(text.data(), static_cast<int>(text.size()), PG_UTF8);
+        if (converted != text.data()) text = converted;
+    }
+    put(out, Tag::Text, static_cast<uint32>(text.size()));
+    out.add(text);
+}
+
+void put_float(Bytes& out, double value) {
+    constexpr uint64 kQuietNan = 0x7FF8000000000000;
+    uint64 bits = 0;  // also for minus zero
+    if (std::isnan(value)) {
+        bits = kQuietNan;
+    } else if (value != 0) {
+        memcpy(&bits, &value, sizeof(bits));
+    }
+    put(out, Tag::Float, bits);
+}
+
+void put_numeric(Bytes& out, Datum value) {
+    const pg::NumericParts number = pg::read_numeric(pg::bytes_of(value));
+    if (number.kind != pg::NumericParts::Kind::Finite) {
+        return put(out, Tag::NumericSpecial, static_cast<uint8>(number.kind));
+    }
+    if (const auto integer = as_integer(number)) return put(out, Tag::Integer, *integer);
+    put(out, Tag::Decimal, static_cast<uint8>(number.negative), static_cast<int16>(number.weight),
+        static_cast<uint32>(number.limb_count));
+    for (int i = 0; i < number.limb_count; i++) out.add_little_endian(number.limb(i));
+}
+
+void put_jsonb(Bytes& out, Datum value) {
+    Jsonb* document = DatumGetJsonbP(value);
+    // The server keeps a lone scalar as an array of one element.
+    const bool is_scalar = JB_ROOT_IS_SCALAR(document);
+    JsonbIterator* iterator = JsonbIteratorInit(&document->root);
+    JsonbValue item;
+    put(out, Tag::Jsonb);
+    for (JsonbIteratorToken token; (token = JsonbIteratorNext(&iterator, &item, false)) != WJB_DONE;) {
+        CHECK_FOR_INTERRUPTS();
+        if (token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM) {
+            put_json_scalar(out, item);
+        } else if (!is_scalar) {
+            put(out, token == WJB_BEGIN_ARRAY ? Tag::JsonArray : token == WJB_BEGIN_OBJECT ? Tag::JsonObject : Tag::End);
+        }
+    }
+}
+
+}  // namespace loadguard

@@ -1,0 +1,73 @@
+// An array of any length, initially all zeros, that keeps a bounded number of its pages in memory.
+#pragma once
+
+#include <deque>
+
+#include "pg/scope.hpp"
+
+extern "C" {
+#include "storage/buffile.h"
+#include "utils/resowner.h"
+}
+
+namespace loadguard::pg {
+
+class PageCache {
+public:
+    PageCache();
+
+    // The page's bytes, valid until the next call.
+    char* page(size_t number) {
+        return number < pages_.size() && pages_[number].bytes != nullptr ? pages_[number].bytes : fetch(number);
+    }
+
+private:
+    struct Page {
+        char* bytes = nullptr;
+        int64 file_block = -1;
+    };
+
+    char* fetch(size_t number);
+    char* evict_oldest();
+
+    std::vector<Page> pages_;
+    std::deque<size_t> resident_;
+    size_t resident_limit_;
+    MemoryContext context_;
+    ResourceOwner owner_;
+    BufFile* file_ = nullptr;
+    int64 file_blocks_ = 0;
+};
+
+template <typename T>
+class PagedArray {
+public:
+    T get(int64 index) const { return *address(index); }
+    void set(int64 index, const T& value) { *address(index) = value; }
+
+    // Use as a stack or a list. size() counts only what was pushed.
+    void push(const T& value) { set(size_++, value); }
+    T pop() { return get(--size_); }
+    int64 size() const { return size_; }
+    bool empty() const { return size_ == 0; }
+
+private:
+    static constexpr size_t kPerPage = BLCKSZ / sizeof(T);
+
+    T* address(size_t index) const { return reinterpret_cast<T*>(cache_.page(index / kPerPage)) + index % kPerPage; }
+
+    mutable PageCache cache_;
+    int64 size_ = 0;
+};
+
+class PagedBits {
+public:
+    bool test(uint64 bit) const { return (word(bit / 64) >> (bit % 64) & 1) != 0; }
+    void set(uint64 bit) { words_.set(static_cast<int64>(bit / 64), word(bit / 64) | uint64{1} << (bit % 64)); }
+    uint64 word(uint64 index) const { return words_.get(static_cast<int64>(index)); }
+
+private:
+    PagedArray<uint64> words_;
+};
+
+}  // namespace loadguard::pg

@@ -1,0 +1,213 @@
+#include "pg/query.hpp"
+
+#include "pg/names.hpp"
+
+extern "C" {
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "executor/spi.h"
+#include "parser/analyze.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "utils/queryenvironment.h"
+#include "utils/snapmgr.h"
+}
+
+namespace loadguard::pg {
+namespace {
+
+struct Receiver {
+    DestReceiver base;
+    Callback<void(TupleTableSlot*)> visit;
+    MemoryContext row_context;
+};
+
+bool receive(TupleTableSlot* slot, DestReceiver* self) {
+    const auto* receiver = reinterpret_cast<Receiver*>(self);
+    MemoryContext executor_context = MemoryContextSwitchTo(receiver->row_context);
+    entry([&] { receiver->visit(slot); });
+    MemoryContextSwitchTo(executor_context);
+    if (!receiver->row_context->isReset) MemoryContextReset(receiver->row_context);
+    return true;
+}
+
+DestReceiver receiver_methods() {
+    const auto start = [](DestReceiver*, int, TupleDesc) {};
+    const auto stop = [](DestReceiver*) {};
+    return {receive, start, stop, stop, DestNone};
+}
+
+int64 execute(QueryDesc* execution) {
+    ExecutorStart(execution, 0);
+#if PG_VERSION_NUM >= 180000
+    ExecutorRun(execution, ForwardScanDirection, 0);
+#else
+    ExecutorRun(execution, ForwardScanDirection, 0, true);
+#endif
+    const auto processed = static_cast<int64>(execution->estate->es_processed);
+    ExecutorFinish(execution);
+    ExecutorEnd(execution);
+    FreeQueryDesc(execution);
+    return processed;
+}
+
+void steer_planner(Planning planning, Action action) {
+    if (planning == Planning::Source) return with_settings({{"jit", "off"}}, action);
+    const std::string memory = std::to_string(memory_for(MemoryUse::Store) / 1024);
+    if (planning == Planning::Free) return with_settings({{"jit", "off"}, {"work_mem", memory.c_str()}}, action);
+    with_settings({{"jit", "off"},
+                   {"enable_tidscan", "on"},
+                   {"enable_nestloop", "on"},
+                   {"enable_seqscan", "off"},
+                   {"enable_indexscan", "off"},
+                   {"enable_bitmapscan", "off"},
+                   {"enable_hashjoin", "off"},
+                   {"enable_mergejoin", "off"},
+                   {"enable_memoize", "off"},
+                   {"enable_material", "off"}},
+                  action);
+}
+
+}  // namespace
+
+Param::Param(const std::string& text) : type(TEXTOID), value(text_datum(text)) {}
+
+Param::Param(const Strings& texts) : type(TEXTARRAYOID), value(text_array_datum(texts)) {}
+
+Query& Query::with(const char* name, const RowStore& rows) {
+    relations_.emplace_back(name, &rows);
+    return *this;
+}
+
+Query& Query::under(Snapshot snapshot) {
+    snapshot_ = snapshot;
+    return *this;
+}
+
+Query& Query::planned(Planning planning) {
+    planning_ = planning;
+    return *this;
+}
+
+QueryEnvironment* Query::environment() const {
+    QueryEnvironment* environment = call(create_queryEnv);
+    for (const auto& [name, rows] : relations_) {
+        auto* relation = allocate<EphemeralNamedRelationData>();
+        relation->md.name = const_cast<char*>(name);
+        relation->md.tupdesc = rows->description();
+        relation->md.enrtype = ENR_NAMED_TUPLESTORE;
+        // Said to hold one row, a store is always the outer side of a nested loop.
+        relation->md.enrtuples = planning_ == Planning::ByTupleId ? 1 : static_cast<double>(rows->size());
+        relation->reldata = rows->tuples();
+        call(register_ENR, environment, relation);
+    }
+    return environment;
+}
+
+ParamListInfo Query::parameter_list() const {
+    ParamListInfo list = call(makeParamList, count_of(params_));
+    for (size_t i = 0; i < params_.size(); i++) {
+        list->params[i] = {params_[i].value, params_[i].is_null, PARAM_FLAG_CONST, params_[i].type};
+    }
+    return list;
+}
+
+::Query* Query::analyze(QueryEnvironment* environment) const {
+    Oid* types = allocate<Oid>(params_.size());
+    for (size_t i = 0; i < params_.size(); i++) types[i] = params_[i].type;
+
+    List* queries = NIL;
+    const auto parse = [&] {
+        RawStmt* statement = linitial_node(RawStmt, pg_parse_query(sql_.c_str()));
+        queries = QueryRewrite(parse_analyze_fixedparams(statement, sql_.c_str(), types, count_of(params_), environment));
+    };
+    with_settings({{"search_path", "pg_catalog, pg_temp"},
+                   {"row_security", "off"},
+                   {"standard_conforming_strings", "on"},
+                   {"transform_null_equals", "off"}},
+                  [&] { call(parse); });
+    if (list_length(queries) != 1) {
+        throw Error(ERRCODE_FEATURE_NOT_SUPPORTED, "cannot write to a table that has rules")
+            .with_hint("Replace the rule with a trigger.");
+    }
+    return linitial_node(::Query, queries);
+}
+
+PlannedStmt* Query::plan(::Query* query, ParamListInfo parameters) const {
+    PlannedStmt* plan = nullptr;
+    // Never a parallel plan: under one, a callback could not start a subtransaction.
+    steer_planner(planning_, [&] { plan = call(pg_plan_query, query, sql_.c_str(), 0, parameters); });
+    return plan;
+}
+
+int64 Query::for_each_slot(Callback<void(TupleTableSlot*)> visit) {
+    int64 processed = 0;
+    MemoryContext context = new_context();
+    in_context(context, [&] {
+        call([&] {
+            CommandCounterIncrement();
+            PushCopiedSnapshot(snapshot_ != nullptr ? snapshot_ : GetLatestSnapshot());
+        });
+        QueryEnvironment* relations = environment();
+        ParamListInfo parameters = parameter_list();
+        PlannedStmt* statement = plan(analyze(relations), parameters);
+        Receiver receiver{receiver_methods(), visit, new_context()};
+        call([&] {
+            processed = execute(CreateQueryDesc(statement, sql_.c_str(), GetActiveSnapshot(), InvalidSnapshot,
+                                                &receiver.base, parameters, relations, 0));
+            PopActiveSnapshot();
+            CommandCounterIncrement();
+        });
+    });
+    call(MemoryContextDelete, context);
+    return processed;
+}
+
+int64 Query::run() {
+    return for_each_slot([](TupleTableSlot*) {});
+}
+
+int64 Query::for_each(RowCallback visit) {
+    return for_each_slot([&](TupleTableSlot* slot) { visit(Row::of(slot)); });
+}
+
+int64 Query::into(RowStore& rows) {
+    return for_each_slot([&](TupleTableSlot* slot) { rows.add(slot); });
+}
+
+std::optional<int64> Query::int64_value() {
+    std::optional<int64> value;
+    for_each([&](Row row) { value = row.optional_int64(0); });
+    return value;
+}
+
+std::optional<std::string> Query::text_value() {
+    std::optional<std::string> value;
+    for_each([&](Row row) { value = row.optional_text(0); });
+    return value;
+}
+
+bool Query::has_rows() { return run() > 0; }
+
+int64 catalog(const char* sql, std::vector<Param> params, RowCallback visit) {
+    int64 processed = 0;
+    as_extension_owner([&] { processed = Query(sql, std::move(params)).for_each(visit); });
+    return processed;
+}
+
+int64 catalog(const char* sql, std::vector<Param> params) {
+    return catalog(sql, std::move(params), [](Row) {});
+}
+
+void utility(const std::string& sql) {
+    with_pinned_search_path([&] {
+        call([&] {
+            SPI_connect();
+            const int result = SPI_execute(sql.c_str(), false, 0);
+            if (result < 0) elog(ERROR, "could not run \"%s\": %s", sql.c_str(), SPI_result_code_string(result));
+            SPI_finish();
+        });
+    });
+}
+
+}  // namespace loadguard::pg

@@ -1,0 +1,213 @@
+#include "pg/rows.hpp"
+
+#include "pg/names.hpp"
+
+extern "C" {
+#include "parser/parse_oper.h"
+#include "utils/datum.h"
+}
+
+namespace loadguard::pg {
+namespace {
+
+int kilobytes_for(MemoryUse use) { return static_cast<int>(memory_for(use) / 1024); }
+
+TupleTableSlot* minimal_slot(TupleDesc description) {
+    return call(MakeSingleTupleTableSlot, description, &TTSOpsMinimalTuple);
+}
+
+void visit_and_reset(MemoryContext context, RowCallback visit, Row row) {
+    check_for_interrupts();
+    in_context(context, [&] { visit(row); });
+    MemoryContextReset(context);
+}
+
+}  // namespace
+
+Row Row::allocate(int width) {
+    const Row row{pg::allocate<Datum>(width), pg::allocate<bool>(width)};
+    row.clear(width);
+    return row;
+}
+
+Row Row::of(TupleTableSlot* slot) {
+    if (slot->tts_nvalid < slot->tts_tupleDescriptor->natts) call(slot_getallattrs, slot);
+    return {slot->tts_values, slot->tts_isnull};
+}
+
+void Row::set_text(int column, std::string_view text) const { set(column, text_datum(text)); }
+
+std::string Row::as_text(int column) const { return nulls[column] ? "" : datum_text(values[column]); }
+
+std::optional<int64> Row::optional_int64(int column) const {
+    return nulls[column] ? std::nullopt : std::optional(as_int64(column));
+}
+
+std::optional<std::string> Row::optional_text(int column) const {
+    return nulls[column] ? std::nullopt : std::optional(as_text(column));
+}
+
+TupleDesc describe(const Fields& fields) {
+    if (count_of(fields) > MaxTupleAttributeNumber) {
+        throw Error(ERRCODE_TOO_MANY_COLUMNS, "too many columns to load")
+            .with_hint("Leave out the source columns that the load does not need.");
+    }
+    return call([&] {
+        TupleDesc description = CreateTemplateTupleDesc(count_of(fields));
+        AttrNumber number = 0;
+        for (const Field& field : fields) {
+            TupleDescInitEntry(description, ++number, field.name.c_str(), field.type, field.typmod, 0);
+            if (field.collation != InvalidOid) TupleDescInitEntryCollation(description, number, field.collation);
+        }
+        return description;
+    });
+}
+
+Fields fields_of(TupleDesc description) {
+    Fields fields;
+    for (int i = 0; i < description->natts; i++) {
+        const FormData_pg_attribute* attribute = TupleDescAttr(description, i);
+        fields.push_back(
+            {NameStr(attribute->attname), attribute->atttypid, attribute->atttypmod, attribute->attcollation});
+    }
+    return fields;
+}
+
+TupleTableSlot* virtual_slot(TupleDesc description) {
+    return call(MakeSingleTupleTableSlot, description, &TTSOpsVirtual);
+}
+
+RowStore::RowStore(TupleDesc description)
+    : description_(description),
+      tuples_(call(tuplestore_begin_heap, false, false, kilobytes_for(MemoryUse::Store))),
+      slot_(minimal_slot(description)),
+      context_(CurrentMemoryContext),
+      row_context_(new_context()) {}
+
+void RowStore::add(Row row) {
+    call(tuplestore_putvalues, tuples_, description_, row.values, row.nulls);
+    size_++;
+}
+
+void RowStore::add(TupleTableSlot* slot) {
+    call(tuplestore_puttupleslot, tuples_, slot);
+    size_++;
+}
+
+void RowStore::rewind() {
+    call([&] {
+        tuplestore_select_read_pointer(tuples_, 0);
+        tuplestore_rescan(tuples_);
+    });
+    next_position_ = 0;
+}
+
+void RowStore::for_each(RowCallback visit) {
+    for (int64 position = 0; position < size_; position++) visit_and_reset(row_context_, visit, at(position));
+}
+
+Row RowStore::at(int64 position) {
+    if (position + 1 < next_position_ || next_position_ == 0) rewind();
+    const Override<MemoryContext> current(CurrentMemoryContext, context_);
+    call([&] {
+        // A query that read the store has left its own read pointer selected.
+        tuplestore_select_read_pointer(tuples_, 0);
+        for (; next_position_ <= position; next_position_++) {
+            CHECK_FOR_INTERRUPTS();
+            if (!tuplestore_gettupleslot(tuples_, true, false, slot_)) elog(ERROR, "read past the last row");
+        }
+        slot_getallattrs(slot_);
+    });
+    return {slot_->tts_values, slot_->tts_isnull};
+}
+
+void RowStore::clear() {
+    call([&] {
+        ExecClearTuple(slot_);
+        tuplestore_clear(tuples_);
+    });
+    size_ = next_position_ = 0;
+}
+
+SortKey default_order(int column, const Field& field) {
+    Oid less_than = InvalidOid;
+    call(get_sort_group_operators, field.type, true, false, false, &less_than, nullptr, nullptr, nullptr);
+    return {column, less_than, field.collation != InvalidOid ? field.collation : call(get_typcollation, field.type)};
+}
+
+RowOrder::RowOrder(const SortKeys& keys)
+    : support_(allocate<SortSupportData>(keys.size())), key_count_(count_of(keys)) {
+    for (int i = 0; i < key_count_; i++) {
+        support_[i].ssup_cxt = CurrentMemoryContext;
+        support_[i].ssup_collation = keys[i].collation;
+        support_[i].ssup_nulls_first = keys[i].nulls_first;
+        support_[i].ssup_attno = static_cast<AttrNumber>(keys[i].column);
+        call(PrepareSortSupportFromOrderingOp, keys[i].ordering, &support_[i]);
+    }
+}
+
+int RowOrder::compare(Row left, Row right) const {
+    return call([&] {
+        for (int i = 0; i < key_count_; i++) {
+            const int column = support_[i].ssup_attno;
+            const int order = ApplySortComparator(left.values[column], left.nulls[column], right.values[column],
+                                                  right.nulls[column], &support_[i]);
+            if (order != 0) return order;
+        }
+        return 0;
+    });
+}
+
+RowSorter::RowSorter(const Fields& fields, const SortKeys& keys, MemoryUse use)
+    : input_(virtual_slot(describe(fields))) {
+    auto* numbers = allocate<AttrNumber>(keys.size());
+    auto* orderings = allocate<Oid>(keys.size());
+    auto* collations = allocate<Oid>(keys.size());
+    auto* nulls_first = allocate<bool>(keys.size());
+    for (size_t i = 0; i < keys.size(); i++) {
+        numbers[i] = static_cast<AttrNumber>(keys[i].column + 1);
+        orderings[i] = keys[i].ordering;
+        collations[i] = keys[i].collation;
+        nulls_first[i] = keys[i].nulls_first;
+    }
+    sort_ = call(tuplesort_begin_heap, description(), count_of(keys), numbers, orderings, collations, nulls_first,
+                 kilobytes_for(use), nullptr, TUPLESORT_NONE);
+}
+
+void RowSorter::add(Row row) {
+    call([&] {
+        ExecClearTuple(input_);
+        Row{input_->tts_values, input_->tts_isnull}.take_all(row, description()->natts);
+        tuplesort_puttupleslot(sort_, ExecStoreVirtualTuple(input_));
+    });
+    size_++;
+}
+
+void RowSorter::drain(RowCallback visit) {
+    TupleTableSlot* output = minimal_slot(description());
+    MemoryContext row_context = new_context();
+    call(tuplesort_performsort, sort_);
+    while (call(tuplesort_gettupleslot, sort_, true, false, output, nullptr)) {
+        visit_and_reset(row_context, visit, Row::of(output));
+    }
+    call(tuplesort_end, sort_);
+    call(MemoryContextDelete, row_context);
+}
+
+KeptRow::KeptRow(TupleDesc description)
+    : description_(description), context_(new_context()), row_(Row::allocate(description->natts)) {}
+
+void KeptRow::keep(Row row) {
+    MemoryContextReset(context_);
+    in_context(context_, [&] { call(copy_values, row_, row, description_); });
+}
+
+void copy_values(Row to, Row from, TupleDesc description) {
+    for (int i = 0; i < description->natts; i++) {
+        const FormData_pg_attribute* attribute = TupleDescAttr(description, i);
+        to.take(i, from, i);
+        if (!to.nulls[i] && !attribute->attbyval) to.values[i] = datumCopy(from.values[i], false, attribute->attlen);
+    }
+}
+
+}  // namespace loadguard::pg

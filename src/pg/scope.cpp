@@ -1,0 +1,159 @@
+#include "pg/scope.hpp"
+
+#include "pg/names.hpp"
+
+extern "C" {
+#include "access/xact.h"
+#include "utils/guc.h"
+#include "utils/resowner.h"
+#include "utils/snapmgr.h"
+}
+
+namespace loadguard::pg {
+namespace {
+
+int work_mem_kb = 256 * 1024;
+
+std::optional<Error> run_subtransaction(Action action, bool keep) {
+    MemoryContext context = CurrentMemoryContext;
+    ResourceOwner owner = CurrentResourceOwner;
+    call(BeginInternalSubTransaction, nullptr);
+    MemoryContextSwitchTo(context);
+
+    std::optional<Error> failure;
+    try {
+        action();
+        if (keep) call(ReleaseCurrentSubTransaction);
+    } catch (Error& error) {
+        failure = std::move(error);
+    } catch (const std::bad_alloc&) {
+        failure = Error(ERRCODE_OUT_OF_MEMORY, "out of memory");
+    } catch (const std::exception& error) {
+        failure = Error(ERRCODE_INTERNAL_ERROR, error.what());
+    }
+    if (failure || !keep) call(RollbackAndReleaseCurrentSubTransaction);
+    MemoryContextSwitchTo(context);
+    CurrentResourceOwner = owner;
+
+    if (failure && failure->is_cancel()) throw Error(*failure);
+    return failure;
+}
+
+void set_until_restored(const Setting& setting) {
+    call(set_config_option, setting.name, setting.value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+         false);
+}
+
+}  // namespace
+
+std::optional<Error> attempt(Action action) { return run_subtransaction(action, true); }
+
+std::optional<Error> rehearse(Action action) { return run_subtransaction(action, false); }
+
+std::optional<Error> attempt_on_data(Action action) {
+    std::optional<Error> failure = attempt(action);
+    if (failure && !failure->is_bad_data()) throw Error(*failure);
+    return failure;
+}
+
+void attempt_each(int count, Callback<void(int)> step, Callback<void(int, const Error&)> on_error) {
+    int next = 0;
+    while (next < count) {
+        const auto failure = attempt_on_data([&] {
+            call([&] {
+                for (; next < count; next++) step(next);
+            });
+        });
+        if (failure) on_error(next++, *failure);
+    }
+}
+
+void with_scratch(Action action) {
+    ResourceOwner parent = CurrentResourceOwner;
+    ResourceOwner owner = call(ResourceOwnerCreate, parent, "pg_loadguard");
+    // Under the transaction's context, so that an abort frees it.
+    MemoryContext context = call(
+        [] { return AllocSetContextCreate(CurTransactionContext, "pg_loadguard scratch", ALLOCSET_DEFAULT_SIZES); });
+    CurrentResourceOwner = owner;
+    in_context(context, action);
+    CurrentResourceOwner = parent;
+    call([&] {
+        // Releasing as at an abort draws no leak warnings. Locks pass to the parent, as at a commit.
+        ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, false, false);
+        ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS, true, false);
+        ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, false, false);
+        ResourceOwnerDelete(owner);
+        MemoryContextDelete(context);
+    });
+}
+
+MemoryContext new_context() {
+    return call([] { return AllocSetContextCreate(CurrentMemoryContext, "pg_loadguard", ALLOCSET_DEFAULT_SIZES); });
+}
+
+void in_context(MemoryContext context, Action action) {
+    const Override<MemoryContext> current(CurrentMemoryContext, context);
+    action();
+}
+
+void with_settings(std::initializer_list<Setting> settings, Action action) {
+    const int level = NewGUCNestLevel();
+    for (const Setting& setting : settings) set_until_restored(setting);
+    action();
+    call(AtEOXact_GUC, true, level);
+}
+
+void with_pinned_search_path(Action action) { with_settings({{"search_path", "pg_catalog, pg_temp"}}, action); }
+
+void with_fixed_formats(const char* time_zone, Action action) {
+    with_settings({{"TimeZone", time_zone},
+                   {"DateStyle", "ISO, MDY"},
+                   {"IntervalStyle", "postgres"},
+                   {"extra_float_digits", "1"},
+                   {"bytea_output", "hex"},
+                   {"array_nulls", "on"},
+                   {"xmloption", "content"},
+                   {"quote_all_identifiers", "off"}},
+                  action);
+}
+
+void as_role(Oid role, Action action) {
+    Oid caller = InvalidOid;
+    int flags = 0;
+    GetUserIdAndSecContext(&caller, &flags);
+    SetUserIdAndSecContext(
+        role, flags | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
+    const int level = NewGUCNestLevel();
+    set_until_restored({"search_path", "pg_catalog, pg_temp"});
+    action();
+    call(AtEOXact_GUC, false, level);
+    SetUserIdAndSecContext(caller, flags);
+}
+
+void as_extension_owner(Action action) { as_role(extension_owner(), action); }
+
+Snapshot take_snapshot() {
+    return call([] {
+        CommandCounterIncrement();
+        // A copy: the command counter of a transaction's own snapshot moves on.
+        PushCopiedSnapshot(GetTransactionSnapshot());
+        UpdateActiveSnapshotCommandId();
+        Snapshot snapshot = RegisterSnapshot(GetActiveSnapshot());
+        PopActiveSnapshot();
+        return snapshot;
+    });
+}
+
+void define_work_mem() {
+    call(DefineCustomIntVariable, "loadguard.work_mem", "Memory that one load may use before it spills to disk.",
+         nullptr, &work_mem_kb, work_mem_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, nullptr, nullptr, nullptr);
+}
+
+size_t memory_for(MemoryUse use) {
+    // At its peak a load holds one filter, one sort and a handful of stores.
+    const size_t total = static_cast<size_t>(work_mem_kb) * 1024;
+    const size_t share = use == MemoryUse::Filter ? total / 2 : use == MemoryUse::Sort ? total / 4 : total / 24;
+    return std::max<size_t>(share, size_t{64} * 1024);
+}
+
+}  // namespace loadguard::pg

@@ -1,0 +1,62 @@
+// Running a piece of code under other conditions: a subtransaction, other memory, settings or identity.
+//
+// None of these undoes anything when the code throws. The abort that must follow does.
+#pragma once
+
+#include "pg/error.hpp"
+
+namespace loadguard::pg {
+
+// Runs the action in a subtransaction. If it throws, rolls back and returns the error. A cancel is rethrown.
+std::optional<Error> attempt(Action action);
+
+// Like attempt(), but rethrows every error that bad data does not explain.
+std::optional<Error> attempt_on_data(Action action);
+
+// Like attempt(), but rolls back even when the action succeeds.
+std::optional<Error> rehearse(Action action);
+
+// Calls step(0) to step(count - 1), which must write nothing to the database. Bad data ends only its own
+// step, and is passed to on_error. Costs one subtransaction, and one more for each error.
+void attempt_each(int count, Callback<void(int)> step, Callback<void(int, const Error&)> on_error);
+
+// Afterwards frees the memory, temporary files, relation references and snapshots that the action took.
+// That is why the classes that hold such things need no destructors.
+void with_scratch(Action action);
+
+MemoryContext new_context();
+void in_context(MemoryContext context, Action action);
+
+template <typename T>
+T* allocate(size_t count = 1) {
+    return static_cast<T*>(call([&] { return palloc0(count * sizeof(T)); }));
+}
+
+struct Setting {
+    const char* name;
+    const char* value;
+};
+
+void with_settings(std::initializer_list<Setting> settings, Action action);
+
+// With names resolved in pg_catalog only.
+void with_pinned_search_path(Action action);
+
+// With values read and written as text in one way, whatever the session prefers.
+void with_fixed_formats(const char* time_zone, Action action);
+
+// As another role, in a restricted operation, with a pinned search path, and keeping no setting it makes.
+void as_role(Oid role, Action action);
+
+// As the role that may write the extension's own tables. For constant SQL only.
+void as_extension_owner(Action action);
+
+// A snapshot that stays valid until the enclosing with_scratch() ends.
+Snapshot take_snapshot();
+
+// loadguard.work_mem, and how one load shares it out.
+void define_work_mem();
+enum class MemoryUse { Filter, Sort, Store };
+size_t memory_for(MemoryUse use);
+
+}  // namespace loadguard::pg

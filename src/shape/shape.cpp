@@ -1,0 +1,185 @@
+#include "shape/shape.hpp"
+
+#include "pg/names.hpp"
+
+extern "C" {
+#include "access/genam.h"
+#include "access/relation.h"
+#include "access/stratnum.h"
+#include "catalog/pg_am.h"
+#include "mb/pg_wchar.h"
+#include "rewrite/rewriteHandler.h"
+}
+
+namespace loadguard {
+namespace {
+
+Column read_column(const FormData_pg_attribute& attribute) {
+    Column column;
+    column.name = NameStr(attribute.attname);
+    column.type = attribute.atttypid;
+    column.typmod = column.base_typmod = attribute.atttypmod;
+    column.collation = attribute.attcollation;
+    column.number = attribute.attnum;
+    column.base_type = pg::call(getBaseTypeAndTypmod, column.type, &column.base_typmod);
+    column.not_null = attribute.attnotnull;
+    column.generated = attribute.attgenerated != '\0';
+    column.is_virtual = column.generated && attribute.attgenerated != ATTRIBUTE_GENERATED_STORED;
+    column.identity = attribute.attidentity;
+    return column;
+}
+
+bool is_plain_unique(Relation index) {
+    return index->rd_index->indisunique && index->rd_rel->relam == BTREE_AM_OID &&
+           pg::call(RelationGetIndexExpressions, index) == NIL && pg::call(RelationGetIndexPredicate, index) == NIL;
+}
+
+Key read_key(const Shape& shape, Relation index) {
+    Key key{RelationGetRelid(index), {}};
+    for (int i = 0; i < index->rd_index->indnkeyatts; i++) {
+        const Oid family = index->rd_opfamily[i];
+        const Oid type = index->rd_opcintype[i];
+        const auto member = [&](int16 strategy) { return pg::call(get_opfamily_member, family, type, type, strategy); };
+        key.parts.push_back({shape.position_of(index->rd_index->indkey.values[i]), type, index->rd_indcollation[i],
+                             member(BTEqualStrategyNumber), member(BTLessStrategyNumber), family});
+    }
+    return key;
+}
+
+}  // namespace
+
+bool is_row_column(std::string_view name) {
+    return name == kRowInsertedAt || name == kRowUpdatedAt || name == kRowDeletedAt || name == kRowLoadId;
+}
+
+Shape::Shape(Oid relation_id, LOCKMODE lock)
+    : id(relation_id),
+      relation(pg::call(relation_open, relation_id, lock)),
+      name(pg::qualified_name(relation_id)),
+      owner(relation->rd_rel->relowner) {
+    for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++) {
+        const FormData_pg_attribute* attribute = TupleDescAttr(RelationGetDescr(relation), i);
+        if (!attribute->attisdropped) columns.push_back(read_column(*attribute));
+    }
+}
+
+int Shape::find(std::string_view column_name) const {
+    for (int position = 0; position < width(); position++) {
+        if (columns[position].name == column_name) return position;
+    }
+    return -1;
+}
+
+int Shape::position_of(std::string_view column_name) const {
+    const int position = find(column_name);
+    if (position < 0) {
+        throw Error(ERRCODE_UNDEFINED_COLUMN, format("column \"{}\" of {} does not exist", column_name, name))
+            .with_hint(format("Its columns are: {}.", join(names())));
+    }
+    return position;
+}
+
+int Shape::position_of(AttrNumber number) const {
+    for (int position = 0; position < width(); position++) {
+        if (columns[position].number == number) return position;
+    }
+    throw Error(ERRCODE_INTERNAL_ERROR, format("attribute {} of {} does not exist", number, name));
+}
+
+Positions Shape::positions_of(const Strings& column_names) const {
+    Positions positions;
+    for (const std::string& column_name : column_names) positions.push_back(position_of(column_name));
+    return positions;
+}
+
+Strings Shape::names() const {
+    return strings_of(columns, [](const Column& column) { return column.name; });
+}
+
+Strings Shape::names(const Positions& positions) const {
+    return strings_of(positions, [&](int position) { return columns[position].name; });
+}
+
+std::string Shape::column_list(const Positions& positions, const std::string& prefix) const {
+    return join(strings_of(positions, [&](int position) { return prefix + pg::quote_name(columns[position].name); }));
+}
+
+pg::Fields Shape::fields() const { return {columns.begin(), columns.end()}; }
+
+std::string Shape::only_sql() const { return is_partitioned() ? name : "ONLY " + name; }
+
+Expr* Shape::default_of(int position) const {
+    return reinterpret_cast<Expr*>(pg::call(build_column_default, relation, columns[position].number));
+}
+
+Positions Key::columns() const {
+    Positions positions;
+    for (const KeyPart& part : parts) positions.push_back(part.column);
+    return positions;
+}
+
+pg::SortKeys Key::sort_keys() const {
+    pg::SortKeys keys;
+    for (const KeyPart& part : parts) keys.push_back({part.column, part.less_than, part.collation});
+    return keys;
+}
+
+bool Key::has_null(pg::Row row) const {
+    return any_of(parts, [&](const KeyPart& part) { return row.nulls[part.column]; });
+}
+
+std::string Key::match_sql(const Shape& shape, const std::string& left, const std::string& right) const {
+    const auto match = [&](const KeyPart& part) {
+        const Column& column = shape.columns[part.column];
+        const std::string name = pg::quote_name(column.name);
+        return pg::operator_sql(left + "." + name, column.type, part.equality, right + "." + name, column.type) +
+               pg::collate_sql(part.collation);
+    };
+    return join(strings_of(parts, match), " AND ");
+}
+
+void for_each_index(Relation table, Callback<void(Relation)> visit) {
+    for (const Oid id : pg::oids(pg::call(RelationGetIndexList, table))) {
+        Relation index = pg::call(index_open, id, AccessShareLock);
+        if (index->rd_index->indisvalid) visit(index);
+        pg::call(index_close, index, NoLock);
+    }
+}
+
+Strings primary_key_names(const Shape& shape) {
+    Strings names;
+    for_each_index(shape.relation, [&](Relation index) {
+        if (!index->rd_index->indisprimary) return;
+        for (int i = 0; i < index->rd_index->indnkeyatts; i++) {
+            names.push_back(shape.columns[shape.position_of(index->rd_index->indkey.values[i])].name);
+        }
+    });
+    return names;
+}
+
+std::optional<Key> find_key(const Shape& shape, const Strings& column_names) {
+    const Positions wanted = shape.positions_of(column_names);
+    std::optional<Key> found;
+    for_each_index(shape.relation, [&](Relation index) {
+        if (!is_plain_unique(index) || (found && !index->rd_index->indisprimary)) return;
+        const Key key = read_key(shape, index);
+        const Positions columns = key.columns();
+        if (std::is_permutation(columns.begin(), columns.end(), wanted.begin(), wanted.end())) found = key;
+    });
+    return found;
+}
+
+std::string shorten(std::string_view value) {
+    constexpr int kLongest = 200;
+    if (value.size() <= kLongest) return std::string(value);
+    return format("{}...", value.substr(0, pg::call(pg_mbcliplen, value.data(), static_cast<int>(value.size()), kLongest)));
+}
+
+std::string describe_values(const Shape& shape, const Positions& positions, pg::Row row) {
+    const auto value = [&](int position) {
+        return row.nulls[position] ? "null" : shorten(pg::value_text(row.values[position], shape.columns[position].type));
+    };
+    return format("({})=({})", join(shape.names(positions)), join(strings_of(positions, value)));
+}
+
+}  // namespace loadguard

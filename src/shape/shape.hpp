@@ -1,0 +1,92 @@
+// A table's columns and key, read once and then fixed. Valid until the enclosing with_scratch() ends.
+//
+// Columns are known by position: their index among the columns that have not been dropped.
+#pragma once
+
+#include "pg/rows.hpp"
+
+namespace loadguard {
+
+// The columns that registering adds.
+constexpr const char* kRowInsertedAt = "row_inserted_at";
+constexpr const char* kRowUpdatedAt = "row_updated_at";
+constexpr const char* kRowDeletedAt = "row_deleted_at";
+constexpr const char* kRowLoadId = "row_load_id";
+bool is_row_column(std::string_view name);
+
+struct Column : pg::Field {
+    AttrNumber number = InvalidAttrNumber;
+    Oid base_type = InvalidOid;  // the type under any domains
+    int32 base_typmod = -1;
+    bool not_null = false;
+    bool generated = false;
+    bool is_virtual = false;  // generated when read, and never stored
+    char identity = '\0';
+
+    pg::Field without_domain() const { return {name, base_type, base_typmod, collation}; }
+};
+
+using Positions = std::vector<int>;
+
+struct Shape {
+    // Any kind of relation that has columns.
+    Shape(Oid relation_id, LOCKMODE lock);
+
+    int width() const { return count_of(columns); }
+    bool is_partitioned() const { return relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE; }
+    int find(std::string_view column_name) const;  // -1 if there is none
+    int position_of(std::string_view column_name) const;
+    int position_of(AttrNumber number) const;
+    Positions positions_of(const Strings& column_names) const;
+    Strings names() const;
+    Strings names(const Positions& positions) const;
+    // As a list for SQL, each with the prefix in front.
+    std::string column_list(const Positions& positions, const std::string& prefix = "") const;
+    pg::Fields fields() const;
+    // The rows of this table alone, for a FROM clause.
+    std::string only_sql() const;
+    // What an insert that leaves the column out would compute; nullptr for NULL.
+    Expr* default_of(int position) const;
+
+    Oid id;
+    Relation relation;
+    std::string name;  // quoted and qualified
+    Oid owner;
+    std::vector<Column> columns;
+};
+
+struct KeyPart {
+    int column;
+    Oid type;  // that the operators take
+    Oid collation;
+    Oid equality;
+    Oid less_than;
+    Oid family;
+};
+
+// A key as its unique index defines it, with the parts in the index's order.
+struct Key {
+    Oid index = InvalidOid;
+    std::vector<KeyPart> parts;
+
+    Positions columns() const;
+    pg::SortKeys sort_keys() const;
+    bool has_null(pg::Row row) const;
+    // Equality of the key's columns in two relations that name them as the shape does.
+    std::string match_sql(const Shape& shape, const std::string& left, const std::string& right) const;
+};
+
+// Empty if there is no primary key.
+Strings primary_key_names(const Shape& shape);
+
+// The key that a plain unique btree index makes of exactly these columns, if there is one.
+std::optional<Key> find_key(const Shape& shape, const Strings& column_names);
+
+// "(a, b)=(1, x)", with long values cut short.
+std::string describe_values(const Shape& shape, const Positions& positions, pg::Row row);
+std::string shorten(std::string_view value);
+
+// Runs an action for each valid index of a table.
+void for_each_index(Relation table, Callback<void(Relation)> visit);
+
+}  // namespace loadguard

@@ -1,0 +1,252 @@
+#include "shape/table_reader.hpp"
+
+extern "C" {
+#include "access/stratnum.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/partition.h"
+#include "optimizer/plancat.h"
+#include "partitioning/partbounds.h"
+#include "partitioning/partdesc.h"
+#include "storage/bufmgr.h"
+#include "utils/partcache.h"
+}
+
+namespace loadguard {
+namespace {
+
+constexpr Place kPlacesPerBlock = MaxHeapTuplesPerPage + 1;
+
+Place place_in(const Partition& partition, const ItemPointerData& tid) {
+    return partition.first_place + ItemPointerGetBlockNumber(&tid) * kPlacesPerBlock + ItemPointerGetOffsetNumber(&tid);
+}
+
+// Which child the values belong to, or -1. The executor's own routing raises an error instead.
+int choose_child(PartitionKey key, PartitionBoundInfo bounds, Datum* values, bool* nulls) {
+    int child = -1;
+    bool exact = false;
+    if (key->strategy == PARTITION_STRATEGY_HASH) {
+        const uint64 hash =
+            compute_partition_hash_value(key->partnatts, key->partsupfunc, key->partcollation, values, nulls);
+        child = bounds->indexes[hash % bounds->nindexes];
+    } else if (key->strategy == PARTITION_STRATEGY_LIST) {
+        const int bound = partition_list_bsearch(key->partsupfunc, key->partcollation, bounds, values[0], &exact);
+        if (bound >= 0 && exact) child = bounds->indexes[bound];
+    } else {
+        const int below = partition_range_datum_bsearch(key->partsupfunc, key->partcollation, bounds, key->partnatts,
+                                                        values, &exact);
+        child = bounds->indexes[below + 1];
+    }
+    return child >= 0 ? child : bounds->default_index;
+}
+
+IndexScanDesc begin_index_scan(Relation table, Oid root_index, Snapshot snapshot, int key_count) {
+    Oid index = root_index;
+    if (table->rd_rel->relispartition) {
+        List* indexes = RelationGetIndexList(table);
+        for (int i = 0; i < list_length(indexes); i++) {
+            const Oid candidate = list_nth_oid(indexes, i);
+            if (list_member_oid(get_partition_ancestors(candidate), root_index)) index = candidate;
+        }
+    }
+#if PG_VERSION_NUM >= 180000
+    return index_beginscan(table, index_open(index, AccessShareLock), snapshot, nullptr, key_count, 0);
+#else
+    return index_beginscan(table, index_open(index, AccessShareLock), snapshot, key_count, 0);
+#endif
+}
+
+void end_key_scan(Partition& partition) {
+    if (partition.key_scan == nullptr) return;
+    Relation index = partition.key_scan->indexRelation;
+    index_endscan(std::exchange(partition.key_scan, nullptr));
+    index_close(index, NoLock);
+}
+
+}  // namespace
+
+TableReader::TableReader(const Shape& shape, const Key& key, Snapshot snapshot)
+    : shape_(shape),
+      key_(key),
+      snapshot_(snapshot),
+      context_(CurrentMemoryContext),
+      owner_(CurrentResourceOwner),
+      root_(open(shape.relation)),
+      row_(pg::Row::allocate(shape.width())),
+      scan_keys_(pg::allocate<ScanKeyData>(key.parts.size())) {
+    for (int i = 0; i < count_of(key.parts); i++) {
+        const KeyPart& part = key.parts[i];
+        pg::call([&] {
+            ScanKeyEntryInitialize(&scan_keys_[i], 0, static_cast<AttrNumber>(i + 1), BTEqualStrategyNumber, InvalidOid,
+                                   part.collation, get_opcode(part.equality), 0);
+        });
+    }
+}
+
+TableReader::Child TableReader::open(Relation relation) {
+    if (relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE) {
+        partitions_.push_back(open_partition(relation));
+        return {count_of(partitions_) - 1, -1};
+    }
+    PartitionKey key = pg::call(RelationGetPartitionKey, relation);
+    // The directory keeps the bounds as they are, even if a partition is attached meanwhile.
+    PartitionDesc children =
+        pg::call([&] { return PartitionDirectoryLookup(CreatePartitionDirectory(context_, true), relation); });
+    Branch branch{relation, children->boundinfo, {}, {}};
+    // A unique index rules out partitioning by an expression.
+    for (int i = 0; i < key->partnatts; i++) {
+        branch.columns.push_back(shape_.position_of(pg::call(get_attname, relation->rd_id, key->partattrs[i], false)));
+    }
+    for (int i = 0; i < children->nparts; i++) {
+        branch.children.push_back(open(pg::call(table_open, children->oids[i], AccessShareLock)));
+    }
+    branches_.push_back(branch);
+    return {-1, count_of(branches_) - 1};
+}
+
+Partition TableReader::open_partition(Relation relation) {
+    // Measured after the snapshot was taken, so every visible row lies within these blocks.
+    const BlockNumber blocks = pg::call([&] { return RelationGetNumberOfBlocks(relation); });
+    Partition partition{relation, {}, true, pg::call(table_slot_create, relation, nullptr), end_, blocks};
+    end_ += blocks * kPlacesPerBlock;
+    for (const Column& column : shape_.columns) {
+        const AttrNumber number =
+            relation == shape_.relation ? column.number : pg::call(get_attnum, relation->rd_id, column.name.c_str());
+        partition.same_layout = partition.same_layout && number - 1 == count_of(partition.attribute_of);
+        partition.attribute_of.push_back(number - 1);
+    }
+    return partition;
+}
+
+int64 TableReader::blocks() const { return static_cast<int64>(end_ / kPlacesPerBlock); }
+
+int64 TableReader::estimated_rows() const {
+    double total = 0;
+    for (const Partition& partition : partitions_) {
+        BlockNumber pages = 0;
+        double rows = 0;
+        double all_visible = 0;
+        pg::call(estimate_rel_size, partition.relation, nullptr, &pages, &rows, &all_visible);
+        total += rows;
+    }
+    return static_cast<int64>(total);
+}
+
+Place TableReader::place_of(Oid table, const ItemPointerData& tid) const {
+    for (const Partition& partition : partitions_) {
+        if (RelationGetRelid(partition.relation) == table) return place_in(partition, tid);
+    }
+    throw Error(ERRCODE_T_R_SERIALIZATION_FAILURE, format("a partition was added to {} during the load", shape_.name))
+        .with_hint("Run the load again.");
+}
+
+void TableReader::scan(Callback<void(Partition&, Place)> visit) {
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    const Override<MemoryContext> context(CurrentMemoryContext, context_);
+    for (Partition& partition : partitions_) {
+        pg::call([&] {
+            TableScanDesc scan = table_beginscan(partition.relation, snapshot_, 0, nullptr);
+            while (table_scan_getnextslot(scan, ForwardScanDirection, partition.slot)) {
+                CHECK_FOR_INTERRUPTS();
+                visit(partition, place_in(partition, partition.slot->tts_tid));
+            }
+            table_endscan(scan);
+        });
+    }
+}
+
+int64 TableReader::count() {
+    int64 rows = 0;
+    scan([&](Partition&, Place) { rows++; });
+    return rows;
+}
+
+pg::Row TableReader::current_row(Partition& partition) {
+    const pg::Row stored = pg::Row::of(partition.slot);
+    if (partition.same_layout) return stored;
+    for (int position = 0; position < shape_.width(); position++) {
+        row_.take(position, stored, partition.attribute_of[position]);
+    }
+    return row_;
+}
+
+StoredRow TableReader::stored_row(Partition& partition) {
+    const ItemPointerData tid = partition.slot->tts_tid;
+    return {current_row(partition), place_in(partition, tid), RelationGetRelid(partition.relation), tid};
+}
+
+StoredRow TableReader::fetch(Place place) {
+    const auto starts_after = [](Place wanted, const Partition& partition) { return wanted < partition.first_place; };
+    Partition& partition = *(std::upper_bound(partitions_.begin(), partitions_.end(), place, starts_after) - 1);
+    const Place within = place - partition.first_place;
+    ItemPointerData tid;
+    ItemPointerSet(&tid, within / kPlacesPerBlock, within % kPlacesPerBlock);
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    if (!pg::call(table_tuple_fetch_row_version, partition.relation, &tid, snapshot_, partition.slot)) {
+        throw Error(ERRCODE_INTERNAL_ERROR, format("a row of {} has left the load's snapshot", shape_.name));
+    }
+    return stored_row(partition);
+}
+
+void TableReader::start_key_scan(Partition& partition, pg::Row key_values, int parts) {
+    pg::call([&] {
+        if (partition.key_scan_parts != parts) end_key_scan(partition);
+        if (partition.key_scan == nullptr) {
+            partition.key_scan = begin_index_scan(partition.relation, key_.index, snapshot_, parts);
+            partition.key_scan_parts = parts;
+        }
+        for (int i = 0; i < parts; i++) scan_keys_[i].sk_argument = key_values.values[key_.parts[i].column];
+        index_rescan(partition.key_scan, scan_keys_, parts, nullptr, 0);
+    });
+}
+
+void TableReader::walk(Partition& partition, pg::Row key_values, int parts, ScanDirection direction,
+                       Callback<bool(const StoredRow&)> visit) {
+    if (partition.blocks == 0) return;
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    const auto next = [&] {
+        const Override<MemoryContext> context(CurrentMemoryContext, context_);
+        return pg::call(index_getnext_slot, partition.key_scan, direction, partition.slot);
+    };
+    pg::in_context(context_, [&] { start_key_scan(partition, key_values, parts); });
+    while (next() && visit(stored_row(partition))) pg::check_for_interrupts();
+}
+
+std::optional<StoredRow> TableReader::find(pg::Row key_values) {
+    std::optional<StoredRow> found;
+    if (Partition* partition = route(key_values)) {
+        walk(*partition, key_values, count_of(key_.parts), ForwardScanDirection, [&](const StoredRow& row) {
+            found = row;
+            return false;
+        });
+    }
+    return found;
+}
+
+Partition* TableReader::route(pg::Row row) {
+    Child at = root_;
+    while (at.partition < 0) {
+        const Branch& branch = branches_[at.branch];
+        if (branch.children.empty()) return nullptr;
+        Datum values[PARTITION_MAX_KEYS];
+        bool nulls[PARTITION_MAX_KEYS];
+        for (int i = 0; i < count_of(branch.columns); i++) pg::Row{values, nulls}.take(i, row, branch.columns[i]);
+        const int child =
+            pg::call([&] { return choose_child(RelationGetPartitionKey(branch.relation), branch.bounds, values, nulls); });
+        if (child < 0) return nullptr;
+        at = branch.children[child];
+    }
+    return &partitions_[at.partition];
+}
+
+void TableReader::close() {
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    for (Partition& partition : partitions_) {
+        pg::call([&] {
+            end_key_scan(partition);
+            ExecClearTuple(partition.slot);
+        });
+    }
+}
+
+}  // namespace loadguard
