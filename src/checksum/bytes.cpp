@@ -14,7 +14,8 @@ Hash128 hash_bytes128(std::string_view bytes, uint64 seed) {
 
 uint64 random_seed() {
     uint64 seed = 0;
-    if (!pg_strong_random(&seed, sizeof(seed))) throw Error(ERRCODE_INTERNAL_ERROR, "could not generate a random seed");
+    if (!pg_strong_random(&seed, sizeof(seed)))
+        throw Error(ERRCODE_INTERNAL_ERROR, "could not generate a random seed");
     return seed;
 }
 

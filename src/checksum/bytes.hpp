@@ -12,6 +12,11 @@ struct Hash128 {
 
 Hash128 hash_bytes128(std::string_view bytes, uint64 seed);
 
+// Spreads hashes evenly over 0 to size - 1, by their high bits.
+inline size_t slot_for(uint64 hash, size_t size) {
+    return static_cast<size_t>((hash >> 32) * std::min<uint64>(size, PG_UINT32_MAX) >> 32);
+}
+
 // For comparisons that store nothing: nobody can prepare a collision for a seed they cannot know.
 uint64 random_seed();
 

@@ -16,7 +16,8 @@ struct CallSite {
 CallSite& call_site(FmgrInfo* function) {
     if (function->fn_extra == nullptr) {
         pg::in_context(function->fn_mcxt, [&] {
-            function->fn_extra = new (pg::allocate<CallSite>()) CallSite{pg::call(Encoder::for_type, RECORDOID), {}};
+            function->fn_extra =
+                new (pg::allocate<CallSite>()) CallSite{pg::call(Encoder::for_type, RECORDOID), {}};
         });
     }
     return *static_cast<CallSite*>(function->fn_extra);

@@ -48,15 +48,29 @@ enum class Encoder::Kind : uint8 {
 };
 
 Encoder::Kind Encoder::kind_of(Oid type) {
-    static constexpr std::pair<Oid, Kind> kBuiltIn[] = {
-        {INT2OID, Kind::Int2},         {INT4OID, Kind::Int4},           {INT8OID, Kind::Int8},
-        {OIDOID, Kind::Oid},           {NUMERICOID, Kind::Numeric},     {FLOAT4OID, Kind::Float4},
-        {FLOAT8OID, Kind::Float8},     {TEXTOID, Kind::Text},           {VARCHAROID, Kind::Text},
-        {JSONOID, Kind::Text},         {XMLOID, Kind::Text},            {BPCHAROID, Kind::PaddedText},
-        {BYTEAOID, Kind::Bytea},       {UUIDOID, Kind::Uuid},           {BOOLOID, Kind::Boolean},
-        {DATEOID, Kind::Date},         {TIMEOID, Kind::Time},           {TIMETZOID, Kind::TimeTz},
-        {TIMESTAMPOID, Kind::Timestamp}, {TIMESTAMPTZOID, Kind::TimestampTz}, {INTERVALOID, Kind::Interval},
-        {MONEYOID, Kind::Money},       {JSONBOID, Kind::Jsonb}};
+    static constexpr std::pair<Oid, Kind> kBuiltIn[] = {{INT2OID, Kind::Int2},
+                                                        {INT4OID, Kind::Int4},
+                                                        {INT8OID, Kind::Int8},
+                                                        {OIDOID, Kind::Oid},
+                                                        {NUMERICOID, Kind::Numeric},
+                                                        {FLOAT4OID, Kind::Float4},
+                                                        {FLOAT8OID, Kind::Float8},
+                                                        {TEXTOID, Kind::Text},
+                                                        {VARCHAROID, Kind::Text},
+                                                        {JSONOID, Kind::Text},
+                                                        {XMLOID, Kind::Text},
+                                                        {BPCHAROID, Kind::PaddedText},
+                                                        {BYTEAOID, Kind::Bytea},
+                                                        {UUIDOID, Kind::Uuid},
+                                                        {BOOLOID, Kind::Boolean},
+                                                        {DATEOID, Kind::Date},
+                                                        {TIMEOID, Kind::Time},
+                                                        {TIMETZOID, Kind::TimeTz},
+                                                        {TIMESTAMPOID, Kind::Timestamp},
+                                                        {TIMESTAMPTZOID, Kind::TimestampTz},
+                                                        {INTERVALOID, Kind::Interval},
+                                                        {MONEYOID, Kind::Money},
+                                                        {JSONBOID, Kind::Jsonb}};
     for (const auto& [built_in, kind] : kBuiltIn) {
         if (built_in == type) return kind;
     }
@@ -70,8 +84,8 @@ Encoder::Kind Encoder::kind_of(Oid type) {
     bool preferred = false;
     get_type_category_preferred(type, &category, &preferred);
     // The built-in numeric types that remain are regclass and its relatives, which print by search_path.
-    const bool depends_on_settings = type >= FirstGenbkiObjectId ? category != TYPCATEGORY_STRING
-                                                                 : category == TYPCATEGORY_NUMERIC;
+    const bool depends_on_settings =
+        type >= FirstGenbkiObjectId ? category != TYPCATEGORY_STRING : category == TYPCATEGORY_NUMERIC;
     return depends_on_settings ? Kind::PrintedUnderFixedSettings : Kind::Printed;
 }
 
@@ -130,7 +144,8 @@ void Encoder::encode(Datum value, bool is_null, Bytes& out) {
         case Kind::Time:
             return put(out, Tag::Time, DatumGetTimeADT(value));
         case Kind::TimeTz:
-            return put(out, Tag::TimeWithZone, DatumGetTimeTzADTP(value)->time, DatumGetTimeTzADTP(value)->zone);
+            return put(out, Tag::TimeWithZone, DatumGetTimeTzADTP(value)->time,
+                       DatumGetTimeTzADTP(value)->zone);
         case Kind::Timestamp:
             return put(out, Tag::Timestamp, DatumGetTimestamp(value));
         case Kind::TimestampTz:
@@ -211,8 +226,8 @@ void Encoder::encode_range(const void* range, Bytes& out) {
     RangeBound lower{};
     RangeBound upper{};
     bool is_empty = false;
-    range_deserialize(lookup_type_cache(type_, TYPECACHE_RANGE_INFO), static_cast<const RangeType*>(range), &lower,
-                      &upper, &is_empty);
+    range_deserialize(lookup_type_cache(type_, TYPECACHE_RANGE_INFO), static_cast<const RangeType*>(range),
+                      &lower, &upper, &is_empty);
     put(out, Tag::Range, static_cast<uint8>(is_empty));
     if (is_empty) return;
     for (const RangeBound& bound : {lower, upper}) {
@@ -224,8 +239,8 @@ void Encoder::encode_range(const void* range, Bytes& out) {
 void Encoder::encode_multirange(Datum value, Bytes& out) {
     int32 count = 0;
     RangeType** ranges = nullptr;
-    multirange_deserialize(lookup_type_cache(element_->type_, TYPECACHE_RANGE_INFO), DatumGetMultirangeTypeP(value),
-                           &count, &ranges);
+    multirange_deserialize(lookup_type_cache(element_->type_, TYPECACHE_RANGE_INFO),
+                           DatumGetMultirangeTypeP(value), &count, &ranges);
     put(out, Tag::Multirange, count);
     for (int i = 0; i < count; i++) element_->encode_range(ranges[i], out);
 }
@@ -263,7 +278,8 @@ bool RowEncoder::judge(int column, pg::Row left, pg::Row right) {
 }
 
 bool RowEncoder::same_value(int column, pg::Row left, pg::Row right) {
-    const bool identical = !left.nulls[column] && !right.nulls[column] && left.values[column] == right.values[column];
+    const bool identical =
+        !left.nulls[column] && !right.nulls[column] && left.values[column] == right.values[column];
     return identical || pg::call([&] { return judge(column, left, right); });
 }
 

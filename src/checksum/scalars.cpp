@@ -92,7 +92,9 @@ void put_jsonb(Bytes& out, Datum value) {
         if (token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM) {
             put_json_scalar(out, item);
         } else if (!is_scalar) {
-            put(out, token == WJB_BEGIN_ARRAY ? Tag::JsonArray : token == WJB_BEGIN_OBJECT ? Tag::JsonObject : Tag::End);
+            put(out, token == WJB_BEGIN_ARRAY    ? Tag::JsonArray
+                     : token == WJB_BEGIN_OBJECT ? Tag::JsonObject
+                                                 : Tag::End);
         }
     }
 }

@@ -7,7 +7,9 @@ namespace {
 
 std::string text_or_empty(const char* text) { return text == nullptr ? "" : text; }
 
-char* text_or_null(const std::string& text) { return text.empty() ? nullptr : const_cast<char*>(text.c_str()); }
+char* text_or_null(const std::string& text) {
+    return text.empty() ? nullptr : const_cast<char*>(text.c_str());
+}
 
 ErrorData as_error_data(const Error& error, const ErrorData& origin, int level) {
     ErrorData data{};

@@ -16,7 +16,8 @@ Arguments::Arguments(FunctionCallInfo call_info) : call_info_(call_info) {
     char* modes = nullptr;
     const int count = call([&] {
         HeapTuple function = SearchSysCache1(PROCOID, ObjectIdGetDatum(call_info->flinfo->fn_oid));
-        if (function == nullptr) elog(ERROR, "cache lookup failed for function %u", call_info->flinfo->fn_oid);
+        if (function == nullptr)
+            elog(ERROR, "cache lookup failed for function %u", call_info->flinfo->fn_oid);
         const int all = get_func_arg_info(function, &types, &names, &modes);
         ReleaseSysCache(function);
         return all;
@@ -54,9 +55,13 @@ std::optional<TimestampTz> Arguments::instant(const std::string& name) const {
     return value ? std::optional(DatumGetTimestampTz(*value)) : std::nullopt;
 }
 
-bool Arguments::flag(const std::string& name) const { return DatumGetBool(get(name).value_or(BoolGetDatum(false))); }
+bool Arguments::flag(const std::string& name) const {
+    return DatumGetBool(get(name).value_or(BoolGetDatum(false)));
+}
 
-Oid Arguments::relation(const std::string& name) const { return get(name) ? required_relation(name) : InvalidOid; }
+Oid Arguments::relation(const std::string& name) const {
+    return get(name) ? required_relation(name) : InvalidOid;
+}
 
 Datum Arguments::required(const std::string& name) const {
     const auto value = get(name);
@@ -67,7 +72,8 @@ Datum Arguments::required(const std::string& name) const {
 Oid Arguments::required_relation(const std::string& name) const {
     const Oid id = DatumGetObjectId(required(name));
     if (relation_kind(id) == '\0') {
-        throw Error(ERRCODE_UNDEFINED_TABLE, format("relation with OID {}, given as {}, does not exist", id, name));
+        throw Error(ERRCODE_UNDEFINED_TABLE,
+                    format("relation with OID {}, given as {}, does not exist", id, name));
     }
     return id;
 }

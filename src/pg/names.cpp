@@ -14,7 +14,8 @@ namespace loadguard::pg {
 namespace {
 
 std::string existing(const char* name, const char* what, Oid id) {
-    if (name == nullptr) throw Error(ERRCODE_UNDEFINED_OBJECT, format("{} with OID {} does not exist", what, id));
+    if (name == nullptr)
+        throw Error(ERRCODE_UNDEFINED_OBJECT, format("{} with OID {} does not exist", what, id));
     return name;
 }
 
@@ -33,11 +34,15 @@ std::string quote_name(const std::string& name) { return call(quote_identifier, 
 
 std::string quote_text(const std::string& text) { return call(quote_literal_cstr, text.c_str()); }
 
-std::string relation_name(Oid relation) { return existing(call(get_rel_name, relation), "relation", relation); }
+std::string relation_name(Oid relation) {
+    return existing(call(get_rel_name, relation), "relation", relation);
+}
 
 Oid relation_schema(Oid relation) { return call(get_rel_namespace, relation); }
 
-Oid relation_owner(Oid relation) { return catalog_row<FormData_pg_class>(RELOID, "relation", relation).relowner; }
+Oid relation_owner(Oid relation) {
+    return catalog_row<FormData_pg_class>(RELOID, "relation", relation).relowner;
+}
 
 char relation_kind(Oid relation) { return call(get_rel_relkind, relation); }
 
@@ -59,14 +64,23 @@ std::string type_sql(Oid type, int32 typmod) {
 std::string collate_sql(Oid collation) {
     if (collation == InvalidOid) return "";
     const auto form = catalog_row<FormData_pg_collation>(COLLOID, "collation", collation);
-    return format(" COLLATE {}.{}", quote_name(schema_name(form.collnamespace)), quote_name(NameStr(form.collname)));
+    return format(" COLLATE {}.{}", quote_name(schema_name(form.collnamespace)),
+                  quote_name(NameStr(form.collname)));
 }
 
 std::string operator_sql(const std::string& left, Oid left_type, Oid operator_id, const std::string& right,
                          Oid right_type) {
+    // The operators of enums, arrays and ranges do not see through a domain.
+    const auto without_domain = [](const std::string& operand, Oid& type) {
+        const Oid base = call(getBaseType, type);
+        return std::exchange(type, base) == base ? operand : format("{}::{}", operand, type_sql(base, -1));
+    };
+    const std::string left_sql = without_domain(left, left_type);
+    const std::string right_sql = without_domain(right, right_type);
     return call([&] {
         StringInfo sql = makeStringInfo();
-        generate_operator_clause(sql, left.c_str(), left_type, operator_id, right.c_str(), right_type);
+        generate_operator_clause(sql, left_sql.c_str(), left_type, operator_id, right_sql.c_str(),
+                                 right_type);
         return sql->data;
     });
 }
@@ -115,7 +129,8 @@ Datum text_array_datum(const Strings& elements) {
     std::vector<Datum> datums;
     datums.reserve(elements.size());
     for (const std::string& element : elements) datums.push_back(text_datum(element));
-    return PointerGetDatum(call(construct_array, datums.data(), count_of(datums), TEXTOID, -1, false, TYPALIGN_INT));
+    return PointerGetDatum(
+        call(construct_array, datums.data(), count_of(datums), TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 Strings datum_text_array(Datum array, const std::string& name) {
@@ -123,7 +138,8 @@ Strings datum_text_array(Datum array, const std::string& name) {
     bool* nulls = nullptr;
     int count = 0;
     call([&] {
-        deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, &count);
+        deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls,
+                          &count);
     });
     Strings result;
     for (int i = 0; i < count; i++) {

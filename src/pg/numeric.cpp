@@ -14,15 +14,17 @@ Datum make_numeric(bool negative, uint64 magnitude, int scale) {
         limbs[--first] = static_cast<int16>(magnitude % kPowers[partial] * kPowers[kDigitsPerLimb - partial]);
         magnitude /= kPowers[partial];
     }
-    for (; magnitude > 0; magnitude /= kNumericBase) limbs[--first] = static_cast<int16>(magnitude % kNumericBase);
+    for (; magnitude > 0; magnitude /= kNumericBase)
+        limbs[--first] = static_cast<int16>(magnitude % kNumericBase);
     int end = kMostLimbs;
     while (end > first && limbs[end - 1] == 0) end--;
 
     const int fraction_limbs = (scale + kDigitsPerLimb - 1) / kDigitsPerLimb;
     const bool is_zero = end == first;
     const int weight = is_zero ? 0 : kMostLimbs - first - fraction_limbs - 1;
-    const auto header = static_cast<uint16>(kShort | (negative && !is_zero ? kShortNegative : 0) |
-                                            scale << kShortScaleShift | (weight & (kShortWeightSign | kShortWeightMask)));
+    const auto header =
+        static_cast<uint16>(kShort | (negative && !is_zero ? kShortNegative : 0) | scale << kShortScaleShift |
+                            (weight & (kShortWeightSign | kShortWeightMask)));
 
     const size_t limb_bytes = (end - first) * sizeof(int16);
     const size_t size = VARHDRSZ + sizeof(header) + limb_bytes;

@@ -4,7 +4,8 @@ namespace loadguard::pg {
 namespace {
 
 void seek(BufFile* file, int64 block) {
-    if (call(BufFileSeekBlock, file, block) != 0) throw Error(ERRCODE_IO_ERROR, "could not seek in temporary file");
+    if (call(BufFileSeekBlock, file, block) != 0)
+        throw Error(ERRCODE_IO_ERROR, "could not seek in temporary file");
 }
 
 }  // namespace
@@ -16,8 +17,9 @@ PageCache::PageCache()
 
 char* PageCache::fetch(size_t number) {
     if (number >= pages_.size()) pages_.resize(number + 1);
-    char* bytes = resident_.size() < resident_limit_ ? static_cast<char*>(call(MemoryContextAlloc, context_, BLCKSZ))
-                                                     : evict_oldest();
+    char* bytes = resident_.size() < resident_limit_
+                      ? static_cast<char*>(call(MemoryContextAlloc, context_, BLCKSZ))
+                      : evict_oldest();
     if (pages_[number].file_block < 0) {
         memset(bytes, 0, BLCKSZ);
     } else {

@@ -18,7 +18,8 @@ public:
 
     // The page's bytes, valid until the next call.
     char* page(size_t number) {
-        return number < pages_.size() && pages_[number].bytes != nullptr ? pages_[number].bytes : fetch(number);
+        return number < pages_.size() && pages_[number].bytes != nullptr ? pages_[number].bytes
+                                                                         : fetch(number);
     }
 
 private:
@@ -54,7 +55,9 @@ public:
 private:
     static constexpr size_t kPerPage = BLCKSZ / sizeof(T);
 
-    T* address(size_t index) const { return reinterpret_cast<T*>(cache_.page(index / kPerPage)) + index % kPerPage; }
+    T* address(size_t index) const {
+        return reinterpret_cast<T*>(cache_.page(index / kPerPage)) + index % kPerPage;
+    }
 
     mutable PageCache cache_;
     int64 size_ = 0;
@@ -63,7 +66,9 @@ private:
 class PagedBits {
 public:
     bool test(uint64 bit) const { return (word(bit / 64) >> (bit % 64) & 1) != 0; }
-    void set(uint64 bit) { words_.set(static_cast<int64>(bit / 64), word(bit / 64) | uint64{1} << (bit % 64)); }
+    void set(uint64 bit) {
+        words_.set(static_cast<int64>(bit / 64), word(bit / 64) | uint64{1} << (bit % 64));
+    }
     uint64 word(uint64 index) const { return words_.get(static_cast<int64>(index)); }
 
 private:

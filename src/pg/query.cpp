@@ -54,7 +54,15 @@ int64 execute(QueryDesc* execution) {
 void steer_planner(Planning planning, Action action) {
     if (planning == Planning::Source) return with_settings({{"jit", "off"}}, action);
     const std::string memory = std::to_string(memory_for(MemoryUse::Store) / 1024);
-    if (planning == Planning::Free) return with_settings({{"jit", "off"}, {"work_mem", memory.c_str()}}, action);
+    if (planning == Planning::Free)
+        return with_settings({{"jit", "off"}, {"work_mem", memory.c_str()}}, action);
+    if (planning == Planning::ByIndex) {
+        return with_settings({{"jit", "off"},
+                              {"enable_indexscan", "on"},
+                              {"enable_seqscan", "off"},
+                              {"enable_memoize", "off"}},
+                             action);
+    }
     with_settings({{"jit", "off"},
                    {"enable_tidscan", "on"},
                    {"enable_nestloop", "on"},
@@ -119,7 +127,8 @@ ParamListInfo Query::parameter_list() const {
     List* queries = NIL;
     const auto parse = [&] {
         RawStmt* statement = linitial_node(RawStmt, pg_parse_query(sql_.c_str()));
-        queries = QueryRewrite(parse_analyze_fixedparams(statement, sql_.c_str(), types, count_of(params_), environment));
+        queries = QueryRewrite(
+            parse_analyze_fixedparams(statement, sql_.c_str(), types, count_of(params_), environment));
     };
     with_settings({{"search_path", "pg_catalog, pg_temp"},
                    {"row_security", "off"},
@@ -204,7 +213,8 @@ void utility(const std::string& sql) {
         call([&] {
             SPI_connect();
             const int result = SPI_execute(sql.c_str(), false, 0);
-            if (result < 0) elog(ERROR, "could not run \"%s\": %s", sql.c_str(), SPI_result_code_string(result));
+            if (result < 0)
+                elog(ERROR, "could not run \"%s\": %s", sql.c_str(), SPI_result_code_string(result));
             SPI_finish();
         });
     });

@@ -39,7 +39,10 @@ struct Param {
 
 enum class Planning {
     Free,
-    // Nested loops that reach tables by tuple id alone, and so keep the order of the RowStore that drives them.
+    // Through indexes, however small the table.
+    ByIndex,
+    // Nested loops that reach tables by tuple id alone, and so keep the order of the RowStore that drives
+    // them.
     ByTupleId,
     // A user's relation: planned under the user's settings, but failing if a policy would hide rows.
     Source,

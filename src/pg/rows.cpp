@@ -3,6 +3,7 @@
 #include "pg/names.hpp"
 
 extern "C" {
+#include "catalog/pg_collation.h"
 #include "parser/parse_oper.h"
 #include "utils/datum.h"
 }
@@ -57,7 +58,8 @@ TupleDesc describe(const Fields& fields) {
         AttrNumber number = 0;
         for (const Field& field : fields) {
             TupleDescInitEntry(description, ++number, field.name.c_str(), field.type, field.typmod, 0);
-            if (field.collation != InvalidOid) TupleDescInitEntryCollation(description, number, field.collation);
+            if (field.collation != InvalidOid)
+                TupleDescInitEntryCollation(description, number, field.collation);
         }
         return description;
     });
@@ -67,8 +69,8 @@ Fields fields_of(TupleDesc description) {
     Fields fields;
     for (int i = 0; i < description->natts; i++) {
         const FormData_pg_attribute* attribute = TupleDescAttr(description, i);
-        fields.push_back(
-            {NameStr(attribute->attname), attribute->atttypid, attribute->atttypmod, attribute->attcollation});
+        fields.push_back({NameStr(attribute->attname), attribute->atttypid, attribute->atttypmod,
+                          attribute->attcollation});
     }
     return fields;
 }
@@ -89,9 +91,19 @@ void RowStore::add(Row row) {
     size_++;
 }
 
+void RowStore::add(std::initializer_list<Datum> values_none_null) {
+    static bool none_null[MaxTupleAttributeNumber] = {};
+    add(Row{const_cast<Datum*>(values_none_null.begin()), none_null});
+}
+
 void RowStore::add(TupleTableSlot* slot) {
     call(tuplestore_puttupleslot, tuples_, slot);
     size_++;
+}
+
+void RowStore::add(MinimalTuple tuple) {
+    add(call(ExecStoreMinimalTuple, tuple, slot_, false));
+    next_position_ = 0;
 }
 
 void RowStore::rewind() {
@@ -106,7 +118,14 @@ void RowStore::for_each(RowCallback visit) {
     for (int64 position = 0; position < size_; position++) visit_and_reset(row_context_, visit, at(position));
 }
 
-Row RowStore::at(int64 position) {
+void RowStore::for_each_by(int column, RowCallback visit) {
+    RowSorter sorter(description_, {default_order(column, {"", INT8OID})}, MemoryUse::Sort);
+    for_each([&](Row row) { sorter.add(row); });
+    sorter.drain(visit);
+}
+
+TupleTableSlot* RowStore::slot_at(int64 position) {
+    if (position + 1 == next_position_) return slot_;
     if (position + 1 < next_position_ || next_position_ == 0) rewind();
     const Override<MemoryContext> current(CurrentMemoryContext, context_);
     call([&] {
@@ -116,9 +135,8 @@ Row RowStore::at(int64 position) {
             CHECK_FOR_INTERRUPTS();
             if (!tuplestore_gettupleslot(tuples_, true, false, slot_)) elog(ERROR, "read past the last row");
         }
-        slot_getallattrs(slot_);
     });
-    return {slot_->tts_values, slot_->tts_isnull};
+    return slot_;
 }
 
 void RowStore::clear() {
@@ -132,7 +150,15 @@ void RowStore::clear() {
 SortKey default_order(int column, const Field& field) {
     Oid less_than = InvalidOid;
     call(get_sort_group_operators, field.type, true, false, false, &less_than, nullptr, nullptr, nullptr);
-    return {column, less_than, field.collation != InvalidOid ? field.collation : call(get_typcollation, field.type)};
+    return {column, less_than,
+            field.collation != InvalidOid ? field.collation : call(get_typcollation, field.type)};
+}
+
+Oid equality_collation(Oid collation, Oid type) {
+    // Not for every type: citext folds case by rules of its own.
+    const bool is_plain_text =
+        contains(std::initializer_list<Oid>{TEXTOID, VARCHAROID, BPCHAROID}, call(getBaseType, type));
+    return is_plain_text && call(get_collation_isdeterministic, collation) ? C_COLLATION_OID : collation;
 }
 
 RowOrder::RowOrder(const SortKeys& keys)
@@ -150,16 +176,16 @@ int RowOrder::compare(Row left, Row right) const {
     return call([&] {
         for (int i = 0; i < key_count_; i++) {
             const int column = support_[i].ssup_attno;
-            const int order = ApplySortComparator(left.values[column], left.nulls[column], right.values[column],
-                                                  right.nulls[column], &support_[i]);
+            const int order = ApplySortComparator(left.values[column], left.nulls[column],
+                                                  right.values[column], right.nulls[column], &support_[i]);
             if (order != 0) return order;
         }
         return 0;
     });
 }
 
-RowSorter::RowSorter(const Fields& fields, const SortKeys& keys, MemoryUse use)
-    : input_(virtual_slot(describe(fields))) {
+RowSorter::RowSorter(TupleDesc rows, const SortKeys& keys, MemoryUse use)
+    : input_(virtual_slot(rows)), output_(minimal_slot(description())) {
     auto* numbers = allocate<AttrNumber>(keys.size());
     auto* orderings = allocate<Oid>(keys.size());
     auto* collations = allocate<Oid>(keys.size());
@@ -170,8 +196,8 @@ RowSorter::RowSorter(const Fields& fields, const SortKeys& keys, MemoryUse use)
         collations[i] = keys[i].collation;
         nulls_first[i] = keys[i].nulls_first;
     }
-    sort_ = call(tuplesort_begin_heap, description(), count_of(keys), numbers, orderings, collations, nulls_first,
-                 kilobytes_for(use), nullptr, TUPLESORT_NONE);
+    sort_ = call(tuplesort_begin_heap, description(), count_of(keys), numbers, orderings, collations,
+                 nulls_first, kilobytes_for(use), nullptr, TUPLESORT_NONE);
 }
 
 void RowSorter::add(Row row) {
@@ -183,14 +209,17 @@ void RowSorter::add(Row row) {
     size_++;
 }
 
+std::optional<Row> RowSorter::next() {
+    if (sort_ == nullptr) return std::nullopt;
+    if (!std::exchange(sorted_, true)) call(tuplesort_performsort, sort_);
+    if (call(tuplesort_gettupleslot, sort_, true, false, output_, nullptr)) return Row::of(output_);
+    call(tuplesort_end, std::exchange(sort_, nullptr));
+    return std::nullopt;
+}
+
 void RowSorter::drain(RowCallback visit) {
-    TupleTableSlot* output = minimal_slot(description());
     MemoryContext row_context = new_context();
-    call(tuplesort_performsort, sort_);
-    while (call(tuplesort_gettupleslot, sort_, true, false, output, nullptr)) {
-        visit_and_reset(row_context, visit, Row::of(output));
-    }
-    call(tuplesort_end, sort_);
+    while (const std::optional<Row> row = next()) visit_and_reset(row_context, visit, *row);
     call(MemoryContextDelete, row_context);
 }
 
@@ -206,7 +235,8 @@ void copy_values(Row to, Row from, TupleDesc description) {
     for (int i = 0; i < description->natts; i++) {
         const FormData_pg_attribute* attribute = TupleDescAttr(description, i);
         to.take(i, from, i);
-        if (!to.nulls[i] && !attribute->attbyval) to.values[i] = datumCopy(from.values[i], false, attribute->attlen);
+        if (!to.nulls[i] && !attribute->attbyval)
+            to.values[i] = datumCopy(from.values[i], false, attribute->attlen);
     }
 }
 

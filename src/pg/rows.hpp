@@ -46,6 +46,9 @@ struct Row {
     int64 as_int64(int column) const { return DatumGetInt64(values[column]); }
     Oid as_oid(int column) const { return nulls[column] ? InvalidOid : DatumGetObjectId(values[column]); }
     bool as_bool(int column) const { return !nulls[column] && DatumGetBool(values[column]); }
+    ItemPointerData as_tid(int column) const {
+        return *reinterpret_cast<ItemPointer>(DatumGetPointer(values[column]));
+    }
     std::string as_text(int column) const;  // empty for NULL
     std::optional<int64> optional_int64(int column) const;
     std::optional<std::string> optional_text(int column) const;
@@ -70,19 +73,25 @@ TupleTableSlot* virtual_slot(TupleDesc description);
 class RowStore {
 public:
     explicit RowStore(const Fields& fields) : RowStore(describe(fields)) {}
+    RowStore(std::initializer_list<Field> fields) : RowStore(describe(fields)) {}
     explicit RowStore(TupleDesc description);
     RowStore(const RowStore&) = delete;
     RowStore& operator=(const RowStore&) = delete;
 
     void add(Row row);
+    void add(std::initializer_list<Datum> values_none_null);
     void add(TupleTableSlot* slot);
+    void add(MinimalTuple tuple);
     int64 size() const { return size_; }
     bool empty() const { return size_ == 0; }
 
     // What the callback allocates is freed after each row.
     void for_each(RowCallback visit);
+    // Likewise, in the order of a bigint column.
+    void for_each_by(int column, RowCallback visit);
     // The row at a position, counted from 0, valid until the next read. Cheap when positions rise.
-    Row at(int64 position);
+    Row at(int64 position) { return Row::of(slot_at(position)); }
+    TupleTableSlot* slot_at(int64 position);
     void clear();
 
     TupleDesc description() const { return description_; }
@@ -112,6 +121,10 @@ using SortKeys = std::vector<SortKey>;
 // The ascending order of a type. Throws if it has none.
 SortKey default_order(int column, const Field& field);
 
+// For a sort that only has to bring equal values together: the fastest collation that agrees on what is
+// equal.
+Oid equality_collation(Oid collation, Oid type);
+
 // Compares rows as a RowSorter with the same keys orders them.
 class RowOrder {
 public:
@@ -126,20 +139,24 @@ private:
 // Must be filled outside any subtransaction that began after it was made, which would own its files.
 class RowSorter {
 public:
-    RowSorter(const Fields& fields, const SortKeys& keys, MemoryUse use);
+    RowSorter(TupleDesc rows, const SortKeys& keys, MemoryUse use);
     RowSorter(const RowSorter&) = delete;
     RowSorter& operator=(const RowSorter&) = delete;
 
     void add(Row row);
     int64 size() const { return size_; }
-    // Passes the rows on in order, once, and frees them.
+    // The next row in order, valid until the next call. After the last, the sorter is freed.
+    std::optional<Row> next();
+    // Passes all the rows on in order. What the callback allocates is freed after each.
     void drain(RowCallback visit);
 
     TupleDesc description() const { return input_->tts_tupleDescriptor; }
 
 private:
     TupleTableSlot* input_;
+    TupleTableSlot* output_;
     Tuplesortstate* sort_;
+    bool sorted_ = false;
     int64 size_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "pg/scope.hpp"
 
+#include <sys/mman.h>
+
 #include "pg/names.hpp"
 
 extern "C" {
@@ -34,7 +36,10 @@ std::optional<Error> run_subtransaction(Action action, bool keep) {
     if (failure || !keep) call(RollbackAndReleaseCurrentSubTransaction);
     MemoryContextSwitchTo(context);
     CurrentResourceOwner = owner;
+    return failure;
+}
 
+std::optional<Error> unless_cancelled(std::optional<Error> failure) {
     if (failure && failure->is_cancel()) throw Error(*failure);
     return failure;
 }
@@ -46,9 +51,11 @@ void set_until_restored(const Setting& setting) {
 
 }  // namespace
 
-std::optional<Error> attempt(Action action) { return run_subtransaction(action, true); }
+std::optional<Error> attempt(Action action) { return unless_cancelled(run_subtransaction(action, true)); }
 
-std::optional<Error> rehearse(Action action) { return run_subtransaction(action, false); }
+std::optional<Error> attempt_despite_cancel(Action action) { return run_subtransaction(action, true); }
+
+std::optional<Error> rehearse(Action action) { return unless_cancelled(run_subtransaction(action, false)); }
 
 std::optional<Error> attempt_on_data(Action action) {
     std::optional<Error> failure = attempt(action);
@@ -56,8 +63,8 @@ std::optional<Error> attempt_on_data(Action action) {
     return failure;
 }
 
-void attempt_each(int count, Callback<void(int)> step, Callback<void(int, const Error&)> on_error) {
-    int next = 0;
+void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error) {
+    int64 next = 0;
     while (next < count) {
         const auto failure = attempt_on_data([&] {
             call([&] {
@@ -72,8 +79,9 @@ void with_scratch(Action action) {
     ResourceOwner parent = CurrentResourceOwner;
     ResourceOwner owner = call(ResourceOwnerCreate, parent, "pg_loadguard");
     // Under the transaction's context, so that an abort frees it.
-    MemoryContext context = call(
-        [] { return AllocSetContextCreate(CurTransactionContext, "pg_loadguard scratch", ALLOCSET_DEFAULT_SIZES); });
+    MemoryContext context = call([] {
+        return AllocSetContextCreate(CurTransactionContext, "pg_loadguard scratch", ALLOCSET_DEFAULT_SIZES);
+    });
     CurrentResourceOwner = owner;
     in_context(context, action);
     CurrentResourceOwner = parent;
@@ -88,12 +96,25 @@ void with_scratch(Action action) {
 }
 
 MemoryContext new_context() {
-    return call([] { return AllocSetContextCreate(CurrentMemoryContext, "pg_loadguard", ALLOCSET_DEFAULT_SIZES); });
+    return call(
+        [] { return AllocSetContextCreate(CurrentMemoryContext, "pg_loadguard", ALLOCSET_DEFAULT_SIZES); });
 }
 
 void in_context(MemoryContext context, Action action) {
     const Override<MemoryContext> current(CurrentMemoryContext, context);
     action();
+}
+
+void* allocate_hash_table(MemoryContext context, size_t bytes) {
+    auto* table = static_cast<char*>(call(MemoryContextAllocHuge, context, bytes));
+#ifdef MADV_HUGEPAGE
+    // Only advice: huge pages spare a page fault for every 4 kB, and a TLB miss for nearly every probe.
+    constexpr size_t kHugePage = size_t{2} << 20;
+    const size_t unaligned = kHugePage - reinterpret_cast<uintptr_t>(table) % kHugePage;
+    if (bytes > 2 * kHugePage)
+        madvise(table + unaligned, (bytes - unaligned) / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+    return memset(table, 0, bytes);
 }
 
 void with_settings(std::initializer_list<Setting> settings, Action action) {
@@ -103,7 +124,9 @@ void with_settings(std::initializer_list<Setting> settings, Action action) {
     call(AtEOXact_GUC, true, level);
 }
 
-void with_pinned_search_path(Action action) { with_settings({{"search_path", "pg_catalog, pg_temp"}}, action); }
+void with_pinned_search_path(Action action) {
+    with_settings({{"search_path", "pg_catalog, pg_temp"}}, action);
+}
 
 void with_fixed_formats(const char* time_zone, Action action) {
     with_settings({{"TimeZone", time_zone},
@@ -145,14 +168,17 @@ Snapshot take_snapshot() {
 }
 
 void define_work_mem() {
-    call(DefineCustomIntVariable, "loadguard.work_mem", "Memory that one load may use before it spills to disk.",
-         nullptr, &work_mem_kb, work_mem_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, nullptr, nullptr, nullptr);
+    call(DefineCustomIntVariable, "loadguard.work_mem",
+         "Memory that one load may use before it spills to disk.", nullptr, &work_mem_kb, work_mem_kb, 64,
+         MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, nullptr, nullptr, nullptr);
 }
 
 size_t memory_for(MemoryUse use) {
     // At its peak a load holds one filter, one sort and a handful of stores.
     const size_t total = static_cast<size_t>(work_mem_kb) * 1024;
-    const size_t share = use == MemoryUse::Filter ? total / 2 : use == MemoryUse::Sort ? total / 4 : total / 24;
+    const size_t share = use == MemoryUse::Filter ? total / 2
+                         : use == MemoryUse::Sort ? total / 4
+                                                  : total / 24;
     return std::max<size_t>(share, size_t{64} * 1024);
 }
 

@@ -10,15 +10,18 @@ namespace loadguard::pg {
 // Runs the action in a subtransaction. If it throws, rolls back and returns the error. A cancel is rethrown.
 std::optional<Error> attempt(Action action);
 
+// Like attempt(), but returns a cancel too. The caller must raise it soon.
+std::optional<Error> attempt_despite_cancel(Action action);
+
 // Like attempt(), but rethrows every error that bad data does not explain.
 std::optional<Error> attempt_on_data(Action action);
 
 // Like attempt(), but rolls back even when the action succeeds.
 std::optional<Error> rehearse(Action action);
 
-// Calls step(0) to step(count - 1), which must write nothing to the database. Bad data ends only its own
-// step, and is passed to on_error. Costs one subtransaction, and one more for each error.
-void attempt_each(int count, Callback<void(int)> step, Callback<void(int, const Error&)> on_error);
+// Calls step(0) to step(count - 1) inside a gate. They must write nothing to the database. Bad data ends only
+// its own step, and is passed to on_error. Costs one subtransaction, and one more for each error.
+void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error);
 
 // Afterwards frees the memory, temporary files, relation references and snapshots that the action took.
 // That is why the classes that hold such things need no destructors.
@@ -31,6 +34,9 @@ template <typename T>
 T* allocate(size_t count = 1) {
     return static_cast<T*>(call([&] { return palloc0(count * sizeof(T)); }));
 }
+
+// Zeroed memory for a large table that is probed at random. Give it back with pfree().
+void* allocate_hash_table(MemoryContext context, size_t bytes);
 
 struct Setting {
     const char* name;

@@ -32,25 +32,6 @@ void for_each_in_tree(Oid table, Callback<void(Relation)> visit) {
     }
 }
 
-std::string deparse(Relation table, void* expression) {
-    const char* sql = nullptr;
-    const auto print = [&] {
-        sql = pg::call([&] {
-            List* context = deparse_context_for(RelationGetRelationName(table), RelationGetRelid(table));
-            return deparse_expression(static_cast<Node*>(expression), context, false, false);
-        });
-    };
-    // A lone column needs none of the settings, and is by far the commonest case.
-    if (IsA(expression, Var)) {
-        print();
-    } else {
-        pg::with_fixed_formats("UTC", [&] {
-            pg::with_settings({{"search_path", "pg_catalog, pg_temp"}, {"standard_conforming_strings", "on"}}, print);
-        });
-    }
-    return format("({})", sql);
-}
-
 // One expression for each key column of an index. Call inside a gate.
 List* part_expressions(Relation table, Relation index) {
     List* written = RelationGetIndexExpressions(index);
@@ -62,7 +43,8 @@ List* part_expressions(Relation table, Relation index) {
             all = lappend(all, list_nth(written, next_written++));
         } else {
             const FormData_pg_attribute* column = TupleDescAttr(RelationGetDescr(table), number - 1);
-            all = lappend(all, makeVar(1, number, column->atttypid, column->atttypmod, column->attcollation, 0));
+            all = lappend(all,
+                          makeVar(1, number, column->atttypid, column->atttypmod, column->attcollation, 0));
         }
     }
     return all;
@@ -77,8 +59,7 @@ std::string operator_class_sql(Oid index, int part) {
 }
 
 Uniqueness::Part read_part(Relation table, Relation index, int i, Node* expression) {
-    const pg::Field value{format("v{}", i), pg::call([&] { return getBaseType(exprType(expression)); }), -1,
-                          index->rd_indcollation[i]};
+    const pg::Field value{format("v{}", i), pg::call(exprType, expression), -1, index->rd_indcollation[i]};
     Uniqueness::Part part{deparse(table, expression), value, InvalidOid, InvalidOid, ""};
     if (index->rd_index->indisexclusion) {
         Oid* operators = nullptr;
@@ -89,8 +70,10 @@ Uniqueness::Part read_part(Relation table, Relation index, int i, Node* expressi
         part.operator_class = operator_class_sql(RelationGetRelid(index), i);
     } else {
         const Oid type = index->rd_opcintype[i];
-        part.clash_operator = pg::call(get_opfamily_member, index->rd_opfamily[i], type, type, BTEqualStrategyNumber);
-        part.less_than = pg::call(get_opfamily_member, index->rd_opfamily[i], type, type, BTLessStrategyNumber);
+        part.clash_operator =
+            pg::call(get_opfamily_member, index->rd_opfamily[i], type, type, BTEqualStrategyNumber);
+        part.less_than =
+            pg::call(get_opfamily_member, index->rd_opfamily[i], type, type, BTLessStrategyNumber);
     }
     return part;
 }
@@ -104,14 +87,17 @@ Uniqueness read_rule(const Shape& shape, Relation table, Relation index) {
     Uniqueness rule;
     rule.name = RelationGetRelationName(index);
     rule.index = RelationGetRelid(index);
-    for (Node* part : pg::items<Node>(parts)) rule.parts.push_back(read_part(table, index, count_of(rule.parts), part));
+    for (Node* part : pg::items<Node>(parts))
+        rule.parts.push_back(read_part(table, index, count_of(rule.parts), part));
     rule.predicate = conditions == NIL ? "true" : deparse(table, pg::call(make_ands_explicit, conditions));
-    rule.columns = columns_read(shape, table, reinterpret_cast<Node*>(pg::call(list_concat_copy, parts, conditions)));
+    rule.columns =
+        columns_read(shape, table, reinterpret_cast<Node*>(pg::call(list_concat_copy, parts, conditions)));
     rule.access_method = pg::call(get_am_name, index->rd_rel->relam);
     rule.is_exclusion = index->rd_index->indisexclusion;
     rule.nulls_clash = index->rd_index->indnullsnotdistinct;
     rule.deferrable = !index->rd_index->indimmediate;
-    rule.could_be_deferred = rule.is_exclusion || (conditions == NIL && pg::call(RelationGetIndexExpressions, index) == NIL);
+    rule.could_be_deferred =
+        rule.is_exclusion || (conditions == NIL && pg::call(RelationGetIndexExpressions, index) == NIL);
     return rule;
 }
 
@@ -133,17 +119,27 @@ std::optional<ForeignKey> read_foreign_key(Oid constraint) {
 #endif
     std::optional<ForeignKey> key;
     if (wanted) {
-        key = {constraint, NameStr(form->conname), form->conrelid, form->confrelid, {},
-               form->confmatchtype == FKCONSTR_MATCH_FULL, form->condeferrable, form->confdeltype, form->confupdtype};
+        key = {constraint,
+               NameStr(form->conname),
+               form->conrelid,
+               form->confrelid,
+               {},
+               form->confmatchtype == FKCONSTR_MATCH_FULL,
+               form->condeferrable,
+               form->confdeltype,
+               form->confupdtype};
         int count = 0;
         AttrNumber children[INDEX_MAX_KEYS];
         AttrNumber parents[INDEX_MAX_KEYS];
         Oid equalities[INDEX_MAX_KEYS];
+        Oid parent_equalities[INDEX_MAX_KEYS];
         pg::call([&] {
-            DeconstructFkConstraintRow(tuple, &count, children, parents, equalities, nullptr, nullptr, nullptr, nullptr);
+            DeconstructFkConstraintRow(tuple, &count, children, parents, equalities, parent_equalities,
+                                       nullptr, nullptr, nullptr);
         });
         for (int i = 0; i < count; i++) {
-            key->parts.push_back({read_field(key->child, children[i]), read_field(key->parent, parents[i]), equalities[i]});
+            key->parts.push_back({read_field(key->child, children[i]), read_field(key->parent, parents[i]),
+                                  equalities[i], parent_equalities[i]});
         }
     }
     pg::call(ReleaseSysCache, tuple);
@@ -161,7 +157,8 @@ void note_trigger(Triggers& all, Oid table, const Trigger& trigger) {
     if (!trigger.tgisinternal) {
         if (pg::call(get_func_namespace, trigger.tgfoid) == pg::extension_schema()) return;
         all.of_users = true;
-        all.before_row = all.before_row || (TRIGGER_FOR_ROW(trigger.tgtype) && TRIGGER_FOR_BEFORE(trigger.tgtype));
+        all.before_row =
+            all.before_row || (TRIGGER_FOR_ROW(trigger.tgtype) && TRIGGER_FOR_BEFORE(trigger.tgtype));
     } else if (TRIGGER_FOR_UPDATE(trigger.tgtype)) {
         // A foreign key has exactly one update trigger at each of its ends.
         const std::optional<ForeignKey> key = read_foreign_key(trigger.tgconstraint);
@@ -174,13 +171,41 @@ void note_trigger(Triggers& all, Oid table, const Trigger& trigger) {
 
 }  // namespace
 
+std::string deparse(Relation table, void* expression) {
+    const char* sql = nullptr;
+    const auto print = [&] {
+        sql = pg::call([&] {
+            List* context = deparse_context_for(RelationGetRelationName(table), RelationGetRelid(table));
+            return deparse_expression(static_cast<Node*>(expression), context, false, false);
+        });
+    };
+    // A lone column needs none of the settings, and is by far the commonest case.
+    if (IsA(expression, Var)) {
+        print();
+    } else {
+        pg::with_fixed_formats("UTC", [&] {
+            pg::with_settings({{"search_path", "pg_catalog, pg_temp"}, {"standard_conforming_strings", "on"}},
+                              print);
+        });
+    }
+    return format("({})", sql);
+}
+
+Strings numbered_values(const std::string& prefix, size_t count) {
+    Strings names;
+    for (size_t i = 0; i < count; i++) names.push_back(format("{}v{}", prefix, i));
+    return names;
+}
+
 Positions columns_read(const Shape& shape, Relation relation, Node* expression) {
     Bitmapset* numbers = nullptr;
     pg::call(pull_varattnos, expression, 1, &numbers);
     Positions positions;
     for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++) {
         const FormData_pg_attribute* attribute = TupleDescAttr(RelationGetDescr(relation), i);
-        const auto reads = [&](int number) { return bms_is_member(number - FirstLowInvalidHeapAttributeNumber, numbers); };
+        const auto reads = [&](int number) {
+            return bms_is_member(number - FirstLowInvalidHeapAttributeNumber, numbers);
+        };
         if (!attribute->attisdropped && (reads(attribute->attnum) || reads(InvalidAttrNumber))) {
             positions.push_back(shape.position_of(NameStr(attribute->attname)));
         }
@@ -205,11 +230,18 @@ std::string ForeignKey::match_sql(const Strings& parent_values, const Strings& c
     for (size_t i = 0; i < parts.size(); i++) {
         const Part& part = parts[i];
         const bool collations_differ = part.parent.collation != part.child.collation;
-        conditions.push_back(
-            pg::operator_sql(parent_values[i], part.parent.type, part.equality, child_values[i], part.child.type) +
-            (collations_differ ? pg::collate_sql(part.parent.collation) : ""));
+        conditions.push_back(pg::operator_sql(parent_values[i], part.parent.type, part.equality,
+                                              child_values[i], part.child.type) +
+                             (collations_differ ? pg::collate_sql(part.parent.collation) : ""));
     }
     return join(conditions, " AND ");
+}
+
+std::string ForeignKey::parents_match_sql(const Strings& left, const Strings& right) const {
+    ForeignKey between_parents = *this;
+    for (Part& part : between_parents.parts)
+        part = {part.parent, part.parent, part.parent_equality, part.parent_equality};
+    return between_parents.match_sql(left, right);
 }
 
 Strings ForeignKey::child_names() const {
@@ -226,7 +258,8 @@ Triggers::Triggers(Oid table) {
         const TriggerDesc* triggers = pg::call(CopyTriggerDesc, relation->trigdesc);
         for (int i = 0; triggers != nullptr && i < triggers->numtriggers; i++) {
             const Trigger& trigger = triggers->triggers[i];
-            if (trigger.tgenabled != TRIGGER_DISABLED) note_trigger(*this, RelationGetRelid(relation), trigger);
+            if (trigger.tgenabled != TRIGGER_DISABLED)
+                note_trigger(*this, RelationGetRelid(relation), trigger);
         }
     });
     sort_by_name(outgoing);

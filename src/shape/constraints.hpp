@@ -34,10 +34,12 @@ struct ForeignKey {
     struct Part {
         pg::Field child, parent;
         Oid equality;  // parent on the left
+        Oid parent_equality;
     };
 
     // Equality of a parent's and a child's values, each given as one SQL expression a part.
     std::string match_sql(const Strings& parent_values, const Strings& child_values) const;
+    std::string parents_match_sql(const Strings& left, const Strings& right) const;
     Strings child_names() const;
     Strings parent_names() const;
 
@@ -60,6 +62,12 @@ struct Triggers {
     bool before_row = false;
     std::vector<Oid> deferrable_constraints;
 };
+
+// An expression over a table's attributes as SQL, in parentheses, that means the same under any settings.
+std::string deparse(Relation table, void* expression);
+
+// v0, v1 and so on, each with the prefix: how relations that pass between queries name a constraint's values.
+Strings numbered_values(const std::string& prefix, size_t count);
 
 // The positions of the columns that an expression over the table's attributes reads.
 Positions columns_read(const Shape& shape, Relation relation, Node* expression);

@@ -31,7 +31,8 @@ Column read_column(const FormData_pg_attribute& attribute) {
 
 bool is_plain_unique(Relation index) {
     return index->rd_index->indisunique && index->rd_rel->relam == BTREE_AM_OID &&
-           pg::call(RelationGetIndexExpressions, index) == NIL && pg::call(RelationGetIndexPredicate, index) == NIL;
+           pg::call(RelationGetIndexExpressions, index) == NIL &&
+           pg::call(RelationGetIndexPredicate, index) == NIL;
 }
 
 Key read_key(const Shape& shape, Relation index) {
@@ -39,9 +40,12 @@ Key read_key(const Shape& shape, Relation index) {
     for (int i = 0; i < index->rd_index->indnkeyatts; i++) {
         const Oid family = index->rd_opfamily[i];
         const Oid type = index->rd_opcintype[i];
-        const auto member = [&](int16 strategy) { return pg::call(get_opfamily_member, family, type, type, strategy); };
-        key.parts.push_back({shape.position_of(index->rd_index->indkey.values[i]), type, index->rd_indcollation[i],
-                             member(BTEqualStrategyNumber), member(BTLessStrategyNumber), family});
+        const auto member = [&](int16 strategy) {
+            return pg::call(get_opfamily_member, family, type, type, strategy);
+        };
+        key.parts.push_back({shape.position_of(index->rd_index->indkey.values[i]), type,
+                             index->rd_indcollation[i], member(BTEqualStrategyNumber),
+                             member(BTLessStrategyNumber), family});
     }
     return key;
 }
@@ -50,6 +54,16 @@ Key read_key(const Shape& shape, Relation index) {
 
 bool is_row_column(std::string_view name) {
     return name == kRowInsertedAt || name == kRowUpdatedAt || name == kRowDeletedAt || name == kRowLoadId;
+}
+
+std::string plain_type_sql(const Column& column) {
+    const bool own_collation = column.collation != pg::call(get_typcollation, column.base_type);
+    return pg::type_sql(column.base_type, column.base_typmod) +
+           (own_collation ? pg::collate_sql(column.collation) : "");
+}
+
+std::string plain_definition(const Column& column) {
+    return pg::quote_name(column.name) + " " + plain_type_sql(column);
 }
 
 Shape::Shape(Oid relation_id, LOCKMODE lock)
@@ -101,12 +115,15 @@ Strings Shape::names(const Positions& positions) const {
 }
 
 std::string Shape::column_list(const Positions& positions, const std::string& prefix) const {
-    return join(strings_of(positions, [&](int position) { return prefix + pg::quote_name(columns[position].name); }));
+    return join(
+        strings_of(positions, [&](int position) { return prefix + pg::quote_name(columns[position].name); }));
 }
 
 pg::Fields Shape::fields() const { return {columns.begin(), columns.end()}; }
 
-std::string Shape::only_sql() const { return is_partitioned() ? name : "ONLY " + name; }
+std::string only_sql(Oid table) {
+    return (pg::relation_kind(table) == RELKIND_PARTITIONED_TABLE ? "" : "ONLY ") + pg::qualified_name(table);
+}
 
 Expr* Shape::default_of(int position) const {
     return reinterpret_cast<Expr*>(pg::call(build_column_default, relation, columns[position].number));
@@ -120,7 +137,8 @@ Positions Key::columns() const {
 
 pg::SortKeys Key::sort_keys() const {
     pg::SortKeys keys;
-    for (const KeyPart& part : parts) keys.push_back({part.column, part.less_than, part.collation});
+    for (const KeyPart& part : parts)
+        keys.push_back({part.column, part.less_than, pg::equality_collation(part.collation, part.type)});
     return keys;
 }
 
@@ -128,11 +146,16 @@ bool Key::has_null(pg::Row row) const {
     return any_of(parts, [&](const KeyPart& part) { return row.nulls[part.column]; });
 }
 
+bool Key::is_nullable(const Shape& shape) const {
+    return any_of(parts, [&](const KeyPart& part) { return !shape.columns[part.column].not_null; });
+}
+
 std::string Key::match_sql(const Shape& shape, const std::string& left, const std::string& right) const {
     const auto match = [&](const KeyPart& part) {
         const Column& column = shape.columns[part.column];
         const std::string name = pg::quote_name(column.name);
-        return pg::operator_sql(left + "." + name, column.type, part.equality, right + "." + name, column.type) +
+        return pg::operator_sql(left + "." + name, column.type, part.equality, right + "." + name,
+                                column.type) +
                pg::collate_sql(part.collation);
     };
     return join(strings_of(parts, match), " AND ");
@@ -158,13 +181,20 @@ Strings primary_key_names(const Shape& shape) {
 }
 
 std::optional<Key> find_key(const Shape& shape, const Strings& column_names) {
+    return find_key(shape, column_names, [](const Key&, Relation) { return true; });
+}
+
+std::optional<Key> find_key(const Shape& shape, const Strings& column_names,
+                            Callback<bool(const Key&, Relation)> suits) {
     const Positions wanted = shape.positions_of(column_names);
     std::optional<Key> found;
     for_each_index(shape.relation, [&](Relation index) {
         if (!is_plain_unique(index) || (found && !index->rd_index->indisprimary)) return;
         const Key key = read_key(shape, index);
         const Positions columns = key.columns();
-        if (std::is_permutation(columns.begin(), columns.end(), wanted.begin(), wanted.end())) found = key;
+        if (std::is_permutation(columns.begin(), columns.end(), wanted.begin(), wanted.end()) &&
+            suits(key, index))
+            found = key;
     });
     return found;
 }
@@ -172,14 +202,26 @@ std::optional<Key> find_key(const Shape& shape, const Strings& column_names) {
 std::string shorten(std::string_view value) {
     constexpr int kLongest = 200;
     if (value.size() <= kLongest) return std::string(value);
-    return format("{}...", value.substr(0, pg::call(pg_mbcliplen, value.data(), static_cast<int>(value.size()), kLongest)));
+    return format("{}...", value.substr(0, pg::call(pg_mbcliplen, value.data(),
+                                                    static_cast<int>(value.size()), kLongest)));
+}
+
+std::string describe_fields(const Strings& names, const pg::Fields& fields, pg::Row row) {
+    Strings values;
+    for (int i = 0; i < count_of(fields); i++) {
+        values.push_back(row.nulls[i] ? "null" : shorten(pg::value_text(row.values[i], fields[i].type)));
+    }
+    return format("({})=({})", join(names), join(values));
 }
 
 std::string describe_values(const Shape& shape, const Positions& positions, pg::Row row) {
-    const auto value = [&](int position) {
-        return row.nulls[position] ? "null" : shorten(pg::value_text(row.values[position], shape.columns[position].type));
-    };
-    return format("({})=({})", join(shape.names(positions)), join(strings_of(positions, value)));
+    const pg::Row values = pg::Row::allocate(count_of(positions));
+    pg::Fields fields;
+    for (const int position : positions) {
+        values.take(count_of(fields), row, position);
+        fields.push_back(shape.columns[position]);
+    }
+    return describe_fields(shape.names(positions), fields, values);
 }
 
 }  // namespace loadguard

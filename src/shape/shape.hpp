@@ -26,6 +26,11 @@ struct Column : pg::Field {
     pg::Field without_domain() const { return {name, base_type, base_typmod, collation}; }
 };
 
+// The type, without any domain, and the collation: for a table that must take every value that the column
+// could.
+std::string plain_type_sql(const Column& column);
+std::string plain_definition(const Column& column);
+
 using Positions = std::vector<int>;
 
 struct Shape {
@@ -43,8 +48,6 @@ struct Shape {
     // As a list for SQL, each with the prefix in front.
     std::string column_list(const Positions& positions, const std::string& prefix = "") const;
     pg::Fields fields() const;
-    // The rows of this table alone, for a FROM clause.
-    std::string only_sql() const;
     // What an insert that leaves the column out would compute; nullptr for NULL.
     Expr* default_of(int position) const;
 
@@ -70,20 +73,30 @@ struct Key {
     std::vector<KeyPart> parts;
 
     Positions columns() const;
+    // An order that brings equal keys together.
     pg::SortKeys sort_keys() const;
     bool has_null(pg::Row row) const;
+    bool is_nullable(const Shape& shape) const;
     // Equality of the key's columns in two relations that name them as the shape does.
     std::string match_sql(const Shape& shape, const std::string& left, const std::string& right) const;
 };
+
+// For a FROM clause: the rows of a table and its partitions, but not of tables that inherit from it.
+std::string only_sql(Oid table);
 
 // Empty if there is no primary key.
 Strings primary_key_names(const Shape& shape);
 
 // The key that a plain unique btree index makes of exactly these columns, if there is one.
 std::optional<Key> find_key(const Shape& shape, const Strings& column_names);
+// Likewise, among the indexes that pass a test.
+std::optional<Key> find_key(const Shape& shape, const Strings& column_names,
+                            Callback<bool(const Key&, Relation)> suits);
 
 // "(a, b)=(1, x)", with long values cut short.
 std::string describe_values(const Shape& shape, const Positions& positions, pg::Row row);
+// Likewise from the first columns of a row.
+std::string describe_fields(const Strings& names, const pg::Fields& fields, pg::Row row);
 std::string shorten(std::string_view value);
 
 // Runs an action for each valid index of a table.

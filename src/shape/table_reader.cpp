@@ -18,7 +18,8 @@ namespace {
 constexpr Place kPlacesPerBlock = MaxHeapTuplesPerPage + 1;
 
 Place place_in(const Partition& partition, const ItemPointerData& tid) {
-    return partition.first_place + ItemPointerGetBlockNumber(&tid) * kPlacesPerBlock + ItemPointerGetOffsetNumber(&tid);
+    return partition.first_place + ItemPointerGetBlockNumber(&tid) * kPlacesPerBlock +
+           ItemPointerGetOffsetNumber(&tid);
 }
 
 // Which child the values belong to, or -1. The executor's own routing raises an error instead.
@@ -30,11 +31,12 @@ int choose_child(PartitionKey key, PartitionBoundInfo bounds, Datum* values, boo
             compute_partition_hash_value(key->partnatts, key->partsupfunc, key->partcollation, values, nulls);
         child = bounds->indexes[hash % bounds->nindexes];
     } else if (key->strategy == PARTITION_STRATEGY_LIST) {
-        const int bound = partition_list_bsearch(key->partsupfunc, key->partcollation, bounds, values[0], &exact);
+        const int bound =
+            partition_list_bsearch(key->partsupfunc, key->partcollation, bounds, values[0], &exact);
         if (bound >= 0 && exact) child = bounds->indexes[bound];
     } else {
-        const int below = partition_range_datum_bsearch(key->partsupfunc, key->partcollation, bounds, key->partnatts,
-                                                        values, &exact);
+        const int below = partition_range_datum_bsearch(key->partsupfunc, key->partcollation, bounds,
+                                                        key->partnatts, values, &exact);
         child = bounds->indexes[below + 1];
     }
     return child >= 0 ? child : bounds->default_index;
@@ -77,8 +79,8 @@ TableReader::TableReader(const Shape& shape, const Key& key, Snapshot snapshot)
     for (int i = 0; i < count_of(key.parts); i++) {
         const KeyPart& part = key.parts[i];
         pg::call([&] {
-            ScanKeyEntryInitialize(&scan_keys_[i], 0, static_cast<AttrNumber>(i + 1), BTEqualStrategyNumber, InvalidOid,
-                                   part.collation, get_opcode(part.equality), 0);
+            ScanKeyEntryInitialize(&scan_keys_[i], 0, static_cast<AttrNumber>(i + 1), BTEqualStrategyNumber,
+                                   InvalidOid, part.collation, get_opcode(part.equality), 0);
         });
     }
 }
@@ -90,12 +92,13 @@ TableReader::Child TableReader::open(Relation relation) {
     }
     PartitionKey key = pg::call(RelationGetPartitionKey, relation);
     // The directory keeps the bounds as they are, even if a partition is attached meanwhile.
-    PartitionDesc children =
-        pg::call([&] { return PartitionDirectoryLookup(CreatePartitionDirectory(context_, true), relation); });
+    PartitionDesc children = pg::call(
+        [&] { return PartitionDirectoryLookup(CreatePartitionDirectory(context_, true), relation); });
     Branch branch{relation, children->boundinfo, {}, {}};
     // A unique index rules out partitioning by an expression.
     for (int i = 0; i < key->partnatts; i++) {
-        branch.columns.push_back(shape_.position_of(pg::call(get_attname, relation->rd_id, key->partattrs[i], false)));
+        branch.columns.push_back(
+            shape_.position_of(pg::call(get_attname, relation->rd_id, key->partattrs[i], false)));
     }
     for (int i = 0; i < children->nparts; i++) {
         branch.children.push_back(open(pg::call(table_open, children->oids[i], AccessShareLock)));
@@ -110,8 +113,9 @@ Partition TableReader::open_partition(Relation relation) {
     Partition partition{relation, {}, true, pg::call(table_slot_create, relation, nullptr), end_, blocks};
     end_ += blocks * kPlacesPerBlock;
     for (const Column& column : shape_.columns) {
-        const AttrNumber number =
-            relation == shape_.relation ? column.number : pg::call(get_attnum, relation->rd_id, column.name.c_str());
+        const AttrNumber number = relation == shape_.relation
+                                      ? column.number
+                                      : pg::call(get_attnum, relation->rd_id, column.name.c_str());
         partition.same_layout = partition.same_layout && number - 1 == count_of(partition.attribute_of);
         partition.attribute_of.push_back(number - 1);
     }
@@ -136,7 +140,8 @@ Place TableReader::place_of(Oid table, const ItemPointerData& tid) const {
     for (const Partition& partition : partitions_) {
         if (RelationGetRelid(partition.relation) == table) return place_in(partition, tid);
     }
-    throw Error(ERRCODE_T_R_SERIALIZATION_FAILURE, format("a partition was added to {} during the load", shape_.name))
+    throw Error(ERRCODE_T_R_SERIALIZATION_FAILURE,
+                format("a partition was added to {} during the load", shape_.name))
         .with_hint("Run the load again.");
 }
 
@@ -176,8 +181,11 @@ StoredRow TableReader::stored_row(Partition& partition) {
 }
 
 StoredRow TableReader::fetch(Place place) {
-    const auto starts_after = [](Place wanted, const Partition& partition) { return wanted < partition.first_place; };
-    Partition& partition = *(std::upper_bound(partitions_.begin(), partitions_.end(), place, starts_after) - 1);
+    const auto starts_after = [](Place wanted, const Partition& partition) {
+        return wanted < partition.first_place;
+    };
+    Partition& partition =
+        *(std::upper_bound(partitions_.begin(), partitions_.end(), place, starts_after) - 1);
     const Place within = place - partition.first_place;
     ItemPointerData tid;
     ItemPointerSet(&tid, within / kPlacesPerBlock, within % kPlacesPerBlock);
@@ -230,9 +238,11 @@ Partition* TableReader::route(pg::Row row) {
         if (branch.children.empty()) return nullptr;
         Datum values[PARTITION_MAX_KEYS];
         bool nulls[PARTITION_MAX_KEYS];
-        for (int i = 0; i < count_of(branch.columns); i++) pg::Row{values, nulls}.take(i, row, branch.columns[i]);
-        const int child =
-            pg::call([&] { return choose_child(RelationGetPartitionKey(branch.relation), branch.bounds, values, nulls); });
+        for (int i = 0; i < count_of(branch.columns); i++)
+            pg::Row{values, nulls}.take(i, row, branch.columns[i]);
+        const int child = pg::call([&] {
+            return choose_child(RelationGetPartitionKey(branch.relation), branch.bounds, values, nulls);
+        });
         if (child < 0) return nullptr;
         at = branch.children[child];
     }

@@ -38,6 +38,7 @@ class TableReader {
 public:
     TableReader(const Shape& shape, const Key& key, Snapshot snapshot);
 
+    const Key& key() const { return key_; }
     int64 blocks() const;
     int64 estimated_rows() const;
     // One past the last place.

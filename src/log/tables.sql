@@ -1,0 +1,115 @@
+
+-- Tables are named by text and target_id: the log outlives them, and one regclass that failed to restore
+-- would lose the whole log.
+CREATE TABLE loadguard.loads (
+    load_id bigserial PRIMARY KEY,
+    target_id bigint NOT NULL,
+    table_name text NOT NULL,
+    table_owner name NOT NULL,
+    action text NOT NULL,
+    mode text NOT NULL,
+    run_by name NOT NULL,
+    started_at timestamptz NOT NULL,
+    ended_at timestamptz,
+    stamped_at timestamptz,
+    status text NOT NULL CHECK (status IN ('running', 'succeeded', 'aborted', 'failed', 'dry_run', 'skipped')),
+    message text,
+    sqlstate text,
+    rows_staged bigint,
+    rows_inserted bigint,
+    rows_updated bigint,
+    rows_deleted bigint,
+    rows_unchanged bigint,
+    rows_rejected bigint,
+    target_rows bigint,
+    compare_time interval,
+    check_time interval,
+    apply_time interval
+);
+CREATE INDEX ON loadguard.loads (target_id, load_id);
+CREATE INDEX ON loadguard.loads (target_id) WHERE status = 'running';
+SELECT pg_catalog.pg_extension_config_dump('loadguard.loads', '');
+SELECT pg_catalog.pg_extension_config_dump('loadguard.loads_load_id_seq', '');
+COMMENT ON TABLE loadguard.loads IS 'Private. Read loadguard.load_log and loadguard.load_statistics.';
+
+CREATE TABLE loadguard.target_state (
+    target_id bigint PRIMARY KEY,
+    load_id bigint,
+    stamped_at timestamptz,
+    bookmark_at timestamptz NOT NULL DEFAULT '-infinity',
+    watermark text,
+    newest_record text,
+    target_rows bigint NOT NULL,
+    target_blocks bigint NOT NULL,
+    supplied_columns text[]
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.target_state', '');
+COMMENT ON TABLE loadguard.target_state IS 'Private: what a target''s last successful load left for the next. Read loadguard.refresh_bookmark.';
+
+CREATE FUNCTION loadguard.was_interrupted(load_id bigint) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'loadguard_was_interrupted';
+COMMENT ON FUNCTION loadguard.was_interrupted(bigint) IS 'Internal: whether a load is logged as running although its process has gone.';
+
+CREATE VIEW loadguard.readable_loads WITH (security_barrier) AS
+SELECT l.*, r.target,
+       CASE WHEN l.status = 'running' THEN loadguard.was_interrupted(l.load_id) ELSE false END AS interrupted
+FROM loadguard.loads l LEFT JOIN loadguard.registry r USING (target_id)
+WHERE CASE WHEN r.target IS NOT NULL THEN loadguard.can_read(r.target)
+           ELSE pg_has_role('pg_read_all_data', 'USAGE') OR pg_has_role(to_regrole(quote_ident(l.table_owner)), 'USAGE') END;
+COMMENT ON VIEW loadguard.readable_loads IS 'Private: the loads of tables that the current role may read whole, or owned when they were dropped.';
+
+CREATE VIEW loadguard.load_log AS
+SELECT load_id, table_name, started_at, ended_at,
+       CASE WHEN interrupted THEN 'failed' ELSE status END AS status,
+       CASE WHEN interrupted THEN 'the load was interrupted by a crash or a terminated process, and changed nothing'
+            ELSE message END AS message,
+       CASE WHEN interrupted THEN '57P02' ELSE sqlstate END AS sqlstate,
+       run_by, action, mode, stamped_at, target
+FROM loadguard.readable_loads;
+GRANT SELECT ON loadguard.load_log TO PUBLIC;
+COMMENT ON VIEW loadguard.load_log IS 'One row for each load, whatever its end.';
+COMMENT ON COLUMN loadguard.load_log.load_id IS 'The load.';
+COMMENT ON COLUMN loadguard.load_log.table_name IS 'The target''s qualified name, or its last one if it is no longer registered.';
+COMMENT ON COLUMN loadguard.load_log.started_at IS 'When the load was called.';
+COMMENT ON COLUMN loadguard.load_log.ended_at IS 'When it ended; NULL while it runs, and if it was interrupted.';
+COMMENT ON COLUMN loadguard.load_log.status IS '''running'', ''succeeded'', ''aborted'', ''failed'', ''dry_run'' or ''skipped''.';
+COMMENT ON COLUMN loadguard.load_log.message IS 'Why it ended as it did, and what to do next.';
+COMMENT ON COLUMN loadguard.load_log.sqlstate IS 'The error code of an aborted or failed load.';
+COMMENT ON COLUMN loadguard.load_log.run_by IS 'The role that ran it.';
+COMMENT ON COLUMN loadguard.load_log.action IS 'The function that started it: ''load'' (also for run) or ''retry_rejects''.';
+COMMENT ON COLUMN loadguard.load_log.mode IS '''full'' or ''incremental''.';
+COMMENT ON COLUMN loadguard.load_log.stamped_at IS 'The instant that a successful load stamped on its rows.';
+COMMENT ON COLUMN loadguard.load_log.target IS 'The target, while it is registered.';
+
+CREATE VIEW loadguard.load_statistics AS
+SELECT load_id, table_name, rows_staged, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected,
+       target_rows, ended_at - started_at AS duration, compare_time, check_time, apply_time
+FROM loadguard.readable_loads
+WHERE status = 'succeeded';
+GRANT SELECT ON loadguard.load_statistics TO PUBLIC;
+COMMENT ON VIEW loadguard.load_statistics IS 'One row for each successful load.';
+COMMENT ON COLUMN loadguard.load_statistics.load_id IS 'The load.';
+COMMENT ON COLUMN loadguard.load_statistics.table_name IS 'The target''s qualified name.';
+COMMENT ON COLUMN loadguard.load_statistics.rows_staged IS 'Rows read from the source.';
+COMMENT ON COLUMN loadguard.load_statistics.rows_inserted IS 'Keys that were new.';
+COMMENT ON COLUMN loadguard.load_statistics.rows_updated IS 'Keys that changed.';
+COMMENT ON COLUMN loadguard.load_statistics.rows_deleted IS 'Keys that were deleted.';
+COMMENT ON COLUMN loadguard.load_statistics.rows_unchanged IS 'Source rows that changed nothing.';
+COMMENT ON COLUMN loadguard.load_statistics.rows_rejected IS 'Rows set aside, refused deletes included.';
+COMMENT ON COLUMN loadguard.load_statistics.target_rows IS 'Rows in the target afterwards.';
+COMMENT ON COLUMN loadguard.load_statistics.duration IS 'The whole load, with any wait for a lock.';
+COMMENT ON COLUMN loadguard.load_statistics.compare_time IS 'Reading the source and finding the changes.';
+COMMENT ON COLUMN loadguard.load_statistics.check_time IS 'Checking the changes against the constraints.';
+COMMENT ON COLUMN loadguard.load_statistics.apply_time IS 'Writing the target, history and rejects, and consuming the source.';
+
+CREATE VIEW loadguard.refresh_bookmark WITH (security_barrier) AS
+SELECT r.table_name, s.load_id, s.bookmark_at, s.watermark, r.target
+FROM loadguard.target_state s JOIN loadguard.registry r USING (target_id)
+WHERE loadguard.can_read(r.target);
+GRANT SELECT ON loadguard.refresh_bookmark TO PUBLIC;
+COMMENT ON VIEW loadguard.refresh_bookmark IS 'For each target, how far its source has been read.';
+COMMENT ON COLUMN loadguard.refresh_bookmark.table_name IS 'The target''s qualified name.';
+COMMENT ON COLUMN loadguard.refresh_bookmark.load_id IS 'The load that last set the bookmark.';
+COMMENT ON COLUMN loadguard.refresh_bookmark.bookmark_at IS 'Every source row stamped up to this instant has been read.';
+COMMENT ON COLUMN loadguard.refresh_bookmark.watermark IS 'The greatest value accepted in watermark_column.';
+COMMENT ON COLUMN loadguard.refresh_bookmark.target IS 'The target.';

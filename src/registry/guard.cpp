@@ -1,0 +1,78 @@
+#include "registry/guard.hpp"
+
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+#include "registry/artefacts.hpp"
+
+extern "C" {
+#include "commands/trigger.h"
+}
+
+namespace loadguard {
+namespace {
+
+Oid table_being_written = InvalidOid;
+
+struct Guard {
+    const char* name;
+    const char* events;
+    const char* level;
+};
+
+// Per row, so that a foreign key's action on the table is refused only if it finds a row.
+constexpr Guard kProtectRows{"loadguard_protect", "AFTER INSERT OR UPDATE OR DELETE", "ROW"};
+constexpr Guard kProtectTable{"loadguard_protect_truncate", "BEFORE TRUNCATE", "STATEMENT"};
+constexpr Guard kInsertOnly{"loadguard_insert_only", "BEFORE UPDATE OR DELETE OR TRUNCATE", "STATEMENT"};
+
+void set_guard(Oid root, Oid table, const Guard& guard, bool wanted) {
+    if (wanted == (pg::call(get_trigger_oid, table, guard.name, true) != InvalidOid)) return;
+    const std::string name = pg::qualified_name(table);
+    if (!wanted) return own_ddl(format("DROP TRIGGER {} ON {}", guard.name, name));
+    own_ddl(
+        format("CREATE TRIGGER {} {} ON {} FOR EACH {} WHEN (NOT loadguard.is_loading({}::regclass))"
+               " EXECUTE FUNCTION loadguard.refuse_write()",
+               guard.name, guard.events, name, guard.level, pg::quote_text(pg::qualified_name(root))));
+}
+
+void set_guards(Oid root, bool protect, bool insert_only) {
+    // The server copies row triggers to partitions, but not statement triggers.
+    set_guard(root, root, kProtectRows, protect);
+    for (const Oid table : pg::partition_tree(root, AccessShareLock)) {
+        set_guard(root, table, kProtectTable, protect && !insert_only);
+        set_guard(root, table, kInsertOnly, insert_only);
+    }
+}
+
+}  // namespace
+
+void place_guards(const Target& target) { set_guards(target.relation, target.protect, target.is_psa); }
+
+void remove_guards(Oid table) { set_guards(table, false, false); }
+
+void writing_to(Oid table, Action action) {
+    const Override<Oid> writing(table_being_written, table);
+    action();
+}
+
+}  // namespace loadguard
+
+using namespace loadguard;
+
+SQL_FUNCTION(loadguard_is_loading) { return BoolGetDatum(PG_GETARG_OID(0) == table_being_written); }
+
+SQL_FUNCTION(loadguard_refuse_write) {
+    if (!CALLED_AS_TRIGGER(fcinfo)) {
+        throw Error(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED,
+                    "loadguard.refuse_write() must be called as a trigger");
+    }
+    const auto* trigger = reinterpret_cast<TriggerData*>(fcinfo->context);
+    const std::string table = pg::qualified_name(RelationGetRelid(trigger->tg_relation));
+    if (strcmp(trigger->tg_trigger->tgname, kInsertOnly.name) == 0) {
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    format("{} is a Persistent Staging Area, and is insert-only", table))
+            .with_hint("Load a newer record, or a delete record, for the key.");
+    }
+    throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                format("{} is protected: only loads may write to it", table))
+        .with_hint("Load the change, or register the table with protect => false.");
+}
