@@ -1,0 +1,78 @@
+// What the load skeleton hands a keyed or PSA loader, and what it gets back.
+#pragma once
+
+#include "log/load_log.hpp"
+#include "log/state.hpp"
+#include "registry/target.hpp"
+#include "shape/constraints.hpp"
+
+namespace loadguard {
+
+// Where a load's rows come from.
+enum class Purpose : uint8 { Load, RetryRejects };
+
+struct Job {
+    const Target& target;
+    const Shape& shape;
+    const Triggers& triggers;
+    const TargetState& previous;
+    Purpose purpose = Purpose::Load;
+
+    const Shape* source = nullptr;
+    const Shape* delete_source = nullptr;
+    bool full = false;
+    bool force = false;
+    bool only_blocked_deletes = false;  // of the open rejects
+    bool consumes_source = false;
+    // Whether the source is the one that the watermark describes.
+    bool tracks_watermark = false;
+    // Whether a table lock keeps direct writers out. If not, a loader that meets one throws
+    // concurrent_write().
+    bool excludes_writers = false;
+
+    int64 load_id = 0;
+    TimestampTz instant = 0;
+    bool replays_past = false;  // the caller chose the instant
+    Snapshot snapshot = nullptr;
+};
+
+struct Tally : Counts {
+    int64 rows_before = 0;
+    // What the upsert and delete thresholds take a share of; 0 if they do not apply.
+    int64 upsert_base = 0, delete_base = 0;
+    // Of the counts above, the changes that were old rejects tried again unasked.
+    int64 retried_upserts = 0, retried_deletes = 0;
+    int64 rejected_source_rows = 0;
+    // Source rows that share their key, and how many of those were not rejected.
+    int64 sharing_key = 0, sharing_key_accepted = 0;
+
+    std::optional<std::string> watermark, newest_record;
+    std::optional<Strings> supplied_columns;
+    bool used_bookmark = false;
+    std::vector<Error> warnings;
+};
+
+class Loader {
+public:
+    virtual ~Loader() = default;
+
+    // Finds the genuine changes, and the rows that are bad whatever the target holds.
+    virtual void propose() = 0;
+    // Rejects the changes that the target's constraints would refuse.
+    virtual void validate() = 0;
+    // Writes the target, its history and the rejects. If it finds more to reject, writes nothing and returns
+    // false.
+    virtual bool apply() = 0;
+    // Instead of apply(): writes the change and the rejects for people to read.
+    virtual void hold() = 0;
+
+    virtual Tally tally() = 0;
+};
+
+inline Error concurrent_write(const Shape& shape) {
+    return Error(ERRCODE_T_R_SERIALIZATION_FAILURE,
+                 format("{} was changed by another transaction during the load", shape.name))
+        .with_hint("Run the load again.");
+}
+
+}  // namespace loadguard

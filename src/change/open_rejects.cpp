@@ -1,0 +1,241 @@
+#include "change/open_rejects.hpp"
+
+#include "change/artefact_rows.hpp"
+#include "registry/artefacts.hpp"
+#include "source/matching.hpp"
+
+extern "C" {
+#include "utils/jsonb.h"
+}
+
+namespace loadguard {
+namespace {
+
+Reason reason_named(const std::string& name) {
+    for (const Reason reason : {Reason::Conversion, Reason::Existence, Reason::DuplicateKey,
+                                Reason::Uniqueness, Reason::ForeignKey}) {
+        if (name == reason_name(reason)) return reason;
+    }
+    return Reason::Check;
+}
+
+struct JsonMembers {
+    Strings keys;
+    std::vector<JsonbValue> values;
+};
+
+JsonMembers members_of(pg::Row jsonb) {
+    JsonMembers members;
+    if (jsonb.nulls[0]) return members;
+    JsonbIterator* iterator =
+        pg::call([&] { return JsonbIteratorInit(&DatumGetJsonbP(jsonb.values[0])->root); });
+    JsonbValue item;
+    for (JsonbIteratorToken token;
+         (token = pg::call(JsonbIteratorNext, &iterator, &item, true)) != WJB_DONE;) {
+        if (token == WJB_KEY) members.keys.emplace_back(item.val.string.val, item.val.string.len);
+        if (token == WJB_VALUE) members.values.push_back(item);
+    }
+    return members;
+}
+
+std::string text_of(JsonbValue value) {
+    if (value.type == jbvString) return {value.val.string.val, static_cast<size_t>(value.val.string.len)};
+    return pg::call([&] { return JsonbToCString(nullptr, &JsonbValueToJsonb(&value)->root, 0); });
+}
+
+}  // namespace
+
+OpenRejects::OpenRejects(const Job& job)
+    : job_(job),
+      context_(CurrentMemoryContext),
+      columns_(artefact_columns(Artefact::Reject, job.target, job.shape)),
+      restored_(job.shape.fields()),
+      failures_({{"position", INT8OID}, {"reason", TEXTOID}, {"detail", TEXTOID}}),
+      json_number_options_{job.target.text.date_order, ".", job.target.text.time_zone, {}},
+      from_stored_(job.shape.width()),
+      from_text_(job.shape.width()),
+      from_json_number_(job.shape.width()),
+      key_of_column_(job.shape.width(), kNoColumn) {}
+
+void OpenRejects::select_into(pg::RowStore& rows) {
+    // Cast, because the owner is free to alter the table.
+    const Strings values = strings_of(job_.shape.columns, [&](const Column& column) {
+        const std::string name = pg::quote_name(artefact_column_name(Artefact::Reject, column.name));
+        return format("{}::{}", is_row_column(column.name) ? "NULL" : name,
+                      pg::type_sql(column.base_type, -1));
+    });
+    const std::string sql = format(
+        "SELECT ctid, load_id::bigint, operation = 'delete', reject_reason::text, source_row::jsonb, {}"
+        " FROM ONLY {} WHERE resolved_by_load_id IS NULL",
+        join(values), job_.target.artefact_name(Artefact::Reject));
+    if (has_no_pages(job_.target.artefact(Artefact::Reject))) return;
+    pg::as_role(job_.shape.owner, [&] { pg::Query(sql).under(job_.snapshot).into(rows); });
+}
+
+bool OpenRejects::is_retried(Reason reason, bool is_delete) const {
+    if (job_.only_blocked_deletes) return is_delete && reason == Reason::ForeignKey;
+    if (job_.purpose == Purpose::RetryRejects) return true;
+    return job_.purpose == Purpose::Load && !job_.full &&
+           (reason == Reason::ForeignKey || reason == Reason::Uniqueness);
+}
+
+void OpenRejects::read(Callback<void(const OpenReject&)> visit) {
+    enum { kTid, kLoadId, kIsDelete, kReason, kSourceRow, kColumns };
+    pg::Fields fields = {
+        {"tid", TIDOID}, {"load", INT8OID}, {"delete", BOOLOID}, {"reason", TEXTOID}, {"row", JSONBOID}};
+    append(fields, job_.shape.fields());
+    pg::RowStore rows(fields);
+    select_into(rows);
+
+    const pg::Row values = pg::Row::allocate(job_.shape.width());
+    rows.for_each([&](pg::Row row) {
+        const Reason reason = reason_named(row.as_text(kReason));
+        const bool retried = is_retried(reason, row.as_bool(kIsDelete));
+        values.take_all(row.from(kColumns), job_.shape.width());
+        OpenReject reject{{retried ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()},
+                          values,
+                          row.as_bool(kIsDelete),
+                          {},
+                          {}};
+        entries_.push({row.as_int64(kLoadId), row.as_tid(kTid), reason, retried});
+        if (retried) restore(reject, reason, row.from(kSourceRow));
+        if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
+        visit(reject);
+    });
+}
+
+// A column holds what converted, or a correction. If it is NULL, only the row as it arrived can tell whether
+// that was the value, the value did not convert, or the source had no such column.
+void OpenRejects::restore(OpenReject& reject, Reason reason, pg::Row source_row) {
+    const JsonMembers arrived = members_of(source_row);
+    if (arrived.keys != known_keys_) {
+        key_of_column_ = match_names(arrived.keys, job_.shape.names(), job_.target.former_names);
+        known_keys_ = arrived.keys;
+    }
+    for (const int column : columns_) {
+        const Column& to = job_.shape.columns[column];
+        const int key = key_of_column_[column];
+        const bool is_needed = !reject.is_delete || job_.target.is_psa || contains(job_.target.key, to.name);
+        if (to.generated || !is_needed || (reject.row.nulls[column] && key == kNoColumn)) continue;
+        reject.supplied.add(column);
+
+        std::optional<std::string> flaw;
+        if (reject.row.nulls[column] && reason == Reason::Conversion && arrived.values[key].type != jbvNull) {
+            reject.row.set_text(column, text_of(arrived.values[key]));
+            auto& converters = arrived.values[key].type == jbvNumeric ? from_json_number_ : from_text_;
+            flaw = convert(column, converters[column], {to.name, TEXTOID}, reject.row);
+        } else if (to.type != to.base_type) {
+            flaw = convert(column, from_stored_[column], to.without_domain(), reject.row);
+        }
+        if (!reject.flaw) reject.flaw = flaw;
+    }
+}
+
+std::optional<std::string> OpenRejects::convert(int column, std::optional<Converter>& converter,
+                                                const pg::Field& from, pg::Row row) {
+    const Column& to = job_.shape.columns[column];
+    const TextOptions& options =
+        &converter == &from_json_number_[column] ? json_number_options_ : job_.target.text;
+    if (!converter) pg::in_context(context_, [&] { converter.emplace(from, to, options); });
+
+    Parsed result = Parsed::refused(nullptr);
+    const std::optional<Error> error = pg::attempt_on_data([&] {
+        pg::with_fixed_formats(options.time_zone.c_str(), [&] {
+            result = pg::call([&] { return converter->convert(row.values[column], row.nulls[column]); });
+        });
+    });
+    std::optional<std::string> flaw;
+    if (error || result.problem != nullptr) {
+        const std::string value = row.nulls[column] ? "NULL" : pg::value_text(row.values[column], from.type);
+        flaw = error ? conversion_detail(to.name, value, *error)
+                     : conversion_detail(to.name, value, result.problem);
+    }
+    row.take(column, {&result.value, &result.is_null}, 0);
+    return flaw;
+}
+
+TimestampTz OpenRejects::rejected_at(Origin origin) {
+    const int64 load_id = entries_.get(origin.position).load_id;
+    const auto [stamp, is_new] = stamps_.try_emplace(load_id);
+    if (is_new) stamp->second = stamp_of_load(load_id).value_or(DT_NOBEGIN);
+    return stamp->second;
+}
+
+void OpenRejects::set_closed(Origin origin, bool closed) {
+    Entry entry = entries_.get(origin.position);
+    entry.closed = closed;
+    entries_.set(origin.position, entry);
+}
+
+void OpenRejects::keep_open(Origin origin, const Violation& violation) {
+    keep_open(origin);
+    if (job_.purpose != Purpose::RetryRejects) return;
+    failures_.add({Int64GetDatum(origin.position), pg::text_datum(reason_name(violation.reason)),
+                   pg::text_datum(violation.detail)});
+}
+
+void OpenRejects::write() {
+    pg::RowStore closed({{"tid", TIDOID}});
+    for (int64 position = 0; position < entries_.size(); position++) {
+        pg::check_for_interrupts();
+        const Entry entry = entries_.get(position);
+        if (entry.closed) closed.add({PointerGetDatum(&entry.tid)});
+    }
+    if (!closed.empty()) {
+        const std::string sql =
+            format("UPDATE ONLY {} t SET resolved_by_load_id = $1 FROM closed c WHERE t.ctid = c.tid",
+                   job_.target.artefact_name(Artefact::Reject));
+        pg::as_role(job_.shape.owner, [&] {
+            pg::Query(sql, {job_.load_id})
+                .with("closed", closed)
+                .under(job_.snapshot)
+                .planned(pg::Planning::ByTupleId)
+                .run();
+        });
+    }
+    if (!failures_.empty()) write_failures();
+}
+
+void OpenRejects::write_failures() {
+    const int width = job_.shape.width();
+    pg::Fields fields = job_.shape.fields();
+    append(fields, {{"_lg_tid", TIDOID}, {"_lg_reason", TEXTOID}, {"_lg_detail", TEXTOID}});
+    pg::RowStore failed(fields);
+    const pg::Row row = pg::Row::allocate(count_of(fields));
+    failures_.for_each_by(0, [&](pg::Row failure) {
+        const Entry entry = entries_.get(failure.as_int64(0));
+        row.take_all(restored_.at(failure.as_int64(0)), width);
+        row.from(width).take_all(failure, 3);
+        row.set(width, PointerGetDatum(&entry.tid));
+        failed.add(row);
+    });
+
+    // Values that convert by now are filled in, as only a conversion reject is ever read from source_row.
+    const Strings fills = strings_of(columns_, [&](int column) {
+        const std::string& name = job_.shape.columns[column].name;
+        const std::string stored = pg::quote_name(artefact_column_name(Artefact::Reject, name));
+        return format("{} = coalesce(t.{}, f.{})", stored, stored, pg::quote_name(name));
+    });
+    const std::string sql = format(
+        "UPDATE ONLY {} t SET reject_reason = f._lg_reason, reject_detail = f._lg_detail, {} FROM failed f "
+        "WHERE t.ctid = f._lg_tid",
+        job_.target.artefact_name(Artefact::Reject), join(fills));
+    pg::as_role(job_.shape.owner, [&] {
+        pg::Query(sql).with("failed", failed).under(job_.snapshot).planned(pg::Planning::ByTupleId).run();
+    });
+}
+
+void OpenRejects::close_where(const std::string& condition, const pg::RowStore* scopes) {
+    const std::string sql = format(
+        "UPDATE ONLY {} t SET resolved_by_load_id = $1 WHERE t.resolved_by_load_id IS NULL AND t.load_id <> "
+        "$1 AND ({})",
+        job_.target.artefact_name(Artefact::Reject), condition);
+    if (has_no_pages(job_.target.artefact(Artefact::Reject))) return;
+    pg::as_role(job_.shape.owner, [&] {
+        pg::Query query(sql, {job_.load_id});
+        if (scopes != nullptr) query.with("scopes", *scopes);
+        query.run();
+    });
+}
+
+}  // namespace loadguard

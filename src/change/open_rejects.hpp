@@ -1,0 +1,72 @@
+// The rejects that earlier loads left open: reading them, making rows of them again, and closing them.
+#pragma once
+
+#include <map>
+
+#include "change/job.hpp"
+#include "change/origin.hpp"
+#include "pg/paged_array.hpp"
+#include "shape/column_set.hpp"
+#include "source/converter.hpp"
+
+namespace loadguard {
+
+struct OpenReject {
+    Origin origin;  // of kind Retry, or OpenReject if this load does not try it again
+    pg::Row row;    // the target's columns
+    bool is_delete;
+    // Only for a retry: the columns that the row gives a value for, and a value that still does not convert.
+    ColumnSet supplied;
+    std::optional<std::string> flaw;
+};
+
+class OpenRejects {
+public:
+    explicit OpenRejects(const Job& job);
+
+    // Once only. A retry counts as closed until keep_open() is called for it.
+    void read(Callback<void(const OpenReject&)> visit);
+
+    Reason reason(Origin origin) const { return entries_.get(origin.position).reason; }
+    // The instant of the load that rejected the row.
+    TimestampTz rejected_at(Origin origin);
+
+    void close(Origin origin) { set_closed(origin, true); }
+    void keep_open(Origin origin) { set_closed(origin, false); }
+    void keep_open(Origin origin, const Violation& violation);
+
+    // Marks the closed ones in the reject table, and tells a user who asked for a retry why the others
+    // remain.
+    void write();
+    // Closes those that earlier loads left and that meet a condition on the reject table, aliased as t.
+    void close_where(const std::string& condition, const pg::RowStore* scopes);
+
+private:
+    struct Entry {
+        int64 load_id;
+        ItemPointerData tid;
+        Reason reason;
+        bool closed;
+    };
+
+    void set_closed(Origin origin, bool closed);
+    void select_into(pg::RowStore& rows);
+    bool is_retried(Reason reason, bool is_delete) const;
+    void restore(OpenReject& reject, Reason reason, pg::Row source_row);
+    std::optional<std::string> convert(int column, std::optional<Converter>& converter, const pg::Field& from,
+                                       pg::Row row);
+    void write_failures();
+
+    const Job& job_;
+    MemoryContext context_;
+    Positions columns_;
+    pg::PagedArray<Entry> entries_;
+    pg::RowStore restored_, failures_;
+    std::map<int64, TimestampTz> stamps_;
+    TextOptions json_number_options_;
+    std::vector<std::optional<Converter>> from_stored_, from_text_, from_json_number_;
+    Strings known_keys_;
+    std::vector<int> key_of_column_;
+};
+
+}  // namespace loadguard

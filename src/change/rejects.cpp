@@ -1,0 +1,143 @@
+#include "change/rejects.hpp"
+
+#include "change/artefact_rows.hpp"
+
+extern "C" {
+#include "funcapi.h"
+#include "nodes/makefuncs.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
+}
+
+namespace loadguard {
+namespace {
+
+enum { kOrigin, kOperation, kReason, kDetail, kSuperseded, kSourceRow, kOwnFields };
+
+pg::Fields reject_fields(const Shape& shape) {
+    pg::Fields fields = shape.fields();
+    append(fields, {{"_lg_origin", INT8OID},
+                    {"_lg_operation", TEXTOID},
+                    {"_lg_reason", TEXTOID},
+                    {"_lg_detail", TEXTOID},
+                    {"_lg_superseded", BOOLOID},
+                    {"_lg_source_row", JSONBOID}});
+    return fields;
+}
+
+class JsonWriter {
+public:
+    JsonWriter() : to_jsonb_(pg::allocate<FmgrInfo>()) {
+        pg::call([&] {
+            fmgr_info(F_TO_JSONB, to_jsonb_);
+            // That is where a polymorphic function looks for its argument's type.
+            List* arguments = lappend(NIL, makeNullConst(RECORDOID, -1, InvalidOid));
+            to_jsonb_->fn_expr = reinterpret_cast<Node*>(
+                makeFuncExpr(F_TO_JSONB, JSONBOID, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
+        });
+    }
+
+    Datum object_of(pg::Row row, TupleDesc description) const {
+        Datum object = 0;
+        const auto as_json = [&] {
+            const HeapTupleData* tuple = heap_form_tuple(BlessTupleDesc(description), row.values, row.nulls);
+            object = FunctionCall1(to_jsonb_, HeapTupleGetDatum(tuple));
+        };
+        // jsonb cannot hold every json value: \u0000, for one.
+        return pg::attempt_on_data([&] { pg::call(as_json); }) ? object_of_texts(row, description) : object;
+    }
+
+private:
+    static Datum object_of_texts(pg::Row row, TupleDesc description) {
+        const pg::Fields fields = pg::fields_of(description);
+        const pg::Row pairs = pg::Row::allocate(2 * count_of(fields));
+        for (int i = 0; i < count_of(fields); i++) {
+            pairs.set_text(2 * i, fields[i].name);
+            if (!row.nulls[i]) pairs.set_text(2 * i + 1, pg::value_text(row.values[i], fields[i].type));
+        }
+        return pg::call([&] {
+            int length = 2 * count_of(fields);
+            int lower_bound = 1;
+            return DirectFunctionCall1(jsonb_object, PointerGetDatum(construct_md_array(
+                                                         pairs.values, pairs.nulls, 1, &length, &lower_bound,
+                                                         TEXTOID, -1, false, TYPALIGN_INT)));
+        });
+    }
+
+    FmgrInfo* to_jsonb_;
+};
+
+}  // namespace
+
+Rejects::Rejects(const Job& job, ColumnSet supplied)
+    : job_(job),
+      supplied_(std::move(supplied)),
+      earlier_(job),
+      rows_(reject_fields(job.shape)),
+      row_(pg::Row::allocate(job.shape.width() + kOwnFields)) {
+    if (job.source != nullptr)
+        arrivals_[static_cast<int>(Origin::Kind::Source)].emplace(job.source->fields());
+    if (job.delete_source != nullptr) {
+        arrivals_[static_cast<int>(Origin::Kind::DeleteSource)].emplace(job.delete_source->fields());
+    }
+}
+
+Origin Rejects::keep(Origin::Kind kind, MinimalTuple raw) {
+    pg::RowStore& arrivals = *arrivals_[static_cast<int>(kind)];
+    arrivals.add(raw);
+    return {kind, arrivals.size() - 1};
+}
+
+void Rejects::add(const Reject& reject) {
+    if (reject.origin.kind == Origin::Kind::Retry) {
+        if (reject.superseded) return;
+        if (job_.purpose == Purpose::RetryRejects) count_++;
+        return earlier_.keep_open(reject.origin, reject.violation);
+    }
+    const int width = job_.shape.width();
+    row_.take_all(reject.row, width);
+    for (int column = 0; column < width; column++) {
+        const bool shows_stored_row = reject.is_delete && !job_.target.is_psa;
+        if (!shows_stored_row && !supplied_.has(column)) row_.set_null(column);
+    }
+    const pg::Row own = row_.from(width);
+    own.set_int64(kOrigin, reject.origin.packed());
+    own.set_text(kOperation, reject.is_delete ? "delete" : "upsert");
+    own.set_text(kReason, reason_name(reject.violation.reason));
+    own.set_text(kDetail, reject.violation.detail);
+    own.set(kSuperseded, BoolGetDatum(reject.superseded));
+    rows_.add(row_);
+    count_++;
+    if (reject.origin.kind == Origin::Kind::Source) count_from_source_++;
+}
+
+void Rejects::write() {
+    earlier_.write();
+    insert(true);
+}
+
+void Rejects::insert(bool open) {
+    if (rows_.empty()) return;
+    const int width = job_.shape.width();
+    const JsonWriter json;
+    pg::RowStore complete(rows_.description());
+    const auto add_source_row = [&](pg::Row row) {
+        const Origin origin = Origin::unpack(row.as_int64(width + kOrigin));
+        if (origin.kind != Origin::Kind::Absence) {
+            pg::RowStore& arrivals = *arrivals_[static_cast<int>(origin.kind)];
+            row.set(width + kSourceRow, json.object_of(arrivals.at(origin.position), arrivals.description()));
+        }
+        complete.add(row);
+    };
+    pg::with_fixed_formats(job_.target.text.time_zone.c_str(),
+                           [&] { rows_.for_each_by(width + kOrigin, add_source_row); });
+    insert_into_artefact(job_, Artefact::Reject, complete,
+                         {{"load_id", "$1"},
+                          {"operation", "_lg_operation"},
+                          {"reject_reason", "_lg_reason"},
+                          {"reject_detail", "_lg_detail"},
+                          {"source_row", "_lg_source_row"},
+                          {"resolved_by_load_id", open ? "CASE WHEN _lg_superseded THEN $1 END" : "$1"}});
+}
+
+}  // namespace loadguard

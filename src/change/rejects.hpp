@@ -1,0 +1,49 @@
+// The rows that one load sets aside.
+#pragma once
+
+#include "change/open_rejects.hpp"
+
+namespace loadguard {
+
+struct Reject {
+    pg::Row row;  // starts with the target's columns
+    Origin origin;
+    bool is_delete;
+    Violation violation;
+    // A newer version of the key came in the same load, so there is nothing to put right.
+    bool superseded = false;
+};
+
+class Rejects {
+public:
+    // The columns are those that the source supplies; a rejected upsert shows no others.
+    Rejects(const Job& job, ColumnSet supplied);
+
+    // Keeps a row of the source or the delete source as it arrived, in case it is rejected later.
+    Origin keep(Origin::Kind kind, MinimalTuple raw);
+
+    // A retry that fails again stays open, and gets no new row.
+    void add(const Reject& reject);
+    OpenRejects& earlier() { return earlier_; }
+
+    int64 count() const { return count_; }
+    int64 count_from_source() const { return count_from_source_; }
+
+    // For a load that succeeds; also closes the earlier ones that it has settled.
+    void write();
+    // For an aborted load or a dry run.
+    void write_for_reading() { insert(false); }
+
+private:
+    void insert(bool open);
+
+    const Job& job_;
+    ColumnSet supplied_;
+    OpenRejects earlier_;
+    std::optional<pg::RowStore> arrivals_[2];  // by Origin::Kind
+    pg::RowStore rows_;
+    pg::Row row_;
+    int64 count_ = 0, count_from_source_ = 0;
+};
+
+}  // namespace loadguard

@@ -1,0 +1,167 @@
+#include "source/source_reader.hpp"
+
+#include "log/progress.hpp"
+#include "pg/names.hpp"
+#include "pg/varlena.hpp"
+
+namespace loadguard {
+namespace {
+
+constexpr size_t kBatchBytes = size_t{256} * 1024;
+
+}  // namespace
+
+SourceReader::SourceReader(const Shape& source, std::vector<WantedColumn> wanted, const TextOptions& options)
+    : wanted_(std::move(wanted)),
+      converters_(wanted_.size()),
+      options_(options),
+      description_(pg::describe(source.fields())),
+      // Its first block holds a usual batch, and is never given back.
+      batch_context_(pg::call([] {
+          return AllocSetContextCreate(CurrentMemoryContext, "pg_loadguard batch", kBatchBytes, kBatchBytes,
+                                       kBatchBytes);
+      })),
+      source_rows_(pg::Row::allocate(kBatchRows * source.width())),
+      wanted_rows_(pg::Row::allocate(kBatchRows * count_of(wanted_))) {
+    for (const Column& column : source.columns) {
+        is_text_.push_back(is_text_type(column.base_type) && column.base_type != NAMEOID);
+    }
+    for (int column = 0; column < count_of(wanted_); column++) {
+        const auto& [source_column, field] = wanted_[column];
+        if (source_column == kNoColumn) continue;
+        const Converter converter(source.columns[source_column], field, options);
+        if (converter.changes_nothing()) continue;
+        converters_[column] = converter;
+        converted_columns_.push_back(column);
+    }
+}
+
+int SourceReader::untouched_source_of(int column) const {
+    return converters_[column] ? kNoColumn : wanted_[column].source_column;
+}
+
+void SourceReader::read(pg::Query& query, Action on_batch) {
+    read(
+        query, 0, [] {}, on_batch);
+}
+
+void SourceReader::read(pg::Query& query, int64 few, Action on_many, Action on_batch) {
+    pg::RowStore held(description_);
+    const auto release = [&] {
+        for (int64 position = 0; position < held.size(); position++) take(held.slot_at(position), on_batch);
+        held.clear();
+    };
+    bool many = false;
+    query.for_each_slot([&](TupleTableSlot* slot) {
+        if (!many) {
+            if (held.size() < few) return held.add(slot);
+            many = true;
+            on_many();
+            release();
+        }
+        take(slot, on_batch);
+    });
+    release();
+    flush(on_batch);
+}
+
+void SourceReader::take(TupleTableSlot* slot, Action on_batch) {
+    const Override<MemoryContext> context(CurrentMemoryContext, batch_context_);
+    take(pg::call([&] { return ExecCopySlotMinimalTuple(slot); }), on_batch);
+}
+
+void SourceReader::read_again(Callback<void(Callback<void(MinimalTuple)>)> producer, Action on_batch) {
+    producer([&](MinimalTuple tuple) {
+        const Override<MemoryContext> context(CurrentMemoryContext, batch_context_);
+        take(pg::call([&] {
+                 return static_cast<MinimalTuple>(memcpy(palloc(tuple->t_len), tuple, tuple->t_len));
+             }),
+             on_batch);
+    });
+    flush(on_batch);
+}
+
+void SourceReader::take(MinimalTuple tuple, Action on_batch) {
+    raw_[size_] = tuple;
+    deformed_[size_] = false;
+    if (!is_blank(size_)) size_++;
+    // A value stored out of line could be of any size once it is read.
+    bytes_ += (tuple->t_infomask & HEAP_HASEXTERNAL) != 0 ? kBatchBytes : tuple->t_len;
+    if (size_ == kBatchRows || bytes_ >= kBatchBytes) flush(on_batch);
+}
+
+void SourceReader::flush(Action on_batch) {
+    pg::check_for_interrupts();
+    pg::in_context(batch_context_, [&] {
+        if (size_ == 0) return;
+        if (!converted_columns_.empty()) {
+            for (int index = 0; index < size_; index++) source_row(index);
+            pg::with_fixed_formats(options_.time_zone.c_str(), [&] {
+                for (const int column : converted_columns_) convert_column(column);
+            });
+        }
+        on_batch();
+        count_rows_done(size_);
+    });
+    for (int index = 0; index < size_; index++) flaws_[index].clear();
+    size_ = 0;
+    bytes_ = 0;
+    MemoryContextReset(batch_context_);
+}
+
+bool SourceReader::is_blank(int index) {
+    MinimalTuple tuple = raw_[index];
+    const int stored_columns = std::min(tuple->t_infomask2 & HEAP_NATTS_MASK, description_->natts);
+    for (int column = 0; column < stored_columns; column++) {
+        if ((tuple->t_infomask & HEAP_HASNULL) != 0 && att_isnull(column, tuple->t_bits)) continue;
+        if (!is_text_[column]) return false;
+        const Datum text = source_row(index).values[column];
+        if (pg::call([&] { return !trim(pg::bytes_of(text)).empty(); })) return false;
+    }
+    return true;
+}
+
+pg::Row SourceReader::source_row(int index) {
+    const pg::Row row = source_rows_.from(index * description_->natts);
+    if (!std::exchange(deformed_[index], true)) {
+        HeapTupleData tuple = as_heap_tuple(raw_[index]);
+        // It cannot raise: the description has no default to fill in.
+        heap_deform_tuple(&tuple, description_, row.values, row.nulls);
+    }
+    return row;
+}
+
+pg::Row SourceReader::values(int index) {
+    const pg::Row source = source_row(index);
+    const pg::Row row = wanted_row(index);
+    for (int column = 0; column < count_of(wanted_); column++) {
+        if (const int from = untouched_source_of(column); from != kNoColumn) row.take(column, source, from);
+    }
+    return row;
+}
+
+void SourceReader::convert_column(int column) {
+    const int from = wanted_[column].source_column;
+    Converter& converter = *converters_[column];
+    const auto note_flaw = [&](int index, const auto& cause) {
+        const pg::Row source = source_row(index);
+        const std::string value =
+            source.nulls[from]
+                ? "NULL"
+                : pg::value_text(source.values[from], TupleDescAttr(description_, from)->atttypid);
+        wanted_row(index).set_null(column);
+        flaws_[index].push_back({column, conversion_detail(wanted_[column].field.name, value, cause)});
+    };
+    const auto convert = [&](int64 step) {
+        const int index = static_cast<int>(step);
+        const pg::Row source = source_rows_.from(index * description_->natts);
+        const Parsed result = converter.convert(source.values[from], source.nulls[from]);
+        wanted_row(index).values[column] = result.value;
+        wanted_row(index).nulls[column] = result.is_null;
+        if (result.problem != nullptr) note_flaw(index, result.problem);
+    };
+    pg::attempt_each(size_, convert,
+                     [&](int64 step, const Error& error) { note_flaw(static_cast<int>(step), error); });
+}
+
+}  // namespace loadguard

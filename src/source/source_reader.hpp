@@ -1,0 +1,79 @@
+// Reading a source once, in batches of rows converted to the types wanted.
+#pragma once
+
+#include "source/converter.hpp"
+#include "source/matching.hpp"
+
+namespace loadguard {
+
+struct WantedColumn {
+    int source_column;  // kNoColumn gives NULLs
+    pg::Field field;
+};
+
+// A value that did not convert, and is NULL in its row.
+struct Flaw {
+    int column;
+    std::string detail;
+};
+
+using Flaws = std::vector<Flaw>;
+
+// Rows of only NULLs and blanks are left out.
+class SourceReader {
+public:
+    static constexpr int kBatchRows = 256;
+
+    SourceReader(const Shape& source, std::vector<WantedColumn> wanted, const TextOptions& options);
+
+    // The query selects all of the source's columns. The callback reads the batch through this object.
+    void read(pg::Query& query, Action on_batch);
+    // Likewise, but holds the first rows back until it is known whether there are more than `few`.
+    // If there are, it says so before the first batch.
+    void read(pg::Query& query, int64 few, Action on_many, Action on_batch);
+    // Likewise for rows that a batch held before, which the producer passes to its argument.
+    void read_again(Callback<void(Callback<void(MinimalTuple)>)> producer, Action on_batch);
+
+    int batch_size() const { return size_; }
+    MinimalTuple raw(int index) const { return raw_[index]; }
+    pg::Row values(int index);
+    const Flaws& flaws(int index) const { return flaws_[index]; }
+
+    TupleDesc raw_description() const { return description_; }
+    // The source column whose values reach a wanted column untouched, or kNoColumn.
+    int untouched_source_of(int column) const;
+
+private:
+    void take(TupleTableSlot* slot, Action on_batch);
+    void take(MinimalTuple tuple, Action on_batch);
+    void flush(Action on_batch);
+    bool is_blank(int index);
+    pg::Row source_row(int index);
+    pg::Row wanted_row(int index) const { return wanted_rows_.from(index * count_of(wanted_)); }
+    void convert_column(int column);
+
+    std::vector<WantedColumn> wanted_;
+    std::vector<std::optional<Converter>> converters_;
+    std::vector<int> converted_columns_;
+    const TextOptions& options_;
+    TupleDesc description_;
+    std::vector<bool> is_text_;
+
+    MemoryContext batch_context_;
+    int size_ = 0;
+    size_t bytes_ = 0;
+    MinimalTuple raw_[kBatchRows] = {};
+    bool deformed_[kBatchRows] = {};
+    Flaws flaws_[kBatchRows];
+    pg::Row source_rows_, wanted_rows_;
+};
+
+// A minimal tuple, seen as the heap tuple that the server's access functions take.
+inline HeapTupleData as_heap_tuple(MinimalTuple tuple) {
+    HeapTupleData whole{};
+    whole.t_len = tuple->t_len + MINIMAL_TUPLE_OFFSET;
+    whole.t_data = reinterpret_cast<HeapTupleHeader>(reinterpret_cast<char*>(tuple) - MINIMAL_TUPLE_OFFSET);
+    return whole;
+}
+
+}  // namespace loadguard

@@ -1,0 +1,166 @@
+#include "source/text_parser.hpp"
+
+extern "C" {
+#include "mb/pg_wchar.h"
+#include "utils/datum.h"
+#include "utils/typcache.h"
+}
+
+namespace loadguard {
+namespace {
+
+constexpr std::string_view kWideSpaces[] = {"\u00A0", "\u202F", "\u2009", "\uFEFF"};
+
+bool is_ascii_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+
+bool has_wide_spaces() { return GetDatabaseEncoding() == PG_UTF8 || GetDatabaseEncoding() == PG_SQL_ASCII; }
+
+size_t trailing_space(std::string_view text) {
+    if (text.empty()) return 0;
+    if (!IS_HIGHBIT_SET(text.back())) return is_ascii_space(text.back()) ? 1 : 0;
+    for (const std::string_view space : kWideSpaces) {
+        const bool ends_so = text.size() >= space.size() && text.substr(text.size() - space.size()) == space;
+        if (ends_so && has_wide_spaces()) return space.size();
+    }
+    return 0;
+}
+
+bool holds_datetimes(Oid type) {
+    check_stack_depth();
+    type = getBaseType(type);
+    if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID) return true;
+    for (const Oid inner : {get_element_type(type), get_range_subtype(type), get_multirange_range(type)}) {
+        if (inner != InvalidOid) return holds_datetimes(inner);
+    }
+    if (!type_is_rowtype(type)) return false;
+    TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+    for (int i = 0; i < fields->natts; i++) {
+        const FormData_pg_attribute* field = TupleDescAttr(fields, i);
+        if (!field->attisdropped && holds_datetimes(field->atttypid)) return true;
+    }
+    return false;
+}
+
+DateOrderOption date_order_of(const std::string& option) {
+    if (option.empty()) return DateOrderOption::Unset;
+    return option == "DMY"   ? DateOrderOption::DMY
+           : option == "MDY" ? DateOrderOption::MDY
+                             : DateOrderOption::YMD;
+}
+
+Parsed parse_boolean(std::string_view text) {
+    constexpr std::pair<std::string_view, bool> kWords[] = {
+        {"true", true}, {"false", false}, {"t", true},  {"f", false},   {"yes", true}, {"no", false},
+        {"y", true},    {"n", false},     {"on", true}, {"off", false}, {"1", true},   {"0", false}};
+    for (const auto& [word, value] : kWords) {
+        const bool matches = word.size() == text.size() &&
+                             (word == text || pg_strncasecmp(word.data(), text.data(), word.size()) == 0);
+        if (matches) return Parsed::of(BoolGetDatum(value));
+    }
+    return Parsed::refused("is not true/false, yes/no, on/off or 1/0");
+}
+
+}  // namespace
+
+size_t leading_space(std::string_view text) {
+    if (text.empty()) return 0;
+    if (!IS_HIGHBIT_SET(text.front())) return is_ascii_space(text.front()) ? 1 : 0;
+    for (const std::string_view space : kWideSpaces) {
+        if (text.substr(0, space.size()) == space && has_wide_spaces()) return space.size();
+    }
+    return 0;
+}
+
+std::string_view trim(std::string_view text) {
+    while (const size_t length = leading_space(text)) text.remove_prefix(length);
+    while (const size_t length = trailing_space(text)) text.remove_suffix(length);
+    return text;
+}
+
+bool is_text_type(Oid type) {
+    char category = '\0';
+    bool preferred = false;
+    pg::call(get_type_category_preferred, type, &category, &preferred);
+    return category == TYPCATEGORY_STRING;
+}
+
+TextParser::Kind TextParser::kind_of(Oid type) {
+    switch (type) {
+        case INT2OID:
+        case INT4OID:
+        case INT8OID:
+        case FLOAT4OID:
+        case FLOAT8OID:
+        case NUMERICOID:
+        case MONEYOID:
+            return Kind::Number;
+        case DATEOID:
+        case TIMESTAMPOID:
+        case TIMESTAMPTZOID:
+            return Kind::Datetime;
+        case BOOLOID:
+            return Kind::Boolean;
+        case TIMEOID:
+        case TIMETZOID:
+            return Kind::Time;
+        default:
+            return pg::call(holds_datetimes, type) ? Kind::HoldsDatetimes : Kind::Other;
+    }
+}
+
+TextParser::TextParser(Oid type, int32 typmod, const TextOptions& options)
+    : kind_(kind_of(type)),
+      type_(type),
+      typmod_(typmod),
+      decimal_mark_(options.decimal_mark[0]),
+      date_order_(date_order_of(options.date_order)),
+      null_strings_(&options.null_strings),
+      input_function_(pg::allocate<FmgrInfo>()) {
+    pg::call([&] {
+        Oid function = InvalidOid;
+        getTypeInputInfo(type, &function, &input_parameter_);
+        fmgr_info(function, input_function_);
+    });
+}
+
+Parsed TextParser::parse(std::string_view text) {
+    text = trim(text);
+    if (text.empty() || contains(*null_strings_, text)) return {0, true, nullptr};
+    switch (kind_) {
+        case Kind::Number:
+            return parse_number(text, decimal_mark_, type_, typmod_);
+        case Kind::Datetime:
+            return parse_datetime(text, date_order_, type_, typmod_);
+        case Kind::Boolean:
+            return parse_boolean(text);
+        case Kind::Time:
+            // The server would also take "now".
+            return is_digit(text[0]) ? Parsed::of(input(text)) : Parsed::refused("is not a time of day");
+        case Kind::HoldsDatetimes:
+            return parse_holding_datetimes(text);
+        default:
+            return Parsed::of(input(text));
+    }
+}
+
+Datum TextParser::input(std::string_view text) {
+    return InputFunctionCall(input_function_, pnstrdup(text.data(), text.size()), input_parameter_, typmod_);
+}
+
+// The server parses the dates inside an array, range or composite. Where the order matters, two readings
+// differ.
+Parsed TextParser::parse_holding_datetimes(std::string_view text) {
+    const auto read_as = [&](int order) {
+        const Override<int> ordered(DateOrder, order);
+        return pg::call([&] { return input(text); });
+    };
+    if (date_order_ == DateOrderOption::DMY) return Parsed::of(read_as(DATEORDER_DMY));
+    if (date_order_ == DateOrderOption::YMD) return Parsed::of(read_as(DATEORDER_YMD));
+    const Datum month_first = read_as(DATEORDER_MDY);
+    if (date_order_ == DateOrderOption::MDY || datumIsEqual(month_first, read_as(DATEORDER_DMY), false, -1)) {
+        return Parsed::of(month_first);
+    }
+    return Parsed::refused("holds a date that could be read in more than one order: set date_order");
+}
+
+}  // namespace loadguard

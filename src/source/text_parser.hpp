@@ -1,0 +1,58 @@
+// Reading text as people write it, by a target's options. docs/text.md has the rules.
+// Everything here runs inside a gate, under pg::with_fixed_formats().
+#pragma once
+
+#include "registry/target.hpp"
+
+namespace loadguard {
+
+struct Parsed {
+    Datum value = 0;
+    bool is_null = false;
+    const char* problem = nullptr;  // the rest of a sentence that starts with the value
+
+    static Parsed of(Datum value) { return {value, false, nullptr}; }
+    static Parsed refused(const char* problem) { return {0, true, problem}; }
+};
+
+enum class DateOrderOption : uint8 { Unset, DMY, MDY, YMD };
+
+// The mark is '.', ',' or '\0' for unset. The type is an integer, float, numeric or money type.
+Parsed parse_number(std::string_view text, char decimal_mark, Oid type, int32 typmod);
+
+// The type is date, timestamp or timestamptz.
+Parsed parse_datetime(std::string_view text, DateOrderOption order, Oid type, int32 typmod);
+
+// The length of the space, no-break space or byte-order mark that the text starts with, or 0.
+size_t leading_space(std::string_view text);
+std::string_view trim(std::string_view text);
+
+inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+bool is_text_type(Oid type);
+
+// Parses text into a type that is neither text nor a domain. A bad value is refused, or raises an error.
+class TextParser {
+public:
+    TextParser(Oid type, int32 typmod, const TextOptions& options);
+
+    Parsed parse(std::string_view text);
+
+private:
+    enum class Kind : uint8 { Number, Datetime, Boolean, Time, HoldsDatetimes, Other };
+
+    static Kind kind_of(Oid type);
+    Datum input(std::string_view text);
+    Parsed parse_holding_datetimes(std::string_view text);
+
+    Kind kind_;
+    Oid type_;
+    int32 typmod_;
+    char decimal_mark_;
+    DateOrderOption date_order_;
+    const Strings* null_strings_;
+    FmgrInfo* input_function_;
+    Oid input_parameter_ = InvalidOid;
+};
+
+}  // namespace loadguard
