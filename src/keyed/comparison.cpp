@@ -1,0 +1,272 @@
+// The source is read once. The filter drops what is plainly unchanged; the rest is sorted by key, and each
+// key is looked up in the target's index and settled exactly. Target rows that nothing reached are absent.
+#include "keyed/comparison.hpp"
+
+#include "change/intake.hpp"
+#include "change/row_count.hpp"
+#include "keyed/delete_source.hpp"
+#include "keyed/settler.hpp"
+#include "keyed/unchanged_filter.hpp"
+
+namespace loadguard {
+namespace {
+
+bool means_delete(std::string_view flag) {
+    constexpr std::string_view kWords[] = {"d", "delete", "true", "t", "yes", "y", "on", "1"};
+    flag = trim(flag);
+    return any_of(kWords, [&](std::string_view word) {
+        return word.size() == flag.size() && pg_strncasecmp(word.data(), flag.data(), word.size()) == 0;
+    });
+}
+
+// What one attempt at comparing leaves for the next.
+struct Lessons {
+    std::optional<RowImage> image;
+    Distrusted distrusted;
+};
+
+class Comparison {
+public:
+    Comparison(const Job& job, TableReader& table, Proposal& proposal, Lessons& lessons);
+
+    // False if the filter dropped a row whose key came again, so that the comparison must be made afresh.
+    bool run();
+
+private:
+    bool scans_whole_target() const { return job_.full && !proposal_.unchanged_scope; }
+    void read_source();
+    void take_batch(bool first_time);
+    void start_filter();
+    void hash_batch(Hash128* hashes);
+    bool is_filtered_out(int index, Hash128 hash);
+    bool is_delete(pg::Row row) const;
+    void add_candidate(int index);
+    void read_open_rejects();
+    void settle(KeyGroup& group);
+    void find_absent();
+    void find_absent_in_scope(Callback<void(Place)> absent);
+
+    const Job& job_;
+    TableReader& table_;
+    Proposal& proposal_;
+    Feed& feed_;
+    Tally& tally_;
+    Lessons& lessons_;
+    MemoryContext context_ = CurrentMemoryContext;
+    Positions key_;
+    bool has_nullable_key_;
+    Candidates candidates_;
+    Settler settler_;
+    std::optional<UnchangedFilter> filter_;
+    bool source_fits_image_ = false;
+    // By place: the target's rows, if it was scanned, and those whose key the load has dealt with.
+    pg::PagedBits present_, reached_;
+    bool identity_hidden_ = false, must_repeat_ = false;
+};
+
+Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, Lessons& lessons)
+    : job_(job),
+      table_(table),
+      proposal_(proposal),
+      feed_(proposal.feed),
+      tally_(proposal.tally),
+      lessons_(lessons),
+      key_(table.key().columns()),
+      has_nullable_key_(table.key().is_nullable(job.shape)),
+      candidates_(feed_.fields(), table.key().sort_keys(), newest_first(feed_.fields(), feed_.order())),
+      settler_(job, proposal) {}
+
+bool Comparison::run() {
+    if (!scans_whole_target()) tally_.rows_before = known_row_count(table_, job_.previous);
+    read_source();
+    proposal_.is_whole_extract = job_.full && !(job_.consumes_source && tally_.staged == 0);
+    if (scans_whole_target() && !filter_ && proposal_.is_whole_extract) start_filter();
+    if (scans_whole_target() && !filter_) tally_.rows_before = known_row_count(table_, job_.previous);
+    while (filter_ && filter_->load_more()) {
+        feed_.reader().read_again([&](auto visit) { filter_->replay_put_off(visit); },
+                                  [&] { take_batch(false); });
+    }
+    if (job_.delete_source != nullptr) read_delete_source(job_, table_.key(), proposal_, candidates_);
+    // A whole extract closes every open reject, whatever its key.
+    if (!proposal_.is_whole_extract || !scans_whole_target()) read_open_rejects();
+
+    candidates_.for_each_key([&](KeyGroup& group) { settle(group); });
+    if (must_repeat_) return false;
+    tally_.upsert_base = tally_.delete_base = tally_.rows_before;
+    if (proposal_.is_whole_extract) find_absent();
+    return true;
+}
+
+void Comparison::read_source() {
+    // A feed has many versions of a key, each of which would make the filter's work be done again.
+    const bool may_filter = job_.full || feed_.order().empty();
+    const int64 few = scans_whole_target() || !may_filter ? 0 : most_rows_to_probe(tally_.rows_before);
+    const auto on_many = [&] {
+        if (may_filter) start_filter();
+    };
+    feed_.read(few, on_many, [&] { take_batch(true); });
+}
+
+void Comparison::start_filter() {
+    pg::in_context(context_, [&] {
+        if (!lessons_.image) {
+            Positions tracked;
+            for (const int column : feed_.supplied()) {
+                if (!contains(job_.target.untracked_columns, job_.shape.columns[column].name))
+                    tracked.push_back(column);
+            }
+            lessons_.image.emplace(job_.shape, tracked);
+        }
+        filter_.emplace(table_, *lessons_.image, lessons_.distrusted, present_);
+    });
+    tally_.rows_before = filter_->target_rows();
+    std::vector<int> source_of(job_.shape.width());
+    for (int column = 0; column < job_.shape.width(); column++)
+        source_of[column] = feed_.reader().untouched_source_of(column);
+    source_fits_image_ = lessons_.image->fits(feed_.reader().raw_description(), source_of);
+}
+
+void Comparison::take_batch(bool first_time) {
+    const bool filters = filter_ && filter_->target_rows() > 0;
+    Hash128 hashes[SourceReader::kBatchRows];
+    if (filters) hash_batch(hashes);
+    for (int index = 0; index < feed_.reader().batch_size(); index++) {
+        if (feed_.is_unread(index)) continue;
+        if (first_time) tally_.staged++;
+        if (!filters || !is_filtered_out(index, hashes[index])) add_candidate(index);
+    }
+}
+
+void Comparison::hash_batch(Hash128* hashes) {
+    SourceReader& reader = feed_.reader();
+    RowImage& image = *lessons_.image;
+    pg::call([&] {
+        for (int index = 0; index < reader.batch_size(); index++) {
+            const std::optional<Hash128> as_it_lies =
+                source_fits_image_ ? image.of_tuple(as_heap_tuple(reader.raw(index))) : std::nullopt;
+            hashes[index] = as_it_lies ? *as_it_lies : image.of_row(reader.values(index));
+            filter_->prefetch(hashes[index]);
+        }
+    });
+}
+
+bool Comparison::is_filtered_out(int index, Hash128 hash) {
+    SourceReader& reader = feed_.reader();
+    if (!reader.flaws(index).empty() || (feed_.flag() != kNoColumn && is_delete(reader.values(index))))
+        return false;
+    // A stored row may be NULL in a unique key, but no source row may.
+    if (has_nullable_key_ && table_.key().has_null(reader.values(index))) return false;
+    if (!filter_->is_loaded(hash)) {
+        filter_->put_off(hash, reader.raw(index));
+        return true;
+    }
+    const Place place = filter_->find(hash);
+    if (place == 0 || reached_.test(place)) return false;
+    reached_.set(place);
+    const bool needs_values = feed_.tracks_watermark() || proposal_.unchanged_scope;
+    proposal_.accept_unchanged({Origin::Kind::Source}, needs_values ? reader.values(index) : pg::Row{});
+    return true;
+}
+
+bool Comparison::is_delete(pg::Row row) const {
+    return feed_.flag() != kNoColumn && !row.nulls[feed_.flag()] &&
+           means_delete(pg::call(pg::bytes_of, row.values[feed_.flag()]));
+}
+
+void Comparison::add_candidate(int index) {
+    SourceReader& reader = feed_.reader();
+    const pg::Row row = reader.values(index);
+    Candidate candidate{row, proposal_.rejects.keep(Origin::Kind::Source, reader.raw(index)), is_delete(row)};
+
+    const Positions& order = feed_.order();
+    const auto is_null = [&](int column) { return row.nulls[column]; };
+    candidate.is_unordered = candidate.is_delete && !order.empty() && all_of(order, is_null);
+    if (const Flaws& flaws = reader.flaws(index); !flaws.empty()) {
+        candidate.flaw = flaws_in(flaws, [&](int column) {
+            return !candidate.is_delete || contains(key_, column) || contains(order, column);
+        });
+        candidate.is_unordered = candidate.is_unordered || any_of(flaws, [&](const Flaw& flaw) {
+                                     return contains(order, flaw.column);
+                                 });
+        identity_hidden_ = identity_hidden_ || hides_identity(job_, flaws);
+    }
+    if (!reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) candidates_.add(candidate);
+}
+
+void Comparison::read_open_rejects() {
+    const pg::Row row = pg::Row::allocate(feed_.width());
+    proposal_.rejects.earlier().read([&](const OpenReject& reject) {
+        const Candidate candidate = candidate_of(reject, job_.shape, row);
+        if (job_.purpose == Purpose::RetryRejects && reject.origin.kind == Origin::Kind::Retry)
+            tally_.staged++;
+        if (!reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) candidates_.add(candidate);
+    });
+}
+
+void Comparison::settle(KeyGroup& group) {
+    if (group.count(Origin::Kind::StillInSource) == group.size()) return;
+    const std::optional<StoredRow> stored = table_.find(group.first_row());
+    const bool filtered = stored && filter_ && reached_.test(stored->place);
+    const bool in_source = group.count(Origin::Kind::Source) > 0;
+    if (filtered && in_source) {
+        lessons_.distrusted.add(pg::call([&] { return lessons_.image->of_row(stored->row); }));
+        must_repeat_ = true;
+    }
+    if (must_repeat_) return;
+
+    const int64 changes_before = proposal_.changes.size();
+    settler_.settle(group, stored ? &*stored : nullptr, filtered);
+    if (stored && job_.full && (in_source || proposal_.changes.size() > changes_before))
+        reached_.set(stored->place);
+}
+
+void Comparison::find_absent() {
+    if (identity_hidden_ && !job_.force) return tally_.warnings.push_back(deletes_withheld(job_));
+    MemoryContext row_context = pg::new_context();
+    const auto absent = [&](Place place) {
+        pg::check_for_interrupts();
+        pg::in_context(row_context,
+                       [&] { settler_.propose_delete(table_.fetch(place), {Origin::Kind::Absence}); });
+        MemoryContextReset(row_context);
+    };
+    if (!scans_whole_target()) return find_absent_in_scope(absent);
+    for (uint64 word = 0; word * 64 < table_.end(); word++) {
+        for (uint64 bits = present_.word(word) & ~reached_.word(word); bits != 0; bits &= bits - 1) {
+            absent(word * 64 + __builtin_ctzll(bits));
+        }
+    }
+}
+
+void Comparison::find_absent_in_scope(Callback<void(Place)> absent) {
+    const Scope scope = accepted_scope(job_, proposal_);
+    pg::Query in_scope(
+        format("SELECT tableoid, ctid FROM {} t WHERE {}", only_sql(job_.shape.id), scope.condition()));
+    in_scope.with("scopes", scope.values()).under(job_.snapshot).for_each([&](pg::Row row) {
+        const Place place = table_.place_of(row.as_oid(0), row.as_tid(1));
+        if (!reached_.test(place)) absent(place);
+    });
+}
+
+}  // namespace
+
+Scope accepted_scope(const Job& job, Proposal& proposal) {
+    return Scope(job, [&](pg::RowCallback note) {
+        proposal.unchanged_scope->for_each(note);
+        proposal.changes.for_each_live([&](const Change& change) {
+            if (change.origin.kind == Origin::Kind::Source && change.operation != Operation::Delete)
+                note(change.row);
+        });
+    });
+}
+
+std::unique_ptr<Proposal> compare(const Job& job, TableReader& table) {
+    Lessons lessons;
+    for (int attempt = 0;; attempt++) {
+        // A source that gives other rows each time it is read could go on repeating keys for ever.
+        if (attempt == 2) lessons.distrusted.add_all();
+        auto proposal = std::make_unique<Proposal>(job);
+        if (Comparison(job, table, *proposal, lessons).run()) return proposal;
+    }
+}
+
+}  // namespace loadguard

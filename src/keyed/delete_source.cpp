@@ -1,0 +1,79 @@
+#include "keyed/delete_source.hpp"
+
+#include "change/bookmark.hpp"
+#include "change/row_checker.hpp"
+
+namespace loadguard {
+namespace {
+
+// Gives rows of the feed's width with only the key filled.
+std::vector<WantedColumn> key_only(const Job& job, const Shape& relation, const Key& key,
+                                   const pg::Fields& fields) {
+    const SourceColumns columns = match_columns(job.target, job.shape, relation);
+    require_supplied(job.shape, relation, columns, job.target.key, "key");
+    std::vector<WantedColumn> wanted;
+    for (const pg::Field& field : fields) wanted.push_back({kNoColumn, field});
+    for (const int column : key.columns()) wanted[column].source_column = columns.of_target[column];
+    return wanted;
+}
+
+// Empty where the source's key must be converted before it can be compared.
+std::string among_tombstones(const Job& job, const Key& key, const SourceReader& reader) {
+    Strings conditions;
+    for (const KeyPart& part : key.parts) {
+        const int from = reader.untouched_source_of(part.column);
+        if (from == kNoColumn) return "";
+        const Column& column = job.shape.columns[part.column];
+        const std::string theirs = format("s.{}::{}", pg::quote_name(job.source->columns[from].name),
+                                          pg::type_sql(column.base_type, -1));
+        conditions.push_back(pg::operator_sql(theirs, column.base_type, part.equality,
+                                              "d." + pg::quote_name(column.name), column.type) +
+                             pg::collate_sql(part.collation));
+    }
+    return format(" WHERE EXISTS (SELECT FROM tombstones d WHERE {})", join(conditions, " AND "));
+}
+
+void look_up_in_source(const Job& job, const Key& key, const pg::Fields& fields,
+                       const pg::RowStore& tombstones, Candidates& candidates) {
+    SourceReader reader(*job.source, key_only(job, *job.source, key, fields), job.target.text);
+    pg::Query query(format("SELECT * FROM {} s{}", job.source->name, among_tombstones(job, key, reader)));
+    query.with("tombstones", tombstones).under(job.snapshot).planned(pg::Planning::Source);
+    const auto note_keys = [&] {
+        for (int index = 0; index < reader.batch_size(); index++) {
+            const pg::Row row = reader.values(index);
+            if (!key.has_null(row)) candidates.add({row, {Origin::Kind::StillInSource}});
+        }
+    };
+    with_bookmark(job.shape.id, DT_NOBEGIN, [&] { reader.read(query, note_keys); });
+}
+
+}  // namespace
+
+void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Candidates& candidates) {
+    const pg::Fields& fields = proposal.feed.fields();
+    SourceReader reader(*job.delete_source, key_only(job, *job.delete_source, key, fields), job.target.text);
+    pg::RowStore tombstones(fields);
+    const auto take_batch = [&] {
+        for (int index = 0; index < reader.batch_size(); index++) {
+            const pg::Row row = reader.values(index);
+            const Origin origin = proposal.rejects.keep(Origin::Kind::DeleteSource, reader.raw(index));
+            if (!reader.flaws(index).empty()) {
+                proposal.rejects.add(
+                    {row, origin, true, {Reason::Conversion, reader.flaws(index).front().detail}});
+            } else if (const auto missing = missing_value(job.shape, key.columns(), row, "key column")) {
+                proposal.rejects.add({row, origin, true, *missing});
+            } else {
+                candidates.add({row, origin, true});
+                tombstones.add(row);
+            }
+        }
+    };
+    pg::Query query("SELECT * FROM " + job.delete_source->name);
+    query.under(job.snapshot).planned(pg::Planning::Source);
+    with_bookmark(job.shape.id, job.full ? DT_NOBEGIN : job.previous.bookmark_at,
+                  [&] { reader.read(query, take_batch); });
+    if (!tombstones.empty() && proposal.feed.read_only_part())
+        look_up_in_source(job, key, fields, tombstones, candidates);
+}
+
+}  // namespace loadguard

@@ -1,0 +1,194 @@
+#include "keyed/settler.hpp"
+
+namespace loadguard {
+namespace {
+
+// 9999-12-31 00:00:00+00, the row_deleted_at of a current row.
+constexpr TimestampTz kEndOfTime = int64{2921939} * USECS_PER_DAY;
+
+bool is_reject(Origin origin) {
+    return origin.kind == Origin::Kind::OpenReject || origin.kind == Origin::Kind::Retry;
+}
+
+}  // namespace
+
+pg::SortKeys newest_first(const pg::Fields& fields, const Positions& order) {
+    pg::SortKeys keys;
+    for (const int column : order) {
+        keys.push_back(pg::default_order(column, fields[column]));
+        keys.back().ordering = pg::call(get_commutator, keys.back().ordering);
+    }
+    return keys;
+}
+
+Settler::Settler(const Job& job, Proposal& proposal)
+    : job_(job),
+      proposal_(proposal),
+      width_(job.shape.width()),
+      key_(job.shape.positions_of(job.target.key)),
+      stored_order_columns_(proposal.feed.order_in_target()),
+      untracked_(job.shape.positions_of(job.target.untracked_columns)),
+      source_columns_(proposal.feed.supplied()),
+      version_order_(newest_first(proposal.feed.fields(), proposal.feed.order())),
+      stored_order_(newest_first(proposal.feed.fields(), stored_order_columns_)),
+      encoder_(job.shape.fields()),
+      newest_(pg::describe(proposal.feed.fields())),
+      row_(pg::Row::allocate(proposal.feed.width())),
+      inserted_at_(job.shape.position_of(kRowInsertedAt)),
+      updated_at_(job.shape.position_of(kRowUpdatedAt)),
+      deleted_at_(job.shape.position_of(kRowDeletedAt)),
+      load_id_(job.shape.position_of(kRowLoadId)) {
+    for (int column = 0; column < width_; column++) {
+        if (!is_row_column(job.shape.columns[column].name)) data_columns_.push_back(column);
+    }
+}
+
+void Settler::settle(KeyGroup& group, const StoredRow* stored, bool filtered) {
+    using Kind = Origin::Kind;
+    const bool has_rejects = group.count(Kind::OpenReject) + group.count(Kind::Retry) > 0;
+    if (group.count(Kind::Source) > 0) {
+        settle_versions(group, Kind::Source, group.count(Kind::Source), stored);
+        if (has_rejects) close_rejects(group, newest_.row());
+    } else if (filtered) {
+        close_rejects(group, stored->row);
+    } else if (group.count(Kind::DeleteSource) > 0 && group.count(Kind::StillInSource) == 0) {
+        int64 index = 0;
+        while (group.at(index).origin.kind != Kind::DeleteSource) index++;
+        if (stored != nullptr) propose_delete(*stored, group.at(index).origin);
+        close_rejects(group, std::nullopt);
+    } else if (group.count(Kind::Retry) > 0) {
+        settle_versions(group, Kind::Retry, group.count(Kind::Retry), stored);
+    }
+}
+
+// The key has been brought or deleted. A replay of something older than a reject says nothing about it,
+// though.
+void Settler::close_rejects(KeyGroup& group, std::optional<pg::Row> brought) {
+    OpenRejects& rejects = proposal_.rejects.earlier();
+    group.for_each([&](const Candidate& candidate) {
+        if (!is_reject(candidate.origin)) return;
+        const bool has_order =
+            brought && !stored_order_columns_.empty() && !brought->nulls[stored_order_columns_[0]];
+        const bool is_newer = has_order && stored_order_.compare(candidate.row, *brought) < 0;
+        is_newer ? rejects.keep_open(candidate.origin) : rejects.close(candidate.origin);
+    });
+}
+
+void Settler::settle_versions(KeyGroup& group, Origin::Kind kind, int64 versions, const StoredRow* stored) {
+    int64 index = 0;
+    Candidate newest = group.at(index);
+    while (newest.origin.kind != kind) newest = group.at(++index);
+    if (group.size() > 1) {
+        newest_.keep(newest.row);
+        newest.row = newest_.row();
+    }
+    if (versions > 1) return settle_rivals(group, newest, index, versions, stored);
+    newest.flaw ? reject(newest, {Reason::Conversion, *newest.flaw}) : propose(newest, stored);
+}
+
+void Settler::settle_rivals(KeyGroup& group, const Candidate& newest, int64 newest_index, int64 versions,
+                            const StoredRow* stored) {
+    const auto is_contender = [&](const Candidate& version) {
+        return version.is_unordered || version_order_.compare(version.row, newest.row) == 0;
+    };
+    bool unsettled = false;
+    group.for_each([&](const Candidate& version) {
+        if (version.origin.kind == newest.origin.kind && is_contender(version)) {
+            unsettled =
+                unsettled || (!is_same(version, newest) &&
+                              (version.is_unordered || stored == nullptr || !is_outdated(version, *stored)));
+        }
+    });
+
+    const int64 rejected_before = proposal_.rejects.count();
+    for (int64 index = 0; index < group.size(); index++) {
+        const Candidate version = group.at(index);
+        if (version.origin.kind != newest.origin.kind) continue;
+        if (version.flaw) {
+            reject(version, {Reason::Conversion, *version.flaw}, !is_contender(version));
+        } else if (unsettled && is_contender(version)) {
+            reject(version,
+                   {Reason::DuplicateKey,
+                    format("key {} has differing versions{}", describe_values(job_.shape, key_, version.row),
+                           job_.target.order_by.empty() ? "" : " that order_by does not settle")});
+        } else {
+            index == newest_index ? propose(newest, stored) : proposal_.count_unchanged(version.origin);
+        }
+    }
+    if (job_.full && job_.target.order_by.empty()) {
+        proposal_.tally.sharing_key += versions;
+        proposal_.tally.sharing_key_accepted += versions - (proposal_.rejects.count() - rejected_before);
+    }
+}
+
+bool Settler::is_same(const Candidate& left, const Candidate& right) {
+    if (left.flaw || right.flaw || left.is_delete != right.is_delete) return false;
+    return left.is_delete || encoder_.same_values(data_columns_, left.row, right.row);
+}
+
+bool Settler::is_outdated(const Candidate& version, const StoredRow& stored) {
+    if (!stored_order_columns_.empty())
+        return !version.is_unordered && stored_order_.compare(version.row, stored.row) > 0;
+    if (version.origin.kind != Origin::Kind::Retry || stored.row.nulls[updated_at_]) return false;
+    return stored.row.as_int64(updated_at_) > proposal_.rejects.earlier().rejected_at(version.origin);
+}
+
+void Settler::propose(const Candidate& version, const StoredRow* stored) {
+    if (stored == nullptr ? version.is_delete : is_outdated(version, *stored)) {
+        proposal_.accept_unchanged(version.origin, version.row, !version.is_delete);
+    } else if (version.is_delete) {
+        propose_delete(*stored, version.origin, &version);
+    } else {
+        if (version.supplied) proposal_.written.add_all(*version.supplied);
+        row_.take_all(version.row, proposal_.feed.width());
+        row_.set_int64(updated_at_, job_.instant);
+        row_.set_int64(load_id_, job_.load_id);
+        stored == nullptr ? propose_insert(version) : propose_update(version, *stored);
+    }
+}
+
+void Settler::propose_insert(const Candidate& version) {
+    row_.set_int64(inserted_at_, job_.instant);
+    row_.set_int64(deleted_at_, kEndOfTime);
+    proposal_.changes.add(Operation::Insert, version.origin, row_,
+                          version.supplied ? *version.supplied : source_columns_, nullptr);
+}
+
+void Settler::propose_update(const Candidate& version, const StoredRow& stored) {
+    const ColumnSet& supplied = version.supplied ? *version.supplied : source_columns_;
+    ColumnSet changed;
+    bool is_change = false;
+    for (const int column : data_columns_) {
+        if (supplied.has(column) && !encoder_.same_value(column, version.row, stored.row)) {
+            changed.add(column);
+            is_change = is_change || !untracked_.has(column);
+        } else {
+            // The stored form stays, so that a large value is not written again.
+            row_.take(column, stored.row, column);
+        }
+    }
+    if (!is_change) return proposal_.accept_unchanged(version.origin, version.row);
+    proposal_.respells_key = proposal_.respells_key || changed.has_any(key_);
+    changed.add(updated_at_);
+    changed.add(load_id_);
+    row_.take(inserted_at_, stored.row, inserted_at_);
+    row_.take(deleted_at_, stored.row, deleted_at_);
+    proposal_.changes.add(Operation::Update, version.origin, row_, changed, &stored);
+}
+
+void Settler::propose_delete(const StoredRow& stored, Origin origin, const Candidate* version) {
+    version != nullptr ? row_.take_all(version->row, proposal_.feed.width())
+                       : row_.clear(proposal_.feed.width());
+    row_.take_all(stored.row, width_);
+    // A flagged delete keeps its own place in the order, by which later arrivals are judged.
+    if (version != nullptr && !version->is_unordered) {
+        for (const int column : stored_order_columns_) row_.take(column, version->row, column);
+    }
+    proposal_.changes.add(Operation::Delete, origin, row_, {}, &stored);
+}
+
+void Settler::reject(const Candidate& version, Violation violation, bool superseded) {
+    proposal_.rejects.add({version.row, version.origin, version.is_delete, std::move(violation), superseded});
+}
+
+}  // namespace loadguard

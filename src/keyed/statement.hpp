@@ -1,0 +1,60 @@
+// The one SQL statement that writes a set of changes to the target, and the history that goes with it.
+#pragma once
+
+#include "keyed/proposal.hpp"
+
+namespace loadguard {
+
+// In the order in which they are written. A row on a cycle of unique values takes a detour: it is taken out,
+// and put back with its new values once the other updates are done.
+enum class Step : uint8 { Delete, TakeOut, Update, PutBack, Insert };
+constexpr int kStepCount = 5;
+
+inline Step step_for(Operation operation) {
+    return operation == Operation::Insert   ? Step::Insert
+           : operation == Operation::Update ? Step::Update
+                                            : Step::Delete;
+}
+
+class Statement {
+public:
+    Statement(const Job& job, const Key& key, const Proposal& proposal);
+
+    // Takes a row of the change set. Within a step, rows are written in the order added.
+    void add(Step step, pg::Row change);
+    pg::RowStore* rows(Step step) const { return rows_[static_cast<int>(step)].get(); }
+
+    // Runs as the caller. Throws concurrent_write() if a row is no longer as it was read.
+    void run();
+    // What run() really wrote: a trigger may have skipped rows.
+    int64 written(Operation operation) const;
+    // Copies the versions that run() ended into the history.
+    void write_history();
+    // Gives back the memory and files of the rows.
+    void clear();
+
+private:
+    std::string step_sql(Step step) const;
+    std::string finds_stored_row() const;
+    std::string returning(Step step) const;
+    std::string insert_sql(Step step, const Positions& columns) const;
+    std::string update_sql() const;
+    pg::Fields ended_fields() const;
+
+    const Job& job_;
+    const Shape& shape_;
+    const Key& key_;
+    const Proposal& proposal_;
+    MemoryContext context_ = CurrentMemoryContext;
+    ResourceOwner owner_ = CurrentResourceOwner;
+    // Of an ended version, those that say which partition it is in and, for a feed, when it was deleted.
+    Positions routing_columns_, order_columns_, carried_columns_;
+    std::unique_ptr<pg::RowStore> rows_[kStepCount];
+    int64 written_[kStepCount] = {};
+    pg::RowStore ended_;
+};
+
+// The order_by columns by which a flagged delete is remembered in the history; empty if none is.
+Positions remembered_delete_order(const Job& job, const Feed& feed);
+
+}  // namespace loadguard
