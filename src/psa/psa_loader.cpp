@@ -1,0 +1,127 @@
+#include "psa/psa_loader.hpp"
+
+#include "change/artefact_rows.hpp"
+#include "change/deferred.hpp"
+#include "psa/landing.hpp"
+#include "psa/timeline.hpp"
+#include "registry/guard.hpp"
+
+namespace loadguard {
+namespace {
+
+Key require_timeline(const Target& target, const PsaShape& psa) {
+    if (const std::optional<Key> timeline = find_timeline(psa)) return *timeline;
+    throw Error(ERRCODE_INVALID_TABLE_DEFINITION,
+                format("{} has no unique index on ({})", psa.shape.name, timeline_columns_sql(psa)))
+        .with_hint(format("Make it again with {}.", target.register_call("")));
+}
+
+class PsaLoader final : public Loader {
+public:
+    explicit PsaLoader(const Job& job)
+        : job_(job),
+          psa_(job.target, job.shape),
+          timeline_(require_timeline(job.target, psa_)),
+          table_(job.shape, timeline_, job.snapshot) {}
+
+    void propose() override;
+    // Each record was checked as it took its place, because a rejected one is no predecessor to the next.
+    void validate() override {}
+    bool apply() override;
+    void hold() override;
+    Tally tally() override;
+
+private:
+    void number_across_keys();
+
+    const Job& job_;
+    PsaShape psa_;
+    Key timeline_;
+    TableReader table_;
+    std::unique_ptr<Batch> batch_;
+};
+
+void PsaLoader::propose() {
+    require_appendable(psa_, job_.triggers);
+    batch_ = compare_landing(job_, psa_, table_);
+    table_.close();
+    const bool derives_both = job_.source != nullptr && !batch_->supplied.has(psa_.timestamp) &&
+                              !batch_->supplied.has(psa_.record_id);
+    if (derives_both && !batch_->sequence.empty() && batch_->appended.size() > 1) number_across_keys();
+}
+
+// The ids so far count within each key. With a timestamp that is all its own, the load can number the whole
+// batch.
+void PsaLoader::number_across_keys() {
+    pg::RowStore& appended = batch_->appended;
+    Positions order = batch_->sequence;
+    order.push_back(psa_.record_id);
+    pg::RowSorter sorter(appended.description(), psa_.sort_keys(order), pg::MemoryUse::Sort);
+    appended.for_each([&](pg::Row record) { sorter.add(record); });
+    appended.clear();
+    const Datum now = inscription_time(job_, psa_, job_.instant);
+    sorter.drain([&](pg::Row record) {
+        if (record.values[psa_.timestamp] == now)
+            record.set(psa_.record_id,
+                       counter_datum(job_.shape.columns[psa_.record_id], appended.size() + 1));
+        appended.add(record);
+    });
+}
+
+bool PsaLoader::apply() {
+    ColumnSet written = batch_->written;
+    for (const int column :
+         {psa_.timestamp, psa_.record_id, psa_.indicator, psa_.checksum, psa_.inserted_at, psa_.load_id})
+        written.add(column);
+    const std::string columns = job_.shape.column_list(written.positions());
+    pg::Query insert(format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM records",
+                            job_.shape.name, columns, columns));
+    const auto append_records = [&] {
+        writing_to(job_.shape.id,
+                   [&] { insert.with("records", batch_->appended).under(pg::take_snapshot()).run(); });
+    };
+    if (!batch_->appended.empty()) {
+        const std::optional<Error> error =
+            pg::attempt([&] { pg::with_scratch([&] { checking_deferred(job_, append_records); }); });
+        if (error)
+            throw error->sqlstate == ERRCODE_UNIQUE_VIOLATION && !job_.excludes_writers
+                ? concurrent_write(job_.shape)
+                : Error(*error);
+    }
+    batch_->rejects.write();
+    return true;
+}
+
+void PsaLoader::hold() {
+    const int is_delete = batch_->feed.width() + 1;
+    pg::RowStore upserts(batch_->appended.description());
+    pg::RowStore deletes(batch_->appended.description());
+    batch_->appended.for_each(
+        [&](pg::Row record) { (record.as_bool(is_delete) ? deletes : upserts).add(record); });
+    insert_into_artefact(job_, Artefact::Upsert, upserts, {{"load_id", "$1"}, {"is_new_row", "_lg_is_new"}});
+    insert_into_artefact(job_, Artefact::Delete, deletes, {{"load_id", "$1"}});
+    batch_->rejects.write_for_reading();
+}
+
+Tally PsaLoader::tally() {
+    Tally tally = batch_->tally;
+    tally.rejected = batch_->rejects.count();
+    tally.rejected_source_rows = batch_->rejects.count_from_source();
+    tally.target_rows = tally.rows_before + batch_->appended.size();
+    batch_->feed.report(tally);
+    if (batch_->newest) tally.newest_record = batch_->newest->text();
+    if (batch_->late > 0) {
+        tally.warnings.push_back(
+            Error(ERRCODE_WARNING, format("{} of {} came late: older than what an earlier load read",
+                                          counted(batch_->late, "record"), job_.shape.name))
+                .with_hint("If a repeat was dropped after one of them, replay the stream to repair the "
+                           "current value."));
+    }
+    return tally;
+}
+
+}  // namespace
+
+std::unique_ptr<Loader> make_psa_loader(const Job& job) { return std::make_unique<PsaLoader>(job); }
+
+}  // namespace loadguard

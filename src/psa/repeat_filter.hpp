@@ -1,0 +1,65 @@
+// Drops the landing records that plainly repeat their key's latest stored record, after one scan of the PSA.
+// Whatever it does not recognise is judged exactly afterwards, so a miss costs only time.
+#pragma once
+
+#include "change/distrusted.hpp"
+#include "change/row_image.hpp"
+#include "psa/batch.hpp"
+#include "shape/table_reader.hpp"
+
+namespace loadguard {
+
+class RepeatFilter {
+public:
+    // Whether keys and positions are simple enough to be told apart by hashes and integers.
+    static bool suits(const Job& job, const Batch& batch, const Key& timeline);
+
+    RepeatFilter(const Job& job, const Batch& batch);
+
+    // Keeps every record of this key from being dropped.
+    void spare(pg::Row row) { spared_.add(key_hash(row)); }
+    void scan(TableReader& table, int64 expected_records);
+    void close();
+
+    struct Probe {
+        Hash128 key;
+        uint64 content;
+        int64 timestamp, record_id;
+    };
+    // Also starts fetching the memory that judge() will need.
+    Probe probe(pg::Row row, bool is_delete);
+
+    // The place of the stored record that it repeats, or 0.
+    Place judge(const Probe& probe);
+    // Whether a record was dropped that a later one turned out to come before. The load must start again.
+    bool dropped_too_soon() const { return dropped_too_soon_; }
+
+private:
+    struct Entry {
+        uint64 key;
+        uint64 content;
+        // Of the latest record, stored or dropped.
+        int64 timestamp, record_id;
+        uint64 place : 63;
+        uint64 has_dropped : 1;
+    };
+
+    Hash128 key_hash(pg::Row row) { return encoder_.hash(psa_.key, row, seed_); }
+    Entry& entry_for(uint64 key) const;
+    void keep_latest(const Probe& probe, Place place);
+
+    const PsaShape& psa_;
+    bool compares_checksums_;
+    // Whether the landing's records have integer positions, so that a key may come more than once.
+    bool has_positions_;
+    RowEncoder encoder_;
+    RowImage content_;
+    uint64 seed_;
+    Distrusted spared_;
+    MemoryContext context_ = CurrentMemoryContext;
+    Entry* entries_ = nullptr;
+    size_t capacity_ = 0, room_ = 0;
+    bool dropped_too_soon_ = false;
+};
+
+}  // namespace loadguard
