@@ -1,0 +1,29 @@
+// The one way in which every load runs: stage, check, apply, log.
+#pragma once
+
+#include "load/request.hpp"
+
+namespace loadguard {
+
+// The SQLSTATEs with which loadguard.run() raises.
+constexpr int kLoadAborted = MAKE_SQLSTATE('L', 'G', '0', '0', '1');
+constexpr int kLoadFailed = MAKE_SQLSTATE('L', 'G', '0', '0', '2');
+
+struct Outcome {
+    LogEntry entry;
+    std::optional<Error> failure;
+
+    // What to tell the caller of an aborted or failed load.
+    std::optional<Error> problem() const;
+};
+
+// The entry of a load that is about to start, without a load_id.
+LogEntry new_entry(const Request& request, const Target& target);
+
+// Runs the load in the current transaction, and logs it. An entry without a load_id gets one.
+// Throws only for misuse, a cancel or a serialization failure, and has then logged nothing.
+Outcome perform(const Request& request, LogEntry entry);
+
+Outcome log_failure(LogEntry entry, const Error& error);
+
+}  // namespace loadguard

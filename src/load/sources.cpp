@@ -1,0 +1,111 @@
+#include "load/sources.hpp"
+
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+#include "source/matching.hpp"
+
+extern "C" {
+#include "access/transam.h"
+#include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+}
+
+namespace loadguard {
+namespace {
+
+Oid lock_readable(const Target& target, Oid given, const std::string& registered, const char* option) {
+    const Oid relation =
+        lock_source(target, given != InvalidOid ? pg::qualified_name(given) : registered, option);
+    require_readable_kind(relation, option);
+    require_privileges(relation, ACL_SELECT);
+    return relation;
+}
+
+Error unknown_columns(const Target& target, const std::string& source, const Strings& names,
+                      const Strings& unsupplied) {
+    const auto quoted = [](const Strings& list) {
+        return join(strings_of(list, [](const std::string& name) { return format("\"{}\"", name); }));
+    };
+    const std::string renamed =
+        unsupplied.empty()
+            ? ""
+            : format("The source lacks {}: if that was renamed, rename it back. ", quoted(unsupplied));
+    return Error(ERRCODE_UNDEFINED_COLUMN,
+                 format("{} has {} {}, which {} lacks", source, names.size() == 1 ? "column" : "columns",
+                        quoted(names), target.name))
+        .with_hint(format("{}Add the column to the target, or call {} or 'add'.", renamed,
+                          target.register_call("on_new_column => 'ignore'")));
+}
+
+}  // namespace
+
+Sources::Sources(const Request& request, const Target& target) {
+    if (request.purpose != Purpose::Load) return;
+    const bool is_given = request.source != InvalidOid;
+    source = lock_readable(target, request.source, is_given ? "" : target.source_name(), "source");
+    is_registered_source = !is_given || source == (target.source.empty() ? target.artefact(Artefact::Staging)
+                                                                         : pg::find_relation(target.source));
+    is_consumed = !is_given && target.consume_source;
+    if (is_consumed) require_consumable(source);
+    if (request.delete_source != InvalidOid || !target.delete_source.empty()) {
+        delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
+    }
+}
+
+Strings handle_new_columns(const Target& target, const Sources& sources) {
+    if (sources.source == InvalidOid || target.on_new_column == "ignore") return {};
+    Strings names, additions;
+    pg::with_scratch([&] {
+        const Shape shape(target.relation, NoLock);
+        const Shape source(sources.source, NoLock);
+        const SourceColumns columns = match_source(target, shape, source);
+        names = source.names(columns.unknown);
+        if (!names.empty() && target.on_new_column == "fail") {
+            Strings unsupplied;
+            for (int position = 0; position < shape.width(); position++) {
+                const Column& column = shape.columns[position];
+                const bool is_expected = !is_row_column(column.name) && !is_control_column(column.name) &&
+                                         shape.default_of(position) == nullptr;
+                if (is_expected && columns.of_target[position] == kNoColumn)
+                    unsupplied.push_back(column.name);
+            }
+            throw unknown_columns(target, source.name, names, unsupplied);
+        }
+        for (const int column : columns.unknown)
+            additions.push_back("ADD COLUMN " + plain_definition(source.columns[column]));
+    });
+    if (names.empty()) return {};
+
+    // The owner has agreed to follow the registered source, but not any relation that a caller names.
+    if (!sources.is_registered_source) require_owner(target.relation);
+    pg::as_role(pg::relation_owner(target.relation),
+                [&] { pg::utility(format("ALTER TABLE {} {}", target.name, join(additions))); });
+    return names;
+}
+
+void consume(const Target& target, Oid source, Snapshot snapshot) {
+    // Having waited for a writer, DELETE would go on to the row's new version, which the load has not read.
+    pg::Query remove(
+        format("DELETE FROM {} WHERE loadguard.is_in_snapshot(xmin)", pg::qualified_name(source)));
+    remove.under(snapshot).planned(pg::Planning::Source);
+    if (source != target.artefact(Artefact::Staging)) {
+        remove.run();
+    } else {
+        pg::as_role(pg::relation_owner(target.relation), [&] { remove.run(); });
+    }
+}
+
+}  // namespace loadguard
+
+SQL_FUNCTION(loadguard_is_in_snapshot) {
+    const TransactionId writer = PG_GETARG_TRANSACTIONID(0);
+    return loadguard::pg::call([&] {
+        Snapshot snapshot = GetActiveSnapshot();
+        if (TransactionIdPrecedes(writer, snapshot->xmin) || TransactionIdIsCurrentTransactionId(writer))
+            return BoolGetDatum(true);
+        // A frozen row keeps its writer's number, which may have wrapped round into the future.
+        return BoolGetDatum(TransactionIdFollowsOrEquals(writer, ReadNextTransactionId()) ||
+                            !XidInMVCCSnapshot(writer, snapshot));
+    });
+}

@@ -1,0 +1,73 @@
+#include "load/stability.hpp"
+
+namespace loadguard {
+namespace {
+
+std::string number_text(const char* pattern, double number) {
+    char text[32];
+    snprintf(text, sizeof(text), pattern, number);
+    return text;
+}
+
+bool exceeds(int64 part, int64 whole, double percent) {
+    return static_cast<double>(part) * 100 > percent * static_cast<double>(whole);
+}
+
+bool is_many(int64 part, int64 whole, const Thresholds& limits) {
+    return part > limits.floor || (whole >= 10 && part * 2 > whole);
+}
+
+std::string over_limit(const char* verb, int64 part, int64 whole, const char* noun, const char* option,
+                       double limit) {
+    const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
+    return format("{} {} of {} ({}%), over {} = {}", verb, part, counted(whole, noun),
+                  number_text("%.1f", percent), option, number_text("%g", limit));
+}
+
+void judge_thresholds(const Thresholds& limits, const Tally& tally, Strings& reasons) {
+    const int64 upserts = tally.inserted + tally.updated - tally.retried_upserts;
+    if (tally.upsert_base > 0 && exceeds(upserts, tally.upsert_base, limits.max_upsert_pct) &&
+        upserts > limits.floor) {
+        reasons.push_back(over_limit("it would insert or update", upserts, tally.upsert_base, "row",
+                                     "max_upsert_pct", limits.max_upsert_pct));
+    }
+    const int64 deletes = tally.deleted - tally.retried_deletes;
+    if (tally.delete_base > 0 && exceeds(deletes, tally.delete_base, limits.max_delete_pct) &&
+        is_many(deletes, tally.delete_base, limits)) {
+        reasons.push_back(over_limit("it would delete", deletes, tally.delete_base, "row", "max_delete_pct",
+                                     limits.max_delete_pct));
+    }
+    const int64 suspect = std::min(tally.staged, tally.rejected_source_rows + tally.sharing_key_accepted);
+    if (exceeds(suspect, tally.staged, limits.max_reject_pct) && is_many(suspect, tally.staged, limits)) {
+        const char* verb = tally.sharing_key_accepted > 0 ? "it would reject or collapse" : "it would reject";
+        reasons.push_back(
+            over_limit(verb, suspect, tally.staged, "staged row", "max_reject_pct", limits.max_reject_pct));
+        if (tally.sharing_key > 0) {
+            reasons.push_back(
+                format("{} staged rows share their key, which is what two extracts mixed in one staging "
+                       "table look like",
+                       tally.sharing_key));
+        }
+    }
+}
+
+}  // namespace
+
+Instability judge_stability(const Job& job, const Tally& tally) {
+    Instability found;
+    if (!job.force) judge_thresholds(job.target.thresholds, tally, found.reasons);
+
+    const bool is_extract = job.full && !(job.consumes_source && tally.staged == 0);
+    if (!is_extract || tally.staged > tally.rejected_source_rows ||
+        tally.rejected_source_rows + tally.deleted == 0)
+        return found;
+    found.can_be_forced = tally.deleted == 0 || (tally.staged > 0 && tally.deleted < tally.upsert_base);
+    if (!job.force || !found.can_be_forced) {
+        found.reasons.push_back(format("the full extract {}, and would delete {}",
+                                       tally.staged == 0 ? "is empty" : "has no acceptable row",
+                                       counted(tally.deleted, "row")));
+    }
+    return found;
+}
+
+}  // namespace loadguard

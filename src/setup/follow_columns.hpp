@@ -1,0 +1,27 @@
+// Making a target's artefacts and options follow changes to its columns. Each is called after the change.
+#pragma once
+
+#include "registry/artefacts.hpp"
+
+namespace loadguard {
+
+void follow_added_columns(Target& target, const Strings& names);
+void follow_dropped_column(Target& target, const std::string& name);
+void follow_renamed_column(Target& target, const std::string& before, const std::string& after);
+// The conversion is the statement's USING expression, as SQL, or empty.
+void follow_retyped_column(Target& target, const std::string& name, const std::string& conversion);
+
+// A column of a PSA's landing was renamed, and still feeds the same column.
+void follow_renamed_landing_column(Target& psa, const std::string& before, const std::string& after);
+
+// Renames a column of the history that holds old values of `original` to <original>_<suffix>, or the like.
+void retire_history_column(Target& target, const std::string& name, const std::string& original,
+                           const char* suffix);
+
+void require_not_maintained(const Target& target, const std::string& name, const char* verb);
+
+// Runs ALTER TABLE on an artefact, as its owner.
+void alter_artefact(const Target& target, Artefact artefact, const std::string& commands);
+bool artefact_has(const Target& target, Artefact artefact, const std::string& column);
+
+}  // namespace loadguard

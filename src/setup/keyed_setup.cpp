@@ -1,0 +1,96 @@
+#include "setup/keyed_setup.hpp"
+
+#include "change/feed.hpp"
+#include "keyed/keyed_loader.hpp"
+#include "pg/names.hpp"
+#include "setup/row_columns.hpp"
+
+namespace loadguard {
+namespace {
+
+bool has_column(Oid relation, const std::string& name) {
+    return pg::call(get_attnum, relation, name.c_str()) != InvalidAttrNumber;
+}
+
+void retype_staging(const Target& target, const Shape& shape) {
+    const std::string staging = target.artefact_name(Artefact::Staging);
+    own_ddl(format("LOCK TABLE {}", staging));
+    if (pg::Query(format("SELECT FROM {} LIMIT 1", staging)).has_rows()) {
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    format("cannot change text_staging while {} holds rows", staging))
+            .with_hint("Load or delete them first.");
+    }
+    Strings changes;
+    for (const Column& column : shape.columns) {
+        if (!has_column(target.artefact(Artefact::Staging), column.name)) continue;
+        const std::string name = pg::quote_name(column.name);
+        changes.push_back(format("ALTER {} DROP DEFAULT, ALTER {} TYPE {} USING NULL", name, name,
+                                 artefact_column_type(Artefact::Staging, target, column)));
+    }
+    own_ddl(format("ALTER TABLE {} {}", staging, join(changes)));
+}
+
+void update_staging(const Target& target, const Target& before, const Shape& shape) {
+    if (target.text_staging != before.text_staging) retype_staging(target, shape);
+    for (const int position : shape.positions_of(target.key)) {
+        if (target.key == before.key ||
+            has_column(target.artefact(Artefact::Staging), shape.columns[position].name))
+            continue;
+        own_ddl(format("ALTER TABLE {} ADD COLUMN {}", target.artefact_name(Artefact::Staging),
+                       artefact_column_definition(Artefact::Staging, target, shape, position)));
+    }
+    if (target.text_staging == before.text_staging && target.text.decimal_mark == before.text.decimal_mark)
+        return;
+    for (int position = 0; position < shape.width(); position++)
+        copy_staging_default(target, shape, position);
+}
+
+void remember_delete_order(const Target& target) {
+    if (has_column(target.artefact(Artefact::History), kDeleteOrderColumn)) return;
+    const std::string history = target.artefact_name(Artefact::History);
+    own_ddl(
+        format("ALTER TABLE {} ADD COLUMN {} jsonb; COMMENT ON COLUMN {}.{} IS 'The order_by values of the "
+               "flagged delete that ended this version.'",
+               history, kDeleteOrderColumn, history, kDeleteOrderColumn));
+}
+
+}  // namespace
+
+void copy_staging_default(const Target& target, const Shape& shape, int position) {
+    const std::string& name = shape.columns[position].name;
+    if (target.artefact(Artefact::Staging) == InvalidOid ||
+        !has_column(target.artefact(Artefact::Staging), name))
+        return;
+    const std::optional<std::string> constant = staging_default(target, shape, position);
+    own_ddl(format("ALTER TABLE {} ALTER {} {}", target.artefact_name(Artefact::Staging),
+                   pg::quote_name(name), constant ? "SET DEFAULT " + *constant : "DROP DEFAULT"));
+}
+
+void set_up_keyed(Target& target, const Target& before) {
+    pg::with_scratch([&] { require_key(target, Shape(target.relation, AccessShareLock)); });
+    add_row_columns(target);
+    pg::with_scratch([&] {
+        const Shape shape(target.relation, AccessShareLock);
+        const bool staging_was_dropped =
+            !target.source.empty() && pg::find_relation(target.source) == InvalidOid &&
+            target.consume_source && target.source == qualified_artefact_name(target, Artefact::Staging);
+        if (staging_was_dropped) store_default(target, "source");
+        if (target.artefact(Artefact::Staging) != InvalidOid) {
+            update_staging(target, before, shape);
+        } else if (target.source.empty()) {
+            create_artefact_table(target, shape, Artefact::Staging);
+        }
+        for (const Artefact artefact :
+             {Artefact::History, Artefact::Reject, Artefact::Upsert, Artefact::Delete}) {
+            if (target.artefact(artefact) == InvalidOid) create_artefact_table(target, shape, artefact);
+        }
+        if (!target.delete_flag.empty() && !named_in_order_by(target, shape).empty())
+            remember_delete_order(target);
+    });
+    index_artefact(target, Artefact::History, strings_of(target.key, [](const std::string& name) {
+                       return artefact_column_name(Artefact::History, name);
+                   }));
+    index_artefact(target, Artefact::History, {"ended_by_load_id"});
+}
+
+}  // namespace loadguard

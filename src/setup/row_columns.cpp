@@ -1,0 +1,55 @@
+#include "setup/row_columns.hpp"
+
+#include "pg/names.hpp"
+#include "registry/artefacts.hpp"
+
+namespace loadguard {
+namespace {
+
+struct RowColumn {
+    const char* name;
+    Oid type;
+    const char* constraints;
+    bool in_psa;
+    const char* comment;
+};
+
+constexpr RowColumn kRowColumns[] = {
+    {kRowInsertedAt, TIMESTAMPTZOID, "NOT NULL DEFAULT now()", true, "When the row first came."},
+    {kRowUpdatedAt, TIMESTAMPTZOID, "NOT NULL DEFAULT now()", false, "When this version became current."},
+    {kRowDeletedAt, TIMESTAMPTZOID, "NOT NULL DEFAULT '9999-12-31 00:00:00+00'", false,
+     "The end of time, while the version is current."},
+    {kRowLoadId, INT8OID, "", true, "The load that wrote this version."},
+};
+
+}  // namespace
+
+void add_row_columns(const Target& target) {
+    Strings additions, comments;
+    pg::with_scratch([&] {
+        const Shape shape(target.relation, AccessShareLock);
+        for (const RowColumn& wanted : kRowColumns) {
+            if (target.is_psa && !wanted.in_psa) continue;
+            const std::string type = pg::type_sql(wanted.type, -1);
+            const int position = shape.find(wanted.name);
+            if (position < 0) {
+                additions.push_back(format("ADD COLUMN {} {} {}", wanted.name, type, wanted.constraints));
+                comments.push_back(format("COMMENT ON COLUMN {}.{} IS {}", shape.name, wanted.name,
+                                          pg::quote_text(wanted.comment)));
+                continue;
+            }
+            const Column& column = shape.columns[position];
+            if (column.type == wanted.type && column.typmod < 0 && !column.generated &&
+                column.identity == '\0')
+                continue;
+            throw Error(ERRCODE_DUPLICATE_COLUMN,
+                        format("column \"{}\" of {} is not the plain {} that loads keep there", wanted.name,
+                               shape.name, type))
+                .with_hint("Rename the column.");
+        }
+    });
+    if (!additions.empty())
+        own_ddl(format("ALTER TABLE {} {}; {}", target.name, join(additions), join(comments, "; ")));
+}
+
+}  // namespace loadguard

@@ -1,0 +1,69 @@
+#include "setup/views.hpp"
+
+#include <map>
+
+#include "pg/names.hpp"
+#include "psa/psa_shape.hpp"
+#include "registry/artefacts.hpp"
+
+namespace loadguard {
+namespace {
+
+// By target. An entry that a failed statement leaves behind is harmless: its views exist, and are defined
+// again.
+std::map<Oid, std::vector<Artefact>> views_set_aside;
+
+std::string view_query(const Target& target, Artefact view) {
+    const Shape shape(target.relation, AccessShareLock);
+    const PsaShape psa(target, shape);
+    const std::string latest = latest_records_sql(psa, "t.*");
+    return view == Artefact::Latest ? latest
+                                    : format("SELECT * FROM ({}) t WHERE {}", latest, is_live_sql(psa));
+}
+
+const char* view_comment(Artefact view) {
+    return view == Artefact::Latest ? "The latest record of each key."
+                                    : "The latest record of each key that is not deleted.";
+}
+
+}  // namespace
+
+std::vector<Artefact> existing_views(const Target& target) {
+    std::vector<Artefact> views;
+    for (const ArtefactInfo& artefact : kArtefacts) {
+        if (artefact.is_view && target.artefact(artefact.artefact) != InvalidOid)
+            views.push_back(artefact.artefact);
+    }
+    return views;
+}
+
+void define_views(Target& target, const std::vector<Artefact>& views) {
+    for (const Artefact view : views) {
+        const bool exists = target.artefact(view) != InvalidOid;
+        const std::string name = exists ? target.artefact_name(view) : qualified_artefact_name(target, view);
+        std::string query;
+        pg::with_scratch([&] { query = view_query(target, view); });
+        // With its reader's rights, a view shows no more than the table would.
+        own_ddl(format("CREATE {}VIEW {} WITH (security_invoker) AS {}", exists ? "OR REPLACE " : "", name,
+                       query));
+        if (exists) continue;
+        own_ddl(format("COMMENT ON VIEW {} IS {}", name, pg::quote_text(view_comment(view))));
+        adopt_artefact(target, view, pg::find_relation(name));
+    }
+}
+
+void set_views_aside(Target& target, bool cascade) {
+    const std::vector<Artefact> views = existing_views(target);
+    if (views.empty()) return;
+    views_set_aside[target.relation] = views;
+    for (const Artefact view : views) drop_artefact(target, view, cascade);
+}
+
+bool has_views_set_aside(const Target& target) { return views_set_aside.count(target.relation) != 0; }
+
+void restore_views(Target& target) {
+    const auto aside = views_set_aside.extract(target.relation);
+    define_views(target, aside ? aside.mapped() : existing_views(target));
+}
+
+}  // namespace loadguard
