@@ -41,10 +41,12 @@ CREATE TABLE loadguard.target_state (
     newest_record text,
     target_rows bigint NOT NULL,
     target_blocks bigint NOT NULL,
-    supplied_columns text[]
+    supplied_columns text[],
+    history_purged_until timestamptz
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.target_state', '');
 COMMENT ON TABLE loadguard.target_state IS 'Private: what a target''s last successful load left for the next. Read loadguard.refresh_bookmark.';
+COMMENT ON COLUMN loadguard.target_state.history_purged_until IS 'The greatest row_deleted_at that purge has removed from the history.';
 
 CREATE FUNCTION loadguard.was_interrupted(load_id bigint) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'loadguard_was_interrupted';

@@ -44,6 +44,8 @@ CREATE TABLE loadguard.registry (
     delete_table regclass,
     latest_view regclass,
     current_view regclass,
+    versions_view regclass,
+    changes_view regclass,
 
     record_order text[],
     retired_columns text[],
@@ -71,7 +73,8 @@ SELECT target, table_name, kind, registered_by, registered_at,
        consume_source, on_empty, text_staging, on_new_column, date_order, decimal_mark, time_zone, null_strings,
        coalesce(artefact_schema, (parse_ident(table_name))[1]) AS artefact_schema,
        protect, paused, keep_repeats,
-       staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view
+       staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
+       versions_view, changes_view
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 GRANT SELECT ON loadguard.targets TO PUBLIC;
@@ -116,3 +119,5 @@ COMMENT ON COLUMN loadguard.targets.upsert_table IS 'Holds the inserts and updat
 COMMENT ON COLUMN loadguard.targets.delete_table IS 'Holds the deletes of the latest aborted load and dry run.';
 COMMENT ON COLUMN loadguard.targets.latest_view IS 'For a PSA: each key''s latest record.';
 COMMENT ON COLUMN loadguard.targets.current_view IS 'For a PSA: the latest record of each key that is not deleted.';
+COMMENT ON COLUMN loadguard.targets.versions_view IS 'Made by create_views: every version of each row, with when it was valid.';
+COMMENT ON COLUMN loadguard.targets.changes_view IS 'Made by create_views: every insert, update and delete, with when it happened.';
