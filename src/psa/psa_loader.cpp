@@ -1,10 +1,9 @@
 #include "psa/psa_loader.hpp"
 
 #include "change/artefact_rows.hpp"
-#include "change/deferred.hpp"
+#include "psa/append.hpp"
 #include "psa/landing.hpp"
 #include "psa/timeline.hpp"
-#include "registry/guard.hpp"
 
 namespace loadguard {
 namespace {
@@ -69,25 +68,7 @@ void PsaLoader::number_across_keys() {
 }
 
 bool PsaLoader::apply() {
-    ColumnSet written = batch_->written;
-    for (const int column :
-         {psa_.timestamp, psa_.record_id, psa_.indicator, psa_.checksum, psa_.inserted_at, psa_.load_id})
-        written.add(column);
-    const std::string columns = job_.shape.column_list(written.positions());
-    pg::Query insert(format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM records",
-                            job_.shape.name, columns, columns));
-    const auto append_records = [&] {
-        writing_to(job_.shape.id,
-                   [&] { insert.with("records", batch_->appended).under(pg::take_snapshot()).run(); });
-    };
-    if (!batch_->appended.empty()) {
-        const std::optional<Error> error =
-            pg::attempt([&] { pg::with_scratch([&] { checking_deferred(job_, append_records); }); });
-        if (error)
-            throw error->sqlstate == ERRCODE_UNIQUE_VIOLATION && !job_.excludes_writers
-                ? concurrent_write(job_.shape)
-                : Error(*error);
-    }
+    append_records(job_, *batch_);
     batch_->rejects.write();
     return true;
 }
@@ -107,7 +88,7 @@ Tally PsaLoader::tally() {
     Tally tally = batch_->tally;
     tally.rejected = batch_->rejects.count();
     tally.rejected_source_rows = batch_->rejects.count_from_source();
-    tally.target_rows = tally.rows_before + batch_->appended.size();
+    tally.target_rows = tally.rows_before + tally.inserted + tally.updated + tally.deleted;
     batch_->feed.report(tally);
     if (batch_->newest) tally.newest_record = batch_->newest->text();
     if (batch_->late > 0) {

@@ -149,7 +149,7 @@ void require_appendable(const PsaShape& psa, const Triggers& triggers) {
                 "A PSA records all that lands. Drop that, and put the rule on a keyed table loaded from the "
                 "PSA.");
     };
-    if (triggers.before_row) refuse("a BEFORE ROW trigger");
+
     if (!triggers.outgoing.empty()) refuse(format("foreign key \"{}\"", triggers.outgoing.front().name));
 
     Positions identity = psa.key;

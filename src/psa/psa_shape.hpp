@@ -37,7 +37,7 @@ std::string latest_records_sql(const PsaShape& psa, const std::string& select_li
                                const std::string& condition = "true");
 std::string is_live_sql(const PsaShape& psa);
 
-// Throws if something on the table could refuse or alter a record because of other rows.
+// Throws if something on the table could refuse a record because of other rows.
 void require_appendable(const PsaShape& psa, const Triggers& triggers);
 
 bool is_delete_record(const PsaShape& psa, pg::Row stored);

@@ -1,0 +1,11 @@
+// Writing a batch's records to the PSA.
+#pragma once
+
+#include "psa/batch.hpp"
+
+namespace loadguard {
+
+// Runs as the caller. A record that a trigger skips counts as unchanged.
+void append_records(const Job& job, Batch& batch);
+
+}  // namespace loadguard
