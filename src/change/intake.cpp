@@ -40,7 +40,9 @@ bool reject_if_unidentified(const Job& job, const Positions& columns, const Cand
 
 Candidate candidate_of(const OpenReject& reject, const Shape& shape, pg::Row feed_row) {
     feed_row.take_all(reject.row, shape.width());
-    return {feed_row, reject.origin, reject.is_delete, false, reject.flaw, reject.supplied};
+    Candidate candidate{feed_row, reject.origin, reject.is_delete, false, reject.flaw};
+    if (reject.origin.kind == Origin::Kind::Retry) candidate.supplied = reject.supplied;
+    return candidate;
 }
 
 }  // namespace loadguard

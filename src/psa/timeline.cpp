@@ -186,7 +186,7 @@ bool Timeline::merge_run(KeyGroup& group, const Run& run, bool is_first) {
                       : reject_duplicate(other, "has differing records that nothing orders");
     }
     if (!all_alike || !take(first, is_first, run.end == group.size())) return false;
-    close_rejects(group, run, first, false);
+    close_rejects(group, run, first);
     return true;
 }
 
@@ -203,7 +203,7 @@ bool Timeline::match_stored(KeyGroup& group, const Run& run) {
             reject_duplicate(record, "is stored already, with other content");
         }
     }
-    if (matched) close_rejects(group, run, *matched, true);
+    if (matched) close_rejects(group, run, *matched);
     remember(*next_stored_, is_delete_record(psa_, *next_stored_));
     next_stored_ = stored_ahead_->next();
     met_later_record_ = met_later_record_ || next_stored_;
@@ -299,14 +299,13 @@ void Timeline::append_delete(pg::Row latest, TimestampTz at) {
 }
 
 // A reject closes when its own record is accepted: the one at its position, or else one with its content.
-void Timeline::close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted, bool was_stored) {
+void Timeline::close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted) {
     OpenRejects& rejects = batch_.rejects.earlier();
     for (int64 index = run.start; index < run.end && run.end - run.start > run.records; index++) {
         const Candidate sign = group.at(index);
         if (sign.origin.kind != Origin::Kind::OpenReject) continue;
         const bool has_identity = batch_.has_own_positions || batch_.position.size() > 1;
-        const bool needs_content =
-            !has_identity || (was_stored && rejects.reason(sign.origin) == Reason::DuplicateKey);
+        const bool needs_content = !has_identity || rejects.reason(sign.origin) == Reason::DuplicateKey;
         if (!needs_content || is_corrected_by(sign, accepted)) rejects.close(sign.origin);
     }
 }

@@ -39,7 +39,7 @@ private:
     std::optional<Violation> check(const ColumnSet& given);
     void derive(const ColumnSet& given);
     void add_to_batch(bool is_delete, bool was_live);
-    void close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted, bool was_stored);
+    void close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted);
 
     bool same_content(const Candidate& record, pg::Row other, bool other_is_delete);
     bool has_derived_checksum(pg::Row stored);

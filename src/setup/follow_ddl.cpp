@@ -98,7 +98,10 @@ void follow_alter_table(const CollectedCommand& collected) {
         if (command.subtype == AT_AttachPartition) guard_new_partition(table);
         if (command.subtype == AT_DetachPartition)
             remove_guards(find_by_name(reinterpret_cast<PartitionCmd*>(command.def)->name));
-        if (!target) continue;
+        // The server lists a command again for each partition.
+        const Oid altered =
+            subcommand->address.classId == RelationRelationId ? subcommand->address.objectId : table;
+        if (!target || altered != table) continue;
         pg::with_scratch([&] { follow_subcommand(*target, command); });
         changes_columns = changes_columns || (command.def != nullptr && IsA(command.def, ColumnDef));
     }

@@ -158,7 +158,7 @@ private:
     void resolve_named(Number first, int month, Number last) {
         const bool short_year = first.digits < 4 && last.digits < 4;
         const bool year_first = short_year ? order_ == DateOrderOption::YMD : first.digits >= 4;
-        if (short_year && order_ == DateOrderOption::Unset) problem_ = kNeedsOrder;
+
         set_parts(year_first ? first : last, {month, 2}, year_first ? last : first);
     }
 
