@@ -6,20 +6,26 @@ import pytest
 
 from models.batches import OWNERS, Batches
 from models.keyed import KeyedModel, Neighbours, Plan
-from models.tables import Row, listed, project, random_table
+from models.tables import Row, Table, listed, project, random_table, random_table_that
 from models.trials import (NO_THRESHOLDS, PROBE_LIMIT, append_rows, assert_counts, assert_same_rows, seeds,
                            spill_everything)
 from support.database import Database
 
 COLUMNS = listed(Row._fields)
 
+HARD_TABLES = {
+    "tree": lambda table: table.self_reference,
+    "tree-of-reused-codes": lambda table: (table.reuse_deleted_values and table.self_reference
+                                           and "code" in table.self_reference.referenced),
+    "free-to-swap": lambda table: len(table.uniques) > 1 and not table.shows_detours(),
+}
+
 
 class Trial:
     """One random table, kept in the database and in the model side by side."""
 
-    def __init__(self, db: Database, random: Random, size: int) -> None:
-        self.db, self.random = db, random
-        self.table = random_table(random)
+    def __init__(self, db: Database, random: Random, table: Table, size: int) -> None:
+        self.db, self.random, self.table = db, random, table
         self.model = KeyedModel(self.table)
         self.source = random.choice(["t_staging", "wide_source"])
         self.batches = Batches(random, self.table, size, amounts_can_overflow=self.source == "wide_source")
@@ -38,6 +44,11 @@ class Trial:
         if self.table.child_reference and self.table.child_registered:
             self.db.register("child")
         append_rows(self.db, "owners", ["id"], [(owner,) for owner in OWNERS[:-2]])
+
+    def load_a_week(self) -> None:
+        for _ in range(7):
+            mode, share = self.random.choice([("full", 0.85), ("incremental", 0.5)])
+            self.load(mode, share, rehearse=self.random.random() < 0.2)
 
     def load(self, mode: str, share: float, rehearse: bool = False) -> None:
         neighbours = self.change_neighbours()
@@ -108,21 +119,35 @@ class Trial:
                          model.history)
 
 
-@pytest.mark.parametrize("seed", seeds(30))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_small_loads_agree_with_the_model(db, seed):
     random = Random(seed)
     if seed % 3 == 0:
         spill_everything(db)
-    trial = Trial(db, random, size=random.choice([8, 16, 40]))
-    for _ in range(7):
-        mode, share = random.choice([("full", 0.85), ("incremental", 0.5)])
-        trial.load(mode, share, rehearse=random.random() < 0.2)
+    Trial(db, random, random_table(random), size=random.choice([8, 16, 40])).load_a_week()
+
+
+@pytest.mark.parametrize("kind", HARD_TABLES)
+@pytest.mark.parametrize("seed", seeds(5))
+def test_tables_that_make_the_order_of_writes_matter_agree_with_the_model(db, seed, kind):
+    random = Random(f"{kind} {seed}")
+    Trial(db, random, random_table_that(random, HARD_TABLES[kind]), size=24).load_a_week()
+
+
+@pytest.mark.parametrize("seed", seeds(5))
+def test_loads_in_one_transaction_agree_with_the_model(db, seed):
+    random = Random(f"transaction {seed}")
+    trial = Trial(db, random, random_table(random), size=20)
+    with db.transaction():
+        db.run(f"SET CONSTRAINTS ALL {random.choice(['DEFERRED', 'IMMEDIATE'])}")
+        trial.load_a_week()
 
 
 @pytest.mark.parametrize("seed", seeds(2))
 def test_large_loads_agree_with_the_model(db, seed):
     if seed % 2 == 0:
         spill_everything(db)
-    trial = Trial(db, Random(f"large {seed}"), size=PROBE_LIMIT * 3 // 2)
+    random = Random(f"large {seed}")
+    trial = Trial(db, random, random_table_that(random, lambda table: table.uniques), size=PROBE_LIMIT * 3 // 2)
     for mode, share in [("full", 1), ("incremental", 0.9), ("incremental", 0.05), ("full", 0.9)]:
         trial.load(mode, share)

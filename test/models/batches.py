@@ -17,13 +17,16 @@ class Batches:
 
     def next(self, current: list[Row], rejected: list[Row], share: float) -> list[Row]:
         """About that share of the current rows, many of them altered; new rows; and some rejected ones again."""
-        rows = [row for row in current if self.chance(share)]
+        rows = [row for row in self.random.sample(current, len(current)) if self.chance(share)]
         self.hand_values_on(rows)
-        rows = [self.altered(row, current) if self.chance(0.3) else row for row in rows]
+        # Most cycles survive only in a calm batch.
+        unrest = self.random.choice([0.03, 0.3])
+        rows = [self.altered(row, current) if self.chance(unrest) else row for row in rows]
         rows += self.new_rows(current) + [row for row in rejected if self.chance(0.1)]
         self.link(rows, current)
-        rows = [self.spoiled(row) if self.chance(0.06) else row for row in rows]
-        rows += [self.duplicate(row) for row in rows if self.chance(0.05)]
+        rows = self.with_successors(rows, current)
+        rows = [self.spoiled(row) if self.chance(unrest / 4) else row for row in rows]
+        rows += [self.duplicate(row) for row in rows if self.chance(unrest / 4)]
         if self.chance(0.2):
             rows.append(BLANK_ROW._replace(note=self.random.choice([None, ""])))
         self.random.shuffle(rows)
@@ -59,8 +62,8 @@ class Batches:
 
     def hand_values_on(self, rows: list[Row]) -> None:
         """Makes cycles, and chains whose last row takes a fresh value."""
-        for _ in range(self.random.randint(0, len(rows) // 6)):
-            places = self.random.sample(range(len(rows)), self.random.randint(2, 4))
+        for start in range(0, len(rows) - 3, 6):
+            places = range(start, start + self.random.randint(2, 4))
             givers = [rows[place] for place in places[1:]]
             givers.append(rows[places[0]] if self.chance(0.6) else self.new_row(0))
             columns = self.random.choice(CONTESTED_COLUMNS)
@@ -74,6 +77,22 @@ class Batches:
         for place, row in enumerate(rows):
             if self.chance(0.25):
                 rows[place] = row._replace(parent=self.random.choice(parents) if self.chance(0.7) else None)
+
+    def with_successors(self, rows: list[Row], current: list[Row]) -> list[Row]:
+        """Replaces some parents by new rows with the same values, and repoints their children."""
+        if not self.table.self_reference or self.chance(0.5):
+            return rows
+        free_ids = sorted(set(range(self.size * 4)) - {row.id for row in rows + current})
+        column = self.table.self_reference.referenced[-1]
+        needed = {row.parent for row in current} - {None}
+        parents = [row for row in current if getattr(row, column) in needed]
+        for parent, number in zip(self.random.sample(parents, min(2, len(parents))), free_ids):
+            heir = parent._replace(id=number, code=self.random.choice([parent.code, self.value("code")]))
+            children = [row._replace(parent=getattr(heir, column)) for row in current
+                        if row.parent == getattr(parent, column) and row != parent]
+            replaced = {row.id for row in [parent, *children]}
+            rows = [row for row in rows if row.id not in replaced] + children + [heir]
+        return rows
 
     def spoiled(self, row: Row) -> Row:
         faults = [("id", None), ("note", None), ("region", 9), ("amount", self.random.choice(self.bad_amounts))]

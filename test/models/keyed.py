@@ -98,7 +98,7 @@ class Round:
                 yield key
 
     def rows_in_visible_cycles(self) -> list[Key]:
-        if not (self.table.has_trigger or self.table.self_reference or self.table.child_reference):
+        if not self.table.shows_detours():
             return []
         waits_for = self.updates_in_the_way()
         return [key for key in waits_for if key in reachable(waits_for, key)]

@@ -76,6 +76,9 @@ class Table:
     def key(self, row: Row) -> Key:
         return project(row, self.key_columns)
 
+    def shows_detours(self) -> bool:
+        return bool(self.has_trigger or self.self_reference or self.child_reference)
+
     def statements(self) -> list[str]:
         return self._relations() + [unique.sql for unique in self.uniques] + self._other_rules()
 
@@ -163,4 +166,10 @@ def random_table(random: Random) -> Table:
         table.child_reference = random_reference(random, prefix, referenced, ACTIONS)
     if referenced == "code" and (table.self_reference or table.child_reference):
         table.uniques.append(plain_unique(prefix + ("code",), ""))
+    return table
+
+
+def random_table_that(random: Random, suits: Callable[[Table], object]) -> Table:
+    while not suits(table := random_table(random)):
+        pass
     return table
