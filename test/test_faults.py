@@ -62,7 +62,8 @@ def log(db):
     return db.rows("SELECT status::text, sqlstate FROM loadguard.load_log ORDER BY load_id")
 
 
-def assert_rerun_succeeds(db, rows=200):
+def assert_logged_as_failed_and_rerun_succeeds(db, rows=200):
+    assert [entry.status for entry in log(db)] == ["succeeded", "failed"]
     assert_counts(db.load("t"), "succeeded",
                   {"rows_inserted": 1, "rows_updated": rows - 1, "rows_deleted": 1, "rows_rejected": 1})
     assert [entry.status for entry in log(db)] == ["succeeded", "failed", "succeeded"]
@@ -96,7 +97,7 @@ class TestEachPhase:
         assert isinstance(call.exception(), psycopg.errors.QueryCanceled)
         assert log(db)[-1] == ("failed", "57014")
         assert everything_but_the_log(db) == before
-        assert_rerun_succeeds(db)
+        assert_logged_as_failed_and_rerun_succeeds(db)
 
     def test_statement_timeout(self, db, phase, before):
         db.connect().run("SELECT pg_advisory_lock(1)")
@@ -106,14 +107,14 @@ class TestEachPhase:
         db.run("RESET ALL")
         assert log(db)[-1] == ("failed", "57014")
         assert everything_but_the_log(db) == before
-        assert_rerun_succeeds(db)
+        assert_logged_as_failed_and_rerun_succeeds(db)
 
     def test_terminated_backend(self, db, phase, before):
         with load_held_up(db, phase) as (pid, call):
             assert db.value("SELECT pg_terminate_backend(%s, 30000)", [pid])
         assert isinstance(call.exception(), psycopg.OperationalError)
         assert everything_but_the_log(db) == before
-        assert_rerun_succeeds(db)
+        assert_logged_as_failed_and_rerun_succeeds(db)
 
     def test_temp_file_limit(self, db, phase, before):
         db.run("SET test.spill_in = %s; SET work_mem = '64kB'; SET temp_file_limit = '64kB'", [phase])
@@ -122,7 +123,7 @@ class TestEachPhase:
         db.run("RESET ALL")
         assert log(db)[-1] == ("failed", "53400")
         assert everything_but_the_log(db) == before
-        assert_rerun_succeeds(db)
+        assert_logged_as_failed_and_rerun_succeeds(db)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -136,7 +137,7 @@ def test_temp_file_limit_bounds_the_loads_own_spill(db, kind):
     db.run("RESET temp_file_limit")
     assert db.rows("SELECT * FROM pg_ls_tmpdir() WHERE name LIKE %s", [f"pgsql_tmp{db.pid}.%"]) == []
     assert everything_but_the_log(db) == before
-    assert_rerun_succeeds(db, rows=10000)
+    assert_logged_as_failed_and_rerun_succeeds(db, rows=10000)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -153,4 +154,4 @@ def test_immediate_shutdown_in_each_phase(start_server, kind):
         assert isinstance(call.exception(), psycopg.OperationalError)
         db = server.connect(dbname=phase)
         assert everything_but_the_log(db) == before
-        assert_rerun_succeeds(db)
+        assert_logged_as_failed_and_rerun_succeeds(db)
