@@ -21,7 +21,7 @@ struct Job {
     const Shape* source = nullptr;
     const Shape* delete_source = nullptr;
     bool full = false;
-    bool force = false;
+    bool force = false, dry_run = false;
     bool only_blocked_deletes = false;  // of the open rejects
     bool consumes_source = false;
     // Whether the source is the one that the watermark describes.

@@ -6,13 +6,14 @@
 
 namespace loadguard {
 
+constexpr int64 kBlocksOfSmallTable = 128;
+
 // The count that the last load left, unless the table is small or somebody else has plainly filled or emptied
 // it.
 inline int64 known_row_count(TableReader& table, const TargetState& previous) {
-    constexpr int64 kSmallBlocks = 128;
     const int64 drift = std::abs(table.blocks() - previous.target_blocks);
-    return table.blocks() <= kSmallBlocks || drift > previous.target_blocks / 2 ? table.count()
-                                                                                : previous.target_rows;
+    return table.blocks() <= kBlocksOfSmallTable || drift > previous.target_blocks / 2 ? table.count()
+                                                                                       : previous.target_rows;
 }
 
 // A large batch is compared by scanning the target; a small one by probing its index for each key.

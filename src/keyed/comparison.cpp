@@ -5,6 +5,7 @@
 #include "change/intake.hpp"
 #include "change/row_count.hpp"
 #include "keyed/delete_source.hpp"
+#include "keyed/first_load.hpp"
 #include "keyed/settler.hpp"
 #include "keyed/unchanged_filter.hpp"
 
@@ -35,6 +36,7 @@ public:
 private:
     bool scans_whole_target() const { return job_.full && !proposal_.unchanged_scope; }
     void read_source();
+    void read_into_empty_target();
     void take_batch(bool first_time);
     void start_filter();
     void hash_batch(Hash128* hashes);
@@ -98,6 +100,7 @@ bool Comparison::run() {
 }
 
 void Comparison::read_source() {
+    if (FirstLoad::suits(job_, table_, feed_)) return read_into_empty_target();
     // A feed has many versions of a key, each of which would make the filter's work be done again.
     const bool may_filter = job_.full || feed_.order().empty();
     const int64 few = scans_whole_target() || !may_filter ? 0 : most_rows_to_probe(tally_.rows_before);
@@ -105,6 +108,16 @@ void Comparison::read_source() {
         if (may_filter) start_filter();
     };
     feed_.read(few, on_many, [&] { take_batch(true); });
+}
+
+// A small source goes the usual way, which uses up no sequence values on rows that are then rejected.
+void Comparison::read_into_empty_target() {
+    FirstLoad shortcut(job_, table_.key(), proposal_);
+    bool is_large = false;
+    feed_.read(
+        most_rows_to_probe(0), [&] { is_large = true; },
+        [&] { is_large ? shortcut.take_batch() : take_batch(true); });
+    if (is_large) shortcut.flush();
 }
 
 void Comparison::start_filter() {

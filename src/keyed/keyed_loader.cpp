@@ -148,7 +148,7 @@ Tally KeyedLoader::tally() {
         return changes.live(operation) - skipped_[static_cast<int>(operation)];
     };
     Tally tally = proposal_->tally;
-    tally.inserted = done(Operation::Insert);
+    tally.inserted += done(Operation::Insert);
     tally.updated = done(Operation::Update);
     tally.deleted = done(Operation::Delete);
     tally.unchanged +=

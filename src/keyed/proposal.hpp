@@ -7,6 +7,9 @@
 
 namespace loadguard {
 
+// 9999-12-31 00:00:00+00, the row_deleted_at of a current row.
+constexpr TimestampTz kEndOfTime = int64{2921939} * USECS_PER_DAY;
+
 struct Proposal {
     explicit Proposal(const Job& job)
         : purpose(job.purpose),

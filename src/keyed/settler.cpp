@@ -3,9 +3,6 @@
 namespace loadguard {
 namespace {
 
-// 9999-12-31 00:00:00+00, the row_deleted_at of a current row.
-constexpr TimestampTz kEndOfTime = int64{2921939} * USECS_PER_DAY;
-
 bool is_reject(Origin origin) {
     return origin.kind == Origin::Kind::OpenReject || origin.kind == Origin::Kind::Retry;
 }

@@ -6,6 +6,7 @@
 
 #include "change/distrusted.hpp"
 #include "change/row_image.hpp"
+#include "pg/prefetch.hpp"
 #include "shape/table_reader.hpp"
 
 namespace loadguard {
@@ -27,7 +28,12 @@ public:
     bool load_more();
     void replay_put_off(Callback<void(MinimalTuple)> visit);
 
-    void prefetch(Hash128 hash) const { __builtin_prefetch(&entries_[home_of(hash.high)]); }
+    // A search often runs on into the next cache line.
+    void prefetch(Hash128 hash) const {
+        const Entry* home = &entries_[home_of(hash.high)];
+        pg::prefetch(home);
+        pg::prefetch(home + 3);
+    }
     // The place of the target row with that hash, or 0.
     Place find(Hash128 hash) const {
         for (size_t slot = home_of(hash.high); entries_[slot].rest != 0; slot = after(slot)) {

@@ -101,6 +101,7 @@ void Attempt::load(const Sources& sources) {
         job.delete_source = &delete_source.emplace(sources.delete_source, NoLock);
     job.full = request_.is_full(target_);
     job.force = request_.force;
+    job.dry_run = request_.dry_run;
     job.only_blocked_deletes = request_.only_blocked_deletes;
     job.consumes_source = sources.is_consumed;
     job.tracks_watermark = sources.is_registered_source && !target_.watermark_column.empty();

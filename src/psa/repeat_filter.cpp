@@ -1,5 +1,7 @@
 #include "psa/repeat_filter.hpp"
 
+#include "pg/prefetch.hpp"
+
 extern "C" {
 #include "access/nbtree.h"
 }
@@ -52,7 +54,7 @@ RepeatFilter::RepeatFilter(const Job& job, const Batch& batch)
 
 RepeatFilter::Probe RepeatFilter::probe(pg::Row row, bool is_delete) {
     const Hash128 key = key_hash(row);
-    __builtin_prefetch(&entries_[slot_for(key.high, capacity_)]);
+    pg::prefetch(&entries_[slot_for(key.high, capacity_)]);
     uint64 content = kNoContent;
     if (!compares_checksums_ || !row.nulls[psa_.checksum]) {
         // The rest of the key's hash goes in too, so that a match rests on all of its bits.

@@ -1,5 +1,7 @@
 #include "shape/table_reader.hpp"
 
+#include "pg/prefetch.hpp"
+
 extern "C" {
 #include "access/stratnum.h"
 #include "access/table.h"
@@ -153,6 +155,7 @@ void TableReader::scan(Callback<void(Partition&, Place)> visit) {
             TableScanDesc scan = table_beginscan(partition.relation, snapshot_, 0, nullptr);
             while (table_scan_getnextslot(scan, ForwardScanDirection, partition.slot)) {
                 CHECK_FOR_INTERRUPTS();
+                pg::prefetch_next_rows(partition.slot);
                 visit(partition, place_in(partition, partition.slot->tts_tid));
             }
             table_endscan(scan);

@@ -2,6 +2,7 @@
 
 #include "log/progress.hpp"
 #include "pg/names.hpp"
+#include "pg/prefetch.hpp"
 #include "pg/varlena.hpp"
 
 namespace loadguard {
@@ -67,6 +68,7 @@ void SourceReader::read(pg::Query& query, int64 few, Action on_many, Action on_b
 
 void SourceReader::take(TupleTableSlot* slot, Action on_batch) {
     const Override<MemoryContext> context(CurrentMemoryContext, batch_context_);
+    pg::prefetch_next_rows(slot);
     take(pg::call([&] { return ExecCopySlotMinimalTuple(slot); }), on_batch);
 }
 
