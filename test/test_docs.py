@@ -1,0 +1,35 @@
+"""The manual's SQL runs as printed."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+PAGES = {
+    "README.md": ("SELECT order_id, amount FROM orders", [(1, 125)]),
+    "docs/guide.md": ("SELECT shop, total FROM shop_totals UNION ALL SELECT sku, price FROM products"
+                      " UNION ALL SELECT owner, seq FROM accounts ORDER BY 1",
+                      [("A-1", 1234.5), ("A-2", 17), ("A-3", 99), ("Anna", 3), ("Leeds", 15), ("York", 7)]),
+    "docs/psa.md": ("SELECT id, name FROM customers", [(1, "Ann")]),
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_sql_runs_as_printed(db, page):
+    db.run("DROP EXTENSION pg_loadguard")
+    script = "".join(re.findall(r"^```sql\n(.*?)^```", (CHECKOUT / page).read_text(), re.S | re.M))
+    subprocess.run(["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", db.conninfo], input=script, text=True, check=True)
+
+    query, expected = PAGES[page]
+    assert db.rows(query) == expected
+    assert db.column("SELECT DISTINCT status FROM loadguard.load_log") == ["succeeded"]
+
+
+def test_reference_names_every_option(db):
+    options = db.column("""SELECT DISTINCT unnest(proargnames[2:]) FROM pg_proc
+                           WHERE pronamespace = 'loadguard'::regnamespace AND proname LIKE 'register%'""")
+    manual = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
+    assert options
+    assert [option for option in options if f"`{option}`" not in manual] == []
