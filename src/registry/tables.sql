@@ -36,6 +36,9 @@ CREATE TABLE loadguard.registry (
     protect boolean NOT NULL DEFAULT false,
     paused boolean NOT NULL DEFAULT false,
     keep_repeats boolean NOT NULL DEFAULT false,
+    history_retention interval,
+    reject_retention interval,
+    load_every interval,
 
     staging_table regclass,
     history_table regclass,
@@ -72,7 +75,7 @@ SELECT target, table_name, kind, registered_by, registered_at,
        reuse_deleted_values, order_by, delete_flag, delete_source, scope_columns, watermark_column, lookback,
        consume_source, on_empty, text_staging, on_new_column, date_order, decimal_mark, time_zone, null_strings,
        coalesce(artefact_schema, (parse_ident(table_name))[1]) AS artefact_schema,
-       protect, paused, keep_repeats,
+       protect, paused, keep_repeats, history_retention, reject_retention, load_every,
        staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
        versions_view, changes_view
 FROM loadguard.registry
@@ -83,7 +86,7 @@ COMMENT ON VIEW loadguard.targets IS 'The registered tables that you have a priv
 COMMENT ON COLUMN loadguard.targets.target IS 'The table that loads write.';
 COMMENT ON COLUMN loadguard.targets.table_name IS 'Its qualified name, as the log has it.';
 COMMENT ON COLUMN loadguard.targets.kind IS '''keyed'', or ''psa'' for a Persistent Staging Area.';
-COMMENT ON COLUMN loadguard.targets.registered_by IS 'The role that first registered it.';
+COMMENT ON COLUMN loadguard.targets.registered_by IS 'The role that first registered it, whose enqueue_all covers it, and that load_every runs as.';
 COMMENT ON COLUMN loadguard.targets.registered_at IS 'When it was first registered.';
 COMMENT ON COLUMN loadguard.targets.source IS 'The relation that loads read, by qualified name.';
 COMMENT ON COLUMN loadguard.targets.mode IS '''full'': a key absent from the source is deleted. ''incremental'': absence means nothing.';
@@ -112,6 +115,9 @@ COMMENT ON COLUMN loadguard.targets.artefact_schema IS 'The schema of the stagin
 COMMENT ON COLUMN loadguard.targets.protect IS 'Whether writes that are not loads are refused.';
 COMMENT ON COLUMN loadguard.targets.paused IS 'Whether loads end as skipped.';
 COMMENT ON COLUMN loadguard.targets.keep_repeats IS 'For a PSA: whether only a key''s first record in a batch is compared.';
+COMMENT ON COLUMN loadguard.targets.history_retention IS 'How long purging keeps a version after it stopped being current. NULL is for ever.';
+COMMENT ON COLUMN loadguard.targets.reject_retention IS 'How long after its load purging keeps a closed reject. NULL is for ever.';
+COMMENT ON COLUMN loadguard.targets.load_every IS 'How often a worker loads it, as registered_by. Needs shared_preload_libraries.';
 COMMENT ON COLUMN loadguard.targets.staging_table IS 'The source that registering made, if it made one.';
 COMMENT ON COLUMN loadguard.targets.history_table IS 'Holds each replaced or deleted version.';
 COMMENT ON COLUMN loadguard.targets.reject_table IS 'Holds the rows that loads set aside.';

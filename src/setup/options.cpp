@@ -46,6 +46,26 @@ void require_one_of(const char* option, const std::string& value, const Strings&
     throw invalid(option, value, format("Use {}.", join(strings_of(allowed, pg::quote_text), " or ")));
 }
 
+void check_interval(const std::string& option, const pg::Param& span) {
+    const bool may_be_zero = option != "load_every";
+    const char* sql = "SELECT WHERE $1 <= '1000 years' AND ($1 > '0' OR ($2 AND $1 = '0'))";
+    if (pg::Query(sql, {span, may_be_zero}).has_rows()) return;
+    throw invalid(option.c_str(), pg::value_text(span.value, INTERVALOID),
+                  "Give a positive interval of at most 1000 years, or reset the option.");
+}
+
+// Scheduled loads run as the role that registered the table, which a lesser role must not set to work.
+void take_over_schedule(const Target& target) {
+    const std::string caller = pg::role_name(GetUserId());
+    const int64 taken = pg::catalog(
+        "UPDATE loadguard.registry SET registered_by = $2 WHERE target_id = $1"
+        " AND pg_has_role($2::name, to_regrole(quote_ident(registered_by)), 'USAGE') IS NOT TRUE",
+        {target.id, caller});
+    if (taken == 0) return;
+    pg::notice(format("{} now counts as registered by {}", target.name, pg::quote_name(caller)),
+               "Its scheduled loads run as this role, and only this role's enqueue_all covers it.");
+}
+
 void check_values(const Target& target) {
     require_one_of("mode", target.mode, {"full", "incremental"});
     require_one_of("on_empty", target.on_empty, {"skip", "fail"});
@@ -173,6 +193,8 @@ void store_options(Target& target, const pg::Arguments& arguments) {
         require_applicable(target, name);
         const Oid type = arguments.type(name);
         if (type == TEXTARRAYOID) pg::datum_text_array(*value, name);
+        if (type == INTERVALOID) check_interval(name, {type, *value, false});
+        if (name == "load_every") take_over_schedule(target);
         if (type == TEXTOID && pg::datum_text(*value).empty()) {
             throw invalid(name.c_str(), "",
                           format("To unset it, call loadguard.reset_option({}, {}).",

@@ -55,6 +55,13 @@ void forget_watermark(const Target& target) {
     write_state(target.id, state);
 }
 
+// Purging runs often, and mostly finds nothing.
+void index_for_purging(const Target& target) {
+    if (pg::catalog("SELECT FROM loadguard.registry WHERE target_id = $1 AND history_retention IS NOT NULL",
+                    {target.id}) > 0)
+        index_artefact(target, Artefact::History, {"row_deleted_at"});
+}
+
 // Checks the options as they now stand, and makes the table and its artefacts agree with them.
 void take_effect(Target& target, const Target& before) {
     check_options(target);
@@ -62,6 +69,7 @@ void take_effect(Target& target, const Target& before) {
     target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before);
     check_sources(target, before);
     place_guards(target);
+    index_for_purging(target);
     if (target.watermark_column != before.watermark_column) forget_watermark(target);
 }
 

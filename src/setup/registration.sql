@@ -27,7 +27,10 @@ CREATE FUNCTION loadguard.register(
     null_strings text[] DEFAULT NULL,
     artefact_schema text DEFAULT NULL,
     protect boolean DEFAULT NULL,
-    paused boolean DEFAULT NULL
+    paused boolean DEFAULT NULL,
+    history_retention interval DEFAULT NULL,
+    reject_retention interval DEFAULT NULL,
+    load_every interval DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
@@ -57,7 +60,9 @@ CREATE FUNCTION loadguard.register_psa(
     null_strings text[] DEFAULT NULL,
     artefact_schema text DEFAULT NULL,
     protect boolean DEFAULT NULL,
-    paused boolean DEFAULT NULL
+    paused boolean DEFAULT NULL,
+    reject_retention interval DEFAULT NULL,
+    load_every interval DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register_psa';
 COMMENT ON FUNCTION loadguard.register_psa IS
     'Creates a Persistent Staging Area from a landing relation, or adopts a table as one. Called again, it changes only the options given.';
