@@ -1,0 +1,24 @@
+// Telling whether a load that nobody asked for found anything. If not, it is rolled back, log row and all.
+#pragma once
+
+#include "load/skeleton.hpp"
+
+namespace loadguard {
+
+class IdlePoll {
+public:
+    // Before the load, with the target locked.
+    explicit IdlePoll(const Target& target);
+    bool was_idle(const Request& request, const LogEntry& entry) const;
+
+private:
+    bool read_nothing_new(const LogEntry& entry) const;
+
+    Target target_;
+    std::optional<std::string> watermark_;
+    int64 open_rejects_;
+    // Of the previous load, if it succeeded.
+    std::optional<int64> rows_staged_;
+};
+
+}  // namespace loadguard

@@ -1,0 +1,18 @@
+// What the workers need to know of a target's open rejects.
+#pragma once
+
+#include "registry/target.hpp"
+
+namespace loadguard {
+
+struct OpenRejectCounts {
+    int64 all = 0;
+    // Those that an incremental load tries again.
+    int64 retried = 0;
+    int64 blocked_deletes = 0;
+};
+
+OpenRejectCounts count_open_rejects(const Target& target);
+Strings loads_with_open_rejects(const Target& target);
+
+}  // namespace loadguard
