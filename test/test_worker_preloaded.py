@@ -1,0 +1,143 @@
+"""What shared_preload_libraries adds: load_every and loadguard.progress."""
+
+import itertools
+from typing import Iterator
+
+import pytest
+from psycopg import errors
+
+from support.database import Database
+from support.queue import PRELOAD, Gate, count, enqueue, log, make_copy, make_table, stage, wait
+from support.server import Server
+
+OFTEN = "50 ms"
+names = (f"db{number}" for number in itertools.count())
+
+
+@pytest.fixture(scope="module")
+def server() -> Iterator[Server]:
+    with Server() as server:
+        server.initdb()
+        server.configure({**PRELOAD, "autovacuum": "off", "wal_level": "minimal", "max_wal_senders": 0})
+        server.start()
+        yield server
+
+
+@pytest.fixture
+def db(server: Server) -> Iterator[Database]:
+    admin, name = server.connect(), next(names)
+    admin.run(f"CREATE DATABASE {name}")
+    with server.connect(dbname=name) as session:
+        session.run("CREATE EXTENSION pg_loadguard; GRANT CREATE ON SCHEMA public TO PUBLIC")
+        yield session
+    admin.run(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def await_polls(db, table, polls=3):
+    latest = "SELECT max(queued_at) FROM loadguard.load_queue WHERE target = %s::regclass"
+    for _ in range(polls):
+        db.wait_for(f"SELECT ({latest}) > %s", [table, db.value("SELECT now()")])
+
+
+def await_visits(db, visits=3):
+    """Each visit of a dispatcher commits a few transactions, and this session commits none meanwhile."""
+    commits = "SELECT xact_commit FROM pg_stat_database WHERE datname = %s"
+    observer = db.connect(dbname="postgres")
+    observer.wait_for(f"SELECT ({commits}) > %s", [db.name, observer.value(commits, [db.name]) + 10 * visits])
+
+
+def test_load_every_loads_what_arrives_and_idles_without_a_trace(db):
+    make_table(db, "t", load_every=OFTEN)
+    db.wait_for("SELECT count(*) FROM t")
+    stage(db, "t", rows=2)
+    db.wait_for("SELECT count(*) = 2 FROM t")
+    await_visits(db)
+    wal = db.value("SELECT pg_current_wal_insert_lsn()")
+    await_visits(db)
+    assert db.value("SELECT pg_current_wal_insert_lsn()") == wal
+    assert log(db) == [("t", "succeeded")] * 2
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "incremental"}, {"mode": "incremental", "watermark_column": "id"}])
+def test_idle_polls_of_a_view_add_no_rows(db, options):
+    db.run("CREATE TABLE feed AS SELECT i AS id, 1 AS v FROM generate_series(1, 3) i")
+    make_copy(db, "t", of="feed", load_every=OFTEN, **options)
+    await_polls(db, "t")
+    db.run("INSERT INTO feed VALUES (4, 1)")
+    await_polls(db, "t")
+    assert (count(db, "t"), log(db)) == (4, [("t", "succeeded")] * 2)
+    assert count(db, "loadguard.load_queue WHERE ended_at IS NOT NULL") <= 4
+
+
+def test_a_poll_that_recovers_from_a_failure_is_logged(db):
+    db.run("CREATE TABLE feed AS SELECT 1 AS id, 1 AS v")
+    make_copy(db, "t", of="(SELECT id, 1 / v AS v FROM feed) f", load_every=OFTEN)
+    latest = "SELECT status = %s FROM loadguard.load_log ORDER BY load_id DESC"
+    for value, status in [(1, "succeeded"), (0, "failed"), (1, "succeeded")]:
+        db.run("UPDATE feed SET v = %s", [value])
+        assert db.wait_for(latest, [status])
+
+
+def test_load_every_waits_out_its_interval_and_a_pause(db):
+    make_table(db, "hourly", load_every="1 hour")
+    make_table(db, "paused", paused=True, load_every=OFTEN)
+    db.register("hourly", load_every="1 hour")
+    db.wait_for("SELECT count(*) FROM hourly")
+    stage(db, "hourly", rows=2)
+    make_copy(db, "clock", of="hourly", load_every=OFTEN)
+    await_polls(db, "clock")
+    assert (count(db, "hourly"), count(db, "paused")) == (1, 0)
+    db.register("paused", paused=False)
+    assert db.wait_for("SELECT count(*) FROM paused")
+
+
+def test_load_every_survives_a_restart_and_a_cycle(start_server):
+    server = start_server()
+    db = server.connect()
+    make_table(db, "a", load_every="1 hour")
+    make_copy(db, "b", of="a", load_every="1 hour")
+    db.run("ALTER TABLE a ADD other int REFERENCES b")
+    server.configure(PRELOAD)
+    server.restart()
+    assert server.connect().wait_for("SELECT count(*) FROM b")
+    assert "dependency cycle" in server.log()
+
+
+def test_an_owner_cannot_schedule_work_for_a_superuser(db):
+    ann = db.as_role("ann")
+    make_table(db, "t")
+    db.run("ALTER TABLE t OWNER TO ann")
+    ann.register("t", load_every=OFTEN)
+    assert db.wait_for("SELECT run_by FROM loadguard.load_log") == "ann"
+    db.register("t", load_every="1 hour")
+    assert db.value("SELECT registered_by FROM loadguard.targets") == "ann"
+
+
+def test_progress_shows_workers_and_forgets_them(db):
+    make_table(db, "t", rows=7)
+    gate = Gate(db, "t")
+    batch = enqueue(db, "t")
+    pid = gate.await_load()
+    assert db.rows("SELECT pid, load_id, table_name, phase, rows_done FROM loadguard.progress") == [
+        (pid, 1, "public.t", "applying", 7)]
+    assert count(db.as_role("stranger"), "loadguard.progress") == 0
+    db.run("SELECT pg_terminate_backend(%s, 10000)", [pid])
+    assert pid not in db.column("SELECT pid FROM loadguard.progress")
+    gate.open()
+    wait(db, batch)
+    assert count(db, "loadguard.progress") == 0
+
+
+def test_progress_shows_a_sessions_own_load(db):
+    make_table(db, "t")
+    db.run("CREATE TABLE seen AS TABLE loadguard.progress")
+    db.run("CREATE FUNCTION peek() RETURNS trigger LANGUAGE plpgsql AS"
+           " 'BEGIN INSERT INTO seen TABLE loadguard.progress; RETURN NULL; END';"
+           "CREATE TRIGGER peek AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION peek()")
+    db.load("t")
+    assert db.rows("SELECT pid, phase FROM seen") == [(db.pid, "applying")]
+
+
+def test_only_a_superuser_sets_the_logs_retention(db):
+    with pytest.raises(errors.InsufficientPrivilege):
+        db.as_role("ann").run("SET loadguard.log_retention = '0'")
