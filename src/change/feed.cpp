@@ -21,6 +21,7 @@ Feed::Feed(const Job& job) : job_(job), fields_(job.shape.fields()) {
         plan(*job.source);
     } else {
         order_ = named_in_order_by(job.target, job.shape);
+        if (job.prepared != nullptr) supplied_ = job.prepared->columns;
     }
 }
 

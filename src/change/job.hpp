@@ -9,7 +9,26 @@
 namespace loadguard {
 
 // Where a load's rows come from.
-enum class Purpose : uint8 { Load, RetryRejects };
+enum class Purpose : uint8 { Load, RetryRejects, Approve, Undo };
+
+// A change that was worked out beforehand, and takes the place of a source.
+struct PreparedChange {
+    enum Kind : int32 { kInsert, kUpdate, kDelete, kFlaggedDelete };
+
+    PreparedChange(const Shape& shape, Positions columns)
+        : columns(std::move(columns)), rows(with_kind(shape.fields())) {}
+
+    // Those that it writes.
+    Positions columns;
+    // The target's columns, then _lg_kind.
+    pg::RowStore rows;
+
+private:
+    static pg::Fields with_kind(pg::Fields fields) {
+        fields.push_back({"_lg_kind", INT4OID});
+        return fields;
+    }
+};
 
 struct Job {
     const Target& target;
@@ -20,6 +39,7 @@ struct Job {
 
     const Shape* source = nullptr;
     const Shape* delete_source = nullptr;
+    PreparedChange* prepared = nullptr;
     bool full = false;
     bool force = false, dry_run = false;
     bool only_blocked_deletes = false;  // of the open rejects
@@ -38,8 +58,6 @@ struct Job {
 
 struct Tally : Counts {
     int64 rows_before = 0;
-    // What the upsert and delete thresholds take a share of; 0 if they do not apply.
-    int64 upsert_base = 0, delete_base = 0;
     // Of the counts above, the changes that were old rejects tried again unasked.
     int64 retried_upserts = 0, retried_deletes = 0;
     int64 rejected_source_rows = 0;
@@ -48,6 +66,8 @@ struct Tally : Counts {
 
     std::optional<std::string> watermark, newest_record;
     std::optional<Strings> supplied_columns;
+    Positions written_columns;
+    Footprint footprint;
     bool used_bookmark = false;
     std::vector<Error> warnings;
 };

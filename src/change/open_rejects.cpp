@@ -1,6 +1,7 @@
 #include "change/open_rejects.hpp"
 
 #include "change/artefact_rows.hpp"
+#include "log/held.hpp"
 #include "registry/artefacts.hpp"
 #include "source/matching.hpp"
 
@@ -44,6 +45,19 @@ std::string text_of(JsonbValue value) {
 }
 
 }  // namespace
+
+std::string reject_identity_sql(const std::string& load_id, const std::string& operation,
+                                const std::string& source_row) {
+    return format("loadguard.checksum(ROW({}, {}, {}))", load_id, operation, source_row);
+}
+
+std::string reject_identity_sql(const Target& target) {
+    const Strings key = strings_of(target.key, [](const std::string& name) {
+        return "t." + pg::quote_name(artefact_column_name(Artefact::Reject, name));
+    });
+    return format("CASE WHEN t.source_row IS NULL THEN loadguard.checksum(ROW(t.load_id, {})) ELSE {} END",
+                  join(key), reject_identity_sql("t.load_id", "t.operation", "t.source_row"));
+}
 
 OpenRejects::OpenRejects(const Job& job)
     : job_(job),
@@ -181,19 +195,27 @@ void OpenRejects::write() {
         const Entry entry = entries_.get(position);
         if (entry.closed) closed.add({PointerGetDatum(&entry.tid)});
     }
-    if (!closed.empty()) {
-        const std::string sql =
-            format("UPDATE ONLY {} t SET resolved_by_load_id = $1 FROM closed c WHERE t.ctid = c.tid",
-                   job_.target.artefact_name(Artefact::Reject));
-        pg::as_role(job_.shape.owner, [&] {
-            pg::Query(sql, {job_.load_id})
-                .with("closed", closed)
-                .under(job_.snapshot)
-                .planned(pg::Planning::ByTupleId)
-                .run();
-        });
-    }
-    if (!failures_.empty()) write_failures();
+    if (!closed.empty()) close_rows("t.ctid = c.tid", &closed, nullptr);
+    if (!failures_.empty() && !is_held_) write_failures();
+}
+
+void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* tids,
+                             const pg::RowStore* scopes) {
+    const std::string table = job_.target.artefact_name(Artefact::Reject);
+    const std::string sql =
+        is_held_ ? format("SELECT {} FROM ONLY {} t{} WHERE {}", reject_identity_sql(job_.target), table,
+                          tids != nullptr ? ", closed c" : "", condition)
+                 : format("UPDATE ONLY {} t SET resolved_by_load_id = $1{} WHERE {}", table,
+                          tids != nullptr ? " FROM closed c" : "", condition);
+    pg::RowStore noted({{"reject", UUIDOID}});
+    pg::as_role(job_.shape.owner, [&] {
+        pg::Query query(sql, {job_.load_id});
+        if (tids != nullptr)
+            query.with("closed", *tids).under(job_.snapshot).planned(pg::Planning::ByTupleId);
+        if (scopes != nullptr) query.with("scopes", *scopes);
+        query.into(noted);
+    });
+    add_closures(job_.load_id, noted);
 }
 
 void OpenRejects::write_failures() {
@@ -226,16 +248,11 @@ void OpenRejects::write_failures() {
 }
 
 void OpenRejects::close_where(const std::string& condition, const pg::RowStore* scopes) {
-    const std::string sql = format(
-        "UPDATE ONLY {} t SET resolved_by_load_id = $1 WHERE t.resolved_by_load_id IS NULL AND t.load_id <> "
-        "$1 AND ({})",
-        job_.target.artefact_name(Artefact::Reject), condition);
-    if (has_no_pages(job_.target.artefact(Artefact::Reject))) return;
-    pg::as_role(job_.shape.owner, [&] {
-        pg::Query query(sql, {job_.load_id});
-        if (scopes != nullptr) query.with("scopes", *scopes);
-        query.run();
-    });
+    if (job_.target.artefact(Artefact::Reject) != InvalidOid &&
+        has_no_pages(job_.target.artefact(Artefact::Reject)))
+        return;
+    close_rows(format("t.resolved_by_load_id IS NULL AND t.load_id <> $1 AND ({})", condition), nullptr,
+               scopes);
 }
 
 }  // namespace loadguard

@@ -20,6 +20,12 @@ struct OpenReject {
     std::optional<std::string> flaw;
 };
 
+// A uuid by which a row of the reject table, aliased as t, is known again after a correction or a restore.
+std::string reject_identity_sql(const Target& target);
+// The same for a row that has a source_row, from the SQL for its columns.
+std::string reject_identity_sql(const std::string& load_id, const std::string& operation,
+                                const std::string& source_row);
+
 class OpenRejects {
 public:
     explicit OpenRejects(const Job& job);
@@ -34,6 +40,9 @@ public:
     void close(Origin origin) { set_closed(origin, true); }
     void keep_open(Origin origin) { set_closed(origin, false); }
     void keep_open(Origin origin, const Violation& violation);
+
+    // For a load that is held: from now on, closing a reject only notes that approve is to close it.
+    void put_off_closing() { is_held_ = true; }
 
     // Marks the closed ones in the reject table, and tells a user who asked for a retry why the others
     // remain.
@@ -56,10 +65,12 @@ private:
     std::optional<std::string> convert(int column, std::optional<Converter>& converter, const pg::Field& from,
                                        pg::Row row);
     void write_failures();
+    void close_rows(const std::string& condition, const pg::RowStore* tids, const pg::RowStore* scopes);
 
     const Job& job_;
     MemoryContext context_;
     Positions columns_;
+    bool is_held_ = false;
     pg::PagedArray<Entry> entries_;
     pg::RowStore restored_, failures_;
     std::map<int64, TimestampTz> stamps_;

@@ -1,6 +1,7 @@
 #include "change/rejects.hpp"
 
 #include "change/artefact_rows.hpp"
+#include "log/held.hpp"
 
 extern "C" {
 #include "funcapi.h"
@@ -89,6 +90,7 @@ Origin Rejects::keep(Origin::Kind kind, MinimalTuple raw) {
 }
 
 void Rejects::add(const Reject& reject) {
+    if (job_.purpose == Purpose::Undo && !obstacle_to_undo_) obstacle_to_undo_ = reject.violation;
     if (reject.origin.kind == Origin::Kind::Retry) {
         if (reject.superseded) return;
         if (job_.purpose == Purpose::RetryRejects) count_++;
@@ -111,7 +113,30 @@ void Rejects::add(const Reject& reject) {
     if (reject.origin.kind == Origin::Kind::Source) count_from_source_++;
 }
 
+void Rejects::write_for_reading() {
+    earlier_.put_off_closing();
+    earlier_.write();
+    insert(false);
+}
+
+void Rejects::note_superseded(const pg::RowStore& complete) {
+    pg::RowStore noted({{"reject", UUIDOID}});
+    pg::Query(format("SELECT {} FROM rejects WHERE _lg_superseded",
+                     reject_identity_sql("$1", "_lg_operation", "_lg_source_row")),
+              {job_.load_id})
+        .with("rejects", complete)
+        .into(noted);
+    add_closures(job_.load_id, noted);
+}
+
 void Rejects::write() {
+    if (obstacle_to_undo_) {
+        throw Error(
+            ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
+            format("the constraints of {} refuse the undo of {}", job_.shape.name, counted(count_, "row")))
+            .with_detail(obstacle_to_undo_->detail)
+            .with_hint("An undo is all or nothing. First undo or mend what stands in its way.");
+    }
     earlier_.write();
     insert(true);
 }
@@ -121,9 +146,18 @@ void Rejects::insert(bool open) {
     const int width = job_.shape.width();
     const JsonWriter json;
     pg::RowStore complete(rows_.description());
+    const Positions supplied = supplied_.positions();
+    pg::Fields supplied_fields;
+    for (const int column : supplied) supplied_fields.push_back(job_.shape.columns[column]);
+    TupleDesc supplied_description = pg::describe(supplied_fields);
+    const pg::Row supplied_values = pg::Row::allocate(width);
     const auto add_source_row = [&](pg::Row row) {
         const Origin origin = Origin::unpack(row.as_int64(width + kOrigin));
-        if (origin.kind != Origin::Kind::Absence) {
+        if (origin.kind == Origin::Kind::Source && job_.prepared != nullptr) {
+            // A held row is all that is left of the row as it arrived.
+            for (int i = 0; i < count_of(supplied); i++) supplied_values.take(i, row, supplied[i]);
+            row.set(width + kSourceRow, json.object_of(supplied_values, supplied_description));
+        } else if (origin.kind != Origin::Kind::Absence) {
             pg::RowStore& arrivals = *arrivals_[static_cast<int>(origin.kind)];
             row.set(width + kSourceRow, json.object_of(arrivals.at(origin.position), arrivals.description()));
         }
@@ -138,6 +172,7 @@ void Rejects::insert(bool open) {
                           {"reject_detail", "_lg_detail"},
                           {"source_row", "_lg_source_row"},
                           {"resolved_by_load_id", open ? "CASE WHEN _lg_superseded THEN $1 END" : "$1"}});
+    if (!open) note_superseded(complete);
 }
 
 }  // namespace loadguard

@@ -31,11 +31,12 @@ public:
 
     // For a load that succeeds; also closes the earlier ones that it has settled.
     void write();
-    // For an aborted load or a dry run.
-    void write_for_reading() { insert(false); }
+    // For an aborted load or a dry run. What it would have closed is noted for approve.
+    void write_for_reading();
 
 private:
     void insert(bool open);
+    void note_superseded(const pg::RowStore& complete);
 
     const Job& job_;
     ColumnSet supplied_;
@@ -43,6 +44,7 @@ private:
     std::optional<pg::RowStore> arrivals_[2];  // by Origin::Kind
     pg::RowStore rows_;
     pg::Row row_;
+    std::optional<Violation> obstacle_to_undo_;
     int64 count_ = 0, count_from_source_ = 0;
 };
 

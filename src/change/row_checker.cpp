@@ -217,6 +217,13 @@ std::optional<Violation> RowChecker::check(pg::Row row, const ColumnSet* given) 
     return check_expressions(*partition, rules, row, is_new);
 }
 
+std::optional<Violation> RowChecker::check_safely(pg::Row row, const ColumnSet* given) {
+    if (!evaluates_) return check(row, given);
+    std::optional<Violation> violation;
+    const std::optional<Error> error = pg::attempt_on_data([&] { violation = check(row, given); });
+    return error ? explain(*error) : violation;
+}
+
 Violation RowChecker::explain(const Error& error) const {
     if (evaluating_ == nullptr) throw Error(error);
     return {error.sqlstate == ERRCODE_NOT_NULL_VIOLATION ? Reason::Existence : Reason::Check,

@@ -27,6 +27,8 @@ public:
     // Fills in the row's generated columns and, if `given` says that it is new, the defaults of the others.
     // The values last until the next call.
     std::optional<Violation> check(pg::Row row, const ColumnSet* given);
+    // Likewise, but bad data is a violation too, at the cost of a subtransaction.
+    std::optional<Violation> check_safely(pg::Row row, const ColumnSet* given);
     // The violation behind bad data that check() raised.
     Violation explain(const Error& error) const;
 

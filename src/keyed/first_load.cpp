@@ -53,6 +53,7 @@ void FirstLoad::flush() {
             throw concurrent_write(job_.shape);
         throw;
     }
+    proposal_.tally.footprint.note_writer(job_.shape.id);
     proposal_.tally.staged += rows_.size();
     proposal_.tally.inserted += rows_.size();
     rows_.clear();

@@ -4,6 +4,7 @@
 #include "change/deferred.hpp"
 #include "keyed/comparison.hpp"
 #include "keyed/executor_rejects.hpp"
+#include "keyed/prepared.hpp"
 #include "keyed/resurrections.hpp"
 #include "keyed/validation.hpp"
 
@@ -42,7 +43,7 @@ private:
 };
 
 void KeyedLoader::propose() {
-    proposal_ = compare(job_, table_);
+    proposal_ = job_.prepared != nullptr ? propose_prepared(job_, table_) : compare(job_, table_);
     drop_resurrections(job_, key_, *proposal_);
     if (job_.replays_past) require_in_order();
     // Which rows are in scope depends on which source rows are accepted.
@@ -93,6 +94,7 @@ bool KeyedLoader::apply() {
         skipped_[static_cast<int>(operation)] =
             proposal_->changes.live(operation) - statement.written(operation);
     }
+    if (statement.footprint().writer()) proposal_->tally.footprint = statement.footprint();
     statement.write_history();
     statement.clear();
     proposal_->rejects.write();
@@ -139,6 +141,7 @@ void KeyedLoader::hold() {
                          {{"load_id", "$1"}, {"is_new_row", "_lg_tid IS NULL"}});
     insert_into_artefact(job_, Artefact::Delete, deletes, {{"load_id", "$1"}});
     proposal_->rejects.write_for_reading();
+    close_rejects_of_extract();
     accept_changes();
 }
 
@@ -161,6 +164,7 @@ Tally KeyedLoader::tally() {
             changes.live_retries(Operation::Insert) + changes.live_retries(Operation::Update);
         tally.retried_deletes = changes.live_retries(Operation::Delete);
     }
+    tally.written_columns = proposal_->written.positions();
     proposal_->feed.report(tally);
     return tally;
 }

@@ -15,13 +15,14 @@ public:
 
     // `filtered` says that the source has the key too, in a row that the filter found unchanged.
     void settle(KeyGroup& group, const StoredRow* stored, bool filtered);
+    // For the version that counts.
+    void propose(const Candidate& version, const StoredRow* stored);
     void propose_delete(const StoredRow& stored, Origin origin, const Candidate* version = nullptr);
 
 private:
     void settle_versions(KeyGroup& group, Origin::Kind kind, int64 versions, const StoredRow* stored);
     void settle_rivals(KeyGroup& group, const Candidate& newest, int64 newest_index, int64 versions,
                        const StoredRow* stored);
-    void propose(const Candidate& version, const StoredRow* stored);
     void propose_insert(const Candidate& version);
     void propose_update(const Candidate& version, const StoredRow& stored);
     void close_rejects(KeyGroup& group, std::optional<pg::Row> brought);

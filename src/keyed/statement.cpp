@@ -76,6 +76,7 @@ std::string Statement::returning(Step step) const {
         values.push_back(format("{}::{}", ends_version ? "c." + pg::quote_name(fields[i].name) : "NULL",
                                 pg::type_sql(fields[i].type, -1)));
     }
+    if (step == Step::Insert) values[2] = "ctid";
     return "RETURNING " + join(values);
 }
 
@@ -133,9 +134,11 @@ void Statement::run() {
         query.for_each([&](pg::Row row) {
             written_[DatumGetInt32(row.values[0])]++;
             if (!row.nulls[1]) ended_.add(row);
+            if (row.nulls[1] && !row.nulls[2]) footprint_.note_insert(row.as_tid(2));
             count_rows_done(1);
         });
     });
+    footprint_.note_writer(shape_.id);
     // With BEFORE triggers, which may skip rows, a lock has kept other writers out.
     for (int step = 0; step < kStepCount && !job_.triggers.before_row; step++) {
         if (rows_[step] && rows_[step]->size() != written_[step]) throw concurrent_write(shape_);

@@ -28,6 +28,7 @@ public:
     void run();
     // What run() really wrote: a trigger may have skipped rows.
     int64 written(Operation operation) const;
+    const Footprint& footprint() const { return footprint_; }
     // Copies the versions that run() ended into the history.
     void write_history();
     // Gives back the memory and files of the rows.
@@ -52,6 +53,7 @@ private:
     std::unique_ptr<pg::RowStore> rows_[kStepCount];
     int64 written_[kStepCount] = {};
     pg::RowStore ended_;
+    Footprint footprint_;
 };
 
 // The order_by columns by which a flagged delete is remembered in the history; empty if none is.

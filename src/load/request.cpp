@@ -11,6 +11,8 @@ Error bad_instant(const std::string& problem, const std::string& hint) {
 }
 
 AclMode privileges_needed(const Request& request, const Target& target) {
+    // The rest depend on what the change holds.
+    if (request.steering != nullptr) return ACL_SELECT;
     if (target.is_psa) return ACL_SELECT | ACL_INSERT;
     const bool may_delete = request.is_full(target) || !target.delete_flag.empty() ||
                             !target.delete_source.empty() || request.delete_source != InvalidOid;
@@ -18,6 +20,11 @@ AclMode privileges_needed(const Request& request, const Target& target) {
 }
 
 }  // namespace
+
+const char* Request::action() const {
+    constexpr const char* kNames[] = {"load", "retry_rejects", "approve", "undo"};
+    return kNames[static_cast<int>(purpose)];
+}
 
 std::string Request::forced_sql(const Target& options) const {
     Strings arguments = {pg::quote_text(options.name)};
@@ -27,8 +34,7 @@ std::string Request::forced_sql(const Target& options) const {
         arguments.push_back("delete_source => " + pg::quote_text(pg::qualified_name(delete_source)));
     if (effective_at)
         arguments.push_back("effective_at => " + pg::quote_text(pg::call(timestamptz_to_str, *effective_at)));
-    return format("SELECT * FROM loadguard.{}({}, force => true);",
-                  purpose == Purpose::Load ? "load" : "retry_rejects", join(arguments));
+    return format("SELECT * FROM loadguard.{}({}, force => true);", action(), join(arguments));
 }
 
 Target admit(const Request& request) {

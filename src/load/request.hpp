@@ -1,9 +1,23 @@
 // What a caller asks of one load.
 #pragma once
 
+#include <memory>
+
 #include "change/job.hpp"
 
 namespace loadguard {
+
+// What approve and undo add to an ordinary load.
+class Steering {
+public:
+    virtual ~Steering() = default;
+
+    virtual int64 steered_load() const = 0;
+    // The change to make. What this throws is a refusal, and not a failed load.
+    virtual std::unique_ptr<PreparedChange> prepare(const Job& job) = 0;
+    // Once that is written: does the rest, and amends what the load will report and leave for the next.
+    virtual void conclude(const Job& job, Tally& tally, TargetState& state) = 0;
+};
 
 struct Request {
     Oid target = InvalidOid;
@@ -15,10 +29,14 @@ struct Request {
     // With Purpose::RetryRejects: only the deletes that a foreign key blocked.
     bool only_blocked_deletes = false;
     std::optional<TimestampTz> effective_at;
+    // With Purpose::Approve and Purpose::Undo.
+    Steering* steering = nullptr;
 
     bool is_full(const Target& options) const {
         return purpose == Purpose::Load && mode.value_or(options.mode) == "full";
     }
+    // The function that asks for it.
+    const char* action() const;
     // The SQL that repeats it with force => true.
     std::string forced_sql(const Target& options) const;
 };

@@ -1,8 +1,7 @@
 #include "load/skeleton.hpp"
 
-#include "change/artefact_rows.hpp"
 #include "keyed/keyed_loader.hpp"
-#include "load/sources.hpp"
+#include "load/holding.hpp"
 #include "load/stability.hpp"
 #include "log/progress.hpp"
 #include "pg/names.hpp"
@@ -12,7 +11,6 @@
 
 extern "C" {
 #include "access/xact.h"
-#include "commands/async.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 }
@@ -28,6 +26,15 @@ void lock_out_writers(Oid table) {
     pg::partition_tree(table, ShareRowExclusiveLock);
 }
 
+// A prepared change has been compared already, so options must not decide again what counts as one.
+void waive_options(Target& target, Purpose purpose) {
+    if (purpose == Purpose::Approve || purpose == Purpose::Undo) target.untracked_columns.clear();
+    if (purpose != Purpose::Undo) return;
+    target.order_by.clear();
+    // The rows that it brings back had these values before those that it deletes.
+    target.reuse_deleted_values = true;
+}
+
 // One attempt at a load, inside a subtransaction.
 class Attempt {
 public:
@@ -38,6 +45,8 @@ public:
     bool excludes_writers() const { return excludes_writers_; }
     // Whether it has ended as it should, and throws only to take back the columns that it added.
     bool is_withdrawn() const { return is_withdrawn_; }
+    // Whether it has thrown because an approve or undo is not possible.
+    bool is_refused() const { return is_preparing_; }
     const std::vector<Error>& warnings() const { return warnings_; }
 
 private:
@@ -45,12 +54,12 @@ private:
     void timed(const char* phase, int64& total, Action action);
     void decide(const Job& job, Loader& loader, const Sources& sources);
     bool has_nothing_to_do(const Job& job, Loader& loader);
-    void hold(const Job& job, Loader& loader, const Instability& instability);
-    void succeed(const Job& job, const Tally& tally, const Sources& sources);
+    void hold(const Job& job, Loader& loader, const Sources& sources, const Instability& instability);
+    void succeed(const Job& job, Tally tally, const Sources& sources);
+    TargetState state_after(const Tally& tally, const Sources& sources) const;
     void end(Status status, const Counts& counts, const std::string& message);
     void end_unchanged(Status status, const Tally& tally, const std::string& message);
     std::string next_step(const Instability& instability) const;
-    void clear_held(std::optional<int64> except);
     void warn_of_lost_columns(const Tally& tally, const Shape& shape);
     bool may_move_bookmark(const Tally& tally, const Sources& sources) const;
 
@@ -62,7 +71,7 @@ private:
     std::optional<TimestampTz> bookmark_;
     Strings added_columns_;
     std::vector<Error> warnings_;
-    bool is_withdrawn_ = false;
+    bool is_withdrawn_ = false, is_preparing_ = false;
 };
 
 void Attempt::run() {
@@ -72,6 +81,9 @@ void Attempt::run() {
     previous_ = read_state(target_.id);
     entry_.table_name = target_.name;
     entry_.counts.target_rows = previous_.target_rows;
+    entry_.bookmark_before = previous_.bookmark_at;
+    entry_.watermark_before = previous_.watermark;
+    waive_options(target_, request_.purpose);
     if (target_.paused) {
         return end(Status::Skipped, entry_.counts,
                    format("loads are paused: resume them with {}", target_.register_call("paused => false")));
@@ -117,6 +129,10 @@ void Attempt::load(const Sources& sources) {
         throw concurrent_write(shape);
 
     pg::call(PushCopiedSnapshot, job.snapshot);
+    is_preparing_ = true;
+    const auto prepared = request_.steering != nullptr ? request_.steering->prepare(job) : nullptr;
+    is_preparing_ = false;
+    job.prepared = prepared.get();
     decide(job, *(target_.is_psa ? make_psa_loader(job) : make_keyed_loader(job)), sources);
     pg::call(PopActiveSnapshot);
 }
@@ -132,10 +148,13 @@ void Attempt::decide(const Job& job, Loader& loader, const Sources& sources) {
     if (has_nothing_to_do(job, loader)) return;
 
     Instability instability = judge_stability(job, loader.tally());
-    if (!instability || request_.dry_run) timed("checking", entry_.times.check, [&] { loader.validate(); });
+    // Old rejects that still fail must stay as they are, and not be held as changes.
+    const bool has_retries = loader.tally().retried_upserts + loader.tally().retried_deletes > 0;
+    if (!instability || request_.dry_run || has_retries)
+        timed("checking", entry_.times.check, [&] { loader.validate(); });
     for (bool applied = false; !applied;) {
         if (!instability) instability = judge_stability(job, loader.tally());
-        if (instability || request_.dry_run) return hold(job, loader, instability);
+        if (instability || request_.dry_run) return hold(job, loader, sources, instability);
         timed("applying", entry_.times.apply, [&] { applied = loader.apply(); });
     }
     timed("applying", entry_.times.apply, [&] { succeed(job, loader.tally(), sources); });
@@ -159,14 +178,20 @@ bool Attempt::has_nothing_to_do(const Job& job, Loader& loader) {
     return true;
 }
 
-void Attempt::hold(const Job& job, Loader& loader, const Instability& instability) {
+void Attempt::hold(const Job& job, Loader& loader, const Sources& sources, const Instability& instability) {
     const Status status = request_.dry_run ? Status::DryRun : Status::Aborted;
-    clear_held(latest_load(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
+    clear_held(target_, latest_load(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
     loader.hold();
     const Tally tally = loader.tally();
+    record_held(job, tally, state_after(tally, sources));
     warn_of_lost_columns(tally, job.shape);
     if (!request_.dry_run) entry_.sqlstate = kLoadAborted;
-    const std::string verdict = format("{}. {}", join(instability.reasons, "; "), next_step(instability));
+    const std::string rejects =
+        tally.rejected > 0 && added_columns_.empty()
+            ? format(" Its rejects are in {}.", target_.artefact_name(Artefact::Reject))
+            : "";
+    const std::string verdict =
+        format("{}.{} {}", join(instability.reasons, "; "), rejects, next_step(instability));
     const std::string additions =
         added_columns_.empty() ? "" : format(", and add columns: {}", join(added_columns_));
     end_unchanged(status, tally,
@@ -176,37 +201,40 @@ void Attempt::hold(const Job& job, Loader& loader, const Instability& instabilit
 }
 
 std::string Attempt::next_step(const Instability& instability) const {
-    if (!instability.can_be_forced)
-        return "No load empties a table for an empty extract, even with force: check the source.";
-    const std::string review =
-        added_columns_.empty()
-            ? format("Review {}, {} and {}.", target_.artefact_name(Artefact::Upsert),
-                     target_.artefact_name(Artefact::Delete), target_.artefact_name(Artefact::Reject))
-            : format("The change is not held, as it needs new columns: {}.", join(added_columns_));
-    return format("{} If it is right, run: {}", review, request_.forced_sql(target_));
-}
-
-void Attempt::clear_held(std::optional<int64> except) {
-    for (const Artefact held : {Artefact::Upsert, Artefact::Delete}) {
-        const std::string table = target_.artefact_name(held);
-        if (has_no_pages(target_.artefact(held))) continue;
-        pg::as_role(pg::relation_owner(target_.relation), [&] {
-            pg::Query(format("DELETE FROM ONLY {} WHERE load_id IS DISTINCT FROM $1", table), {except}).run();
-        });
+    const std::string approve = format("SELECT * FROM loadguard.approve({});", entry_.load_id);
+    if (!added_columns_.empty()) {
+        return format("The change is not held, as it needs new columns: {}. {}", join(added_columns_),
+                      instability.can_be_forced ? "If it is right, run: " + request_.forced_sql(target_)
+                                                : "Check the source.");
     }
+    if (!instability.can_be_forced)
+        return "Check the source: force never empties a table for an empty extract. If that is meant, run: " +
+               approve;
+    return format(
+        "See why with: SELECT * FROM loadguard.diff_summary({}); or loadguard.diff({}) for each row. If it "
+        "is right, run: {} To load the source afresh instead, run: {}",
+        entry_.load_id, entry_.load_id, approve, request_.forced_sql(target_));
 }
 
-void Attempt::succeed(const Job& job, const Tally& tally, const Sources& sources) {
-    if (job.consumes_source) consume(target_, sources.source, job.snapshot);
-    clear_held(std::nullopt);
-
+// How far the source has been read, and what it supplied.
+TargetState Attempt::state_after(const Tally& tally, const Sources& sources) const {
     TargetState state = previous_;
-    state.load_id = job.load_id;
-    state.stamped_at = entry_.stamped_at = job.instant;
     if (bookmark_ && may_move_bookmark(tally, sources)) state.bookmark_at = *bookmark_;
     if (tally.watermark) state.watermark = tally.watermark;
     if (tally.newest_record) state.newest_record = tally.newest_record;
     if (tally.supplied_columns) state.supplied_columns = *tally.supplied_columns;
+    return state;
+}
+
+void Attempt::succeed(const Job& job, Tally tally, const Sources& sources) {
+    if (job.consumes_source) consume(target_, sources.source, job.snapshot);
+    TargetState state = state_after(tally, sources);
+    if (request_.steering != nullptr) request_.steering->conclude(job, tally, state);
+    clear_held(target_, std::nullopt);
+
+    entry_.footprint = tally.footprint;
+    state.load_id = job.load_id;
+    state.stamped_at = entry_.stamped_at = job.instant;
     state.target_rows = tally.target_rows;
     state.target_blocks = TableReader(job.shape, Key{}, job.snapshot).blocks();
     write_state(target_.id, state);
@@ -252,14 +280,6 @@ void Attempt::end_unchanged(Status status, const Tally& tally, const std::string
     entry_.counts.target_rows = tally.rows_before;
 }
 
-void finish(LogEntry& entry) {
-    entry.ended_at = GetCurrentTimestamp();
-    write_log(entry);
-    const std::string payload =
-        format(R"({"load_id": {}, "status": "{}"})", entry.load_id, status_name(entry.status));
-    pg::call(Async_Notify, "loadguard", payload.c_str());
-}
-
 }  // namespace
 
 std::optional<Error> Outcome::problem() const {
@@ -282,7 +302,8 @@ LogEntry new_entry(const Request& request, const Target& target) {
     entry.target = target.relation;
     entry.table_name = target.name;
     entry.table_owner = pg::role_name(pg::relation_owner(target.relation));
-    entry.action = request.purpose == Purpose::Load ? "load" : "retry_rejects";
+    entry.action = request.action();
+    if (request.steering != nullptr) entry.of_load_id = request.steering->steered_load();
     entry.mode = request.is_full(target) ? "full" : "incremental";
     entry.started_at = GetCurrentTimestamp();
     return entry;
@@ -295,7 +316,7 @@ Outcome log_failure(LogEntry entry, const Error& error) {
     entry.stamped_at.reset();
     entry.counts = {};
     entry.counts.target_rows = read_state(entry.target_id).target_rows;
-    finish(entry);
+    finish_entry(entry);
     return {entry, error};
 }
 
@@ -320,9 +341,10 @@ Outcome perform(const Request& request, LogEntry entry) {
         const std::optional<Error> error = pg::attempt([&] { pg::with_scratch([&] { attempt.run(); }); });
         if (!error || attempt.is_withdrawn()) {
             for (const Error& warning : attempt.warnings()) pg::warn(warning);
-            finish(entry);
+            finish_entry(entry);
             return {entry, std::nullopt};
         }
+        if (attempt.is_refused()) throw Error(*error);
         const bool met_writer = error->sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE;
         // Only a new transaction can help, and clients know to start one on this error.
         if (met_writer && IsolationUsesXactSnapshot()) throw Error(*error);

@@ -84,6 +84,13 @@ Strings handle_new_columns(const Target& target, const Sources& sources) {
     return names;
 }
 
+std::string digest_of(Oid source, Snapshot snapshot) {
+    pg::Query digest(format(
+        "SELECT concat(count(*), ' ', sum(uuid_hash_extended(loadguard.checksum(ROW(s.*)), 0))) FROM {} s",
+        pg::qualified_name(source)));
+    return digest.under(snapshot).planned(pg::Planning::Source).text_value().value_or("");
+}
+
 void consume(const Target& target, Oid source, Snapshot snapshot) {
     // Having waited for a writer, DELETE would go on to the row's new version, which the load has not read.
     pg::Query remove(

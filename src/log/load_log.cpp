@@ -6,6 +6,7 @@
 extern "C" {
 #include "access/xlog.h"
 #include "catalog/pg_extension.h"
+#include "commands/async.h"
 #include "storage/lock.h"
 }
 
@@ -62,13 +63,13 @@ void write_log(const LogEntry& entry) {
         entry.sqlstate ? std::optional<std::string>(unpack_sql_state(*entry.sqlstate)) : std::nullopt;
     pg::catalog("DELETE FROM loadguard.loads WHERE load_id = $1", {entry.load_id});
     pg::catalog(
-        "INSERT INTO loadguard.loads (load_id, target_id, table_name, table_owner, action, mode, run_by, "
-        "started_at,"
-        " ended_at, stamped_at, status, message, sqlstate, rows_staged, rows_inserted, rows_updated, "
-        "rows_deleted,"
-        " rows_unchanged, rows_rejected, target_rows, compare_time, check_time, apply_time)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, "
-        "$21, $22, $23)",
+        "INSERT INTO loadguard.loads (load_id, target_id, table_name, table_owner, action, mode, run_by,"
+        " started_at, ended_at, stamped_at, status, message, sqlstate, rows_staged, rows_inserted,"
+        " rows_updated, rows_deleted, rows_unchanged, rows_rejected, target_rows, compare_time, check_time,"
+        " apply_time, of_load_id, upsert_base, delete_base, bookmark_before, watermark_before, writer,"
+        " storage, inserted_blocks)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,"
+        " $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31::bigint[])",
         {entry.load_id,
          entry.target_id,
          entry.table_name,
@@ -91,7 +92,23 @@ void write_log(const LogEntry& entry) {
          counts.target_rows,
          interval(entry.times.compare),
          interval(entry.times.check),
-         interval(entry.times.apply)});
+         interval(entry.times.apply),
+         entry.of_load_id,
+         counts.upsert_base,
+         counts.delete_base,
+         pg::Param::instant(entry.bookmark_before),
+         entry.watermark_before,
+         entry.footprint.writer(),
+         entry.footprint.storage(),
+         entry.footprint.inserted_blocks()});
+}
+
+void finish_entry(LogEntry& entry) {
+    entry.ended_at = GetCurrentTimestamp();
+    write_log(entry);
+    const std::string payload =
+        format(R"({"load_id": {}, "status": "{}"})", entry.load_id, status_name(entry.status));
+    pg::call(Async_Notify, "loadguard", payload.c_str());
 }
 
 void claim_running(int64 load_id) {

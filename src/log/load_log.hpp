@@ -1,7 +1,7 @@
 // Writing loadguard.loads.
 #pragma once
 
-#include "pg/query.hpp"
+#include "log/footprint.hpp"
 
 namespace loadguard {
 
@@ -11,6 +11,8 @@ const char* status_name(Status status);
 struct Counts {
     int64 staged = 0, inserted = 0, updated = 0, deleted = 0, unchanged = 0, rejected = 0;
     int64 target_rows = 0;
+    // What the upsert and delete thresholds take a share of; 0 if they do not apply.
+    int64 upsert_base = 0, delete_base = 0;
 };
 
 // In microseconds.
@@ -31,6 +33,11 @@ struct LogEntry {
     std::optional<int> sqlstate;
     Counts counts;
     PhaseTimes times;
+    // The load that this one approves or undoes.
+    std::optional<int64> of_load_id;
+    std::optional<TimestampTz> bookmark_before;
+    std::optional<std::string> watermark_before;
+    Footprint footprint;
 };
 
 int64 next_load_id();
@@ -51,6 +58,9 @@ std::optional<TimestampTz> stamp_of_load(int64 load_id);
 std::optional<int64> latest_load(int64 target_id, Status status);
 
 void rename_in_log(int64 target_id, const std::string& table_name);
+
+// Logs the entry as ended now, and tells whoever listens.
+void finish_entry(LogEntry& entry);
 
 Datum interval_datum(int64 microseconds);
 

@@ -1,5 +1,6 @@
 #include "log/state.hpp"
 
+#include "log/held.hpp"
 #include "pg/names.hpp"
 
 extern "C" {
@@ -95,6 +96,15 @@ void write_state(int64 target_id, const TargetState& state) {
 
 void forget_state(int64 target_id) {
     pg::catalog("DELETE FROM loadguard.target_state WHERE target_id = $1", {target_id});
+    pg::catalog("DELETE FROM loadguard.added_columns WHERE target_id = $1", {target_id});
+    forget_held(target_id);
+}
+
+std::optional<TimestampTz> history_purged_until(int64 target_id) {
+    std::optional<TimestampTz> until;
+    pg::catalog("SELECT history_purged_until FROM loadguard.target_state WHERE target_id = $1", {target_id},
+                [&](pg::Row row) { until = row.optional_int64(0); });
+    return until;
 }
 
 std::optional<TimestampTz> settled_until() {

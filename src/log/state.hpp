@@ -22,6 +22,9 @@ TargetState read_state(int64 target_id, Snapshot snapshot = nullptr);
 void write_state(int64 target_id, const TargetState& state);
 void forget_state(int64 target_id);
 
+// Versions that ended up to this instant may be gone from the history.
+std::optional<TimestampTz> history_purged_until(int64 target_id);
+
 // An instant before the start of every transaction of this database that a snapshot taken next will not see,
 // or nothing if some start is unknown. That snapshot sees every row stamped up to then.
 std::optional<TimestampTz> settled_until();

@@ -24,13 +24,58 @@ CREATE TABLE loadguard.loads (
     target_rows bigint,
     compare_time interval,
     check_time interval,
-    apply_time interval
+    apply_time interval,
+    of_load_id bigint,
+    upsert_base bigint,
+    delete_base bigint,
+    bookmark_before timestamptz,
+    watermark_before text,
+    writer bigint,
+    storage text,
+    inserted_blocks bigint[]
 );
 CREATE INDEX ON loadguard.loads (target_id, load_id);
 CREATE INDEX ON loadguard.loads (target_id) WHERE status = 'running';
 SELECT pg_catalog.pg_extension_config_dump('loadguard.loads', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.loads_load_id_seq', '');
 COMMENT ON TABLE loadguard.loads IS 'Private. Read loadguard.load_log and loadguard.load_statistics.';
+
+CREATE TABLE loadguard.held_changes (
+    load_id bigint PRIMARY KEY,
+    target_id bigint NOT NULL,
+    instant timestamptz NOT NULL,
+    replays_past boolean NOT NULL,
+    key text[] NOT NULL,
+    written_columns text[] NOT NULL,
+    all_deletes_flagged boolean NOT NULL,
+    reject_rows bigint NOT NULL,
+    source_digest text,
+    bookmark_at timestamptz NOT NULL,
+    watermark text,
+    newest_record text,
+    supplied_columns text[] NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.held_changes', '');
+COMMENT ON TABLE loadguard.held_changes IS 'Private: what approve needs of an aborted load or a dry run, beside its held rows.';
+
+CREATE TABLE loadguard.held_closures (
+    load_id bigint NOT NULL,
+    reject uuid NOT NULL
+);
+-- With no replica identity, a publication for all tables would make deletes fail.
+ALTER TABLE loadguard.held_closures REPLICA IDENTITY FULL;
+CREATE INDEX ON loadguard.held_closures (load_id);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.held_closures', '');
+COMMENT ON TABLE loadguard.held_closures IS 'Private: checksums of the rejects that a held load would have closed.';
+
+CREATE TABLE loadguard.added_columns (
+    target_id bigint,
+    name text,
+    added_at timestamptz NOT NULL,
+    PRIMARY KEY (target_id, name)
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.added_columns', '');
+COMMENT ON TABLE loadguard.added_columns IS 'Private: when a target gained a column, of which earlier loads know nothing.';
 
 CREATE TABLE loadguard.target_state (
     target_id bigint PRIMARY KEY,
@@ -66,7 +111,7 @@ SELECT load_id, table_name, started_at, ended_at,
        CASE WHEN interrupted THEN 'the load was interrupted by a crash or a terminated process, and changed nothing'
             ELSE message END AS message,
        CASE WHEN interrupted THEN '57P02' ELSE sqlstate END AS sqlstate,
-       run_by, action, mode, stamped_at, target
+       run_by, action, mode, stamped_at, target, of_load_id
 FROM loadguard.readable_loads;
 GRANT SELECT ON loadguard.load_log TO PUBLIC;
 COMMENT ON VIEW loadguard.load_log IS 'One row for each load, whatever its end.';
@@ -78,10 +123,11 @@ COMMENT ON COLUMN loadguard.load_log.status IS '''running'', ''succeeded'', ''ab
 COMMENT ON COLUMN loadguard.load_log.message IS 'Why it ended as it did, and what to do next.';
 COMMENT ON COLUMN loadguard.load_log.sqlstate IS 'The error code of an aborted or failed load.';
 COMMENT ON COLUMN loadguard.load_log.run_by IS 'The role that ran it.';
-COMMENT ON COLUMN loadguard.load_log.action IS 'The function that started it: ''load'' (also for run) or ''retry_rejects''.';
+COMMENT ON COLUMN loadguard.load_log.action IS 'The function that started it: ''load'' (also for run), ''retry_rejects'', ''approve'', ''undo'' or ''erase''.';
 COMMENT ON COLUMN loadguard.load_log.mode IS '''full'' or ''incremental''.';
 COMMENT ON COLUMN loadguard.load_log.stamped_at IS 'The instant that a successful load stamped on its rows.';
 COMMENT ON COLUMN loadguard.load_log.target IS 'The target, while it is registered.';
+COMMENT ON COLUMN loadguard.load_log.of_load_id IS 'The load that this one approved or undid.';
 
 CREATE VIEW loadguard.load_statistics AS
 SELECT load_id, table_name, rows_staged, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected,

@@ -6,15 +6,16 @@
 namespace loadguard {
 namespace {
 
-int64 insert_where(const Job& job, const Batch& batch, const char* condition) {
-    const PsaShape& psa = batch.psa;
-    ColumnSet written = batch.written;
-    written.add_all(
-        ColumnSet({psa.timestamp, psa.record_id, psa.indicator, psa.checksum, psa.inserted_at, psa.load_id}));
-    const std::string columns = job.shape.column_list(written.positions());
-    pg::Query insert(format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM records WHERE {}",
-                            job.shape.name, columns, columns, condition));
-    return insert.with("records", batch.appended).under(pg::take_snapshot()).run();
+int64 insert_where(const Job& job, Batch& batch, const char* condition) {
+    // Readers find the records of a large load as fast by scanning.
+    constexpr int64 kMostTraced = 50000;
+    const std::string columns = job.shape.column_list(written_columns(batch));
+    pg::Query insert(format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM records WHERE {}{}",
+                            job.shape.name, columns, columns, condition,
+                            batch.appended.size() <= kMostTraced ? " RETURNING ctid" : ""));
+    return insert.with("records", batch.appended).under(pg::take_snapshot()).for_each([&](pg::Row row) {
+        batch.tally.footprint.note_insert(row.as_tid(0));
+    });
 }
 
 // An insert cannot say which of its rows were skipped, so each count gets a statement of its own.
@@ -31,6 +32,14 @@ void insert_by_kind(const Job& job, Batch& batch) {
 }
 
 }  // namespace
+
+Positions written_columns(const Batch& batch) {
+    const PsaShape& psa = batch.psa;
+    ColumnSet written = batch.written;
+    written.add_all(
+        ColumnSet({psa.timestamp, psa.record_id, psa.indicator, psa.checksum, psa.inserted_at, psa.load_id}));
+    return written.positions();
+}
 
 void append_records(const Job& job, Batch& batch) {
     if (batch.appended.empty()) return;

@@ -5,6 +5,8 @@
 
 namespace loadguard {
 
+Positions written_columns(const Batch& batch);
+
 // Runs as the caller. A record that a trigger skips counts as unchanged.
 void append_records(const Job& job, Batch& batch);
 

@@ -3,6 +3,7 @@
 #include "change/artefact_rows.hpp"
 #include "psa/append.hpp"
 #include "psa/landing.hpp"
+#include "psa/prepared.hpp"
 #include "psa/timeline.hpp"
 
 namespace loadguard {
@@ -42,7 +43,8 @@ private:
 
 void PsaLoader::propose() {
     require_appendable(psa_, job_.triggers);
-    batch_ = compare_landing(job_, psa_, table_);
+    batch_ = job_.prepared != nullptr ? batch_of_prepared(job_, psa_, table_)
+                                      : compare_landing(job_, psa_, table_);
     table_.close();
     const bool derives_both = job_.source != nullptr && !batch_->supplied.has(psa_.timestamp) &&
                               !batch_->supplied.has(psa_.record_id);
@@ -89,6 +91,7 @@ Tally PsaLoader::tally() {
     tally.rejected = batch_->rejects.count();
     tally.rejected_source_rows = batch_->rejects.count_from_source();
     tally.target_rows = tally.rows_before + tally.inserted + tally.updated + tally.deleted;
+    tally.written_columns = written_columns(*batch_);
     batch_->feed.report(tally);
     if (batch_->newest) tally.newest_record = batch_->newest->text();
     if (batch_->late > 0) {

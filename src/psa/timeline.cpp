@@ -231,7 +231,7 @@ bool Timeline::append_record(const Candidate& record) {
     for (const int column : {psa_.timestamp, psa_.record_id, psa_.indicator, psa_.checksum})
         given.add(column);
     if (!row_.nulls[psa_.audit_trail]) given.add(psa_.audit_trail);
-    if (const std::optional<Violation> violation = check(given)) {
+    if (const std::optional<Violation> violation = checker_.check_safely(row_, &given)) {
         batch_.rejects.add({record.row, record.origin, record.is_delete, *violation});
         return false;
     }
@@ -241,13 +241,6 @@ bool Timeline::append_record(const Candidate& record) {
     batch_.accept(record.origin, record.row);
     remember(row_, record.is_delete);
     return true;
-}
-
-std::optional<Violation> Timeline::check(const ColumnSet& given) {
-    if (!checker_.evaluates()) return checker_.check(row_, &given);
-    std::optional<Violation> violation;
-    const std::optional<Error> error = pg::attempt_on_data([&] { violation = checker_.check(row_, &given); });
-    return error ? checker_.explain(*error) : violation;
 }
 
 void Timeline::derive(const ColumnSet& given) {

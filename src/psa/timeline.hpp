@@ -36,7 +36,6 @@ private:
     bool match_stored(KeyGroup& group, const Run& run);
     bool take(const Candidate& record, bool is_first, bool is_last);
     bool append_record(const Candidate& record);
-    std::optional<Violation> check(const ColumnSet& given);
     void derive(const ColumnSet& given);
     void add_to_batch(bool is_delete, bool was_live);
     void close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted);

@@ -1,5 +1,6 @@
 #include "setup/follow_columns.hpp"
 
+#include "log/column_changes.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
 
@@ -96,6 +97,8 @@ void follow_added_columns(Target& target, const Strings& names) {
     for (const int position : shape.positions_of(names)) {
         const std::string& name = shape.columns[position].name;
         make_room_in_history(target, name);
+        if (!artefact_has(target, Artefact::Upsert, artefact_column_name(Artefact::Upsert, name)))
+            note_added_column(target.id, name);
         for (const ArtefactInfo& table : kArtefacts) {
             const Artefact artefact = table.artefact;
             if (table.is_view || target.artefact(artefact) == InvalidOid ||
@@ -151,6 +154,7 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
         alter_artefact(target, table.artefact,
                        format("RENAME {} TO {}", pg::quote_name(from), pg::quote_name(to)));
     }
+    note_renamed_column(target.id, before, after);
     rename_in_list(target, "key", target.key, before, after);
     rename_in_list(target, "untracked_columns", target.untracked_columns, before, after);
     rename_in_list(target, "scope_columns", target.scope_columns, before, after);

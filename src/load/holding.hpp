@@ -1,0 +1,17 @@
+// Keeping the change of an aborted load or a dry run, for review and for approve.
+#pragma once
+
+#include "load/sources.hpp"
+
+namespace loadguard {
+
+// Drops the target's held changes, but for one.
+void clear_held(const Target& target, std::optional<int64> except);
+
+// Call once the loader has written the rows. The state is what the load would have left.
+void record_held(const Job& job, const Tally& tally, const TargetState& state);
+
+// The rows that a load wrote to the reject table or to a held table.
+int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Snapshot snapshot = nullptr);
+
+}  // namespace loadguard

@@ -1,0 +1,14 @@
+// Keeping what the log knows of a target's columns true through DDL.
+#pragma once
+
+#include "pg/query.hpp"
+
+namespace loadguard {
+
+void note_added_column(int64 target_id, const std::string& name);
+void note_renamed_column(int64 target_id, const std::string& before, const std::string& after);
+
+// The history and the held rows are NULL in these, whatever the target was given.
+Strings columns_added_since(int64 target_id, TimestampTz instant);
+
+}  // namespace loadguard
