@@ -38,6 +38,11 @@ constexpr OwnColumn kOwnColumns[] = {
     {Artefact::Upsert, "load_id", "bigint NOT NULL", "The aborted load or dry run that holds this change."},
     {Artefact::Upsert, "is_new_row", "boolean NOT NULL", "True for an insert, false for an update."},
     {Artefact::Delete, "load_id", "bigint NOT NULL", "The aborted load or dry run that holds this delete."},
+    {Artefact::Versions, "valid_from", "", "When this version became current."},
+    {Artefact::Versions, "valid_to", "", "When it stopped being current; 9999-12-31 until then."},
+    {Artefact::Changes, "operation", "",
+     "'insert', 'update', 'delete', or 'update_old' for the row as it was before an update."},
+    {Artefact::Changes, "changed_at", "", "The instant of the load that made the change."},
 };
 
 const char* table_comment(Artefact artefact) {
@@ -52,6 +57,14 @@ const char* table_comment(Artefact artefact) {
             return "The inserts and updates of the latest aborted load and the latest dry run.";
         default:
             return "The deletes of the latest aborted load and the latest dry run.";
+    }
+}
+
+void comment_own_columns(const Target& target, Artefact artefact) {
+    for (const OwnColumn& own : kOwnColumns) {
+        if (own.artefact != artefact) continue;
+        own_ddl(format("COMMENT ON COLUMN {}.{} IS {}", target.artefact_name(artefact), own.name,
+                       pg::quote_text(own.comment)));
     }
 }
 
@@ -197,13 +210,11 @@ void create_artefact_table(Target& target, const Shape& shape, Artefact artefact
         return artefact_column_definition(artefact, target, shape, position);
     });
     // With no replica identity, a publication for all tables would make updates and deletes fail.
-    Strings finish = {format("ALTER TABLE {} REPLICA IDENTITY FULL", table),
-                      format("COMMENT ON TABLE {} IS {}", table, pg::quote_text(table_comment(artefact)))};
+    const Strings finish = {
+        format("ALTER TABLE {} REPLICA IDENTITY FULL", table),
+        format("COMMENT ON TABLE {} IS {}", table, pg::quote_text(table_comment(artefact)))};
     for (const OwnColumn& own : kOwnColumns) {
-        if (own.artefact != artefact) continue;
-        columns.push_back(format("{} {}", own.name, own.definition));
-        finish.push_back(
-            format("COMMENT ON COLUMN {}.{} IS {}", table, own.name, pg::quote_text(own.comment)));
+        if (own.artefact == artefact) columns.push_back(format("{} {}", own.name, own.definition));
     }
     own_ddl(format("CREATE TABLE {} ({}) USING heap; {}", table, join(columns), join(finish, "; ")));
     adopt_artefact(target, artefact, pg::find_relation(table));
@@ -222,6 +233,7 @@ void create_artefact_table(Target& target, const Shape& shape, Artefact artefact
 
 void adopt_artefact(Target& target, Artefact artefact, Oid relation) {
     store(target, info(artefact).registry_column, pg::Param::relation(relation));
+    comment_own_columns(target, artefact);
     mirror_access(target, artefact);
 }
 
@@ -255,9 +267,13 @@ void place_artefacts(const Target& target, bool rename) {
 }
 
 void index_artefact(const Target& target, Artefact artefact, const Strings& columns) {
+    index_table(pg::find_relation(target.artefact_name(artefact)), columns);
+}
+
+void index_table(Oid relation, const Strings& columns) {
     bool indexed = false;
     pg::with_scratch([&] {
-        const Shape table(target.artefact(artefact), AccessShareLock);
+        const Shape table(relation, AccessShareLock);
         const Positions wanted = table.positions_of(columns);
         for_each_index(table.relation, [&](Relation index) {
             const int16* numbers = index->rd_index->indkey.values;
@@ -269,7 +285,7 @@ void index_artefact(const Target& target, Artefact artefact, const Strings& colu
         });
     });
     if (indexed) return;
-    own_ddl(format("CREATE INDEX ON {} ({})", target.artefact_name(artefact),
+    own_ddl(format("CREATE INDEX ON {} ({})", pg::qualified_name(relation),
                    join(strings_of(columns, pg::quote_name))));
 }
 

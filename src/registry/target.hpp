@@ -7,7 +7,7 @@
 
 namespace loadguard {
 
-enum class Artefact : uint8 { Staging, History, Reject, Upsert, Delete, Latest, Current };
+enum class Artefact : uint8 { Staging, History, Reject, Upsert, Delete, Latest, Current, Versions, Changes };
 
 struct ArtefactInfo {
     Artefact artefact;
@@ -24,6 +24,8 @@ constexpr ArtefactInfo kArtefacts[] = {
     {Artefact::Delete, "delete", "delete_table", false},
     {Artefact::Latest, "latest", "latest_view", true},
     {Artefact::Current, "current", "current_view", true},
+    {Artefact::Versions, "versions", "versions_view", true},
+    {Artefact::Changes, "changes", "changes_view", true},
 };
 
 constexpr const ArtefactInfo& info(Artefact artefact) { return kArtefacts[static_cast<int>(artefact)]; }

@@ -155,8 +155,10 @@ void set_up_psa(Target& target, const Target& before) {
     });
     const bool has_views =
         target.artefact(Artefact::Latest) != InvalidOid && target.artefact(Artefact::Current) != InvalidOid;
-    if (!has_views || target.record_order != before.record_order)
-        define_views(target, {Artefact::Latest, Artefact::Current});
+    if (!has_views) define_views(target, {Artefact::Latest, Artefact::Current});
+    if (!before.record_order.empty() &&
+        (target.record_order != before.record_order || target.text.time_zone != before.text.time_zone))
+        restore_views(target);
 }
 
 }  // namespace loadguard

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "pg/names.hpp"
-#include "psa/psa_shape.hpp"
 #include "registry/artefacts.hpp"
+#include "setup/version_queries.hpp"
 
 namespace loadguard {
 namespace {
@@ -15,6 +15,8 @@ std::map<Oid, std::vector<Artefact>> views_set_aside;
 
 std::string view_query(const Target& target, Artefact view) {
     const Shape shape(target.relation, AccessShareLock);
+    if (view == Artefact::Versions) return versions_query(target, shape);
+    if (view == Artefact::Changes) return changes_query(target, shape);
     const PsaShape psa(target, shape);
     const std::string latest = latest_records_sql(psa, "t.*");
     return view == Artefact::Latest ? latest
@@ -22,6 +24,8 @@ std::string view_query(const Target& target, Artefact view) {
 }
 
 const char* view_comment(Artefact view) {
+    if (view == Artefact::Versions) return "Every version of each row, with when it was valid.";
+    if (view == Artefact::Changes) return "Every insert, update and delete, with when it happened.";
     return view == Artefact::Latest ? "The latest record of each key."
                                     : "The latest record of each key that is not deleted.";
 }

@@ -1,0 +1,153 @@
+#include "setup/version_queries.hpp"
+
+#include <numeric>
+
+#include "pg/names.hpp"
+#include "registry/artefacts.hpp"
+
+namespace loadguard {
+namespace {
+
+std::string column_of(const std::string& alias, const Column& column) {
+    return format("{}.{}", alias, pg::quote_name(column.name));
+}
+
+// The view's own columns come before these, as replacing a view can only add columns at its end.
+std::string view_columns(Artefact view, const Shape& shape, const std::string& alias) {
+    return join(strings_of(shape.columns, [&](const Column& column) {
+        return format("{} AS {}", column_of(alias, column),
+                      pg::quote_name(artefact_column_name(view, column.name)));
+    }));
+}
+
+std::string order_sql(const PsaShape& psa, bool newest_first) {
+    return join(strings_of(psa.sort_keys(psa.record_order), [&](const pg::SortKey& order) {
+        return format("{} {} NULLS {}", column_of("t", psa.shape.columns[order.column]),
+                      newest_first ? "DESC" : "ASC", order.nulls_first != newest_first ? "FIRST" : "LAST");
+    }));
+}
+
+// Whether record t comes before record n of the same key.
+std::string precedes_sql(const PsaShape& psa) {
+    std::string cases;
+    for (const pg::SortKey& order : psa.sort_keys(psa.record_order)) {
+        const Column& column = psa.shape.columns[order.column];
+        const auto less = [&](const std::string& left, const std::string& right) {
+            return format("{} OR num_nulls({}) > num_nulls({})",
+                          pg::operator_sql(left, column.type, order.ordering, right, column.type), left,
+                          right);
+        };
+        const std::string earlier = column_of("t", column);
+        const std::string later = column_of("n", column);
+        cases += format(" WHEN {} THEN true WHEN {} THEN false", less(earlier, later), less(later, earlier));
+    }
+    return format("CASE{} ELSE false END", cases);
+}
+
+std::string psa_versions_query(const Target& target, const PsaShape& psa) {
+    const std::string inscribed_at = inscribed_at_sql(target, psa, "t");
+    return format(
+        "SELECT {} AS valid_from, t._lg_next AS valid_to, {} FROM (SELECT t.*,"
+        " coalesce(lead({}) OVER ({}), {}) AS _lg_next FROM {} t) t WHERE {}",
+        inscribed_at, view_columns(Artefact::Versions, psa.shape, "t"), inscribed_at, record_window_sql(psa),
+        kEndOfTimeSql, only_sql(psa.shape.id), is_live_sql(psa));
+}
+
+// It probes for each record's predecessor, as a window would keep a condition on the time from the index.
+std::string psa_changes_query(const PsaShape& psa) {
+    const std::string table = only_sql(psa.shape.id);
+    const std::string records = format(
+        "(SELECT t.*, {} AS _lg_live FROM {} t) n LEFT JOIN LATERAL (SELECT t.*, {} AS _lg_live FROM {} t"
+        " WHERE {} AND {} ORDER BY {} LIMIT 1) o ON o._lg_live",
+        is_live_sql(psa), table, is_live_sql(psa), table, same_key_sql(psa), precedes_sql(psa),
+        order_sql(psa, true));
+    return format(
+        "SELECT {} AS operation, n.row_inserted_at AS changed_at, {} FROM {}"
+        " UNION ALL SELECT 'update_old', n.row_inserted_at, {} FROM {} WHERE n._lg_live AND o._lg_live",
+        kRecordOperationSql, view_columns(Artefact::Changes, psa.shape, "n"), records,
+        view_columns(Artefact::Changes, psa.shape, "o"), records);
+}
+
+}  // namespace
+
+Positions all_columns(const Shape& shape) {
+    Positions positions(shape.width());
+    std::iota(positions.begin(), positions.end(), 0);
+    return positions;
+}
+
+std::string artefact_rows_sql(const Target& target, const Shape& shape, Artefact artefact,
+                              const Strings& extras) {
+    const Positions present = artefact_columns(artefact, target, shape);
+    Strings columns = strings_of(all_columns(shape), [&](int position) {
+        const Column& column = shape.columns[position];
+        // Cast, because the owner is free to alter the table.
+        return format("{}::{} AS {}",
+                      contains(present, position)
+                          ? pg::quote_name(artefact_column_name(artefact, column.name))
+                          : "NULL",
+                      pg::type_sql(column.base_type, column.base_typmod), pg::quote_name(column.name));
+    });
+    append(columns, extras);
+    return format("(SELECT {} FROM ONLY {})", join(columns), target.artefact_name(artefact));
+}
+
+std::string history_rows_sql(const Target& target, const Shape& shape) {
+    return artefact_rows_sql(target, shape, Artefact::History,
+                             {"ended_by_load_id AS _lg_ended_load", "ended_by AS _lg_ended_by"});
+}
+
+std::string target_rows_sql(const Shape& shape, const Strings& extras) {
+    Strings columns = strings_of(shape.columns, [](const Column& column) {
+        return format("{}::{}", pg::quote_name(column.name),
+                      pg::type_sql(column.base_type, column.base_typmod));
+    });
+    append(columns, extras);
+    return format("(SELECT {} FROM {})", join(columns), only_sql(shape.id));
+}
+
+std::string inscribed_at_sql(const Target& target, const PsaShape& psa, const std::string& alias) {
+    const Column& column = psa.shape.columns[psa.timestamp];
+    if (column.base_type == TIMESTAMPTZOID) return column_of(alias, column) + "::timestamptz";
+    return format("({} AT TIME ZONE {})", column_of(alias, column), pg::quote_text(target.text.time_zone));
+}
+
+std::string same_key_sql(const PsaShape& psa) {
+    const Strings tests = strings_of(psa.sort_keys(psa.key), [&](const pg::SortKey& order) {
+        const Column& column = psa.shape.columns[order.column];
+        const Oid equality = pg::call(get_equality_op_for_ordering_op, order.ordering, nullptr);
+        return pg::operator_sql(column_of("t", column), column.type, equality, column_of("n", column),
+                                column.type);
+    });
+    return join(tests, " AND ");
+}
+
+std::string record_window_sql(const PsaShape& psa) {
+    return format("PARTITION BY {} ORDER BY {}", psa.shape.column_list(psa.key, "t."), order_sql(psa, false));
+}
+
+std::string versions_query(const Target& target, const Shape& shape) {
+    if (target.is_psa) return psa_versions_query(target, PsaShape(target, shape));
+    const auto versions_in = [&](const std::string& rows) {
+        return format("SELECT t.row_updated_at AS valid_from, t.row_deleted_at AS valid_to, {} FROM {} t",
+                      view_columns(Artefact::Versions, shape, "t"), rows);
+    };
+    return format("{} UNION ALL {}", versions_in(target_rows_sql(shape, {})),
+                  versions_in(history_rows_sql(target, shape)));
+}
+
+std::string changes_query(const Target& target, const Shape& shape) {
+    if (target.is_psa) return psa_changes_query(PsaShape(target, shape));
+    const auto changes_in = [&](const std::string& rows, const char* operation, const char* instant) {
+        return format("SELECT {} AS operation, n.{} AS changed_at, {} FROM {} n", operation, instant,
+                      view_columns(Artefact::Changes, shape, "n"), rows);
+    };
+    const char* ended_by = "CASE n._lg_ended_by WHEN 'delete' THEN 'delete' ELSE 'update_old' END";
+    const std::string history = history_rows_sql(target, shape);
+    return join(
+        {changes_in(target_rows_sql(shape, {}), kBeganBySql, kRowUpdatedAt),
+         changes_in(history, kBeganBySql, kRowUpdatedAt), changes_in(history, ended_by, kRowDeletedAt)},
+        " UNION ALL ");
+}
+
+}  // namespace loadguard

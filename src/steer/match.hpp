@@ -1,0 +1,35 @@
+// Column values that a user gave as a JSON object, to find rows by.
+#pragma once
+
+#include "registry/target.hpp"
+#include "shape/shape.hpp"
+
+namespace loadguard {
+
+class Match {
+public:
+    // Throws unless the object names columns of the table, each with a value of its type. The argument's name
+    // is for errors.
+    Match(const Target& target, const Shape& shape, Datum object, const char* argument);
+
+    const Positions& columns() const { return columns_; }
+    // Whether those are exactly the key's.
+    bool is_key() const { return is_key_; }
+    // The value of each of columns(), in order.
+    const std::vector<pg::Param>& params() const { return params_; }
+    // That a row, which has the target's columns, has all the values.
+    std::string condition(const std::string& alias) const;
+
+private:
+    void read_columns(const pg::Param& object, const char* argument);
+
+    const Shape& shape_;
+    Positions columns_;
+    bool is_key_;
+    std::vector<pg::Param> params_;
+};
+
+// Equality of two values of a column's type: the type's own, or else that of loadguard.checksum().
+std::string equals_sql(const Column& column, const std::string& left, const std::string& right);
+
+}  // namespace loadguard

@@ -1,0 +1,46 @@
+// A load that has ended: its log entry, and the rows that it wrote or held.
+#pragma once
+
+#include "load/request.hpp"
+#include "log/held.hpp"
+
+namespace loadguard {
+
+// The registered table, locked against DDL. Throws unless the caller may read all of it.
+Target readable_target(Oid relation);
+
+struct PastLoad {
+    // Throws if the log lacks it, or its table is no longer registered or not the caller's to read.
+    explicit PastLoad(int64 load_id, Snapshot snapshot = nullptr);
+
+    bool is_held() const { return status == "aborted" || status == "dry_run"; }
+    int64 changes() const { return counts.inserted + counts.updated + counts.deleted; }
+    // "load 7 of public.orders".
+    std::string label() const { return format("load {} of {}", id, target.name); }
+    // Those of the given columns that the table had then, without row_*.
+    Positions known_columns(const Shape& shape, const Strings& names) const;
+
+    int64 id;
+    Target target;
+    std::string status, action;
+    Counts counts;
+    TimestampTz ended_at = 0, stamped_at = 0, bookmark_before = 0;
+    std::optional<std::string> watermark_before;
+};
+
+Error refusal(const std::string& message, const std::string& hint);
+
+// A load of the same table, with the thresholds waived.
+Request steered_request(const PastLoad& load, Purpose purpose, Steering& steering);
+
+// Throws if the load's change is no longer held, or no longer whole.
+HeldChange require_held(const PastLoad& load, Snapshot snapshot = nullptr);
+
+// Adds to a store, as the target's columns, the versions that an applied load inserted, wherever they are by
+// now. For a PSA that is all its records. Returns whether none is missing.
+bool find_inserted(const PastLoad& load, const Shape& shape, Snapshot snapshot, pg::RowStore& rows);
+
+// Whether purge may have taken versions that the load wrote or ended.
+bool may_be_purged(const PastLoad& load);
+
+}  // namespace loadguard

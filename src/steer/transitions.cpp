@@ -1,0 +1,53 @@
+#include "steer/transitions.hpp"
+
+#include "pg/names.hpp"
+
+namespace loadguard {
+
+std::string missing_row_sql(const Shape& shape, const char* alias) {
+    return format("LEFT JOIN {} {} ON false", target_rows_sql(shape, {}), alias);
+}
+
+Transitions psa_transitions(const PsaShape& psa, const std::string& records) {
+    const std::string window = record_window_sql(psa);
+    // Keys are numbered too, so that a record finds its predecessor by plain integers.
+    const std::string numbered = format(
+        "SELECT t.*, {} AS _lg_live, row_number() OVER ({}) AS _lg_number, dense_rank() OVER (ORDER BY {}) "
+        "AS _lg_key FROM ({}) t",
+        is_live_sql(psa), window, psa.shape.column_list(psa.key, "t."), records);
+    return {kRecordOperationSql,
+            format("({}) n LEFT JOIN ({}) o ON o._lg_key = n._lg_key AND o._lg_number = n._lg_number - 1 AND "
+                   "o._lg_live WHERE n._lg_wanted",
+                   numbered, numbered),
+            "n", "n._lg_number"};
+}
+
+Positions data_columns(const Target& target, const Shape& shape, const Positions& columns) {
+    Positions data;
+    for (const int column : columns) {
+        const std::string& name = shape.columns[column].name;
+        if (!is_row_column(name) && !(target.is_psa && is_control_column(name))) data.push_back(column);
+    }
+    return data;
+}
+
+std::string differences_sql(const Shape& shape, const Positions& columns, const Transitions& transitions,
+                            bool with_values) {
+    const Strings rows = strings_of(shape.names(columns), [&](const std::string& name) {
+        const std::string before = "o." + pg::quote_name(name);
+        const std::string after =
+            format("CASE WHEN {} <> 'delete' THEN n.{} END", transitions.operation, pg::quote_name(name));
+        return format(
+            "({}, CASE WHEN loadguard.checksum(ROW({})) <> loadguard.checksum(ROW({})) THEN {} END)",
+            pg::quote_text(name), before, after,
+            with_values ? format("jsonb_build_object('old', {}, 'new', {})", before, after) : "true");
+    });
+    return format("(SELECT * FROM (VALUES {}) d (name, change) WHERE change IS NOT NULL)", join(rows));
+}
+
+std::string changes_sql(const Shape& shape, const Positions& columns, const Transitions& transitions) {
+    return format("(SELECT coalesce(jsonb_object_agg(d.name, d.change), jsonb_build_object()) FROM {} d)",
+                  differences_sql(shape, columns, transitions, true));
+}
+
+}  // namespace loadguard

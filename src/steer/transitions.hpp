@@ -1,0 +1,36 @@
+// SQL that pairs each change's old row with its new one, and says how they differ.
+#pragma once
+
+#include "setup/version_queries.hpp"
+
+namespace loadguard {
+
+struct Transitions {
+    // An expression for 'insert', 'update' or 'delete'.
+    std::string operation;
+    // A FROM clause with its WHERE, in which o is the old row and n the new. A missing one is all NULL.
+    std::string from;
+    // The alias that has the key.
+    const char* keyed;
+    // An expression that puts the transitions of one key in order.
+    std::string order = "0";
+};
+
+// A join that adds a missing row under the alias.
+std::string missing_row_sql(const Shape& shape, const char* alias);
+
+// The transitions to those of a PSA's records that have _lg_wanted set. The records must include their
+// predecessors. The new row of a delete is its record.
+Transitions psa_transitions(const PsaShape& psa, const std::string& records);
+
+// Those of the columns that hold data: not row_*, and not a PSA's control columns.
+Positions data_columns(const Target& target, const Shape& shape, const Positions& columns);
+
+// For a FROM clause: a row (name, change) for each column that differs. The change is an object of the old
+// and new value, or just true without values.
+std::string differences_sql(const Shape& shape, const Positions& columns, const Transitions& transitions,
+                            bool with_values);
+// A jsonb object of those.
+std::string changes_sql(const Shape& shape, const Positions& columns, const Transitions& transitions);
+
+}  // namespace loadguard
