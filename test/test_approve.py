@@ -1,0 +1,163 @@
+"""approve applies exactly what an aborted load or a dry run held."""
+
+import re
+
+import pytest
+
+from support.steering import approve, content, counts, load_rows, make_psa, make_table, refused, snapshot
+
+OPEN_REJECTS = "SELECT id, reject_reason, load_id FROM t_reject WHERE resolved_by_load_id IS NULL ORDER BY 1"
+
+
+def test_abort_message_gives_commands_that_work(db):
+    make_table(db, threshold_floor=0)
+    load_rows(db, (1, "a"), (2, "b"), (3, "c"))
+    held = load_rows(db, (1, "a"), (2, "B"), (4, "d"))
+    summary, approval, forced = re.findall(r"SELECT [^;]*;", held.message)
+    assert db.rows(summary) == [("v", 1)]
+    assert "force => true" in forced
+
+    applied = db.row(approval)
+    assert counts(applied) == ("succeeded", 1, 1, 1, 0)
+    assert (applied.rows_staged, applied.rows_unchanged, applied.target_rows) == (3, 1, 3)
+    assert content(db) == [(1, "a"), (2, "B"), (4, "d")]
+    assert content(db, "id, v, ended_by", "t_history") == [(2, "b", "update"), (3, "c", "delete")]
+    assert [content(db, table=name) for name in ("t_staging", "t_upsert", "t_delete")] == [[], [], []]
+    assert db.row("SELECT action, of_load_id, run_by = current_user AS me FROM loadguard.load_log WHERE load_id = %s",
+                  [applied.load_id]) == ("approve", held.load_id, True)
+    with refused("approved already"):
+        approve(db, held)
+
+
+def test_changed_source_is_neither_read_nor_emptied(db):
+    make_table(db)
+    held = load_rows(db, (1, "seen"), dry_run=True)
+    db.run("UPDATE t_staging SET v = 'unseen'")
+    assert "was not emptied" in approve(db, held).message
+    assert content(db) == [(1, "seen")]
+    assert content(db, table="t_staging") == [(1, "unseen")]
+
+
+def test_only_the_columns_of_the_held_load_are_written(db):
+    make_table(db, "id int PRIMARY KEY, v text, kept text DEFAULT 'default', n serial,"
+                   " g int GENERATED ALWAYS AS (id * 2) STORED", threshold_floor=0)
+    db.run("INSERT INTO t VALUES (1, 'a', 'old'); ALTER TABLE t_staging DROP kept")
+    held = load_rows(db, (1, "A"), (2, "b"))
+    assert held.status == "aborted"
+    db.run("UPDATE t SET kept = 'by hand'")
+    db.run("ALTER TABLE t RENAME v TO w; ALTER TABLE t ADD v text DEFAULT 'later'")
+    approve(db, held)
+    assert content(db, "id, w, kept, n, g, v") == [(1, "A", "by hand", 1, 2, "later"), (2, "b", "default", 2, 4, "later")]
+
+
+def test_violations_are_checked_again_and_can_be_retried(db):
+    make_table(db, "id int PRIMARY KEY, v text UNIQUE, n int", mode="incremental")
+    held = load_rows(db, (1, "a", 1), (2, "b", 2), (3, "c", "3"), (3, "d", 4), dry_run=True)
+    db.run("INSERT INTO t VALUES (9, 'a')")
+    applied = approve(db, held)
+    assert counts(applied) == ("succeeded", 1, 0, 0, 3)
+    assert db.rows(OPEN_REJECTS) == [(1, "uniqueness", applied.load_id)] + [(3, "duplicate_key", applied.load_id)] * 2
+    db.run("DELETE FROM t WHERE id = 9")
+    db.call("retry_rejects", "t")
+    assert content(db, "id, v, n") == [(1, "a", 1), (2, "b", 2)]
+
+
+@pytest.mark.parametrize("mode, left_open", [("incremental", [2]), ("full", [])])
+def test_earlier_rejects_close_as_the_held_load_would_have(db, mode, left_open):
+    make_table(db, "id int PRIMARY KEY, v text NOT NULL", mode=mode)
+    load_rows(db, (1, None), (2, None), (3, "c"))
+    held = load_rows(db, (1, "a"), (3, "c"), dry_run=True)
+    assert len(db.rows(OPEN_REJECTS)) == 2
+    db.run("UPDATE t_reject SET v = 'corrected, but stale'")
+    approve(db, held)
+    assert db.column(OPEN_REJECTS) == left_open
+
+
+def test_superseded_reject_stays_closed(db):
+    make_table(db, "id int PRIMARY KEY, n int, seq int", text_staging=True, order_by=["seq"], mode="incremental")
+    held = load_rows(db, (1, "bad", 1), (1, 5, 2), (2, "bad", 1), dry_run=True)
+    assert approve(db, held).rows_rejected == 2
+    assert db.column(OPEN_REJECTS) == [2]
+
+
+def test_flagged_delete_keeps_its_place_in_the_order(db):
+    db.run("CREATE TABLE s (id int, seq int, op text)")
+    make_table(db, "id int PRIMARY KEY, seq int", source="s", order_by=["seq"], delete_flag="op", mode="incremental")
+    load_rows(db, (1, 1, "U"), source="s")
+    approve(db, load_rows(db, (1, 5, "D"), source="s", dry_run=True))
+    assert content(db, "seq", "t_history") == [(1,)]
+    assert load_rows(db, (1, 3, "U"), source="s").rows_inserted == 0
+
+
+def test_bookmark_and_watermark_are_the_held_loads(db):
+    db.run("CREATE TABLE s (id int, v text)")
+    make_table(db, source="s", mode="incremental", watermark_column="id")
+    held = load_rows(db, (7, "a"), source="s", dry_run=True)
+    after_hold = db.value("SELECT clock_timestamp()")
+    db.run("INSERT INTO s VALUES (8, 'b')")
+    approve(db, held)
+    assert db.row("SELECT watermark, isfinite(bookmark_at) AND bookmark_at < %s AS early FROM loadguard.refresh_bookmark",
+                  [after_hold]) == ("7", True)
+
+    held = db.load("t", dry_run=True)
+    db.call("reset_bookmark", "t")
+    approve(db, held)
+    assert db.row("SELECT watermark, isfinite(bookmark_at) FROM loadguard.refresh_bookmark") == (None, False)
+
+
+def test_effective_at_is_kept(db):
+    make_table(db)
+    approve(db, load_rows(db, (1, "a"), dry_run=True, effective_at="2020-01-01"))
+    assert db.value("SELECT row_updated_at = '2020-01-01' FROM t")
+
+
+def test_only_approve_lets_an_empty_extract_empty_a_table(db):
+    db.run("CREATE TABLE s (id int, v text)")
+    make_table(db, source="s")
+    load_rows(db, (1, "a"), source="s")
+    held = load_rows(db, source="s", force=True)
+    assert f"approve({held.load_id})" in held.message
+    assert counts(approve(db, held)) == ("succeeded", 0, 0, 1, 0)
+
+
+@pytest.mark.parametrize("since, message", [
+    ("SELECT loadguard.load('t')", "is stale"),
+    ("SELECT loadguard.load('t', dry_run => true)", "is not held"),
+    ("ALTER TABLE t ALTER v TYPE varchar", "no longer complete"),
+    ("DELETE FROM t_reject", "rejects .* have been removed"),
+    ("ALTER TABLE t ADD UNIQUE (v); SELECT loadguard.register('t', key => '{v}')", "another key"),
+    ("SELECT loadguard.unregister('t')", "unregistered"),
+])
+def test_refusals_change_nothing(db, since, message):
+    make_table(db)
+    held = load_rows(db, (1, "a"), (None, "b"), dry_run=True)
+    db.run(since)
+    before = content(db), db.value("SELECT count(*) FROM loadguard.load_log")
+    with refused(message):
+        approve(db, held)
+    assert (content(db), db.value("SELECT count(*) FROM loadguard.load_log")) == before
+
+
+def test_only_a_held_load_can_be_approved(db):
+    make_table(db)
+    with refused("its status is succeeded"):
+        approve(db, load_rows(db, (1, "a")))
+    with refused("does not exist"):
+        db.call("approve", 999)
+    with refused("must not be NULL"):
+        db.call("approve", None)
+
+
+def test_psa_records_get_the_instant_of_the_approval(db):
+    make_psa(db, threshold_floor=0, consume_source=True)
+    snapshot(db, (1, "a"), (2, "b"))
+    held = snapshot(db, (1, "A"), (3, "c"), (4, "refused"))
+    assert held.status == "aborted"
+    db.run("ALTER TABLE p ADD CHECK (v <> 'refused')")
+    applied = approve(db, held)
+    assert counts(applied) == ("succeeded", 1, 1, 1, 1)
+    assert content(db, table="p_current") == [(1, "A"), (3, "c")]
+    assert db.value("SELECT count(*) FROM p WHERE row_load_id = %s AND inscription_timestamp = row_inserted_at",
+                    [applied.load_id]) == 3
+    assert content(db, table="l") == []
+    assert counts(snapshot(db, (1, "A"), (3, "c"))) == ("succeeded", 0, 0, 0, 0)

@@ -1,0 +1,85 @@
+"""erase leaves no trace of a row."""
+
+import subprocess
+
+import pytest
+
+from support.server import scratch_folder
+from support.steering import approve, content, load_rows, make_psa, make_table, refused, snapshot
+
+
+def dump(db):
+    return subprocess.run([scratch_folder() / "bin" / "pg_dump", db.conninfo],
+                          check=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("match", ['{"id": "secret-id"}', '{"v": "secret-new"}'])
+def test_dump_holds_no_trace(db, match):
+    make_table(db, "id text PRIMARY KEY, v text, n int UNIQUE", mode="incremental", text_staging=True, protect=True)
+    load_rows(db, ("secret-id", "secret-old", 1), ("other", "b", 2))
+    load_rows(db, ("secret-id", "secret-new", 1), ("rival", "names the holder of 1", 1))
+    load_rows(db, ("secret-id", "secret-rejected", "bad"))
+    held = load_rows(db, ("secret-id", "secret-held", 1), ("other", "c", 2), dry_run=True)
+    assert "secret" in dump(db)
+
+    assert db.call("erase", "t", match) == [
+        ("t", 1), ("t_staging", 1), ("t_history", 1), ("t_reject", 1), ("t_upsert", 1), ("t_delete", 0)]
+    assert "secret" not in dump(db)
+    assert content(db) == [("other", "b")]
+    assert db.column("SELECT id FROM t_reject") == ["rival"]
+    assert db.value("SELECT action FROM loadguard.load_log ORDER BY load_id DESC LIMIT 1") == "erase"
+    with refused("no longer complete"):
+        approve(db, held)
+
+
+def test_value_that_a_row_no_longer_has_takes_only_its_versions(db):
+    make_table(db)
+    load_rows(db, (1, "ann"), (2, "older"))
+    load_rows(db, (1, "bob"), (2, "ann"))
+    load_rows(db, (1, "bob"))
+    db.call("erase", "t", '{"v": "ann"}')
+    assert (content(db), content(db, table="t_history")) == ([(1, "bob")], [])
+
+
+def test_staged_text_is_read_by_the_options(db):
+    make_table(db, "id int PRIMARY KEY, born date", text_staging=True, date_order="DMY")
+    db.run("INSERT INTO t_staging VALUES (1, '03/04/1990'), (2, '04/03/1990'), ('bad', 'bad')")
+    db.call("erase", "t", '{"born": "1990-04-03"}')
+    assert db.column("SELECT id FROM t_staging ORDER BY 1") == ["2", "bad"]
+
+
+def test_bad_batch_leaves_a_psa_as_it_was(db):
+    make_psa(db)
+    snapshot(db, (1, "a"), (2, "b"))
+    bad = snapshot(db, (1, "wrong"), (3, "wrong"))
+    assert db.call("erase", "p", f'{{"row_load_id": {bad.load_id}}}')[0] == ("p", 3)
+    assert content(db, table="p_current") == [(1, "a"), (2, "b")]
+    with refused("insert-only"):
+        db.run("DELETE FROM p")
+
+
+@pytest.mark.parametrize("match, message", [
+    ("{}", "at least one column"), ("[1]", "JSON object"), (None, "must not be NULL"),
+    ('{"id": 1, "vv": "a"}', "does not have"), ('{"v": null}', "is null"), ('{"id": "x"}', "invalid input"),
+])
+def test_bad_match_is_refused(db, match, message):
+    make_table(db)
+    load_rows(db, (1, None))
+    with refused(message):
+        db.call("erase", "t", match)
+    assert content(db) == [(1, None)]
+
+
+def test_value_is_not_cut_to_fit(db):
+    make_table(db, "id int PRIMARY KEY, v numeric(3, 1)")
+    load_rows(db, (1, 1.5))
+    assert db.call("erase", "t", '{"v": 1.54}')[0] == ("t", 0)
+
+
+def test_trigger_cannot_quietly_keep_a_row(db):
+    make_table(db)
+    load_rows(db, (1, "a"))
+    db.run("CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
+           "CREATE TRIGGER skip BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION skip()")
+    with refused("a trigger kept rows"):
+        db.call("erase", "t", '{"id": 1}')

@@ -1,0 +1,247 @@
+"""diff, as_of, row_timeline, the views, status and suggest_thresholds."""
+
+import pytest
+
+from support.steering import (NO_LIMITS, approve, content, counts, load_rows, make_psa, make_table, refused, snapshot,
+                              undo)
+
+FIRST = [(1, "a"), (2, "b"), (3, "c")]
+SECOND = [(1, "A"), (3, "c"), (4, None)]
+DIFFERENCE = [
+    ("update", {"id": 1}, {"v": {"old": "a", "new": "A"}}),
+    ("delete", {"id": 2}, {"id": {"old": 2, "new": None}, "v": {"old": "b", "new": None}}),
+    ("insert", {"id": 4}, {"id": {"old": None, "new": 4}}),
+]
+
+
+@pytest.fixture(params=["t", "p"])
+def table(request, db):
+    """The name of a keyed table or of a PSA, and a function that loads an extract into it."""
+    if request.param == "t":
+        make_table(db)
+        return "t", lambda rows, **arguments: load_rows(db, *rows, **arguments)
+    make_psa(db)
+    return "p", lambda rows, **arguments: snapshot(db, *rows, **arguments)
+
+
+def as_of(db, name, instant):
+    return db.rows(f"SELECT id, v FROM loadguard.as_of(NULL::{name}, %s) ORDER BY id", [instant])
+
+
+def test_diff_is_the_same_held_applied_and_long_after(db, table):
+    name, load = table
+    load(FIRST)
+    held = load(SECOND, dry_run=True)
+    assert db.call("diff", held.load_id) == DIFFERENCE
+    assert db.call("diff_summary", held.load_id) == [("v", 1)]
+    applied = approve(db, held)
+    assert db.call("diff", applied.load_id) == DIFFERENCE
+    load([(1, "later"), (2, "later"), (4, "later")])
+    db.run(f"VACUUM FULL {name}")
+    db.run(f"ALTER TABLE {name} ADD w int DEFAULT 1")
+    assert db.call("diff", applied.load_id) == DIFFERENCE
+    assert db.call("diff_summary", applied.load_id) == [("v", 1)]
+    with refused("approved already"):
+        db.call("diff", held.load_id)
+
+
+def test_diff_goes_by_what_a_change_is(db):
+    make_table(db, "id int PRIMARY KEY, n numeric, j json, i interval, v text")
+    load_rows(db, (1, "8.5", '{"a": 1}', "1 day", None), (2, 1, None, None, None))
+    held = load_rows(db, (1, "8.50", '{"a": 1}', "24 hours", ""), (2, 1, None, None, "x"), dry_run=True)
+    assert db.call("diff_summary", held.load_id) == [("v", 2), ("i", 1)]
+
+
+def test_loads_with_nothing_to_show_are_refused(db):
+    make_table(db)
+    with refused("its status is skipped"):
+        db.call("diff", db.load("t").load_id)
+    with refused("does not exist"):
+        db.call("diff_summary", 999)
+
+
+def test_as_of(db, table):
+    name, load = table
+    load(FIRST, effective_at="2020-01-01")
+    load(SECOND, effective_at="2021-01-01")
+    assert as_of(db, name, "2019-12-31") == []
+    assert as_of(db, name, "2020-01-01") == as_of(db, name, "2020-12-31 23:59:59.999999") == FIRST
+    assert as_of(db, name, "2021-01-01") == as_of(db, name, "infinity") == SECOND
+    with refused("must not be NULL"):
+        as_of(db, name, None)
+    with refused("row type"):
+        db.call("as_of", 1, "now")
+
+
+def test_purged_history_is_refused(db):
+    make_table(db, history_retention="1 day")
+    first = load_rows(db, *FIRST, effective_at="2020-01-01")
+    second = load_rows(db, *SECOND, effective_at="2021-01-01")
+    db.call("purge")
+    assert as_of(db, "t", "2021-01-01") == SECOND
+    for call in (lambda: as_of(db, "t", "2020-06-01"), lambda: db.call("diff", first.load_id),
+                 lambda: db.call("diff", second.load_id), lambda: undo(db, second)):
+        with refused("purged"):
+            call()
+
+
+def test_row_timeline(db, table):
+    name, load = table
+    db.run(f"ALTER TABLE {name} ADD CHECK (v <> 'bad')")
+    loads = [load([(9, "x")] + rows).load_id for rows in ([(1, "a")], [(1, "b")], [(1, "bad")], [], [(1, "c")])]
+    load([(9, "x"), (1, "bad")], dry_run=True)
+    events = db.call("row_timeline", name, '{"id": 1}')
+    assert [event.operation for event in events] == ["insert", "update", "reject", "delete", "insert"]
+    assert [event.load_id for event in events] == loads
+    assert {event.run_by for event in events} == {db.value("SELECT current_user")}
+    assert (events[1].changes, events[2].reject_reason) == ({"v": {"old": "a", "new": "b"}}, "check")
+    with refused("exactly the key"):
+        db.call("row_timeline", name, '{"v": "a"}')
+
+
+def test_views(db, table):
+    name, load = table
+    db.call("create_views", name)
+    db.call("create_views", name)
+    load(FIRST, effective_at="2020-01-01")
+    load(SECOND, effective_at="2021-01-01")
+    for instant, rows in (("2020-06-01", FIRST), ("2021-01-01", SECOND)):
+        assert db.rows(f"SELECT id, v FROM {name}_versions WHERE valid_from <= %s AND %s < valid_to ORDER BY id",
+                       [instant, instant]) == rows
+    assert db.rows(f"SELECT id, operation, v FROM {name}_changes WHERE changed_at > '2020-06-01' ORDER BY 1, 2") == [
+        (1, "update", "A"), (1, "update_old", "a"), (2, "delete", "b"), (4, "insert", None)]
+    db.run("SET enable_seqscan = off")
+    plan = db.column(f"EXPLAIN SELECT * FROM {name}_changes WHERE changed_at > '2020-06-01'")
+    assert sum("Index Cond: (row_" in line for line in plan) == (3 if name == "t" else 2)
+
+
+def test_views_follow_the_table(db, table):
+    name, load = table
+    load(FIRST)
+    db.call("create_views", name)
+    for change in ("ADD valid_from int", "ADD operation int", "RENAME v TO w", "ALTER w TYPE varchar(9)",
+                   "DROP operation", "RENAME TO u"):
+        db.run(f"ALTER TABLE {name} {change}")
+    assert content(db, "id, w, target_valid_from", "u_versions") == [row + (None,) for row in FIRST]
+    assert content(db, "id, w", "u_changes") == FIRST
+    db.run("DROP TABLE u")
+    assert db.value("SELECT to_regclass('u_versions')") is None
+
+
+def test_awkward_names_types_and_search_path(db):
+    db.run("""CREATE EXTENSION citext; CREATE DOMAIN needed AS int NOT NULL;
+              CREATE TABLE t (gone int, "Key {}" citext, part int, load_id needed, ended_by point, name text, o int,
+                              PRIMARY KEY (part, "Key {}")) PARTITION BY HASH (part);
+              ALTER TABLE t DROP gone;
+              CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+              CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1)""")
+    db.register("t")
+    db.call("create_views", "t")
+    load_rows(db, ("k", 1, 1, "(1,1)"), ("l", 2, 1, None), effective_at="2020-01-01")
+    held = load_rows(db, ("K", 1, 2, "(1,2)"), ("m", 3, 1, None), dry_run=True)
+    db.run("SET search_path = ''")
+    applied = approve(db, held)
+    assert db.call("diff_summary", applied.load_id) == [("Key {}", 1), ("ended_by", 1), ("load_id", 1)]
+    assert len(db.call("diff", applied.load_id)) == 3
+    assert counts(undo(db, applied)) == ("succeeded", 1, 1, 1, 0)
+    columns = '"Key {}"::text AS key, load_id, ended_by::text'
+    assert db.rows(f"SELECT {columns} FROM loadguard.as_of(NULL::public.t, '2020-01-01') ORDER BY 1") == db.rows(
+        f"SELECT {columns} FROM public.t ORDER BY 1") == [("k", 1, "(1,1)"), ("l", 1, None)]
+    assert len(db.call("row_timeline", "public.t", '{"Key {}": "K", "part": 1}')) == 3
+    assert db.call("erase", "public.t", '{"ended_by": "(1,1)"}')[:3] == [
+        ("public.t", 1), ("public.t_staging", 0), ("public.t_history", 2)]
+
+
+def test_readers_of_a_small_load_scan_nothing(db):
+    make_table(db, **NO_LIMITS)
+    for value in ("a", "b"):
+        db.run("INSERT INTO t_staging SELECT g, %s FROM generate_series(1, 30000) g", [value])
+        db.load("t")
+    small = load_rows(db, (5, "c"), (0, "c"), (-1, "c"), mode="incremental")
+    load_rows(db, (0, "d"), mode="incremental")
+    with db.connect() as reader, reader.transaction():
+        assert len(reader.call("diff", small.load_id)) == 3
+        assert len(reader.call("row_timeline", "t", '{"id": 5}')) == 3
+        assert len(reader.rows("TABLE loadguard.status")) == 1
+        assert reader.value("SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class"
+                            " WHERE relname ~ '^t(_|$)'") < 500
+
+
+def test_status_and_suggestions(db):
+    make_table(db, mode="incremental")
+
+    def change(rows):
+        db.run("INSERT INTO t_staging SELECT g, random() FROM generate_series(1, %s) g", [rows])
+        return db.load("t")
+
+    def status():
+        return db.row("SELECT outcome, open_rejects, changes, unusual FROM loadguard.status")
+
+    assert status() == (None, 0, None, False)
+    assert db.call("suggest_thresholds", "t") == [(0, None, None, None, 20, 5, 5, None)]
+    for rows in (1000, 20, 30, 20, 40):
+        change(rows)
+    assert status() == ("succeeded", 0, "█▂▂▂▂", False)
+    odd = change(190)
+    assert status().unusual
+    undo(db, odd)
+    (suggestion,) = db.call("suggest_thresholds", "t")
+    assert suggestion[:7] == (4, 2, 0, 0, 9, 1, 1)
+    db.run(suggestion.command)
+    assert change(190).status == "aborted"
+    assert (status().outcome, status().unusual) == ("aborted", True)
+    load_rows(db, (None, "a"))
+    assert status().open_rejects == 1
+    assert db.value("SELECT success_age < '1 hour' FROM loadguard.status")
+
+
+@pytest.mark.parametrize("access", [
+    "SELECT 1",
+    "GRANT SELECT (id) ON t TO reader",
+    "GRANT ALL ON t TO reader; ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON t USING (id = 1)",
+])
+def test_readers_need_the_whole_table(db, access):
+    make_table(db)
+    applied = load_rows(db, *FIRST).load_id
+    held = load_rows(db, *SECOND, dry_run=True).load_id
+    reader = db.as_role("reader")
+    db.run(access)
+    for call in (f"diff({held})", f"diff_summary({applied})", "as_of(NULL::t, now())", "suggest_thresholds('t')",
+                 """row_timeline('t', '{"id": 2}')""", "open_rejects('t')", f"approve({held})", f"undo({applied})"):
+        with refused("permission denied|row-level security"):
+            reader.run(f"SELECT * FROM loadguard.{call}")
+    assert reader.rows("TABLE loadguard.status") == []
+
+
+def test_select_lets_a_role_read_but_not_steer(db):
+    make_table(db)
+    applied = load_rows(db, *FIRST)
+    held = load_rows(db, *SECOND, dry_run=True)
+    reader = db.as_role("reader")
+    db.run("GRANT SELECT ON t TO reader")
+    db.call("create_views", "t")
+    assert reader.call("diff", held.load_id) == DIFFERENCE
+    assert as_of(reader, "t", "now") == content(reader, table="t_versions") == FIRST
+    assert len(reader.rows("TABLE loadguard.status")) == len(reader.call("suggest_thresholds", "t")) == 1
+    for call in (lambda: approve(reader, held), lambda: undo(reader, applied), lambda: reader.call("create_views", "t")):
+        with refused("permission denied|must be owner"):
+            call()
+    db.run("GRANT ALL ON t TO reader")
+    approve(reader, held)
+    assert db.call("row_timeline", "t", '{"id": 4}')[0].run_by == "reader"
+    with refused("must be owner"):
+        reader.call("erase", "t", '{"id": 4}')
+
+
+def test_everything_public_has_a_comment(db):
+    assert db.column("""
+        SELECT oid::regprocedure::text FROM pg_proc
+        WHERE pronamespace = 'loadguard'::regnamespace AND obj_description(oid, 'pg_proc') IS NULL
+        UNION ALL
+        SELECT oid::regclass::text FROM pg_class
+        WHERE relnamespace = 'loadguard'::regnamespace AND relkind IN ('r', 'v')
+          AND obj_description(oid, 'pg_class') IS NULL
+        UNION ALL
+        SELECT format('%s.%s', relname, attname) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+        WHERE relnamespace = 'loadguard'::regnamespace AND col_description(c.oid, attnum) IS NULL
+          AND (relkind = 'c' OR relkind IN ('r', 'v') AND has_table_privilege('public', c.oid, 'SELECT'))""") == []
