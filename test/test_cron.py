@@ -40,7 +40,7 @@ def test_loads_as_cron_jobs(new_server, background_workers):
     make_table(db, "truncated", rows=20)
     db.load("truncated")
     stage(db, "truncated", rows=1)
-    # Older versions of pg_cron know no schedule finer than a minute.
+    # @reboot, as older versions of pg_cron know no schedule finer than a minute.
     for name, command in JOBS.items():
         (etl if name == "enqueue" else db).run("SELECT cron.schedule(%s, '@reboot', %s)", [name, command])
     server.restart()

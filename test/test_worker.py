@@ -171,6 +171,29 @@ def test_a_delete_that_stays_blocked_logs_no_retry(db):
     assert count(db, "loadguard.load_queue WHERE action <> 'load'") == 0
 
 
+def test_the_retry_is_not_judged_by_the_thresholds_again(db):
+    make_table(db, "parent", rows=20)
+    make_table(db, "child", rows=0, columns="REFERENCES parent")
+    db.load("parent")
+    db.run("INSERT INTO child (id, v) SELECT id, id FROM parent")
+    stage(db, "parent")
+    assert db.load("parent", force=True).rows_rejected == 19
+    wait(db, enqueue(db, "parent"))
+    db.run("DELETE FROM child")
+    wait(db, enqueue(db, "parent"))
+    assert count(db, "parent") == 1
+
+
+def test_registering_again_mends_a_renamed_role(db):
+    db.run("GRANT CREATE ON SCHEMA public TO PUBLIC")
+    ann = db.as_role("ann")
+    make_table(ann, "t")
+    db.run("ALTER ROLE ann RENAME TO anne")
+    ann.register("t")
+    ann.run("CALL loadguard.wait(loadguard.enqueue_all())")
+    assert db.value("SELECT run_by FROM loadguard.load_log") == "anne"
+
+
 def test_each_role_gets_its_own_connection_and_tables(db):
     db.run(f"GRANT CREATE ON SCHEMA public TO PUBLIC; ALTER DATABASE {db.name} SET loadguard.max_workers = 1")
     db.run("CREATE TABLE seen (session_role name, name name); GRANT INSERT ON seen TO PUBLIC")

@@ -109,6 +109,7 @@ def test_without_preloading_wait_resumes_after_a_crash(start_server):
     server.restart("immediate")
     db = server.connect()
     assert (log(db), count(db, "t")) == ([("t", "failed")], 0)
+    assert statuses(db, batch) == {"t": "queued", "after": "queued"}
     wait(db, batch)
     assert_ran_again_and_applied_once(db)
 

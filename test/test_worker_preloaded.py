@@ -40,7 +40,7 @@ def await_polls(db, table, polls=3):
 
 
 def await_visits(db, visits=3):
-    """Each visit of a dispatcher commits a few transactions, and this session commits none meanwhile."""
+    """An idle visit of a dispatcher shows only in the few transactions that it commits."""
     commits = "SELECT xact_commit FROM pg_stat_database WHERE datname = %s"
     observer = db.connect(dbname="postgres")
     observer.wait_for(f"SELECT ({commits}) > %s", [db.name, observer.value(commits, [db.name]) + 10 * visits])
@@ -67,6 +67,23 @@ def test_idle_polls_of_a_view_add_no_rows(db, options):
     await_polls(db, "t")
     assert (count(db, "t"), log(db)) == (4, [("t", "succeeded")] * 2)
     assert count(db, "loadguard.load_queue WHERE ended_at IS NOT NULL") <= 4
+
+
+def test_a_bad_row_is_logged_once_and_another_in_its_place_too(db):
+    db.run("CREATE TABLE feed (id int, v text); INSERT INTO feed VALUES (1, '1'), (2, 'bad')")
+    make_copy(db, "t", of="feed", load_every=OFTEN)
+    await_polls(db, "t")
+    db.run("UPDATE feed SET id = 3 WHERE id = 2")
+    await_polls(db, "t")
+    assert db.rows("SELECT id, resolved_by_load_id IS NULL FROM t_reject ORDER BY id") == [(2, False), (3, True)]
+    assert len(log(db)) == 2
+
+
+def test_idle_polls_of_a_psa_add_no_rows(db):
+    db.run("CREATE TABLE landing AS SELECT 1 AS id, 1 AS v")
+    db.run("SELECT loadguard.register_psa('psa', 'landing', '{id}', mode => 'full', load_every => %s)", [OFTEN])
+    await_polls(db, "psa")
+    assert (count(db, "psa"), log(db)) == (1, [("psa", "succeeded")])
 
 
 def test_a_poll_that_recovers_from_a_failure_is_logged(db):

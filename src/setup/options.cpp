@@ -55,12 +55,14 @@ void check_interval(const std::string& option, const pg::Param& span) {
 }
 
 // Scheduled loads run as the role that registered the table, which a lesser role must not set to work.
-void take_over_schedule(const Target& target) {
+// A role that has been dropped or renamed is replaced in any case.
+void take_over_registration(const Target& target, bool sets_schedule) {
     const std::string caller = pg::role_name(GetUserId());
     const int64 taken = pg::catalog(
         "UPDATE loadguard.registry SET registered_by = $2 WHERE target_id = $1"
-        " AND pg_has_role($2::name, to_regrole(quote_ident(registered_by)), 'USAGE') IS NOT TRUE",
-        {target.id, caller});
+        " AND ($3 AND NOT pg_has_role($2::name, to_regrole(quote_ident(registered_by)), 'USAGE')"
+        "  OR to_regrole(quote_ident(registered_by)) IS NULL)",
+        {target.id, caller, sets_schedule});
     if (taken == 0) return;
     pg::notice(format("{} now counts as registered by {}", target.name, pg::quote_name(caller)),
                "Its scheduled loads run as this role, and only this role's enqueue_all covers it.");
@@ -186,6 +188,7 @@ Oid checked_relation(const Target& target, const std::string& name, bool is_new,
 }  // namespace
 
 void store_options(Target& target, const pg::Arguments& arguments) {
+    take_over_registration(target, arguments.get("load_every").has_value());
     if (const Oid source = arguments.relation("source")) store_source(target, source);
     for (const std::string& name : arguments.names()) {
         const std::optional<Datum> value = arguments.get(name);
@@ -194,7 +197,6 @@ void store_options(Target& target, const pg::Arguments& arguments) {
         const Oid type = arguments.type(name);
         if (type == TEXTARRAYOID) pg::datum_text_array(*value, name);
         if (type == INTERVALOID) check_interval(name, {type, *value, false});
-        if (name == "load_every") take_over_schedule(target);
         if (type == TEXTOID && pg::datum_text(*value).empty()) {
             throw invalid(name.c_str(), "",
                           format("To unset it, call loadguard.reset_option({}, {}).",

@@ -3,13 +3,21 @@
 #include "worker/claims.hpp"
 #include "worker/settings.hpp"
 
+extern "C" {
+#include "storage/latch.h"
+}
+
 namespace loadguard {
 namespace {
 
 constexpr int kMostFalseStarts = 3;
 
 void fail_if_still_queued(const QueuedJob& job, const Error& error) {
-    if (const std::optional<QueuedJob> locked = lock_job(job, IfLocked::Skip)) fail_job(*locked, error);
+    const std::optional<QueuedJob> locked = lock_job(job, IfLocked::Skip);
+    if (!locked) return;
+    fail_job(*locked, error);
+    // The jobs that waited for this one need not wait for the next poll too.
+    SetLatch(MyLatch);
 }
 
 }  // namespace

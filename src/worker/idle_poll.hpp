@@ -15,8 +15,8 @@ private:
     bool read_nothing_new(const LogEntry& entry) const;
 
     Target target_;
-    std::optional<std::string> watermark_;
-    int64 open_rejects_;
+    TargetState state_;
+    std::string open_rejects_;
     // Of the previous load, if it succeeded.
     std::optional<int64> rows_staged_;
 };

@@ -59,6 +59,7 @@ void Run::begin() {
 
 void Run::finish() {
     in_transaction([&] {
+        if (!pin_extension()) return;
         if (StatementTimeout > 0) pg::call(enable_timeout_after, STATEMENT_TIMEOUT, StatementTimeout);
         const std::optional<Error> error = pg::attempt_despite_cancel([&] { load(); });
         pg::call(disable_timeout, STATEMENT_TIMEOUT, false);

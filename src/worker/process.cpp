@@ -1,9 +1,8 @@
 #include "worker/process.hpp"
 
-#include "pg/names.hpp"
-
 extern "C" {
 #include "access/xact.h"
+#include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -65,6 +64,7 @@ Orders begin_process() {
         BackgroundWorkerInitializeConnectionByOid(orders.database, orders.role, 0);
     });
     override_setting("application_name", MyBgworkerEntry->bgw_type);
+    override_setting("role", "none");
     override_setting("default_transaction_isolation", "read committed");
     override_setting("default_transaction_read_only", "off");
     return orders;
@@ -102,12 +102,11 @@ void in_transaction(Action action) {
 void abort_transaction() { pg::call(AbortOutOfAnyTransaction); }
 
 bool pin_extension() {
-    const auto exists = [] { return pg::call(get_extension_oid, "pg_loadguard", true) != InvalidOid; };
-    if (!exists()) return false;
-    const Oid queue = pg::find_relation("loadguard.jobs");
-    if (queue == InvalidOid) return false;
-    pg::call(LockRelationOid, queue, AccessShareLock);
-    return exists();
+    const Oid extension = pg::call(get_extension_oid, "pg_loadguard", true);
+    if (extension == InvalidOid) return false;
+    // DROP EXTENSION takes this lock before those on the tables, so the two cannot deadlock.
+    pg::call(LockDatabaseObject, ExtensionRelationId, extension, 0, AccessShareLock);
+    return pg::call(get_extension_oid, "pg_loadguard", true) == extension;
 }
 
 void nap(int64 milliseconds) {

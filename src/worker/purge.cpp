@@ -119,7 +119,8 @@ int64 purge_rejects(const Target& target, TimestampTz cutoff) {
 int64 purge_log(const Target& target, TimestampTz cutoff) {
     fail_interrupted_loads(target.id);
     return pg::catalog(
-        "DELETE FROM loadguard.loads WHERE target_id = $1 AND coalesce(ended_at, started_at) <= $2"
+        "DELETE FROM loadguard.loads WHERE target_id = $1 AND started_at <= $2"
+        " AND coalesce(ended_at, started_at) <= $2"
         " AND status <> 'running' AND load_id <> ALL ($3::bigint[])"
         " AND load_id < (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $1)"
         " AND load_id NOT IN (SELECT max(load_id) FROM loadguard.loads"
@@ -159,12 +160,13 @@ int64 purge_leftovers(Cutoff log) {
     // A batch goes whole, but not while the next load_every is timed from it.
     pg::catalog(
         "DELETE FROM loadguard.jobs WHERE batch_id IN (SELECT batch_id FROM loadguard.jobs j"
-        " LEFT JOIN loadguard.registry r USING (target_id) GROUP BY batch_id"
+        " LEFT JOIN loadguard.registry r USING (target_id)"
+        " WHERE batch_id IN (SELECT batch_id FROM loadguard.jobs WHERE ended_at <= $1) GROUP BY batch_id"
         " HAVING every(coalesce(j.ended_at <= $1, false)"
         "  AND (j.is_scheduled AND j.queued_at + r.load_every > now()) IS NOT TRUE))",
         {pg::Param::instant(log)});
     return pg::catalog(
-        "DELETE FROM loadguard.loads l WHERE coalesce(ended_at, started_at) <= $1"
+        "DELETE FROM loadguard.loads l WHERE started_at <= $1 AND coalesce(ended_at, started_at) <= $1"
         " AND NOT EXISTS (SELECT FROM loadguard.registry r WHERE r.target_id = l.target_id)",
         {pg::Param::instant(log)});
 }

@@ -92,6 +92,8 @@ Request QueuedJob::request(const Target& target) const {
     request.target = target.relation;
     request.purpose = is_retry ? Purpose::RetryRejects : Purpose::Load;
     request.only_blocked_deletes = is_retry;
+    // These deletes passed the thresholds when they were proposed.
+    request.force = is_retry;
     return request;
 }
 

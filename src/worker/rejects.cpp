@@ -19,12 +19,20 @@ void read_open_rejects(const Target& target, const char* columns, pg::RowCallbac
 OpenRejectCounts count_open_rejects(const Target& target) {
     OpenRejectCounts counts;
     read_open_rejects(target,
-                      "count(*), count(*) FILTER (WHERE reject_reason IN ('foreign_key', 'uniqueness')),"
+                      "count(*) FILTER (WHERE reject_reason IN ('foreign_key', 'uniqueness')),"
                       " count(*) FILTER (WHERE reject_reason = 'foreign_key' AND operation = 'delete')",
                       [&](pg::Row row) {
-                          counts = {row.as_int64(0), row.as_int64(1), row.as_int64(2)};
+                          counts = {row.as_int64(0), row.as_int64(1)};
                       });
     return counts;
+}
+
+std::string digest_of_open_rejects(const Target& target) {
+    std::string digest;
+    read_open_rejects(
+        target, "sum(hashtextextended(concat(operation, reject_reason, reject_detail, source_row), 0))::text",
+        [&](pg::Row row) { digest = row.as_text(0); });
+    return digest;
 }
 
 Strings loads_with_open_rejects(const Target& target) {

@@ -6,13 +6,14 @@
 namespace loadguard {
 
 struct OpenRejectCounts {
-    int64 all = 0;
     // Those that an incremental load tries again.
     int64 retried = 0;
     int64 blocked_deletes = 0;
 };
 
 OpenRejectCounts count_open_rejects(const Target& target);
+// The same for the same rows rejected for the same reasons, by whichever loads.
+std::string digest_of_open_rejects(const Target& target);
 Strings loads_with_open_rejects(const Target& target);
 
 }  // namespace loadguard

@@ -25,6 +25,9 @@ CREATE TABLE loadguard.jobs (
 CREATE INDEX ON loadguard.jobs (batch_id, ended_at);
 CREATE INDEX ON loadguard.jobs (status, job_id) WHERE ended_at IS NULL;
 CREATE INDEX ON loadguard.jobs (target_id, queued_at) WHERE is_scheduled AND action = 'load';
+-- These two let a purge that finds nothing read nothing.
+CREATE INDEX ON loadguard.jobs (ended_at) WHERE ended_at IS NOT NULL;
+CREATE INDEX ON loadguard.loads (started_at);
 CREATE SEQUENCE loadguard.batch_id_seq;
 -- A restored copy must not run the original's unfinished work.
 SELECT pg_catalog.pg_extension_config_dump('loadguard.jobs',
@@ -36,10 +39,12 @@ COMMENT ON COLUMN loadguard.jobs.follows_job IS 'For a retry: the load of the sa
 COMMENT ON COLUMN loadguard.jobs.is_cancelled IS 'Set at once, while a running job''s status changes only when its worker has stopped.';
 
 CREATE VIEW loadguard.load_queue WITH (security_barrier) AS
-SELECT j.job_id, j.batch_id, r.target, coalesce(r.table_name, j.table_name) AS table_name, j.action, j.status,
+SELECT j.job_id, j.batch_id, r.target, coalesce(r.table_name, j.table_name) AS table_name, j.action,
+       CASE WHEN NOT interrupted THEN j.status WHEN j.is_cancelled THEN 'cancelled' ELSE 'queued' END AS status,
        j.message, j.load_id, j.queued_by, j.queued_at, j.started_at, j.ended_at, j.waits_for, j.stop_on_failure,
-       j.is_scheduled, j.attempts, j.pid
-FROM loadguard.jobs j LEFT JOIN loadguard.registry r USING (target_id)
+       j.is_scheduled, j.attempts, CASE WHEN NOT interrupted THEN j.pid END AS pid
+FROM loadguard.jobs j LEFT JOIN loadguard.registry r USING (target_id),
+     LATERAL (SELECT CASE WHEN j.status = 'running' THEN loadguard.was_interrupted(j.load_id) END IS TRUE) i (interrupted)
 WHERE pg_has_role(to_regrole(quote_ident(j.queued_by)), 'USAGE')
    OR CASE WHEN r.target IS NOT NULL THEN loadguard.can_read(r.target) ELSE pg_has_role('pg_read_all_data', 'USAGE') END;
 GRANT SELECT ON loadguard.load_queue TO PUBLIC;
