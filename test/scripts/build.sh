@@ -8,7 +8,7 @@ copy_server_tree() {
     local root=$2 bindir pkglibdir sharedir
     bindir=$("$1" --bindir) pkglibdir=$("$1" --pkglibdir) sharedir=$("$1" --sharedir)
     mkdir -p "$root$bindir" "$root$pkglibdir" "$root$sharedir"
-    cp -RL "$bindir"/{postgres,initdb,psql,pgbench,createdb,dropdb,pg_*} "$root$bindir"
+    cp -RL "$bindir"/{postgres,initdb,psql,pgbench,createdb,dropdb,vacuumdb,pg_*} "$root$bindir"
     cp -RP "$pkglibdir/." "$root$pkglibdir"
     cp -RP "$sharedir/." "$root$sharedir"
     rm -f "$root$pkglibdir"/pg_loadguard.* "$root$sharedir"/extension/pg_loadguard*
@@ -49,7 +49,7 @@ link_sources() {
     while read -r entry; do
         [[ $build/$entry -ef $checkout/$entry ]] || ln -sf "$checkout/$entry" "$build/$entry"
     done < <(cd "$checkout" && find src -type f ! -name '*.[od]')
-    for entry in Makefile pg_loadguard.control sql expected test; do
+    for entry in Makefile pg_loadguard.control updates sql expected test; do
         ln -sfn "$checkout/$entry" "$build/$entry"
     done
 }
