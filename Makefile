@@ -12,6 +12,7 @@ SQL_FOLDERS = pg checksum registry log change keyed psa setup load steer worker
 SQL_PARTS := $(foreach folder,$(SQL_FOLDERS),$(wildcard src/$(folder)/tables.sql) \
 	$(filter-out %/tables.sql,$(sort $(wildcard src/$(folder)/*.sql))))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+DATA = $(sort $(wildcard updates/$(EXTENSION)--*--*.sql))
 
 TEST_DATABASE_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
 REGRESS := $(sort $(basename $(notdir $(wildcard sql/*.sql))))
