@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.steering import approve, content, counts, load_rows, make_psa, make_table, refused, snapshot
+from support.steering import approve, content, counts, load_rows, make_psa, make_table, refused, snapshot, undo
 
 OPEN_REJECTS = "SELECT id, reject_reason, load_id FROM t_reject WHERE resolved_by_load_id IS NULL ORDER BY 1"
 
@@ -47,7 +47,8 @@ def test_only_the_columns_of_the_held_load_are_written(db):
     db.run("UPDATE t SET kept = 'by hand'")
     db.run("ALTER TABLE t RENAME v TO w; ALTER TABLE t ADD v text DEFAULT 'later'")
     approve(db, held)
-    assert content(db, "id, w, kept, n, g, v") == [(1, "A", "by hand", 1, 2, "later"), (2, "b", "default", 2, 4, "later")]
+    assert content(db, "id, w, kept, n, g, v") == [
+        (1, "A", "by hand", 1, 2, "later"), (2, "b", "default", 2, 4, "later")]
 
 
 def test_violations_are_checked_again_and_can_be_retried(db):
@@ -96,13 +97,53 @@ def test_bookmark_and_watermark_are_the_held_loads(db):
     after_hold = db.value("SELECT clock_timestamp()")
     db.run("INSERT INTO s VALUES (8, 'b')")
     approve(db, held)
-    assert db.row("SELECT watermark, isfinite(bookmark_at) AND bookmark_at < %s AS early FROM loadguard.refresh_bookmark",
-                  [after_hold]) == ("7", True)
+    assert db.row("SELECT watermark, isfinite(bookmark_at) AND bookmark_at < %s AS early"
+                  " FROM loadguard.refresh_bookmark", [after_hold]) == ("7", True)
 
     held = db.load("t", dry_run=True)
     db.call("reset_bookmark", "t")
     approve(db, held)
     assert db.row("SELECT watermark, isfinite(bookmark_at) FROM loadguard.refresh_bookmark") == (None, False)
+
+
+@pytest.mark.parametrize("rule_comes_first, watermark", [(True, "3"), (False, "1")])
+def test_rejected_row_does_not_move_the_watermark(db, rule_comes_first, watermark):
+    db.run("CREATE TABLE s (id int, v text)")
+    make_table(db, source="s", mode="incremental", watermark_column="id", threshold_floor=1, max_reject_pct=100)
+    load_rows(db, (1, "a"), source="s")
+    add_rule = "ALTER TABLE t ADD CHECK (id < 100)"
+    if rule_comes_first:
+        db.run(add_rule)
+    held = load_rows(db, (2, "b"), (3, "c"), (999, "absurd"), source="s")
+    db.run(add_rule)
+    assert counts(approve(db, held)) == ("succeeded", 2, 0, 0, 1)
+    assert db.value("SELECT watermark FROM loadguard.refresh_bookmark") == watermark
+
+
+def test_load_that_needs_new_columns_holds_nothing(db):
+    db.run("CREATE TABLE s (id int, v text, w text)")
+    make_table(db, source="s", on_new_column="add")
+    with refused("need new columns"):
+        approve(db, load_rows(db, (1, "a", "b"), source="s", dry_run=True))
+
+
+def test_held_change_and_undo_survive_dump_and_restore(start_server):
+    server = start_server()
+    with server.connect() as db:
+        make_table(db, "id int PRIMARY KEY, v text NOT NULL")
+        db.call("create_views", "t")
+        first = load_rows(db, (1, "a"), (2, None))
+        held = load_rows(db, (1, "A"), (2, "b"), dry_run=True)
+        db.run("CREATE DATABASE restored")
+        server.program("pg_dump", "--format=custom", "--file=dump")
+        server.program("pg_restore", "--dbname=restored", "--exit-on-error", "dump")
+        copy = db.connect(dbname="restored")
+        applied = approve(copy, held)
+        assert content(copy) == [(1, "A"), (2, "b")]
+        assert content(copy, table="t_staging") == copy.rows(OPEN_REJECTS) == []
+        undo(copy, applied)
+        undo(copy, first)
+        assert (content(copy), len(content(copy, table="t_versions"))) == ([], 4)
 
 
 def test_effective_at_is_kept(db):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.steering import (NO_LIMITS, approve, content, counts, load_rows, make_psa, make_table, refused, snapshot,
-                              undo)
+from models.trials import NO_THRESHOLDS
+from support.steering import approve, content, counts, load_rows, make_psa, make_table, refused, snapshot, undo
 
 FIRST = [(1, "a"), (2, "b"), (3, "c")]
 SECOND = [(1, "A"), (3, "c"), (4, None)]
@@ -52,6 +52,18 @@ def test_diff_goes_by_what_a_change_is(db):
     assert db.call("diff_summary", held.load_id) == [("v", 2), ("i", 1)]
 
 
+def test_diff_of_a_held_load_that_writes_no_column(db):
+    make_table(db)
+    load_rows(db, *FIRST)
+    db.run("CREATE TABLE child (id int REFERENCES t); INSERT INTO child VALUES (2)")
+    load_rows(db, FIRST[0], FIRST[2])
+    db.run("DROP TABLE child")
+    (held,) = db.call("retry_rejects", "t", dry_run=True)
+    assert db.call("diff", held.load_id) == [DIFFERENCE[1]]
+    assert counts(approve(db, held)) == ("succeeded", 0, 0, 1, 0)
+    assert db.call("open_rejects", "t") == [(0,)]
+
+
 def test_loads_with_nothing_to_show_are_refused(db):
     make_table(db)
     with refused("its status is skipped"):
@@ -90,11 +102,13 @@ def test_row_timeline(db, table):
     db.run(f"ALTER TABLE {name} ADD CHECK (v <> 'bad')")
     loads = [load([(9, "x")] + rows).load_id for rows in ([(1, "a")], [(1, "b")], [(1, "bad")], [], [(1, "c")])]
     load([(9, "x"), (1, "bad")], dry_run=True)
+    db.run(f"ALTER TABLE {name} ADD later int DEFAULT 1")
     events = db.call("row_timeline", name, '{"id": 1}')
     assert [event.operation for event in events] == ["insert", "update", "reject", "delete", "insert"]
     assert [event.load_id for event in events] == loads
     assert {event.run_by for event in events} == {db.value("SELECT current_user")}
     assert (events[1].changes, events[2].reject_reason) == ({"v": {"old": "a", "new": "b"}}, "check")
+    assert list(events[4].changes) == ["v", "id"]
     with refused("exactly the key"):
         db.call("row_timeline", name, '{"v": "a"}')
 
@@ -153,7 +167,7 @@ def test_awkward_names_types_and_search_path(db):
 
 
 def test_readers_of_a_small_load_scan_nothing(db):
-    make_table(db, **NO_LIMITS)
+    make_table(db, **NO_THRESHOLDS)
     for value in ("a", "b"):
         db.run("INSERT INTO t_staging SELECT g, %s FROM generate_series(1, 30000) g", [value])
         db.load("t")
@@ -223,7 +237,8 @@ def test_select_lets_a_role_read_but_not_steer(db):
     assert reader.call("diff", held.load_id) == DIFFERENCE
     assert as_of(reader, "t", "now") == content(reader, table="t_versions") == FIRST
     assert len(reader.rows("TABLE loadguard.status")) == len(reader.call("suggest_thresholds", "t")) == 1
-    for call in (lambda: approve(reader, held), lambda: undo(reader, applied), lambda: reader.call("create_views", "t")):
+    for call in (lambda: approve(reader, held), lambda: undo(reader, applied),
+                 lambda: reader.call("create_views", "t")):
         with refused("permission denied|must be owner"):
             call()
     db.run("GRANT ALL ON t TO reader")

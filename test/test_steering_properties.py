@@ -4,13 +4,14 @@ import random
 
 import pytest
 
-from support.steering import NO_LIMITS, approve, content, counts, load_rows, undo
+from models.trials import NO_THRESHOLDS, seeds
+from support.steering import approve, content, counts, load_rows, undo
 
 COLUMNS = "id, code, v, seen"
 
 
 def make_twins(db, rng):
-    options = {"untracked_columns": ["seen"], "reuse_deleted_values": rng.random() < 0.5, **NO_LIMITS}
+    options = {"untracked_columns": ["seen"], "reuse_deleted_values": rng.random() < 0.5, **NO_THRESHOLDS}
     for name in ("t", "twin"):
         db.run(f"CREATE TABLE {name} (id int PRIMARY KEY, code int UNIQUE, v int CHECK (v < 9), seen int)")
         db.register(name, **options)
@@ -34,7 +35,7 @@ def replay(before, differences):
     return [tuple(rows[key].values()) for key in sorted(rows)]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_approving_a_dry_run_equals_loading(db, seed):
     rng = random.Random(seed)
     make_twins(db, rng)
@@ -48,7 +49,7 @@ def test_approving_a_dry_run_equals_loading(db, seed):
         assert open_rejects[0] == open_rejects[1]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_undo_as_of_and_diff_agree_with_copies(db, seed):
     rng = random.Random(seed)
     make_twins(db, rng)

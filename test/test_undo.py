@@ -57,11 +57,22 @@ def test_refused_over_later_changes(db, mixed, since):
     assert content(db) == before
 
 
-def test_later_changes_to_other_rows_stay(db, mixed):
+@pytest.mark.parametrize("upkeep", ["VACUUM FREEZE t", "VACUUM FULL t", "ALTER TABLE t ALTER id TYPE bigint"])
+def test_later_changes_to_other_rows_stay(db, mixed, upkeep):
     load_rows(db, (3, "later"), mode="incremental")
-    db.run("VACUUM (FULL, FREEZE) t")
+    db.run(upkeep)
     undo(db, mixed)
     assert content(db) == [(1, "a"), (2, "b"), (3, "later")]
+
+
+def test_large_first_load(db):
+    make_table(db)
+    db.run("INSERT INTO t_staging SELECT generate_series(1, 5000)")
+    load = db.load("t")
+    with refused("1 of its rows has changed"), db.transaction():
+        db.run("UPDATE t SET v = 'by hand' WHERE id = 1")
+        undo(db, load)
+    assert counts(undo(db, load)) == ("succeeded", 0, 0, 5000, 0)
 
 
 def test_column_added_since_is_left_alone(db, mixed):

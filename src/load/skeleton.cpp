@@ -35,6 +35,12 @@ void waive_options(Target& target, Purpose purpose) {
     target.reuse_deleted_values = true;
 }
 
+// A change that aborts is held unchecked, unless approve would inherit a mistake: a watermark from a row that
+// is then rejected, or an old reject that still fails, held as a change.
+bool needs_check_to_hold(const Job& job, const Tally& tally) {
+    return job.tracks_watermark || tally.retried_upserts + tally.retried_deletes > 0;
+}
+
 // One attempt at a load, inside a subtransaction.
 class Attempt {
 public:
@@ -148,9 +154,7 @@ void Attempt::decide(const Job& job, Loader& loader, const Sources& sources) {
     if (has_nothing_to_do(job, loader)) return;
 
     Instability instability = judge_stability(job, loader.tally());
-    // Old rejects that still fail must stay as they are, and not be held as changes.
-    const bool has_retries = loader.tally().retried_upserts + loader.tally().retried_deletes > 0;
-    if (!instability || request_.dry_run || has_retries)
+    if (!instability || request_.dry_run || needs_check_to_hold(job, loader.tally()))
         timed("checking", entry_.times.check, [&] { loader.validate(); });
     for (bool applied = false; !applied;) {
         if (!instability) instability = judge_stability(job, loader.tally());

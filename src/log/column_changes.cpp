@@ -33,4 +33,9 @@ Strings columns_added_since(int64 target_id, TimestampTz instant) {
     return names;
 }
 
+void read_added_columns(int64 target_id, pg::RowStore& columns) {
+    pg::catalog("SELECT name, added_at FROM loadguard.added_columns WHERE target_id = $1", {target_id},
+                [&](pg::Row row) { columns.add(row); });
+}
+
 }  // namespace loadguard

@@ -10,5 +10,7 @@ void note_renamed_column(int64 target_id, const std::string& before, const std::
 
 // The history and the held rows are NULL in these, whatever the target was given.
 Strings columns_added_since(int64 target_id, TimestampTz instant);
+// All of them, as the name and when it was added.
+void read_added_columns(int64 target_id, pg::RowStore& columns);
 
 }  // namespace loadguard

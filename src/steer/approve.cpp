@@ -23,7 +23,7 @@ private:
     void require_privileges_for_change() const;
     void read_rows(const Job& job, PreparedChange& change) const;
     void carry_rejects(const Job& job) const;
-    void move_state(TargetState& state) const;
+    void move_state(const Tally& tally, TargetState& state) const;
     void consume_if_unchanged(const Job& job, Tally& tally) const;
 
     PastLoad load_;
@@ -83,7 +83,7 @@ void Approval::read_rows(const Job& job, PreparedChange& change) const {
 
 void Approval::conclude(const Job& job, Tally& tally, TargetState& state) {
     carry_rejects(job);
-    move_state(state);
+    move_state(tally, state);
     if (held_.source_digest && job.target.consume_source) consume_if_unchanged(job, tally);
     tally.staged = load_.counts.staged;
     tally.unchanged += load_.counts.unchanged;
@@ -119,9 +119,11 @@ void Approval::carry_rejects(const Job& job) const {
 }
 
 // What somebody has reset since the change was held stays so, or the rows they want read again would not be.
-void Approval::move_state(TargetState& state) const {
+void Approval::move_state(const Tally& tally, TargetState& state) const {
     if (state.bookmark_at == load_.bookmark_before) state.bookmark_at = held_.state.bookmark_at;
-    if (state.watermark == load_.watermark_before) state.watermark = held_.state.watermark;
+    // The watermark may be that of a row that has now been rejected.
+    if (state.watermark == load_.watermark_before && tally.rejected == 0)
+        state.watermark = held_.state.watermark;
     state.newest_record = held_.state.newest_record;
     state.supplied_columns = held_.state.supplied_columns;
 }

@@ -21,7 +21,7 @@ private:
     void require_change() const;
     std::string held_rows(Artefact table) const;
     std::vector<Transitions> of_applied() const;
-    std::vector<Transitions> of_held() const;
+    std::vector<Transitions> of_held(const Positions& written) const;
     Transitions of_psa() const;
     void run(const std::string& sql, ResultSet& result);
 
@@ -37,17 +37,20 @@ private:
 Diff::Diff(int64 load_id, bool needs_inserts)
     : load_(load_id, snapshot_), shape_(target_.relation, NoLock), inserted_(shape_.fields()) {
     require_change();
-    const Strings names = load_.is_held() ? require_held(load_, snapshot_).written_columns : shape_.names();
-    columns_ = data_columns(target_, shape_, load_.known_columns(shape_, names));
-    if (!load_.is_held()) {
-        const bool has_inserts =
-            !(needs_inserts || target_.is_psa) || find_inserted(load_, shape_, snapshot_, inserted_);
-        if ((!has_inserts || load_.changes() > load_.counts.inserted) && may_be_purged(load_)) {
-            throw refusal(format("the history of {} has been purged", load_.label()),
-                          "Its counts are in loadguard.load_statistics.");
-        }
+    columns_ = data_columns(target_, shape_, load_.known_columns(shape_, shape_.names()));
+    if (load_.is_held()) {
+        Strings written = require_held(load_, snapshot_).written_columns;
+        append(written, target_.key);
+        parts_ = target_.is_psa ? std::vector{of_psa()} : of_held(load_.known_columns(shape_, written));
+        return;
     }
-    parts_ = target_.is_psa ? std::vector{of_psa()} : load_.is_held() ? of_held() : of_applied();
+    const bool has_inserts =
+        !(needs_inserts || target_.is_psa) || find_inserted(load_, shape_, snapshot_, inserted_);
+    if ((!has_inserts || load_.changes() > load_.counts.inserted) && may_be_purged(load_)) {
+        throw refusal(format("the history of {} has been purged", load_.label()),
+                      "Its counts are in loadguard.load_statistics.");
+    }
+    parts_ = target_.is_psa ? std::vector{of_psa()} : of_applied();
 }
 
 void Diff::require_change() const {
@@ -74,28 +77,31 @@ std::vector<Transitions> Diff::of_applied() const {
         return format("(SELECT {} FROM {} n WHERE {} AND n.row_load_id = $1 LIMIT 1)",
                       shape_.column_list(all_columns(shape_)), rows, key.match_sql(shape_, "n", "o"));
     };
-    return {{"'insert'::text", format("inserted n {} WHERE true", missing_row_sql(shape_, "o")), "n"},
-            {"'update'::text",
-             format("{} o, LATERAL ({} UNION ALL {} LIMIT 1) n WHERE o._lg_ended_load = $1 AND "
-                    "o._lg_ended_by = 'update'",
-                    ended, written_in(target_rows_sql(shape_, {})),
-                    written_in(history_rows_sql(target_, shape_))),
-             "o"},
-            {"'delete'::text",
-             format("{} o {} WHERE o._lg_ended_load = $1 AND o._lg_ended_by = 'delete'", ended,
-                    missing_row_sql(shape_, "n")),
-             "o"}};
+    return {
+        {"'insert'::text", format("inserted n {} WHERE true", missing_row_sql(shape_, "o")), "n", columns_},
+        {"'update'::text",
+         format("{} o, LATERAL ({} UNION ALL {} LIMIT 1) n WHERE o._lg_ended_load = $1 AND "
+                "o._lg_ended_by = 'update'",
+                ended, written_in(target_rows_sql(shape_, {})),
+                written_in(history_rows_sql(target_, shape_))),
+         "o", columns_},
+        {"'delete'::text",
+         format("{} o {} WHERE o._lg_ended_load = $1 AND o._lg_ended_by = 'delete'", ended,
+                missing_row_sql(shape_, "n")),
+         "o", columns_}};
 }
 
 // Against the rows as they are now, which is what approve would replace.
-std::vector<Transitions> Diff::of_held() const {
+std::vector<Transitions> Diff::of_held(const Positions& written) const {
     const Key key = require_key(target_, shape_);
     const std::string stored =
         format("LATERAL (SELECT * FROM {} o WHERE {} LIMIT 1) o",
                target_rows_sql(shape_, {"true AS _lg_found"}), key.match_sql(shape_, "o", "n"));
-    return {{"CASE WHEN o._lg_found THEN 'update' ELSE 'insert' END",
-             format("{} n LEFT JOIN {} ON true WHERE true", held_rows(Artefact::Upsert), stored), "n"},
-            {"'delete'::text", format("{} n, {} WHERE true", held_rows(Artefact::Delete), stored), "o"}};
+    return {
+        {"CASE WHEN o._lg_found THEN 'update' ELSE 'insert' END",
+         format("{} n LEFT JOIN {} ON true WHERE true", held_rows(Artefact::Upsert), stored), "n", written},
+        {"'delete'::text", format("{} n, {} WHERE true", held_rows(Artefact::Delete), stored), "o",
+         columns_}};
 }
 
 Transitions Diff::of_psa() const {
@@ -109,7 +115,7 @@ Transitions Diff::of_psa() const {
         shape_.column_list(psa.key), own, target_rows_sql(shape_, {}), same_key_sql(psa),
         load_.is_held() ? "true"
                         : "(t.row_load_id IS NULL OR (t.row_load_id <> $1 AND t.row_inserted_at < $2))");
-    return psa_transitions(psa, format("{} UNION ALL SELECT *, true FROM {} n", earlier, own));
+    return psa_transitions(psa, format("{} UNION ALL SELECT *, true FROM {} n", earlier, own), columns_);
 }
 
 void Diff::run(const std::string& sql, ResultSet& result) {
@@ -125,7 +131,7 @@ void Diff::list_rows(ResultSet& result) {
         });
         return format(
             "SELECT {} AS operation, jsonb_build_object({}) AS key, {} AS changes, {} AS place FROM {}",
-            part.operation, join(members), changes_sql(shape_, columns_, part), part.order, part.from);
+            part.operation, join(members), changes_sql(shape_, part), part.order, part.from);
     });
     run(format("SELECT operation, key, changes FROM ({}) d ORDER BY key, place",
                join(selects, " UNION ALL ")),
@@ -135,7 +141,7 @@ void Diff::list_rows(ResultSet& result) {
 void Diff::count_columns(ResultSet& result) {
     const Strings selects = strings_of(parts_, [&](const Transitions& part) {
         return format("SELECT unnest(ARRAY(SELECT name FROM {} d)) AS name FROM {} AND {} = 'update'",
-                      differences_sql(shape_, columns_, part, false), part.from, part.operation);
+                      differences_sql(shape_, part, false), part.from, part.operation);
     });
     run(format(R"(SELECT name, count(*) FROM ({}) d GROUP BY 1 ORDER BY 2 DESC, name COLLATE "C")",
                join(selects, " UNION ALL ")),

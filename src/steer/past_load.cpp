@@ -34,12 +34,21 @@ Error no_longer_held(const PastLoad& load) {
                    "Only the latest aborted load and the latest dry run are, unless they need new columns.");
 }
 
+int64 rows_inserted_by(const PastLoad& load) {
+    return load.target.is_psa ? load.changes() : load.counts.inserted;
+}
+
+// Of a version aliased as t, with the load as $1. An update leaves row_inserted_at behind.
+const char* is_inserted_sql(const PastLoad& load) {
+    return load.target.is_psa ? "t.row_load_id = $1"
+                              : "t.row_load_id = $1 AND t.row_inserted_at >= t.row_updated_at";
+}
+
 void select_into(const PastLoad& load, Snapshot snapshot, pg::Query& query, pg::RowStore& rows) {
     pg::as_role(pg::relation_owner(load.target.relation), [&] { query.under(snapshot).into(rows); });
 }
 
-void find_in_noted_blocks(const PastLoad& load, const Shape& shape, const std::string& is_inserted,
-                          Snapshot snapshot, pg::RowStore& rows) {
+void find_in_noted_blocks(const PastLoad& load, const Shape& shape, Snapshot snapshot, pg::RowStore& rows) {
     pg::RowStore blocks({{"block", INT8OID}});
     pg::catalog("SELECT unnest(inserted_blocks) FROM loadguard.loads WHERE load_id = $1", {load.id},
                 [&](pg::Row row) { blocks.add(row); });
@@ -47,23 +56,29 @@ void find_in_noted_blocks(const PastLoad& load, const Shape& shape, const std::s
     pg::Query query(format("SELECT t.* FROM blocks b, LATERAL (SELECT * FROM {} t WHERE t.ctid > "
                            "format('(%s,0)', b.block)::tid"
                            " AND t.ctid < format('(%s,0)', b.block + 1)::tid AND {} OFFSET 0) t",
-                           only_sql(shape.id), is_inserted),
+                           only_sql(shape.id), is_inserted_sql(load)),
                     {load.id});
     select_into(load, snapshot, query.with("blocks", blocks).planned(pg::Planning::ByTupleId), rows);
 }
 
-// Only a later load can have ended them.
-void find_in_history(const PastLoad& load, const Shape& shape, const std::string& is_inserted,
-                     Snapshot snapshot, int64 expected, pg::RowStore& rows) {
-    std::optional<int64> first_later;
+// The first of those that the log still has.
+std::optional<int64> first_later_load(const PastLoad& load) {
+    std::optional<int64> first;
     pg::catalog("SELECT min(load_id) FROM loadguard.loads WHERE target_id = $1 AND stamped_at > $2",
                 {load.target.id, pg::Param::instant(load.stamped_at)},
-                [&](pg::Row row) { first_later = row.optional_int64(0); });
-    if (!first_later || load.target.is_psa || rows.size() >= expected) return;
-    pg::Query query(
-        format("SELECT {} FROM {} t WHERE t._lg_ended_load >= $2 AND {} LIMIT $3",
-               shape.column_list(all_columns(shape)), history_rows_sql(load.target, shape), is_inserted),
-        {load.id, first_later, expected - rows.size()});
+                [&](pg::Row row) { first = row.optional_int64(0); });
+    return first;
+}
+
+// Stops once the store has as many rows as expected.
+void find_in_history(const PastLoad& load, const Shape& shape, std::optional<int64> ended_from,
+                     Snapshot snapshot, pg::RowStore& rows) {
+    const int64 missing = rows_inserted_by(load) - rows.size();
+    if (!ended_from || load.target.is_psa || missing <= 0) return;
+    pg::Query query(format("SELECT {} FROM {} t WHERE t._lg_ended_load >= $2 AND {} LIMIT $3",
+                           shape.column_list(all_columns(shape)), history_rows_sql(load.target, shape),
+                           is_inserted_sql(load)),
+                    {load.id, ended_from, missing});
     select_into(load, snapshot, query.planned(pg::Planning::ByIndex), rows);
 }
 
@@ -149,20 +164,19 @@ HeldChange require_held(const PastLoad& load, Snapshot snapshot) {
 }
 
 bool find_inserted(const PastLoad& load, const Shape& shape, Snapshot snapshot, pg::RowStore& rows) {
-    const int64 expected = load.target.is_psa ? load.changes() : load.counts.inserted;
+    const int64 expected = rows_inserted_by(load);
     if (expected == 0) return true;
-    // An update leaves row_inserted_at behind.
-    const std::string is_inserted = load.target.is_psa
-                                        ? "t.row_load_id = $1"
-                                        : "t.row_load_id = $1 AND t.row_inserted_at >= t.row_updated_at";
-    find_in_noted_blocks(load, shape, is_inserted, snapshot, rows);
-    if (rows.size() < expected) find_in_history(load, shape, is_inserted, snapshot, expected, rows);
+    find_in_noted_blocks(load, shape, snapshot, rows);
+    if (rows.size() >= expected) return true;
+    find_in_history(load, shape, first_later_load(load), snapshot, rows);
     if (rows.size() >= expected) return true;
 
+    // The load was large, or rows have moved or gone.
     rows.clear();
-    pg::Query scan(format("SELECT * FROM {} t WHERE {}", only_sql(shape.id), is_inserted), {load.id});
+    pg::Query scan(format("SELECT * FROM {} t WHERE {}", only_sql(shape.id), is_inserted_sql(load)),
+                   {load.id});
     select_into(load, snapshot, scan, rows);
-    find_in_history(load, shape, is_inserted, snapshot, expected, rows);
+    find_in_history(load, shape, 0, snapshot, rows);
     return rows.size() >= expected;
 }
 

@@ -1,10 +1,15 @@
 // loadguard.row_timeline(): all that happened to one key.
+#include "log/column_changes.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "steer/match.hpp"
 #include "steer/past_load.hpp"
 #include "steer/result_set.hpp"
 #include "steer/transitions.hpp"
+
+extern "C" {
+#include "catalog/pg_collation.h"
+}
 
 namespace loadguard {
 namespace {
@@ -35,7 +40,7 @@ private:
 std::string RowTimeline::events(const Transitions& transitions, const std::string& instant,
                                 const char* load) const {
     return format("SELECT {}, {}, {}, {}, NULL::text, NULL::text, {} FROM {}", instant, transitions.operation,
-                  load, changes_sql(shape_, columns_, transitions), transitions.order, transitions.from);
+                  load, changes_sql(shape_, transitions), transitions.order, transitions.from);
 }
 
 std::string RowTimeline::keyed_events() const {
@@ -48,10 +53,11 @@ std::string RowTimeline::keyed_events() const {
                              format("{} n LEFT JOIN {} o ON o.row_deleted_at = n.row_updated_at AND "
                                     "o._lg_ended_by = 'update' WHERE true",
                                     versions, ended),
-                             "n"};
+                             "n", columns_};
     const Transitions deletes{
         "'delete'::text",
-        format("{} o {} WHERE o._lg_ended_by = 'delete'", ended, missing_row_sql(shape_, "n")), "o"};
+        format("{} o {} WHERE o._lg_ended_by = 'delete'", ended, missing_row_sql(shape_, "n")), "o",
+        columns_};
     return format("{} UNION ALL {}", events(writes, "n.row_updated_at", "n.row_load_id"),
                   events(deletes, "o.row_deleted_at", "o._lg_ended_load"));
 }
@@ -60,7 +66,8 @@ std::string RowTimeline::psa_events() const {
     const PsaShape psa(target_, shape_);
     const std::string records = format("SELECT * FROM {} t WHERE {}",
                                        target_rows_sql(shape_, {"true AS _lg_wanted"}), key_.condition("t"));
-    return events(psa_transitions(psa, records), inscribed_at_sql(target_, psa, "n"), "n.row_load_id");
+    return events(psa_transitions(psa, records, columns_), inscribed_at_sql(target_, psa, "n"),
+                  "n.row_load_id");
 }
 
 std::string RowTimeline::reject_events() const {
@@ -78,17 +85,18 @@ void RowTimeline::list(ResultSet& result) const {
                     format("key must name exactly the key columns of {}", shape_.name))
             .with_hint(format("They are: {}.", join(target_.key)));
     }
+    pg::RowStore added({{"name", TEXTOID, -1, DEFAULT_COLLATION_OID}, {"added_at", TIMESTAMPTZOID}});
+    read_added_columns(target_.id, added);
     pg::Query query(
-        format("SELECT coalesce(e.instant, l.stamped_at), e.operation, e.load_id::bigint, l.run_by, "
-               "e.changes, e.reason, e.detail"
+        format("SELECT coalesce(e.instant, l.stamped_at), e.operation, e.load_id::bigint, l.run_by,"
+               " e.changes - ARRAY(SELECT name FROM added WHERE added_at > l.ended_at), e.reason, e.detail"
                " FROM ({} UNION ALL {}) e (instant, operation, load_id, changes, reason, detail, place)"
-               " LEFT JOIN LATERAL (SELECT * FROM loadguard.load_log WHERE load_id = e.load_id LIMIT 1) l ON "
-               "true"
-               " WHERE coalesce(l.status, '') NOT IN ('aborted', 'dry_run') ORDER BY 1 NULLS FIRST, e.place, "
-               "e.load_id",
+               " LEFT JOIN LATERAL (SELECT * FROM loadguard.load_log WHERE load_id = e.load_id LIMIT 1) l"
+               " ON true WHERE coalesce(l.status, '') NOT IN ('aborted', 'dry_run')"
+               " ORDER BY 1 NULLS FIRST, e.place, e.load_id",
                target_.is_psa ? psa_events() : keyed_events(), reject_events()),
         key_.params());
-    query.under(pg::take_snapshot()).planned(pg::Planning::ByIndex);
+    query.with("added", added).under(pg::take_snapshot()).planned(pg::Planning::ByIndex);
     pg::as_role(shape_.owner, [&] { result.add_all(query); });
 }
 

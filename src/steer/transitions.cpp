@@ -8,7 +8,7 @@ std::string missing_row_sql(const Shape& shape, const char* alias) {
     return format("LEFT JOIN {} {} ON false", target_rows_sql(shape, {}), alias);
 }
 
-Transitions psa_transitions(const PsaShape& psa, const std::string& records) {
+Transitions psa_transitions(const PsaShape& psa, const std::string& records, const Positions& columns) {
     const std::string window = record_window_sql(psa);
     // Keys are numbered too, so that a record finds its predecessor by plain integers.
     const std::string numbered = format(
@@ -19,7 +19,7 @@ Transitions psa_transitions(const PsaShape& psa, const std::string& records) {
             format("({}) n LEFT JOIN ({}) o ON o._lg_key = n._lg_key AND o._lg_number = n._lg_number - 1 AND "
                    "o._lg_live WHERE n._lg_wanted",
                    numbered, numbered),
-            "n", "n._lg_number"};
+            "n", columns, "n._lg_number"};
 }
 
 Positions data_columns(const Target& target, const Shape& shape, const Positions& columns) {
@@ -31,9 +31,8 @@ Positions data_columns(const Target& target, const Shape& shape, const Positions
     return data;
 }
 
-std::string differences_sql(const Shape& shape, const Positions& columns, const Transitions& transitions,
-                            bool with_values) {
-    const Strings rows = strings_of(shape.names(columns), [&](const std::string& name) {
+std::string differences_sql(const Shape& shape, const Transitions& transitions, bool with_values) {
+    const Strings rows = strings_of(shape.names(transitions.columns), [&](const std::string& name) {
         const std::string before = "o." + pg::quote_name(name);
         const std::string after =
             format("CASE WHEN {} <> 'delete' THEN n.{} END", transitions.operation, pg::quote_name(name));
@@ -45,9 +44,9 @@ std::string differences_sql(const Shape& shape, const Positions& columns, const 
     return format("(SELECT * FROM (VALUES {}) d (name, change) WHERE change IS NOT NULL)", join(rows));
 }
 
-std::string changes_sql(const Shape& shape, const Positions& columns, const Transitions& transitions) {
+std::string changes_sql(const Shape& shape, const Transitions& transitions) {
     return format("(SELECT coalesce(jsonb_object_agg(d.name, d.change), jsonb_build_object()) FROM {} d)",
-                  differences_sql(shape, columns, transitions, true));
+                  differences_sql(shape, transitions, true));
 }
 
 }  // namespace loadguard

@@ -12,6 +12,8 @@ struct Transitions {
     std::string from;
     // The alias that has the key.
     const char* keyed;
+    // Those to compare.
+    Positions columns;
     // An expression that puts the transitions of one key in order.
     std::string order = "0";
 };
@@ -21,16 +23,15 @@ std::string missing_row_sql(const Shape& shape, const char* alias);
 
 // The transitions to those of a PSA's records that have _lg_wanted set. The records must include their
 // predecessors. The new row of a delete is its record.
-Transitions psa_transitions(const PsaShape& psa, const std::string& records);
+Transitions psa_transitions(const PsaShape& psa, const std::string& records, const Positions& columns);
 
 // Those of the columns that hold data: not row_*, and not a PSA's control columns.
 Positions data_columns(const Target& target, const Shape& shape, const Positions& columns);
 
 // For a FROM clause: a row (name, change) for each column that differs. The change is an object of the old
 // and new value, or just true without values.
-std::string differences_sql(const Shape& shape, const Positions& columns, const Transitions& transitions,
-                            bool with_values);
+std::string differences_sql(const Shape& shape, const Transitions& transitions, bool with_values);
 // A jsonb object of those.
-std::string changes_sql(const Shape& shape, const Positions& columns, const Transitions& transitions);
+std::string changes_sql(const Shape& shape, const Transitions& transitions);
 
 }  // namespace loadguard

@@ -7,8 +7,6 @@ import pytest
 
 from support.database import Database
 
-NO_LIMITS = {"max_upsert_pct": "Infinity", "max_delete_pct": "Infinity", "max_reject_pct": "Infinity"}
-
 
 def make_table(db: Database, columns: str = "id int PRIMARY KEY, v text", **options: Any) -> None:
     db.run(f"CREATE TABLE t ({columns})")
