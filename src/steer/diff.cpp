@@ -140,10 +140,14 @@ void Diff::list_rows(ResultSet& result) {
 
 void Diff::count_columns(ResultSet& result) {
     const Strings selects = strings_of(parts_, [&](const Transitions& part) {
-        return format("SELECT unnest(ARRAY(SELECT name FROM {} d)) AS name FROM {} AND {} = 'update'",
-                      differences_sql(shape_, part, false), part.from, part.operation);
+        const Strings names = shape_.names(part.columns);
+        const Strings counts = strings_of(names, [&](const std::string& name) {
+            return format("count(*) FILTER (WHERE {})", differs_sql(name, part));
+        });
+        return format("SELECT * FROM unnest(ARRAY[{}], (SELECT ARRAY[{}] FROM {} AND {} = 'update'))",
+                      join(strings_of(names, pg::quote_text)), join(counts), part.from, part.operation);
     });
-    run(format(R"(SELECT name, count(*) FROM ({}) d GROUP BY 1 ORDER BY 2 DESC, name COLLATE "C")",
+    run(format(R"(SELECT * FROM ({}) d (name, changed) WHERE changed > 0 ORDER BY 2 DESC, name COLLATE "C")",
                join(selects, " UNION ALL ")),
         result);
     const Counts& counts = load_.counts;

@@ -3,6 +3,13 @@
 #include "pg/names.hpp"
 
 namespace loadguard {
+namespace {
+
+std::string new_value_sql(const std::string& column, const Transitions& transitions) {
+    return format("CASE WHEN {} <> 'delete' THEN n.{} END", transitions.operation, pg::quote_name(column));
+}
+
+}  // namespace
 
 std::string missing_row_sql(const Shape& shape, const char* alias) {
     return format("LEFT JOIN {} {} ON false", target_rows_sql(shape, {}), alias);
@@ -31,22 +38,21 @@ Positions data_columns(const Target& target, const Shape& shape, const Positions
     return data;
 }
 
-std::string differences_sql(const Shape& shape, const Transitions& transitions, bool with_values) {
-    const Strings rows = strings_of(shape.names(transitions.columns), [&](const std::string& name) {
-        const std::string before = "o." + pg::quote_name(name);
-        const std::string after =
-            format("CASE WHEN {} <> 'delete' THEN n.{} END", transitions.operation, pg::quote_name(name));
-        return format(
-            "({}, CASE WHEN loadguard.checksum(ROW({})) <> loadguard.checksum(ROW({})) THEN {} END)",
-            pg::quote_text(name), before, after,
-            with_values ? format("jsonb_build_object('old', {}, 'new', {})", before, after) : "true");
-    });
-    return format("(SELECT * FROM (VALUES {}) d (name, change) WHERE change IS NOT NULL)", join(rows));
+std::string differs_sql(const std::string& column, const Transitions& transitions) {
+    return format("loadguard.checksum(ROW(o.{})) <> loadguard.checksum(ROW({}))", pg::quote_name(column),
+                  new_value_sql(column, transitions));
 }
 
 std::string changes_sql(const Shape& shape, const Transitions& transitions) {
-    return format("(SELECT coalesce(jsonb_object_agg(d.name, d.change), jsonb_build_object()) FROM {} d)",
-                  differences_sql(shape, transitions, true));
+    const Strings rows = strings_of(shape.names(transitions.columns), [&](const std::string& name) {
+        return format("({}, CASE WHEN {} THEN jsonb_build_object('old', o.{}, 'new', {}) END)",
+                      pg::quote_text(name), differs_sql(name, transitions), pg::quote_name(name),
+                      new_value_sql(name, transitions));
+    });
+    return format(
+        "(SELECT coalesce(jsonb_object_agg(name, change), jsonb_build_object())"
+        " FROM (VALUES {}) d (name, change) WHERE change IS NOT NULL)",
+        join(rows));
 }
 
 }  // namespace loadguard

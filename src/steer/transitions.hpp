@@ -28,10 +28,9 @@ Transitions psa_transitions(const PsaShape& psa, const std::string& records, con
 // Those of the columns that hold data: not row_*, and not a PSA's control columns.
 Positions data_columns(const Target& target, const Shape& shape, const Positions& columns);
 
-// For a FROM clause: a row (name, change) for each column that differs. The change is an object of the old
-// and new value, or just true without values.
-std::string differences_sql(const Shape& shape, const Transitions& transitions, bool with_values);
-// A jsonb object of those.
+// Whether a column differs, by the rules of what a change is.
+std::string differs_sql(const std::string& column, const Transitions& transitions);
+// A jsonb object of the old and new value of each column that does.
 std::string changes_sql(const Shape& shape, const Transitions& transitions);
 
 }  // namespace loadguard
