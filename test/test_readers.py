@@ -248,7 +248,7 @@ def test_select_lets_a_role_read_but_not_steer(db):
         reader.call("erase", "t", '{"id": 4}')
 
 
-def test_everything_public_has_a_comment(db):
+def test_everything_has_a_comment(db):
     assert db.column("""
         SELECT oid::regprocedure::text FROM pg_proc
         WHERE pronamespace = 'loadguard'::regnamespace AND obj_description(oid, 'pg_proc') IS NULL
@@ -259,4 +259,4 @@ def test_everything_public_has_a_comment(db):
         UNION ALL
         SELECT format('%s.%s', relname, attname) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
         WHERE relnamespace = 'loadguard'::regnamespace AND col_description(c.oid, attnum) IS NULL
-          AND (relkind = 'c' OR relkind IN ('r', 'v') AND has_table_privilege('public', c.oid, 'SELECT'))""") == []
+          AND relkind IN ('r', 'v', 'c')""") == []

@@ -39,6 +39,14 @@ CREATE INDEX ON loadguard.loads (target_id) WHERE status = 'running';
 SELECT pg_catalog.pg_extension_config_dump('loadguard.loads', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.loads_load_id_seq', '');
 COMMENT ON TABLE loadguard.loads IS 'Private. Read loadguard.load_log and loadguard.load_statistics.';
+COMMENT ON COLUMN loadguard.loads.table_owner IS 'Who may read the entry once the table is gone.';
+COMMENT ON COLUMN loadguard.loads.upsert_base IS 'The rows that max_upsert_pct took a share of.';
+COMMENT ON COLUMN loadguard.loads.delete_base IS 'The rows that max_delete_pct took a share of.';
+COMMENT ON COLUMN loadguard.loads.bookmark_before IS 'The bookmark when the load began.';
+COMMENT ON COLUMN loadguard.loads.watermark_before IS 'The watermark when the load began.';
+COMMENT ON COLUMN loadguard.loads.writer IS 'The xmin of the rows that it wrote, by which undo knows of a later write by hand.';
+COMMENT ON COLUMN loadguard.loads.storage IS 'A hash of the table''s files then. With other files, writer says nothing.';
+COMMENT ON COLUMN loadguard.loads.inserted_blocks IS 'The blocks that its inserts went to, if they were few.';
 
 CREATE TABLE loadguard.held_changes (
     load_id bigint PRIMARY KEY,
@@ -57,6 +65,12 @@ CREATE TABLE loadguard.held_changes (
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.held_changes', '');
 COMMENT ON TABLE loadguard.held_changes IS 'Private: what approve needs of an aborted load or a dry run, beside its held rows.';
+COMMENT ON COLUMN loadguard.held_changes.instant IS 'What the load would have stamped.';
+COMMENT ON COLUMN loadguard.held_changes.replays_past IS 'Whether effective_at gave that instant.';
+COMMENT ON COLUMN loadguard.held_changes.written_columns IS 'The columns that the load would have written.';
+COMMENT ON COLUMN loadguard.held_changes.all_deletes_flagged IS 'Whether only delete_flag can have caused its deletes.';
+COMMENT ON COLUMN loadguard.held_changes.reject_rows IS 'How many rows it wrote to the reject table.';
+COMMENT ON COLUMN loadguard.held_changes.source_digest IS 'A count and checksum of the source, if the load would have consumed it.';
 
 CREATE TABLE loadguard.held_closures (
     load_id bigint NOT NULL,
@@ -67,6 +81,7 @@ ALTER TABLE loadguard.held_closures REPLICA IDENTITY FULL;
 CREATE INDEX ON loadguard.held_closures (load_id);
 SELECT pg_catalog.pg_extension_config_dump('loadguard.held_closures', '');
 COMMENT ON TABLE loadguard.held_closures IS 'Private: checksums of the rejects that a held load would have closed.';
+COMMENT ON COLUMN loadguard.held_closures.reject IS 'A checksum of the parts of a reject that no correction changes.';
 
 CREATE TABLE loadguard.added_columns (
     target_id bigint,
@@ -76,6 +91,8 @@ CREATE TABLE loadguard.added_columns (
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.added_columns', '');
 COMMENT ON TABLE loadguard.added_columns IS 'Private: when a target gained a column, of which earlier loads know nothing.';
+COMMENT ON COLUMN loadguard.added_columns.name IS 'The column, by its present name.';
+COMMENT ON COLUMN loadguard.added_columns.added_at IS 'When it was added.';
 
 CREATE TABLE loadguard.target_state (
     target_id bigint PRIMARY KEY,
@@ -91,6 +108,9 @@ CREATE TABLE loadguard.target_state (
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.target_state', '');
 COMMENT ON TABLE loadguard.target_state IS 'Private: what a target''s last successful load left for the next. Read loadguard.refresh_bookmark.';
+COMMENT ON COLUMN loadguard.target_state.newest_record IS 'For a PSA: how far in time its loads have read.';
+COMMENT ON COLUMN loadguard.target_state.target_blocks IS 'The size of the table when target_rows held.';
+COMMENT ON COLUMN loadguard.target_state.supplied_columns IS 'The columns that the source had.';
 COMMENT ON COLUMN loadguard.target_state.history_purged_until IS 'The greatest row_deleted_at that purge has removed from the history.';
 
 CREATE FUNCTION loadguard.was_interrupted(load_id bigint) RETURNS boolean
@@ -104,6 +124,7 @@ FROM loadguard.loads l LEFT JOIN loadguard.registry r USING (target_id)
 WHERE CASE WHEN r.target IS NOT NULL THEN loadguard.can_read(r.target)
            ELSE pg_has_role('pg_read_all_data', 'USAGE') OR pg_has_role(to_regrole(quote_ident(l.table_owner)), 'USAGE') END;
 COMMENT ON VIEW loadguard.readable_loads IS 'Private: the loads of tables that the current role may read whole, or owned when they were dropped.';
+COMMENT ON COLUMN loadguard.readable_loads.interrupted IS 'Whether it is logged as running although its process has gone.';
 
 CREATE VIEW loadguard.load_log AS
 SELECT load_id, table_name, started_at, ended_at,

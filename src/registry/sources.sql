@@ -17,3 +17,4 @@ JOIN loadguard.registry upstream
   ON coalesce(pg_partition_root(reads.relation), reads.relation::regclass) IN (upstream.target, upstream.history_table)
 WHERE upstream.target <> reads.target;
 COMMENT ON VIEW loadguard.source_reads IS 'Private: the targets whose table or history each target''s sources read, through any views.';
+COMMENT ON COLUMN loadguard.source_reads.reads_target IS 'A target whose table or history its sources read.';

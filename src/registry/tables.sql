@@ -57,6 +57,7 @@ CREATE TABLE loadguard.registry (
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry_target_id_seq', '');
 COMMENT ON TABLE loadguard.registry IS 'Private. Read loadguard.targets, which describes the columns.';
+COMMENT ON COLUMN loadguard.registry.target_id IS 'The target, by a number that outlives it.';
 COMMENT ON COLUMN loadguard.registry.source IS 'NULL for the staging table, whatever it is called by now.';
 COMMENT ON COLUMN loadguard.registry.artefact_schema IS 'NULL for the target''s schema, wherever it moves.';
 COMMENT ON COLUMN loadguard.registry.record_order IS 'The columns that put a PSA key''s records in order.';

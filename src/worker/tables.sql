@@ -74,3 +74,4 @@ CREATE TABLE loadguard.declared_dependencies (
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.declared_dependencies', '');
 COMMENT ON TABLE loadguard.declared_dependencies IS 'Private. Read loadguard.dependencies.';
+COMMENT ON COLUMN loadguard.declared_dependencies.depends_on_id IS 'The target that is loaded first.';

@@ -1,0 +1,32 @@
+
+-- A private column with no comment of its own gets that of its namesake in the first of these that has one.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT DISTINCT ON (a.attrelid, a.attname)
+               format('COMMENT ON COLUMN %s.%I IS %L', a.attrelid::regclass, a.attname,
+                      col_description(namesake.attrelid, namesake.attnum))
+        FROM (VALUES ('registry', '{targets}'::text[]),
+                     ('source_reads', '{targets}'),
+                     ('loads', '{load_log, load_statistics, registry}'),
+                     ('readable_loads', '{load_log, load_statistics, loads, registry}'),
+                     ('target_state', '{refresh_bookmark, load_log, load_statistics, registry}'),
+                     ('held_changes', '{load_log, refresh_bookmark, target_state, targets, registry}'),
+                     ('held_closures', '{load_log}'),
+                     ('added_columns', '{registry}'),
+                     ('jobs', '{load_queue, registry}'),
+                     ('declared_dependencies', '{registry}'),
+                     ('all_dependencies', '{dependencies}')) private (name, models)
+        CROSS JOIN unnest(models) WITH ORDINALITY model (name, place)
+        JOIN pg_attribute a ON a.attrelid = format('loadguard.%I', private.name)::regclass
+        JOIN pg_attribute namesake
+          ON namesake.attrelid = format('loadguard.%I', model.name)::regclass AND namesake.attname = a.attname
+        WHERE col_description(a.attrelid, a.attnum) IS NULL
+          AND col_description(namesake.attrelid, namesake.attnum) IS NOT NULL
+        ORDER BY a.attrelid, a.attname, model.place
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;
