@@ -32,9 +32,14 @@ public:
     // Valid until the next call.
     Candidate at(int64 index);
 
+    // Runs one step of the work on a key, and frees what it allocates: a key may have any number of rows.
+    void step(Action action) {
+        pg::in_context(step_context_, action);
+        MemoryContextReset(step_context_);
+    }
     template <typename F>
     void for_each(const F& visit) {
-        for (int64 index = 0; index < size_; index++) visit(at(index));
+        for (int64 index = 0; index < size_; index++) step([&] { visit(at(index)); });
     }
 
 private:
@@ -43,6 +48,7 @@ private:
     pg::KeptRow first_;
     pg::RowStore rest_;
     int width_;
+    MemoryContext step_context_ = pg::new_context();
     int64 size_ = 0;
     std::array<int64, static_cast<int>(Origin::Kind::Retry) + 1> counts_{};
 };

@@ -79,11 +79,11 @@ void Settler::settle_versions(KeyGroup& group, Origin::Kind kind, int64 versions
         newest_.keep(newest.row);
         newest.row = newest_.row();
     }
-    if (versions > 1) return settle_rivals(group, newest, index, versions, stored);
+    if (versions > 1) return settle_rivals(group, newest, versions, stored);
     newest.flaw ? reject(newest, {Reason::Conversion, *newest.flaw}) : propose(newest, stored);
 }
 
-void Settler::settle_rivals(KeyGroup& group, const Candidate& newest, int64 newest_index, int64 versions,
+void Settler::settle_rivals(KeyGroup& group, const Candidate& newest, int64 versions,
                             const StoredRow* stored) {
     const auto is_contender = [&](const Candidate& version) {
         return version.is_unordered || version_order_.compare(version.row, newest.row) == 0;
@@ -98,9 +98,8 @@ void Settler::settle_rivals(KeyGroup& group, const Candidate& newest, int64 newe
     });
 
     const int64 rejected_before = proposal_.rejects.count();
-    for (int64 index = 0; index < group.size(); index++) {
-        const Candidate version = group.at(index);
-        if (version.origin.kind != newest.origin.kind) continue;
+    group.for_each([&](const Candidate& version) {
+        if (version.origin.kind != newest.origin.kind) return;
         if (version.flaw) {
             reject(version, {Reason::Conversion, *version.flaw}, !is_contender(version));
         } else if (unsettled && is_contender(version)) {
@@ -109,9 +108,10 @@ void Settler::settle_rivals(KeyGroup& group, const Candidate& newest, int64 newe
                     format("key {} has differing versions{}", describe_values(job_.shape, key_, version.row),
                            job_.target.order_by.empty() ? "" : " that order_by does not settle")});
         } else {
-            index == newest_index ? propose(newest, stored) : proposal_.count_unchanged(version.origin);
+            version.origin.position == newest.origin.position ? propose(newest, stored)
+                                                              : proposal_.count_unchanged(version.origin);
         }
-    }
+    });
     if (job_.full && job_.target.order_by.empty()) {
         proposal_.tally.sharing_key += versions;
         proposal_.tally.sharing_key_accepted += versions - (proposal_.rejects.count() - rejected_before);

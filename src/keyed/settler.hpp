@@ -21,8 +21,7 @@ public:
 
 private:
     void settle_versions(KeyGroup& group, Origin::Kind kind, int64 versions, const StoredRow* stored);
-    void settle_rivals(KeyGroup& group, const Candidate& newest, int64 newest_index, int64 versions,
-                       const StoredRow* stored);
+    void settle_rivals(KeyGroup& group, const Candidate& newest, int64 versions, const StoredRow* stored);
     void propose_insert(const Candidate& version);
     void propose_update(const Candidate& version, const StoredRow& stored);
     void close_rejects(KeyGroup& group, std::optional<pg::Row> brought);

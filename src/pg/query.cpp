@@ -37,17 +37,28 @@ DestReceiver receiver_methods() {
     return {receive, start, stop, stop, DestNone};
 }
 
-int64 execute(QueryDesc* execution) {
-    ExecutorStart(execution, 0);
+// The extension's own plans keep to its memory limit. A user's source, and triggers, get the user's.
+int64 execute(QueryDesc* execution, Planning planning) {
+    const int users_memory = work_mem;
+    const int own_memory =
+        planning == Planning::Source ? users_memory : static_cast<int>(memory_for(MemoryUse::Store) / 1024);
+    const bool writes = execution->operation != CMD_SELECT || execution->plannedstmt->hasModifyingCTE;
+    const auto with_memory = [](int kilobytes, Action action) {
+        const Override<int> memory(work_mem, kilobytes);
+        call(action);
+    };
+    with_memory(own_memory, [&] { ExecutorStart(execution, 0); });
+    with_memory(writes ? users_memory : own_memory, [&] {
 #if PG_VERSION_NUM >= 180000
-    ExecutorRun(execution, ForwardScanDirection, 0);
+        ExecutorRun(execution, ForwardScanDirection, 0);
 #else
     ExecutorRun(execution, ForwardScanDirection, 0, true);
 #endif
+    });
     const auto processed = static_cast<int64>(execution->estate->es_processed);
-    ExecutorFinish(execution);
-    ExecutorEnd(execution);
-    FreeQueryDesc(execution);
+    call(ExecutorFinish, execution);
+    call(ExecutorEnd, execution);
+    call(FreeQueryDesc, execution);
     return processed;
 }
 
@@ -161,12 +172,11 @@ int64 Query::for_each_slot(Callback<void(TupleTableSlot*)> visit) {
         ParamListInfo parameters = parameter_list();
         PlannedStmt* statement = plan(analyze(relations), parameters);
         Receiver receiver{receiver_methods(), visit, new_context()};
-        call([&] {
-            processed = execute(CreateQueryDesc(statement, sql_.c_str(), GetActiveSnapshot(), InvalidSnapshot,
-                                                &receiver.base, parameters, relations, 0));
-            PopActiveSnapshot();
-            CommandCounterIncrement();
-        });
+        processed = execute(call(CreateQueryDesc, statement, sql_.c_str(), GetActiveSnapshot(),
+                                 InvalidSnapshot, &receiver.base, parameters, relations, 0),
+                            planning_);
+        call(PopActiveSnapshot);
+        call(CommandCounterIncrement);
     });
     call(MemoryContextDelete, context);
     return processed;

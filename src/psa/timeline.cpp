@@ -94,7 +94,7 @@ void Timeline::merge(KeyGroup& group, Callback<void(Place)> reached) {
     for (Run run{0, 0, 0}; run.end < group.size();) {
         run = run_from(group, run.end);
         records += run.records;
-        if (run.records > 0 && merge_run(group, run, is_first)) is_first = false;
+        if (run.records > 0) group.step([&] { is_first = !merge_run(group, run, is_first) && is_first; });
     }
     // Reading to the end frees the sorter.
     while (next_stored_) next_stored_ = stored_ahead_->next();
