@@ -84,9 +84,8 @@ bool Comparison::run() {
     proposal_.is_whole_extract = job_.full && !(job_.consumes_source && tally_.staged == 0);
     if (scans_whole_target() && !filter_ && proposal_.is_whole_extract) start_filter();
     if (scans_whole_target() && !filter_) tally_.rows_before = known_row_count(table_, job_.previous);
-    while (filter_ && filter_->load_more()) {
-        feed_.reader().read_again([&](auto visit) { filter_->replay_put_off(visit); },
-                                  [&] { take_batch(false); });
+    while (filter_ && filter_->begin_round()) {
+        feed_.reader().read_again([&](auto visit) { filter_->replay(visit); }, [&] { take_batch(false); });
     }
     if (job_.delete_source != nullptr) read_delete_source(job_, table_.key(), proposal_, candidates_);
     // A whole extract closes every open reject, whatever its key.
@@ -130,7 +129,7 @@ void Comparison::start_filter() {
             }
             lessons_.image.emplace(job_.shape, tracked);
         }
-        filter_.emplace(table_, *lessons_.image, lessons_.distrusted, present_);
+        filter_.emplace(table_, *lessons_.image, lessons_.distrusted, present_, reached_);
     });
     tally_.rows_before = filter_->target_rows();
     std::vector<int> source_of(job_.shape.width());
@@ -169,13 +168,8 @@ bool Comparison::is_filtered_out(int index, Hash128 hash) {
         return false;
     // A stored row may be NULL in a unique key, but no source row may.
     if (has_nullable_key_ && table_.key().has_null(reader.values(index))) return false;
-    if (!filter_->is_loaded(hash)) {
-        filter_->put_off(hash, reader.raw(index));
-        return true;
-    }
-    const Place place = filter_->find(hash);
-    if (place == 0 || reached_.test(place)) return false;
-    reached_.set(place);
+    const UnchangedFilter::Verdict verdict = filter_->judge(hash, reader.raw(index));
+    if (verdict != UnchangedFilter::Verdict::Unchanged) return verdict == UnchangedFilter::Verdict::PutOff;
     const bool needs_values = feed_.tracks_watermark() || proposal_.unchanged_scope;
     proposal_.accept_unchanged({Origin::Kind::Source}, needs_values ? reader.values(index) : pg::Row{});
     return true;

@@ -2,6 +2,10 @@
 //
 // It knows nothing of keys: it holds one hash of each whole target row. Whatever it does not recognise is
 // compared exactly afterwards, so a miss costs only time.
+//
+// An extract usually comes in the order in which the target was filled. So the filter first walks its hashes
+// in step with the source, and builds a hash table only of those that are left when that ends or stops
+// paying.
 #pragma once
 
 #include "change/distrusted.hpp"
@@ -13,74 +17,68 @@ namespace loadguard {
 
 class UnchangedFilter {
 public:
-    // Scans the target, and sets the bit of each row's place in `present`.
-    UnchangedFilter(TableReader& table, RowImage& image, const Distrusted& distrusted,
-                    pg::PagedBits& present);
+    // Scans the target, and sets each row's bit in `present`. It will set those of the rows it matches in
+    // `reached`.
+    UnchangedFilter(TableReader& table, RowImage& image, const Distrusted& distrusted, pg::PagedBits& present,
+                    pg::PagedBits& reached);
 
     int64 target_rows() const { return target_rows_; }
 
-    // Past the memory limit, only some of the hashes are loaded at a time. A row with another is put off.
-    bool is_loaded(Hash128 hash) const {
-        return part_of(hash.high) >= first_part_ && part_of(hash.high) < end_part_;
-    }
-    void put_off(Hash128 hash, MinimalTuple row);
-    // Loads the next hashes. False if there are no more.
-    bool load_more();
-    void replay_put_off(Callback<void(MinimalTuple)> visit);
-
-    // A search often runs on into the next cache line.
     void prefetch(Hash128 hash) const {
-        const Entry* home = &entries_[home_of(hash.high)];
-        pg::prefetch(home);
-        pg::prefetch(home + 3);
+        if (table_ == nullptr) return;
+        // A search often runs on into the next cache line.
+        pg::prefetch(&table_[home_of(hash.high)]);
+        pg::prefetch(&table_[home_of(hash.high)] + 3);
     }
-    // The place of the target row with that hash, or 0.
-    Place find(Hash128 hash) const {
-        for (size_t slot = home_of(hash.high); entries_[slot].rest != 0; slot = after(slot)) {
-            const Entry& entry = entries_[slot];
-            if (entry.high == hash.high && (entry.rest ^ hash.low) <= kPlaceMask)
-                return entry.rest & kPlaceMask;
-        }
-        return 0;
-    }
+
+    enum class Verdict : uint8 { Unchanged, Unknown, PutOff };
+    Verdict judge(Hash128 hash, MinimalTuple row);
+
+    // After the source has been read: passes on the rows that were put off, to be judged again, in rounds.
+    // All of a round's rows must have been judged before the next begins.
+    bool begin_round();
+    void replay(Callback<void(MinimalTuple)> visit);
 
 private:
     // 80 bits of the hash, and the place.
     struct Entry {
         uint64 high;
         uint64 rest;
-    };
-    struct Part {
-        BufFile* entries = nullptr;
-        BufFile* put_off = nullptr;
-        size_t entry_count = 0;
+
+        Place place() const { return rest & kPlaceMask; }
+        bool has(Hash128 hash) const { return high == hash.high && (rest ^ hash.low) <= kPlaceMask; }
     };
 
     static constexpr uint64 kPlaceMask = (uint64{1} << 48) - 1;
-    static constexpr int kParts = 64;
-    static constexpr int kPrefetchBatch = 32;
 
-    static int part_of(uint64 high) { return static_cast<int>(high % kParts); }
     size_t home_of(uint64 high) const { return slot_for(high, capacity_); }
     size_t after(size_t slot) const { return slot + 1 == capacity_ ? 0 : slot + 1; }
+    // Past the memory limit, the table holds one part of the hashes at a time.
+    size_t part_of(uint64 high) const { return high & (put_off_.size() - 1); }
 
     void scan(TableReader& table, RowImage& image, const Distrusted& distrusted, pg::PagedBits& present);
-    void make_table(size_t entries);
-    void insert(const Entry* batch, int count);
-    void keep(const Entry* batch, int count);
-    void spill(const Entry& entry);
-    void write(BufFile*& file, const void* bytes, size_t size);
-    void load_part(Part& part);
+    Place find_in_step(Hash128 hash);
+    Place find_in_table(Hash128 hash) const;
+    void leave_step();
+    void build_table();
+    void free_table();
+    void put_off(BufFile*& file, MinimalTuple row);
 
-    MemoryContext context_;
-    ResourceOwner owner_;
-    size_t most_entries_;
-    Entry* entries_ = nullptr;
-    size_t capacity_ = 0, room_ = 0;
-    Part parts_[kParts];
-    bool spilled_ = false;
-    int first_part_ = 0, end_part_ = kParts;
+    MemoryContext context_ = CurrentMemoryContext;
+    ResourceOwner owner_ = CurrentResourceOwner;
+    pg::PagedBits& reached_;
+    pg::PagedArray<Entry> entries_{pg::memory_for(pg::MemoryUse::Filter) / 4};  // in the order of the scan
     int64 target_rows_ = 0;
+
+    bool in_step_ = true;
+    int64 next_entry_ = 0, matched_in_step_ = 0, missed_in_step_ = 0;
+
+    Entry* table_ = nullptr;
+    size_t capacity_ = 0, room_ = 0;
+    size_t part_ = 0;
+    bool replaying_ = false;
+    // By part. What is put off while in step goes to the first, to be sorted out then.
+    std::vector<BufFile*> put_off_ = {nullptr};
 };
 
 }  // namespace loadguard

@@ -10,12 +10,10 @@ void seek(BufFile* file, int64 block) {
 
 }  // namespace
 
-PageCache::PageCache()
-    : resident_limit_(memory_for(MemoryUse::Store) / BLCKSZ),
-      context_(CurrentMemoryContext),
-      owner_(CurrentResourceOwner) {}
+PageCache::PageCache(size_t memory)
+    : resident_limit_(memory / BLCKSZ), context_(CurrentMemoryContext), owner_(CurrentResourceOwner) {}
 
-char* PageCache::fetch(size_t number) {
+void PageCache::fetch(size_t number) {
     if (number >= pages_.size()) pages_.resize(number + 1);
     char* bytes = resident_.size() < resident_limit_
                       ? static_cast<char*>(call(MemoryContextAlloc, context_, BLCKSZ))
@@ -29,18 +27,20 @@ char* PageCache::fetch(size_t number) {
         }
     }
     resident_.push_back(number);
-    return pages_[number].bytes = bytes;
+    pages_[number].bytes = bytes;
 }
 
 char* PageCache::evict_oldest() {
-    if (file_ == nullptr) {
-        const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
-        in_context(context_, [&] { file_ = call(BufFileCreateTemp, false); });
-    }
     Page& oldest = pages_[resident_.front()];
-    if (oldest.file_block < 0) oldest.file_block = file_blocks_++;
-    seek(file_, oldest.file_block);
-    in_context(context_, [&] { call(BufFileWrite, file_, oldest.bytes, BLCKSZ); });
+    if (oldest.is_dirty) {
+        const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+        const Override<MemoryContext> context(CurrentMemoryContext, context_);
+        if (file_ == nullptr) file_ = call(BufFileCreateTemp, false);
+        if (oldest.file_block < 0) oldest.file_block = file_blocks_++;
+        seek(file_, oldest.file_block);
+        call(BufFileWrite, file_, oldest.bytes, BLCKSZ);
+        oldest.is_dirty = false;
+    }
     resident_.pop_front();
     return std::exchange(oldest.bytes, nullptr);
 }

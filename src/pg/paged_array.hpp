@@ -14,21 +14,23 @@ namespace loadguard::pg {
 
 class PageCache {
 public:
-    PageCache();
+    explicit PageCache(size_t memory);
 
     // The page's bytes, valid until the next call.
-    char* page(size_t number) {
-        return number < pages_.size() && pages_[number].bytes != nullptr ? pages_[number].bytes
-                                                                         : fetch(number);
+    char* page(size_t number, bool to_write) {
+        if (number >= pages_.size() || pages_[number].bytes == nullptr) fetch(number);
+        pages_[number].is_dirty |= to_write;
+        return pages_[number].bytes;
     }
 
 private:
     struct Page {
         char* bytes = nullptr;
         int64 file_block = -1;
+        bool is_dirty = false;
     };
 
-    char* fetch(size_t number);
+    void fetch(size_t number);
     char* evict_oldest();
 
     std::vector<Page> pages_;
@@ -43,8 +45,10 @@ private:
 template <typename T>
 class PagedArray {
 public:
-    T get(int64 index) const { return *address(index); }
-    void set(int64 index, const T& value) { *address(index) = value; }
+    explicit PagedArray(size_t memory = memory_for(MemoryUse::Store)) : cache_(memory) {}
+
+    T get(int64 index) const { return *address(index, false); }
+    void set(int64 index, const T& value) { *address(index, true) = value; }
 
     // Use as a stack or a list. size() counts only what was pushed.
     void push(const T& value) { set(size_++, value); }
@@ -55,8 +59,8 @@ public:
 private:
     static constexpr size_t kPerPage = BLCKSZ / sizeof(T);
 
-    T* address(size_t index) const {
-        return reinterpret_cast<T*>(cache_.page(index / kPerPage)) + index % kPerPage;
+    T* address(size_t index, bool to_write) const {
+        return reinterpret_cast<T*>(cache_.page(index / kPerPage, to_write)) + index % kPerPage;
     }
 
     mutable PageCache cache_;

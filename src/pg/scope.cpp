@@ -174,7 +174,8 @@ void define_work_mem() {
 }
 
 size_t memory_for(MemoryUse use) {
-    // At its peak a load holds one filter, one sort and a handful of stores.
+    // At its peak a load holds one filter, with a quarter as much again in its list of hashes, one sort,
+    // and a handful of stores.
     const size_t total = static_cast<size_t>(work_mem_kb) * 1024;
     const size_t share = use == MemoryUse::Filter ? total / 2
                          : use == MemoryUse::Sort ? total / 4

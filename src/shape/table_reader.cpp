@@ -152,7 +152,9 @@ void TableReader::scan(Callback<void(Partition&, Place)> visit) {
     const Override<MemoryContext> context(CurrentMemoryContext, context_);
     for (Partition& partition : partitions_) {
         pg::call([&] {
-            TableScanDesc scan = table_beginscan(partition.relation, snapshot_, 0, nullptr);
+            // From the first block, never from where another scan has got to.
+            TableScanDesc scan =
+                table_beginscan_strat(partition.relation, snapshot_, 0, nullptr, true, false);
             while (table_scan_getnextslot(scan, ForwardScanDirection, partition.slot)) {
                 CHECK_FOR_INTERRUPTS();
                 pg::prefetch_next_rows(partition.slot);
