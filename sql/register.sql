@@ -71,6 +71,7 @@ CREATE RULE quiet AS ON DELETE TO ruled DO INSTEAD NOTHING;
 CREATE TABLE parent (id int PRIMARY KEY);
 CREATE TABLE child () INHERITS (parent);
 :register('parent');
+:register('child');
 CREATE TABLE clash (id int PRIMARY KEY, row_updated_at text);
 :register('clash');
 SELECT target FROM loadguard.targets;

@@ -28,8 +28,11 @@ SELECT * FROM read_as('timestamptz', $$, time_zone => 'Europe/Paris'$$, '2025-03
                       '20250304T103000-0100', '4 March 2025 at 10:30 PM', 'March 4, 2025 12:05 am UTC', '2025-03-04 10:30 America/New_York', 'Tue Mar 4 10:30:00 2025',
                       '2025-03-04 24:00', '2025-03-04 10:30 CST', '2025-03-04 25:00', '2025-03-04 10', 'now');
 SELECT * FROM read_as('timestamp(0)', $$, time_zone => 'Europe/Paris'$$, '2025-03-04 10:30:00.6', '2025-03-04 10:30Z');
-SELECT * FROM read_as('time', '', '10:30 PM', 'now');
-SELECT * FROM read_as('date[]', '', '{2025-03-04}', '{03/04/2025}');
+SELECT * FROM read_as('time', '', '10:30 PM', '9:05:01.5', 'now', '10:30.5', '10:30:', '10:30+05');
+SELECT * FROM read_as('timetz', $$, time_zone => 'Europe/Paris'$$, '10:30+05', '10:30', '10:30 CST');
+SELECT * FROM read_as('interval', $$, decimal_mark => ','$$, '1,5 hours', '1 day, 2 hours', '1.500 days');
+SELECT * FROM read_as('tsvector', '', 'a:1', 'a:-2');
+SELECT * FROM read_as('date[]', '', '{2025-03-04}', '{03/04/2025}', '{Today}');
 SELECT * FROM read_as('varchar(3)', $$, null_strings => '{N/A}'$$, ' a ', '', 'N/A', 'long');
 CREATE TYPE mood AS ENUM ('sad', 'glad');
 SELECT * FROM read_as('mood', '', ' glad', 'Glad');

@@ -80,6 +80,13 @@ INSERT INTO t_staging VALUES (6, 'A', 1, 1, 'x');
 :load('t');
 :rejects;
 
+-- A check may raise an error of its own.
+CREATE FUNCTION positive(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN IF $1 < 0 THEN RAISE 'negative'; END IF; RETURN true; END $$;
+SELECT FROM fresh('n int CHECK (positive(n))');
+INSERT INTO t_staging VALUES (1, 1), (2, -1);
+:load('t');
+:rejects;
+
 -- A value too large for its index.
 SELECT FROM fresh('code text UNIQUE');
 INSERT INTO t_staging SELECT 1, 'small' UNION ALL SELECT 2, string_agg(md5(i::text), '') FROM generate_series(1, 200) i;

@@ -153,11 +153,13 @@ std::optional<std::string> OpenRejects::convert(int column, std::optional<Conver
     if (!converter) pg::in_context(context_, [&] { converter.emplace(from, to, options); });
 
     Parsed result = Parsed::refused(nullptr);
-    const std::optional<Error> error = pg::attempt_on_data([&] {
-        pg::with_fixed_formats(options.time_zone.c_str(), [&] {
-            result = pg::call([&] { return converter->convert(row.values[column], row.nulls[column]); });
-        });
-    });
+    const std::optional<Error> error = pg::attempt_on_data(
+        [&] {
+            pg::with_fixed_formats(options.time_zone.c_str(), [&] {
+                result = pg::call([&] { return converter->convert(row.values[column], row.nulls[column]); });
+            });
+        },
+        &Error::could_be_bad_input);
     std::optional<std::string> flaw;
     if (error || result.problem != nullptr) {
         const std::string value = row.nulls[column] ? "NULL" : pg::value_text(row.values[column], from.type);

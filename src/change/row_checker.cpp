@@ -202,6 +202,7 @@ std::optional<Violation> RowChecker::check_expressions(const Partition& partitio
 
 std::optional<Violation> RowChecker::check(pg::Row row, const ColumnSet* given) {
     const bool is_new = given != nullptr;
+    evaluating_ = nullptr;
     if (!evaluates_) return check_not_null(not_null_, row, is_new);
     ResetPerTupleExprContext(executor_);
     fill(row, given);

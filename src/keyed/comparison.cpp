@@ -13,11 +13,8 @@ namespace loadguard {
 namespace {
 
 bool means_delete(std::string_view flag) {
-    constexpr std::string_view kWords[] = {"d", "delete", "true", "t", "yes", "y", "on", "1"};
     flag = trim(flag);
-    return any_of(kWords, [&](std::string_view word) {
-        return word.size() == flag.size() && pg_strncasecmp(word.data(), flag.data(), word.size()) == 0;
-    });
+    return same_word(flag, "d") || same_word(flag, "delete") || means_true(flag);
 }
 
 // What one attempt at comparing leaves for the next.

@@ -113,12 +113,12 @@ private:
 }  // namespace
 
 std::optional<Violation> violation_in(const Job& job, const Error& error) {
-    // A value too large for an index exceeds a limit.
-    if (!error.is_bad_data() && error.sqlstate != ERRCODE_PROGRAM_LIMIT_EXCEEDED) return std::nullopt;
+    if (!error.is_bad_data()) return std::nullopt;
     const std::string detail =
         error.detail.empty() ? error.message : format("{}: {}", error.message, shorten(error.detail));
     const Oid table = table_in(error);
-    if (table == InvalidOid ? !job.triggers.of_users
+    const bool may_be_a_triggers = job.triggers.of_users || !job.triggers.incoming.empty();
+    if (table == InvalidOid ? !may_be_a_triggers
                             : contains(pg::partition_tree(job.shape.id, NoLock), table)) {
         return Violation{reason_for(error.sqlstate), detail};
     }

@@ -49,8 +49,7 @@ void FirstLoad::flush() {
     try {
         writing_to(job_.shape.id, [&] { insert.with("new_rows", rows_).run(); });
     } catch (const Error& error) {
-        if (error.is_bad_data() || error.sqlstate == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
-            throw concurrent_write(job_.shape);
+        if (error.is_bad_data()) throw concurrent_write(job_.shape);
         throw;
     }
     proposal_.tally.footprint.note_writer(job_.shape.id);

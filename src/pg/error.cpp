@@ -79,8 +79,23 @@ bool Error::is_cancel() const {
 }
 
 bool Error::is_bad_data() const {
-    const int category = ERRCODE_TO_CATEGORY(sqlstate);
-    return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
+    constexpr int kClasses[] = {ERRCODE_DATA_EXCEPTION, ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
+                                ERRCODE_PLPGSQL_ERROR};
+    return contains(kClasses, ERRCODE_TO_CATEGORY(sqlstate)) || sqlstate == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
+           sqlstate == ERRCODE_STATEMENT_TOO_COMPLEX;
+}
+
+bool Error::could_be_bad_input() const {
+    constexpr int kTroubleClasses[] = {ERRCODE_CONNECTION_EXCEPTION,
+                                       ERRCODE_INVALID_TRANSACTION_STATE,
+                                       ERRCODE_TRANSACTION_ROLLBACK,
+                                       ERRCODE_INSUFFICIENT_RESOURCES,
+                                       ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                                       ERRCODE_OPERATOR_INTERVENTION,
+                                       ERRCODE_SYSTEM_ERROR};
+    constexpr int kTroubles[] = {ERRCODE_INSUFFICIENT_PRIVILEGE, ERRCODE_DATA_CORRUPTED,
+                                 ERRCODE_INDEX_CORRUPTED};
+    return !contains(kTroubleClasses, ERRCODE_TO_CATEGORY(sqlstate)) && !contains(kTroubles, sqlstate);
 }
 
 std::string Error::summary() const { return hint.empty() ? message : format("{}. {}", message, hint); }

@@ -25,8 +25,10 @@ public:
     const char* what() const noexcept override { return message.c_str(); }
 
     bool is_cancel() const;
-    // SQLSTATE classes 22 and 23: what one bad row can cause.
+    // What one bad row can cause: a data or constraint error, a size limit, or a user's RAISE.
     bool is_bad_data() const;
+    // Input functions refuse text under all sorts of codes. This is any but those of a server in trouble.
+    bool could_be_bad_input() const;
     // The message and the hint in one line. The detail is left out, as the server quotes rows in it.
     std::string summary() const;
 

@@ -57,20 +57,23 @@ std::optional<Error> attempt_despite_cancel(Action action) { return run_subtrans
 
 std::optional<Error> rehearse(Action action) { return unless_cancelled(run_subtransaction(action, false)); }
 
-std::optional<Error> attempt_on_data(Action action) {
+std::optional<Error> attempt_on_data(Action action, ErrorTest is_expected) {
     std::optional<Error> failure = attempt(action);
-    if (failure && !failure->is_bad_data()) throw Error(*failure);
+    if (failure && !(*failure.*is_expected)()) throw Error(*failure);
     return failure;
 }
 
-void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error) {
+void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error,
+                  ErrorTest is_expected) {
     int64 next = 0;
     while (next < count) {
-        const auto failure = attempt_on_data([&] {
-            call([&] {
-                for (; next < count; next++) step(next);
-            });
-        });
+        const auto failure = attempt_on_data(
+            [&] {
+                call([&] {
+                    for (; next < count; next++) step(next);
+                });
+            },
+            is_expected);
         if (failure) on_error(next++, *failure);
     }
 }

@@ -14,14 +14,16 @@ std::optional<Error> attempt(Action action);
 std::optional<Error> attempt_despite_cancel(Action action);
 
 // Like attempt(), but rethrows every error that bad data does not explain.
-std::optional<Error> attempt_on_data(Action action);
+using ErrorTest = bool (Error::*)() const;
+std::optional<Error> attempt_on_data(Action action, ErrorTest is_expected = &Error::is_bad_data);
 
 // Like attempt(), but rolls back even when the action succeeds.
 std::optional<Error> rehearse(Action action);
 
 // Calls step(0) to step(count - 1) inside a gate. They must write nothing to the database. Bad data ends only
 // its own step, and is passed to on_error. Costs one subtransaction, and one more for each error.
-void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error);
+void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error,
+                  ErrorTest is_expected = &Error::is_bad_data);
 
 // Afterwards frees the memory, temporary files, relation references and snapshots that the action took.
 // That is why the classes that hold such things need no destructors.

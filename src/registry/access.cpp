@@ -5,7 +5,9 @@
 
 extern "C" {
 #include "access/xact.h"
+#include "catalog/pg_extension.h"
 #include "commands/tablecmds.h"
+#include "storage/lmgr.h"
 }
 
 namespace loadguard {
@@ -52,6 +54,11 @@ void mirror_row_security(const Target& target, Artefact artefact) {
         own_ddl(format("ALTER TABLE {} {} ROW LEVEL SECURITY", target.artefact_name(artefact),
                        wanted ? "ENABLE" : "DISABLE"));
     });
+}
+
+void lock_grants(const Target& target) {
+    constexpr uint16 kGrantLock = 0x4C41;
+    pg::call(LockDatabaseObject, ExtensionRelationId, target.relation, kGrantLock, ExclusiveLock);
 }
 
 void mirror_grants(const Target& target, Artefact artefact, const std::vector<Oid>& roles) {

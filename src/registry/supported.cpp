@@ -74,6 +74,8 @@ void require_supported(const Shape& shape) {
     const std::vector<Oid> tree = pg::partition_tree(shape.id, AccessShareLock);
     if (!shape.is_partitioned() && tree.size() > 1)
         refuse(shape, "other tables inherit from it", "Use partitioning, or load each table by itself.");
+    if (pg::call(has_superclass, shape.id))
+        refuse(shape, "it inherits from another table", "Use partitioning, or ALTER TABLE ... NO INHERIT.");
     if (!all_of(tree, is_heap))
         refuse(shape, "it is not stored as a heap", "Use the default table access method.");
     if (is_distributed_by_citus(shape.id)) refuse(shape, "Citus manages it", "Load a local table.");

@@ -40,8 +40,20 @@ void set_views_aside_of(const RangeVar* name, bool cascade) {
         set_views_aside(*target, cascade);
 }
 
+// GRANT takes no lock, so one on a target would race one on its artefact, as they do in a parallel restore.
+void lock_grants_of(const RangeVar* name) {
+    const Oid relation = find_by_name(name);
+    std::optional<Target> target = find_target(relation);
+    if (!target) target = find_target_of_artefact(relation);
+    if (target) lock_grants(*target);
+}
+
 void before_command(Node* statement) {
-    if (IsA(statement, AlterTableStmt)) {
+    if (IsA(statement, GrantStmt)) {
+        const auto* grant = reinterpret_cast<GrantStmt*>(statement);
+        if (grant->objtype != OBJECT_TABLE || grant->targtype != ACL_TARGET_OBJECT) return;
+        for (const RangeVar* name : pg::items<RangeVar>(grant->objects)) lock_grants_of(name);
+    } else if (IsA(statement, AlterTableStmt)) {
         const auto* alter = reinterpret_cast<AlterTableStmt*>(statement);
         for (const AlterTableCmd* command : pg::items<AlterTableCmd>(alter->cmds)) {
             if (command->subtype != AT_DropColumn && command->subtype != AT_AlterColumnType) continue;

@@ -7,7 +7,7 @@ CREATE FUNCTION loadguard.follow_ddl() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_follow_ddl';
 COMMENT ON FUNCTION loadguard.follow_ddl IS 'Internal: makes artefacts follow DDL on their target.';
 
-CREATE EVENT TRIGGER loadguard_before_ddl ON ddl_command_start WHEN TAG IN ('ALTER TABLE', 'DROP TABLE')
+CREATE EVENT TRIGGER loadguard_before_ddl ON ddl_command_start WHEN TAG IN ('ALTER TABLE', 'DROP TABLE', 'GRANT', 'REVOKE')
     EXECUTE FUNCTION loadguard.follow_ddl();
 -- A table can be altered or renamed under the tag of another kind of relation.
 CREATE EVENT TRIGGER loadguard_after_ddl ON ddl_command_end

@@ -153,6 +153,6 @@ SQL_FUNCTION(loadguard_value_or_null) {
                                      exprTypmod(model));
     };
     const bool knows_type = fcinfo->flinfo->fn_expr != nullptr && IsA(fcinfo->flinfo->fn_expr, FuncExpr);
-    fcinfo->isnull = !knows_type || pg::attempt_on_data([&] { pg::call(parse); });
+    fcinfo->isnull = !knows_type || pg::attempt_on_data([&] { pg::call(parse); }, &Error::could_be_bad_input);
     return value;
 }

@@ -162,8 +162,9 @@ void SourceReader::convert_column(int column) {
         wanted_row(index).nulls[column] = result.is_null;
         if (result.problem != nullptr) note_flaw(index, result.problem);
     };
-    pg::attempt_each(size_, convert,
-                     [&](int64 step, const Error& error) { note_flaw(static_cast<int>(step), error); });
+    pg::attempt_each(
+        size_, convert, [&](int64 step, const Error& error) { note_flaw(static_cast<int>(step), error); },
+        &Error::could_be_bad_input);
 }
 
 }  // namespace loadguard

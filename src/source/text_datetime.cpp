@@ -27,10 +27,6 @@ constexpr std::string_view kWeekdays[] = {"monday", "tuesday",  "wednesday", "th
 
 bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
 
-bool same_word(std::string_view a, std::string_view b) {
-    return a.size() == b.size() && pg_strncasecmp(a.data(), b.data(), a.size()) == 0;
-}
-
 // Counted from 1, of the name that the word spells or shortens; 0 if none.
 template <size_t N>
 int number_of_name(std::string_view word, const std::string_view (&names)[N]) {
@@ -38,6 +34,12 @@ int number_of_name(std::string_view word, const std::string_view (&names)[N]) {
         if (same_word(word, names[i].substr(0, word.size()))) return static_cast<int>(i) + 1;
     }
     return 0;
+}
+
+// The server would also make a zone of any word with a number after it.
+bool is_zone_name(std::string_view name) {
+    return name.find('/') != std::string_view::npos &&
+           (!any_of(name, is_digit) || same_word(name.substr(0, 7), "etc/gmt"));
 }
 
 struct Number {
@@ -63,6 +65,16 @@ public:
         if (problem_ == nullptr && !rest_.empty()) read_zone_and_era();
         if (problem_ == nullptr && !is_in_calendar()) problem_ = used_order_ ? kNotInOrder : kNoSuchDate;
         return problem_;
+    }
+
+    // Likewise for a time of day with no date.
+    const char* scan_time() {
+        read_time();
+        skip_spaces_and("");
+        if (problem_ == nullptr) read_zone();
+        return has_time_ && problem_ == nullptr && rest_.empty() && moment_.zone == nullptr
+                   ? nullptr
+                   : "is not a time of day, with at most Z, UTC or an offset after it";
     }
 
     const Moment& moment() const { return moment_; }
@@ -214,6 +226,7 @@ private:
         const Number hour = read_number(2);
         const Number minute = next_part();
         const Number second = next_part();
+        const bool ends_in_colon = *(rest_.data() - 1) == ':';
         const int64 fraction = second.digits == 2 && (skip('.') || skip(',')) ? read_fraction() : 0;
         const int half = read_half_of_day();
 
@@ -222,7 +235,7 @@ private:
         has_time_ = true;
         const bool complete = minute.digits == 2 || (half != 0 && minute.digits == 0);
         const bool in_range = minute.value < 60 && second.value <= 60 && (half == 0 || hour.value <= 12);
-        if (!complete || !in_range || second.digits == 1 || moment_.time > USECS_PER_DAY)
+        if (!complete || !in_range || second.digits == 1 || ends_in_colon || moment_.time > USECS_PER_DAY)
             problem_ = kNotATime;
     }
 
@@ -245,7 +258,7 @@ private:
         if (skip_word("z") || skip_word("utc") || skip_word("gmt")) moment_.offset = 0;
         if (peek() == '+' || peek() == '-') return read_offset();
         const std::string_view name = rest_.substr(0, rest_.find(' '));
-        if (moment_.offset || !is_letter(peek()) || name.find('/') == std::string_view::npos) return;
+        if (moment_.offset || !is_letter(peek()) || !is_zone_name(name)) return;
         moment_.zone = pg_tzset(pnstrdup(name.data(), name.size()));
         if (moment_.zone != nullptr) rest_.remove_prefix(name.size());
     }
@@ -306,6 +319,26 @@ std::optional<Datum> parse_infinity(std::string_view text, Oid type) {
 }
 
 }  // namespace
+
+Parsed parse_time(std::string_view text, Oid type, int32 typmod) {
+    DatetimeScanner scanner(text, DateOrderOption::Unset);
+    if (const char* problem = scanner.scan_time()) return Parsed::refused(problem);
+    const Moment& moment = scanner.moment();
+    TimeADT time = moment.time;
+    AdjustTimeForTypmod(&time, typmod);
+    if (type == TIMEOID)
+        return moment.offset ? Parsed::refused("has a zone, which a time cannot keep")
+                             : Parsed::of(TimeADTGetDatum(time));
+
+    // Without a date, a zone that changes its clocks has no one offset.
+    long offset = moment.offset.value_or(0);
+    if (!moment.offset && !pg_get_timezone_offset(session_timezone, &offset))
+        return Parsed::refused("needs an offset, as that of time_zone varies");
+    auto* with_zone = static_cast<TimeTzADT*>(palloc0(sizeof(TimeTzADT)));
+    with_zone->time = time;
+    with_zone->zone = static_cast<int32>(-offset);
+    return Parsed::of(TimeTzADTPGetDatum(with_zone));
+}
 
 Parsed parse_datetime(std::string_view text, DateOrderOption order, Oid type, int32 typmod) {
     DatetimeScanner scanner(text, order);

@@ -185,9 +185,7 @@ Datum to_float(const Decimal& number, Oid type) {
 bool is_special(std::string_view text) {
     constexpr std::string_view kWords[] = {"nan",      "inf",       "+inf",     "-inf",
                                            "infinity", "+infinity", "-infinity"};
-    return any_of(kWords, [&](std::string_view word) {
-        return word.size() == text.size() && pg_strncasecmp(word.data(), text.data(), word.size()) == 0;
-    });
+    return is_one_of(text, kWords);
 }
 
 }  // namespace

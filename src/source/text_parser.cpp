@@ -41,6 +41,19 @@ bool holds_datetimes(Oid type) {
     return false;
 }
 
+// As a whole element of an array, range or composite.
+bool names_a_moving_date(std::string_view text) {
+    constexpr std::string_view kWords[] = {"now", "today", "tomorrow", "yesterday"};
+    constexpr std::string_view kMarks = "{}[](),\"\\";
+    for (size_t start = 0; start < text.size();) {
+        const size_t end = std::min(text.find_first_of(kMarks, start), text.size());
+        const std::string_view element = trim(text.substr(start, end - start));
+        if (is_one_of(element.substr(0, element.find(' ')), kWords)) return true;
+        start = end + 1;
+    }
+    return false;
+}
+
 DateOrderOption date_order_of(const std::string& option) {
     if (option.empty()) return DateOrderOption::Unset;
     return option == "DMY"   ? DateOrderOption::DMY
@@ -49,15 +62,10 @@ DateOrderOption date_order_of(const std::string& option) {
 }
 
 Parsed parse_boolean(std::string_view text) {
-    constexpr std::pair<std::string_view, bool> kWords[] = {
-        {"true", true}, {"false", false}, {"t", true},  {"f", false},   {"yes", true}, {"no", false},
-        {"y", true},    {"n", false},     {"on", true}, {"off", false}, {"1", true},   {"0", false}};
-    for (const auto& [word, value] : kWords) {
-        const bool matches = word.size() == text.size() &&
-                             (word == text || pg_strncasecmp(word.data(), text.data(), word.size()) == 0);
-        if (matches) return Parsed::of(BoolGetDatum(value));
-    }
-    return Parsed::refused("is not true/false, yes/no, on/off or 1/0");
+    if (means_true(text)) return Parsed::of(BoolGetDatum(true));
+    constexpr std::string_view kWords[] = {"false", "f", "no", "n", "off", "0"};
+    return is_one_of(text, kWords) ? Parsed::of(BoolGetDatum(false))
+                                   : Parsed::refused("is not true/false, yes/no, on/off or 1/0");
 }
 
 }  // namespace
@@ -75,6 +83,11 @@ std::string_view trim(std::string_view text) {
     while (const size_t length = leading_space(text)) text.remove_prefix(length);
     while (const size_t length = trailing_space(text)) text.remove_suffix(length);
     return text;
+}
+
+bool means_true(std::string_view text) {
+    constexpr std::string_view kWords[] = {"true", "t", "yes", "y", "on", "1"};
+    return is_one_of(text, kWords);
 }
 
 bool is_text_type(Oid type) {
@@ -103,6 +116,8 @@ TextParser::Kind TextParser::kind_of(Oid type) {
         case TIMEOID:
         case TIMETZOID:
             return Kind::Time;
+        case INTERVALOID:
+            return Kind::Interval;
         default:
             return pg::call(holds_datetimes, type) ? Kind::HoldsDatetimes : Kind::Other;
     }
@@ -134,8 +149,9 @@ Parsed TextParser::parse(std::string_view text) {
         case Kind::Boolean:
             return parse_boolean(text);
         case Kind::Time:
-            // The server would also take "now".
-            return is_digit(text[0]) ? Parsed::of(input(text)) : Parsed::refused("is not a time of day");
+            return parse_time(text, type_, typmod_);
+        case Kind::Interval:
+            return parse_interval(text);
         case Kind::HoldsDatetimes:
             return parse_holding_datetimes(text);
         default:
@@ -147,9 +163,23 @@ Datum TextParser::input(std::string_view text) {
     return InputFunctionCall(input_function_, pnstrdup(text.data(), text.size()), input_parameter_, typmod_);
 }
 
+// The server takes a comma for a space, and so would read "1,5 hours" as a day and five hours.
+Parsed TextParser::parse_interval(std::string_view text) {
+    char* plain = pnstrdup(text.data(), text.size());
+    for (size_t i = 1; i + 1 < text.size(); i++) {
+        if (!is_digit(text[i - 1]) || !is_digit(text[i + 1])) continue;
+        const bool is_other_mark = text[i] == (decimal_mark_ == ',' ? '.' : ',');
+        if (is_other_mark)
+            return Parsed::refused("has a mark in a number that decimal_mark does not make decimal");
+        if (text[i] == ',') plain[i] = '.';
+    }
+    return Parsed::of(input(plain));
+}
+
 // The server parses the dates inside an array, range or composite. Where the order matters, two readings
 // differ.
 Parsed TextParser::parse_holding_datetimes(std::string_view text) {
+    if (names_a_moving_date(text)) return Parsed::refused("holds a date that depends on the day of the load");
     const auto read_as = [&](int order) {
         const Override<int> ordered(DateOrder, order);
         return pg::call([&] { return input(text); });

@@ -23,12 +23,26 @@ Parsed parse_number(std::string_view text, char decimal_mark, Oid type, int32 ty
 // The type is date, timestamp or timestamptz.
 Parsed parse_datetime(std::string_view text, DateOrderOption order, Oid type, int32 typmod);
 
+// The type is time or timetz.
+Parsed parse_time(std::string_view text, Oid type, int32 typmod);
+
 // The length of the space, no-break space or byte-order mark that the text starts with, or 0.
 size_t leading_space(std::string_view text);
 std::string_view trim(std::string_view text);
 
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
+// Ignoring ASCII case.
+inline bool same_word(std::string_view a, std::string_view b) {
+    return a.size() == b.size() && (a == b || pg_strncasecmp(a.data(), b.data(), a.size()) == 0);
+}
+
+template <size_t N>
+bool is_one_of(std::string_view text, const std::string_view (&words)[N]) {
+    return any_of(words, [&](std::string_view word) { return same_word(word, text); });
+}
+
+bool means_true(std::string_view text);
 bool is_text_type(Oid type);
 
 // Parses text into a type that is neither text nor a domain. A bad value is refused, or raises an error.
@@ -39,10 +53,11 @@ public:
     Parsed parse(std::string_view text);
 
 private:
-    enum class Kind : uint8 { Number, Datetime, Boolean, Time, HoldsDatetimes, Other };
+    enum class Kind : uint8 { Number, Datetime, Boolean, Time, Interval, HoldsDatetimes, Other };
 
     static Kind kind_of(Oid type);
     Datum input(std::string_view text);
+    Parsed parse_interval(std::string_view text);
     Parsed parse_holding_datetimes(std::string_view text);
 
     Kind kind_;
