@@ -106,6 +106,17 @@ ALTER TABLE history DROP seen;
 :load('history');
 SELECT columns_of('history_current') = columns_of('history') AS view_follows;
 
+-- A value is stored as it came or not at all, so widening the landing cannot hide a change.
+CREATE TABLE gauges AS SELECT 1 AS id, 1.1::numeric(6,1) AS reading;
+SELECT FROM loadguard.register_psa('gauge_psa', 'gauges', '{id}', consume_source => true);
+:load('gauge_psa');
+ALTER TABLE gauges ALTER reading TYPE numeric(8,3);
+INSERT INTO gauges VALUES (1, 1.149), (2, 2.500);
+:load('gauge_psa');
+ALTER TABLE gauge_psa ALTER reading TYPE numeric(8,3);
+:retry('gauge_psa');
+SELECT id, reading FROM gauge_psa_current ORDER BY 1;
+
 -- A keyed table loads from the current view.
 CREATE TABLE present (k int PRIMARY KEY, name text, extra int);
 :register('present', source => 'history_current');

@@ -38,7 +38,7 @@ void Feed::plan(const Shape& source) {
     }
 
     for (int position = 0; position < shape.width(); position++) {
-        wanted_.push_back({columns.of_target[position], shape.columns[position]});
+        wanted_.push_back({columns.of_target[position], shape.columns[position], target.is_psa});
         if (columns.of_target[position] != kNoColumn) supplied_.push_back(position);
     }
     for (const int column : columns.order_by) order_.push_back(field_for(column, columns));

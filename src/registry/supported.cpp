@@ -38,6 +38,9 @@ bool is_heap(Oid table) {
 
 void require_distinct_artefact_names(const Shape& shape) {
     for (const Column& column : shape.columns) {
+        if (column.name.rfind("_lg_", 0) == 0)
+            refuse(shape, "names that start with _lg_ are for loads' own columns",
+                   format("Rename column \"{}\".", column.name));
         for (const ArtefactInfo& artefact : kArtefacts) {
             const std::string name = artefact_column_name(artefact.artefact, column.name);
             if (name == column.name || shape.find(name) < 0) continue;

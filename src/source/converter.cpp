@@ -26,6 +26,25 @@ FmgrInfo* output_function(Oid type) {
     return function;
 }
 
+// False if there is no assignment cast. One that changes nothing leaves `planned` null.
+bool plan_cast(Oid from_type, int32 from_typmod, const pg::Field& to, ExprState*& planned) {
+    return pg::call([&] {
+        CaseTestExpr* input = makeNode(CaseTestExpr);
+        input->typeId = from_type;
+        input->typeMod = from_typmod;
+        input->collation = get_typcollation(from_type);
+        Node* cast = coerce_to_target_type(nullptr, reinterpret_cast<Node*>(input), from_type, to.type,
+                                           to.typmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+        if (cast == nullptr) return false;
+        assign_expr_collations(nullptr, cast);
+        Expr* simplified = expression_planner(reinterpret_cast<Expr*>(cast));
+        const Expr* work = simplified;
+        while (IsA(work, RelabelType)) work = reinterpret_cast<const RelabelType*>(work)->arg;
+        if (!IsA(work, CaseTestExpr)) planned = ExecInitExpr(simplified, nullptr);
+        return true;
+    });
+}
+
 }  // namespace
 
 Converter::Converter(const pg::Field& from, const pg::Field& to, const TextOptions& options) {
@@ -38,8 +57,8 @@ Converter::Converter(const pg::Field& from, const pg::Field& to, const TextOptio
     if ((from_text || from_label) && !is_text_type(base)) {
         if (from_label || pg::call(get_typlen, from_base) != -1) printer_ = output_function(from_base);
         parser_.emplace(base, base_typmod, options);
-        prepare_cast(base, base_typmod, to);
-    } else if (!prepare_cast(from.type, from.typmod, to)) {
+        plan_cast(base, base_typmod, to, cast_);
+    } else if (!plan_cast(from.type, from.typmod, to, cast_)) {
         throw Error(
             ERRCODE_DATATYPE_MISMATCH,
             format("source column \"{}\" is of type {}, which cannot be assigned to column \"{}\" of type {}",
@@ -47,27 +66,30 @@ Converter::Converter(const pg::Field& from, const pg::Field& to, const TextOptio
                    pg::type_sql(to.type, to.typmod)))
             .with_hint("Cast the column in a view, and load from that.");
     }
+    if (cast_ != nullptr) context_ = pg::call(CreateStandaloneExprContext);
 }
 
-bool Converter::prepare_cast(Oid from_type, int32 from_typmod, const pg::Field& to) {
-    return pg::call([&] {
-        CaseTestExpr* input = makeNode(CaseTestExpr);
-        input->typeId = from_type;
-        input->typeMod = from_typmod;
-        input->collation = get_typcollation(from_type);
-        Node* cast = coerce_to_target_type(nullptr, reinterpret_cast<Node*>(input), from_type, to.type,
-                                           to.typmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
-        if (cast == nullptr) return false;
-        assign_expr_collations(nullptr, cast);
-        Expr* planned = expression_planner(reinterpret_cast<Expr*>(cast));
-        const Expr* work = planned;
-        while (IsA(work, RelabelType)) work = reinterpret_cast<const RelabelType*>(work)->arg;
-        if (!IsA(work, CaseTestExpr)) {
-            cast_ = ExecInitExpr(planned, nullptr);
-            context_ = CreateStandaloneExprContext();
-        }
-        return true;
-    });
+void Converter::refuse_loss(const pg::Field& from, const pg::Field& to) {
+    constexpr Oid kExactTypes[] = {NUMERICOID, TIMESTAMPOID, TIMESTAMPTZOID, TIMEOID, TIMETZOID, INTERVALOID};
+    const Oid from_base = pg::call(getBaseType, from.type);
+    if (cast_ == nullptr || !contains(kExactTypes, from_base) || is_text_type(to.type)) return;
+    if (plan_cast(to.type, to.typmod, {from.name, from_base}, cast_back_))
+        source_encoder_ = pg::call(Encoder::for_type, from_base);
+}
+
+Datum Converter::evaluate(ExprState* cast, Datum value, bool& is_null) {
+    context_->caseValue_datum = value;
+    context_->caseValue_isNull = is_null;
+    return ExecEvalExpr(cast, context_, &is_null);
+}
+
+bool Converter::is_lost(Datum original, Datum converted) {
+    bool is_null = false;
+    const Datum back = cast_back_ != nullptr ? evaluate(cast_back_, converted, is_null) : converted;
+    Bytes before, after;
+    source_encoder_->encode(original, false, before);
+    source_encoder_->encode(back, is_null, after);
+    return before.view() != after.view();
 }
 
 Parsed Converter::convert(Datum value, bool is_null) {
@@ -76,10 +98,10 @@ Parsed Converter::convert(Datum value, bool is_null) {
         result =
             parser_->parse(printer_ != nullptr ? OutputFunctionCall(printer_, value) : pg::bytes_of(value));
     }
-    if (cast_ != nullptr && result.problem == nullptr) {
-        context_->caseValue_datum = result.value;
-        context_->caseValue_isNull = result.is_null;
-        result.value = ExecEvalExpr(cast_, context_, &result.is_null);
+    if (cast_ == nullptr || result.problem != nullptr) return result;
+    result.value = evaluate(cast_, result.value, result.is_null);
+    if (source_encoder_ != nullptr && !result.is_null && is_lost(value, result.value)) {
+        return Parsed::refused("cannot be stored as it came: widen the column");
     }
     return result;
 }

@@ -1,6 +1,7 @@
 // Turning the values of one source column into those of a target column.
 #pragma once
 
+#include "checksum/encoder.hpp"
 #include "source/text_parser.hpp"
 
 struct ExprState;
@@ -13,17 +14,23 @@ public:
     // Throws if no value of the one type could be assigned to the other.
     Converter(const pg::Field& from, const pg::Field& to, const TextOptions& options);
 
+    // From now on, refuses a number or time that the cast would round or cut short.
+    void refuse_loss(const pg::Field& from, const pg::Field& to);
+
     bool changes_nothing() const { return !parser_ && cast_ == nullptr; }
 
     // Call inside a gate, under pg::with_fixed_formats(). A bad value is refused, or raises an error.
     Parsed convert(Datum value, bool is_null);
 
 private:
-    bool prepare_cast(Oid from_type, int32 from_typmod, const pg::Field& to);
+    Datum evaluate(ExprState* cast, Datum value, bool& is_null);
+    bool is_lost(Datum original, Datum converted);
 
     FmgrInfo* printer_ = nullptr;  // for a source that becomes text before it is parsed
     std::optional<TextParser> parser_;
     ExprState* cast_ = nullptr;
+    ExprState* cast_back_ = nullptr;
+    Encoder* source_encoder_ = nullptr;
     ExprContext* context_ = nullptr;
 };
 

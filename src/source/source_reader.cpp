@@ -28,9 +28,10 @@ SourceReader::SourceReader(const Shape& source, std::vector<WantedColumn> wanted
         is_text_.push_back(is_text_type(column.base_type) && column.base_type != NAMEOID);
     }
     for (int column = 0; column < count_of(wanted_); column++) {
-        const auto& [source_column, field] = wanted_[column];
+        const auto& [source_column, field, must_be_exact] = wanted_[column];
         if (source_column == kNoColumn) continue;
-        const Converter converter(source.columns[source_column], field, options);
+        Converter converter(source.columns[source_column], field, options);
+        if (must_be_exact) converter.refuse_loss(source.columns[source_column], field);
         if (converter.changes_nothing()) continue;
         converters_[column] = converter;
         converted_columns_.push_back(column);

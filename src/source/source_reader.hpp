@@ -9,6 +9,7 @@ namespace loadguard {
 struct WantedColumn {
     int source_column;  // kNoColumn gives NULLs
     pg::Field field;
+    bool must_be_exact = false;
 };
 
 // A value that did not convert, and is NULL in its row.
