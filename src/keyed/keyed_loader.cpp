@@ -95,7 +95,7 @@ bool KeyedLoader::apply() {
             proposal_->changes.live(operation) - statement.written(operation);
     }
     if (statement.footprint().writer()) proposal_->tally.footprint = statement.footprint();
-    statement.write_history();
+    statement.write_history(table_);
     statement.clear();
     proposal_->rejects.write();
     close_rejects_of_extract();

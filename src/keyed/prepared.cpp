@@ -1,8 +1,8 @@
 #include "keyed/prepared.hpp"
 
 #include "change/row_count.hpp"
+#include "keyed/history.hpp"
 #include "keyed/settler.hpp"
-#include "keyed/statement.hpp"
 
 namespace loadguard {
 

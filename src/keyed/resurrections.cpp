@@ -1,7 +1,8 @@
 #include "keyed/resurrections.hpp"
 
+#include "keyed/history.hpp"
 #include "keyed/settler.hpp"
-#include "keyed/statement.hpp"
+
 #include "registry/artefacts.hpp"
 
 namespace loadguard {

@@ -1,7 +1,7 @@
 #include "keyed/statement.hpp"
 
 #include "log/progress.hpp"
-#include "registry/artefacts.hpp"
+
 #include "registry/guard.hpp"
 
 namespace loadguard {
@@ -19,33 +19,25 @@ Positions columns_where(const Shape& shape, Callback<bool(int)> wanted) {
     return positions;
 }
 
-Positions united(Positions first, const Positions& second) {
-    for (const int position : second) {
-        if (!contains(first, position)) first.push_back(position);
-    }
-    return first;
-}
+// The fields of a row that the statement returns; the order_by values of a delete follow.
+enum { kStep, kInsertedTid, kPlace, kOrigin, kOrder };
 
 }  // namespace
-
-Positions remembered_delete_order(const Job& job, const Feed& feed) {
-    return job.target.delete_flag.empty() ? Positions{} : feed.order_in_target();
-}
 
 Statement::Statement(const Job& job, const Key& key, const Proposal& proposal)
     : job_(job),
       shape_(job.shape),
       key_(key),
       proposal_(proposal),
-      routing_columns_(shape_.is_partitioned() && !key.is_nullable(shape_) ? key.columns() : Positions{}),
+
       order_columns_(remembered_delete_order(job, proposal.feed)),
-      carried_columns_(united(routing_columns_, order_columns_)),
+
       ended_(ended_fields()) {}
 
 pg::Fields Statement::ended_fields() const {
     pg::Fields fields = {
-        {"_lg_step", INT4OID}, {"_lg_table", OIDOID}, {"_lg_tid", TIDOID}, {"_lg_origin", INT8OID}};
-    for (const int column : carried_columns_) fields.push_back(shape_.columns[column].without_domain());
+        {"_lg_step", INT4OID}, {"_lg_tid", TIDOID}, {"_lg_place", INT8OID}, {"_lg_origin", INT8OID}};
+    for (const int column : order_columns_) fields.push_back(shape_.columns[column].without_domain());
     return fields;
 }
 
@@ -64,7 +56,9 @@ void Statement::add(Step step, pg::Row change) {
 std::string Statement::finds_stored_row() const {
     std::string sql = "t.ctid = c._lg_tid AND tideq(t.ctid, c._lg_tid)";
     if (shape_.is_partitioned()) sql += " AND t.tableoid = c._lg_table";
-    if (!routing_columns_.empty()) sql += " AND " + key_.match_sql(shape_, "t", "c");
+    // The key lets the server skip the other partitions.
+    if (shape_.is_partitioned() && !key_.is_nullable(shape_))
+        sql += " AND " + key_.match_sql(shape_, "t", "c");
     return sql;
 }
 
@@ -76,7 +70,7 @@ std::string Statement::returning(Step step) const {
         values.push_back(format("{}::{}", ends_version ? "c." + pg::quote_name(fields[i].name) : "NULL",
                                 pg::type_sql(fields[i].type, -1)));
     }
-    if (step == Step::Insert) values[2] = "ctid";
+    if (step == Step::Insert) values[kInsertedTid] = "ctid";
     return "RETURNING " + join(values);
 }
 
@@ -132,9 +126,10 @@ void Statement::run() {
     query.under(pg::take_snapshot()).planned(pg::Planning::ByTupleId);
     writing_to(shape_.id, [&] {
         query.for_each([&](pg::Row row) {
-            written_[DatumGetInt32(row.values[0])]++;
-            if (!row.nulls[1]) ended_.add(row);
-            if (row.nulls[1] && !row.nulls[2]) footprint_.note_insert(row.as_tid(2));
+            const auto step = static_cast<Step>(DatumGetInt32(row.values[kStep]));
+            written_[static_cast<int>(step)]++;
+            if (step == Step::Insert) footprint_.note_insert(row.as_tid(kInsertedTid));
+            if (!row.nulls[kPlace]) ended_.add(row);
             count_rows_done(1);
         });
     });
@@ -157,42 +152,15 @@ int64 Statement::written(Operation operation) const {
     return count(step_for(operation)) + (operation == Operation::Update ? count(Step::PutBack) : 0);
 }
 
-// The load's snapshot still sees the versions that the statement ended.
-void Statement::write_history() {
+void Statement::write_history(TableReader& table) {
     if (ended_.empty()) return;
-    const Positions columns = artefact_columns(Artefact::History, job_.target, shape_);
-    Strings names = {artefact_column_list(Artefact::History, shape_, columns), "ended_by_load_id",
-                     "ended_by"};
-    Strings values = strings_of(columns, [&](int position) {
-        const std::string& name = shape_.columns[position].name;
-        return name == kRowDeletedAt ? "$2" : "t." + pg::quote_name(name);
+    HistoryWriter history(job_, table, order_columns_);
+    ended_.for_each([&](pg::Row row) {
+        const bool is_delete = static_cast<Step>(DatumGetInt32(row.values[kStep])) == Step::Delete;
+        history.add(row.as_int64(kPlace), is_delete, Origin::unpack(row.as_int64(kOrigin)), row.from(kOrder));
     });
-    const std::string is_delete = format("c._lg_step = {}", static_cast<int>(Step::Delete));
-    append(values, {"$1", format("CASE WHEN {} THEN 'delete' ELSE 'update' END", is_delete)});
-    if (!order_columns_.empty()) {
-        const Strings members = strings_of(shape_.names(order_columns_), [](const std::string& name) {
-            return format("{}, c.{}::text", pg::quote_text(name), pg::quote_name(name));
-        });
-        const int64 first_unflagged = Origin{Origin::Kind::DeleteSource}.packed();
-        const int64 first_retry = Origin{Origin::Kind::Retry}.packed();
-        names.emplace_back(kDeleteOrderColumn);
-        values.push_back(format(
-            "CASE WHEN {} AND (c._lg_origin < {} OR c._lg_origin >= {}) THEN jsonb_build_object({}) END",
-            is_delete, first_unflagged, first_retry, join(members)));
-    }
-    pg::Query query(format("INSERT INTO {} ({}) SELECT {} FROM ended c JOIN {} t ON {}",
-                           job_.target.artefact_name(Artefact::History), join(names), join(values),
-                           only_sql(shape_.id), finds_stored_row()),
-                    {job_.load_id, pg::Param::instant(job_.instant)});
-    query.with("ended", ended_).under(job_.snapshot).planned(pg::Planning::ByTupleId);
-    int64 kept = 0;
-    pg::as_role(shape_.owner, [&] { pg::with_fixed_formats("UTC", [&] { kept = query.run(); }); });
-    if (kept != ended_.size()) {
-        throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
-                    format("the history of {} did not take every old version", shape_.name))
-            .with_hint(format("Remove the trigger on {} that skips rows.",
-                              job_.target.artefact_name(Artefact::History)));
-    }
+    history.flush();
+    table.close();
 }
 
 }  // namespace loadguard

@@ -1,7 +1,7 @@
-// The one SQL statement that writes a set of changes to the target, and the history that goes with it.
+// The one SQL statement that writes a set of changes to the target.
 #pragma once
 
-#include "keyed/proposal.hpp"
+#include "keyed/history.hpp"
 
 namespace loadguard {
 
@@ -30,7 +30,7 @@ public:
     int64 written(Operation operation) const;
     const Footprint& footprint() const { return footprint_; }
     // Copies the versions that run() ended into the history.
-    void write_history();
+    void write_history(TableReader& table);
     // Gives back the memory and files of the rows.
     void clear();
 
@@ -48,15 +48,11 @@ private:
     const Proposal& proposal_;
     MemoryContext context_ = CurrentMemoryContext;
     ResourceOwner owner_ = CurrentResourceOwner;
-    // Of an ended version, those that say which partition it is in and, for a feed, when it was deleted.
-    Positions routing_columns_, order_columns_, carried_columns_;
+    Positions order_columns_;
     std::unique_ptr<pg::RowStore> rows_[kStepCount];
     int64 written_[kStepCount] = {};
     pg::RowStore ended_;
     Footprint footprint_;
 };
-
-// The order_by columns by which a flagged delete is remembered in the history; empty if none is.
-Positions remembered_delete_order(const Job& job, const Feed& feed);
 
 }  // namespace loadguard

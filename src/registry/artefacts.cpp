@@ -221,8 +221,10 @@ void create_artefact_table(Target& target, const Shape& shape, Artefact artefact
 
     if (pg::relation_name(target.artefact(artefact)) !=
         format("{}_{}", pg::relation_name(target.relation), info(artefact).suffix)) {
-        pg::notice(format("the {} table of {} is {}, as the usual name is taken or too long",
-                          info(artefact).suffix, target.name, table));
+        const std::string message = format("the {} table of {} is {}, as the usual name is taken or too long",
+                                           info(artefact).suffix, target.name, table);
+        // A job that went on filling the table of the usual name would load nothing.
+        artefact == Artefact::Staging ? pg::warn(Error(ERRCODE_WARNING, message)) : pg::notice(message);
     }
     if (artefact == Artefact::Staging) announce_left_out(target, shape);
     if (artefact == Artefact::Reject) {

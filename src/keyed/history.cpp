@@ -1,0 +1,84 @@
+#include "keyed/history.hpp"
+
+#include "registry/artefacts.hpp"
+
+namespace loadguard {
+namespace {
+
+enum { kIsDelete, kIsFlagged, kOrder };
+
+pg::Fields version_fields(const Shape& shape, const Positions& delete_order) {
+    pg::Fields fields = shape.fields();
+    append(fields, {{"_lg_is_delete", BOOLOID}, {"_lg_is_flagged", BOOLOID}});
+    for (const int column : delete_order) {
+        fields.push_back(shape.columns[column]);
+        fields.back().name = format("_lg_order{}", column);
+    }
+    return fields;
+}
+
+}  // namespace
+
+Positions remembered_delete_order(const Job& job, const Feed& feed) {
+    return job.target.delete_flag.empty() ? Positions{} : feed.order_in_target();
+}
+
+HistoryWriter::HistoryWriter(const Job& job, TableReader& table, Positions delete_order)
+    : job_(job),
+      table_(table),
+      delete_order_(std::move(delete_order)),
+      sql_(insert_sql()),
+      versions_(version_fields(job.shape, delete_order_)),
+      row_(pg::Row::allocate(versions_.description()->natts)) {}
+
+std::string HistoryWriter::insert_sql() const {
+    const Shape& shape = job_.shape;
+    const Positions columns = artefact_columns(Artefact::History, job_.target, shape);
+    Strings names = {artefact_column_list(Artefact::History, shape, columns), "ended_by_load_id", "ended_by"};
+    Strings values = strings_of(columns, [&](int position) {
+        const Column& column = shape.columns[position];
+        if (column.is_virtual) return deparse(shape.relation, shape.default_of(position));
+        return column.name == kRowDeletedAt ? "$2" : pg::quote_name(column.name);
+    });
+    append(values, {"$1", "CASE WHEN _lg_is_delete THEN 'delete' ELSE 'update' END"});
+    if (!delete_order_.empty()) {
+        const Strings members = strings_of(delete_order_, [&](int column) {
+            return format("{}, _lg_order{}::text", pg::quote_text(shape.columns[column].name), column);
+        });
+        names.emplace_back(kDeleteOrderColumn);
+        values.push_back(format("CASE WHEN _lg_is_flagged THEN jsonb_build_object({}) END", join(members)));
+    }
+    return format("INSERT INTO {} ({}) SELECT {} FROM versions", job_.target.artefact_name(Artefact::History),
+                  join(names), join(values));
+}
+
+void HistoryWriter::add(Place place, bool is_delete, Origin origin, pg::Row order) {
+    const bool has_own_order = origin.kind == Origin::Kind::Source || origin.kind == Origin::Kind::Retry;
+    row_.take_all(table_.fetch(place).row, job_.shape.width());
+    const pg::Row own = row_.from(job_.shape.width());
+    own.set(kIsDelete, BoolGetDatum(is_delete));
+    own.set(kIsFlagged, BoolGetDatum(is_delete && has_own_order));
+    own.from(kOrder).take_all(order, count_of(delete_order_));
+    versions_.add(row_);
+    // Few enough to stay out of a temporary file.
+    constexpr int64 kChunkRows = 8192;
+    if (versions_.size() == kChunkRows) flush();
+}
+
+void HistoryWriter::flush() {
+    if (versions_.empty()) return;
+    pg::Query insert(sql_, {job_.load_id, pg::Param::instant(job_.instant)});
+    int64 kept = 0;
+    pg::as_role(job_.shape.owner, [&] {
+        pg::with_fixed_formats("UTC", [&] { kept = insert.with("versions", versions_).run(); });
+    });
+    if (kept != versions_.size()) {
+        throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
+                    format("the history of {} did not take every old version", job_.shape.name))
+            .with_hint(format("Remove the trigger on {} that skips rows.",
+                              job_.target.artefact_name(Artefact::History)));
+    }
+    versions_.clear();
+}
+
+}  // namespace loadguard

@@ -1,0 +1,30 @@
+// Copying the versions that a load ended into the history.
+#pragma once
+
+#include "keyed/proposal.hpp"
+
+namespace loadguard {
+
+// The order_by columns by which a flagged delete is remembered in the history; empty if none is.
+Positions remembered_delete_order(const Job& job, const Feed& feed);
+
+class HistoryWriter {
+public:
+    HistoryWriter(const Job& job, TableReader& table, Positions delete_order);
+
+    // The load's snapshot still sees the version at that place. `order` has the change's delete_order values.
+    void add(Place place, bool is_delete, Origin origin, pg::Row order);
+    void flush();
+
+private:
+    std::string insert_sql() const;
+
+    const Job& job_;
+    TableReader& table_;
+    Positions delete_order_;
+    std::string sql_;
+    pg::RowStore versions_;
+    pg::Row row_;
+};
+
+}  // namespace loadguard
