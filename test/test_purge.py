@@ -35,7 +35,16 @@ def test_history_goes_by_when_it_stopped_being_current(db):
         load_version(db, "t", v, effective_at=instant)
     assert purge(db).history_rows == 2
     assert db.column("SELECT v FROM t_history") == [2]
-    assert db.value("SELECT history_purged_until FROM loadguard.target_state") == instants[2]
+    assert db.value("SELECT v FROM loadguard.as_of(NULL::t, %s)", [instants[2]]) == 2
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="purged"):
+        db.run("SELECT v FROM loadguard.as_of(NULL::t, %s)", [instants[1]])
+
+
+def test_a_load_whose_history_is_purged_cannot_be_undone(db):
+    make_history(db, "t", history_retention="0")
+    purge(db)
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="purged"):
+        db.call("undo", 2)
 
 
 @pytest.mark.parametrize("reads", ["t", "t_history"])

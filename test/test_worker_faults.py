@@ -135,23 +135,30 @@ def test_with_preloading_every_database_resumes_by_itself(start_server, mode):
         assert_ran_again_and_applied_once(db)
 
 
-def test_no_free_slot(start_server):
-    server = start_server({"max_worker_processes": 0})
+def test_too_few_free_slots(start_server):
+    server = start_server({"max_worker_processes": 1, "max_logical_replication_workers": 0})
+
+    def restart_with(slots):
+        server.configure({"max_worker_processes": slots, "loadguard.slot_timeout": 300})
+        server.restart()
+        return server.connect()
+
     db = server.connect()
     make_table(db, "t")
-    with pytest.raises(errors.ConfigurationLimitExceeded, match="max_worker_processes"):
-        enqueue(db, "t")
-    assert count(db, "loadguard.load_queue") == 0
-
-    server.configure({"max_worker_processes": 1, "max_logical_replication_workers": 0, "loadguard.slot_timeout": 300})
-    server.restart()
-    with pytest.raises(Error, match="no background worker slot is free.*max_worker_processes"):
-        server.connect().run("CALL loadguard.wait(loadguard.enqueue('t'))")
-
-    server.configure({"max_worker_processes": 2})
-    server.restart()
-    db = server.connect()
     make_table(db, "u")
+    batch = enqueue(db, "t")
+    db.wait_for("SELECT message LIKE 'waiting: no background worker slot%' FROM loadguard.load_queue")
+
+    db = restart_with(0)
+    for call in ("SELECT loadguard.enqueue('u')", f"CALL loadguard.wait({batch})"):
+        with pytest.raises(errors.ConfigurationLimitExceeded, match="max_worker_processes"):
+            db.run(call)
+    assert db.column("SELECT status FROM loadguard.load_queue") == ["queued"]
+
+    with pytest.raises(Error, match="public.t failed: no background worker slot is free.*max_worker_processes"):
+        wait(restart_with(1), batch)
+
+    db = restart_with(2)
     db.run("CALL loadguard.wait(loadguard.enqueue_all())")
     assert (count(db, "t"), count(db, "u")) == (1, 1)
 

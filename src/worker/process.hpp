@@ -10,9 +10,11 @@ extern "C" {
 }
 
 // Defines the function in which a background process starts, behind the entry gate.
-#define PROCESS_MAIN(name)                                                         \
-    static void name##_body();                                                     \
-    extern "C" PGDLLEXPORT void name(Datum) { loadguard::pg::entry(name##_body); } \
+#define PROCESS_MAIN(name)                           \
+    static void name##_body();                       \
+    extern "C" PGDLLEXPORT void name(Datum) {        \
+        loadguard::pg::entry([] { name##_body(); }); \
+    }                                                \
     static void name##_body()
 
 namespace loadguard {

@@ -4,11 +4,11 @@
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/query.hpp"
+#include "steer/result_set.hpp"
 #include "worker/process.hpp"
 #include "worker/shared_memory.hpp"
 
 extern "C" {
-#include "funcapi.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/spin.h"
@@ -118,13 +118,11 @@ void showing_phases_of(const std::string& table_name, Action action) {
 using namespace loadguard;
 
 SQL_FUNCTION(loadguard_loads_in_progress) {
-    pg::call(InitMaterializedSRF, fcinfo, 0);
-    const auto* result = reinterpret_cast<ReturnSetInfo*>(fcinfo->resultinfo);
+    ResultSet result(fcinfo);
     for (int i = 0; board != nullptr && i < MaxBackends; i++) {
         const Posting posting = read(board[i]);
         if (posting.pid == 0 || posting.database != MyDatabaseId || !may_read(posting.target)) continue;
-        const pg::Row row = row_of(posting, static_cast<int64>(pg_atomic_read_u64(&board[i].rows_done)));
-        pg::call(tuplestore_putvalues, result->setResult, result->setDesc, row.values, row.nulls);
+        result.add(row_of(posting, static_cast<int64>(pg_atomic_read_u64(&board[i].rows_done))));
     }
     return 0;
 }

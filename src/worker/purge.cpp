@@ -36,11 +36,19 @@ Cutoff log_cutoff() {
     return cutoff;
 }
 
-// A reject's age is that of its log row, which therefore stays for as long.
+// History stays until every table that reads it has. A reject's age is that of its log row, which
+// therefore stays for as long.
 std::vector<Expiry> read_expiries(Cutoff log) {
     std::vector<Expiry> expiries;
     pg::catalog(
-        "SELECT target, table_name, $1 - history_retention, $1 - reject_retention,"
+        "WITH readers AS MATERIALIZED (SELECT depends_on, coalesce(s.bookmark_at, '-infinity') AS read_until"
+        "  FROM loadguard.all_dependencies JOIN loadguard.registry USING (target)"
+        "  LEFT JOIN loadguard.target_state s USING (target_id) WHERE all_dependencies.kind <> 'foreign_key')"
+        " SELECT target, table_name,"
+        " CASE WHEN history_retention IS NOT NULL THEN"
+        "  least($1 - history_retention, (SELECT min(read_until) FROM readers WHERE depends_on = target)) "
+        "END,"
+        " $1 - reject_retention,"
         " CASE WHEN $2 IS NOT NULL THEN least($2, $1 - reject_retention) END"
         " FROM loadguard.registry WHERE num_nonnulls(history_retention, reject_retention, $2) > 0"
         " ORDER BY target_id",
@@ -51,39 +59,20 @@ std::vector<Expiry> read_expiries(Cutoff log) {
     return expiries;
 }
 
-// The earliest bookmark of the tables that read this one.
-TimestampTz read_by_all_until(const Target& target) {
-    TimestampTz earliest = DT_NOEND;
-    pg::catalog(
-        "SELECT coalesce(s.bookmark_at, '-infinity') FROM loadguard.all_dependencies d"
-        " JOIN loadguard.registry r USING (target) LEFT JOIN loadguard.target_state s USING (target_id)"
-        " WHERE d.depends_on = $1 AND d.kind <> 'foreign_key'",
-        {pg::Param::relation(target.relation)},
-        [&](pg::Row row) { earliest = std::min(earliest, row.as_int64(0)); });
-    return earliest;
-}
-
 void as_owner(const Target& target, Action action) {
     pg::as_role(pg::relation_owner(target.relation), action);
 }
 
 int64 purge_history(const Target& target, TimestampTz cutoff) {
     if (target.artefact(Artefact::History) == InvalidOid) return 0;
-    const std::string expired =
-        format("FROM ONLY {} WHERE row_deleted_at <= $1", target.artefact_name(Artefact::History));
-    bool has_expired = false;
-    as_owner(target, [&] {
-        has_expired =
-            pg::Query(format("SELECT {} LIMIT 1", expired), {pg::Param::instant(cutoff)}).has_rows();
-    });
-    if (!has_expired) return 0;
-
-    const pg::Param until = pg::Param::instant(std::min(cutoff, read_by_all_until(target)));
+    pg::Query query(
+        format("DELETE FROM ONLY {} WHERE row_deleted_at <= $1 RETURNING row_deleted_at::timestamptz",
+               target.artefact_name(Artefact::History)),
+        {pg::Param::instant(cutoff)});
     int64 rows = 0;
     TimestampTz newest = DT_NOBEGIN;
     as_owner(target, [&] {
-        rows = pg::Query(format("DELETE {} RETURNING row_deleted_at::timestamptz", expired), {until})
-                   .for_each([&](pg::Row row) { newest = std::max(newest, row.as_int64(0)); });
+        rows = query.for_each([&](pg::Row row) { newest = std::max(newest, row.as_int64(0)); });
     });
     if (rows == 0) return 0;
     pg::catalog(
@@ -98,8 +87,8 @@ int64 purge_rejects(const Target& target, TimestampTz cutoff) {
     if (target.artefact(Artefact::Reject) == InvalidOid) return 0;
     std::optional<int64> newest_expired;
     pg::catalog(
-        "SELECT load_id FROM loadguard.loads WHERE target_id = $1 AND ended_at <= $2 ORDER BY load_id DESC "
-        "LIMIT 1",
+        "SELECT load_id FROM loadguard.loads WHERE target_id = $1 AND ended_at <= $2"
+        " ORDER BY load_id DESC LIMIT 1",
         {target.id, pg::Param::instant(cutoff)}, [&](pg::Row row) { newest_expired = row.as_int64(0); });
     if (!newest_expired) return 0;
     const int64 applied = latest_load(target.id, Status::Succeeded).value_or(0);
@@ -153,8 +142,8 @@ void warn_of_failure(const Expiry& expiry, const Error& error) {
 int64 purge_leftovers(Cutoff log) {
     pg::catalog(
         "DELETE FROM loadguard.declared_dependencies d WHERE"
-        " (SELECT count(*) FROM loadguard.registry r WHERE r.target_id IN (d.target_id, d.depends_on_id)) < "
-        "2",
+        " (SELECT count(*) FROM loadguard.registry r"
+        "  WHERE r.target_id IN (d.target_id, d.depends_on_id)) < 2",
         {});
     if (!log) return 0;
     // A batch goes whole, but not while the next load_every is timed from it.

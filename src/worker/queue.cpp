@@ -60,8 +60,8 @@ int64 next_batch_id() {
 void stop_batch_after(const QueuedJob& job) {
     pg::catalog(
         "UPDATE loadguard.jobs SET status = 'cancelled', ended_at = $2, message = $3 WHERE job_id IN"
-        " (SELECT job_id FROM loadguard.jobs WHERE batch_id = $1 AND status = 'queued' FOR UPDATE SKIP "
-        "LOCKED)",
+        " (SELECT job_id FROM loadguard.jobs WHERE batch_id = $1 AND status = 'queued'"
+        "  FOR UPDATE SKIP LOCKED)",
         {job.batch_id, now(),
          format("not run: stop_on_failure is set, and {} did not load", job.table_name)});
 }
