@@ -2,7 +2,7 @@
 
 import pytest
 
-from models.trials import NO_THRESHOLDS
+from models.trials import NO_THRESHOLDS, spill_everything
 from support.steering import approve, content, counts, load_rows, make_psa, make_table, refused, snapshot, undo
 
 FIRST = [(1, "a"), (2, "b"), (3, "c")]
@@ -164,6 +164,52 @@ def test_awkward_names_types_and_search_path(db):
     assert len(db.call("row_timeline", "public.t", '{"Key {}": "K", "part": 1}')) == 3
     assert db.call("erase", "public.t", '{"ended_by": "(1,1)"}')[:3] == [
         ("public.t", 1), ("public.t_staging", 0), ("public.t_history", 2)]
+
+
+def test_psa_with_timestamps_of_its_own(db):
+    db.run("CREATE TABLE l (id int, v text, inscription_timestamp timestamp, change_data_indicator text)")
+    db.call("register_psa", "p", "l", ["id"], time_zone="Asia/Tokyo")
+    db.call("create_views", "p")
+    snapshot(db, (1, "a", "2020-01-01", "C"))
+    held = snapshot(db, (1, "b", "2020-02-01", "C"), (1, None, "2020-03-01", "D"), (1, "b", "2020-04-01", "C"),
+                    dry_run=True)
+    reviewed = db.call("diff", held.load_id)
+    assert [row.operation for row in reviewed] == ["update", "delete", "insert"]
+    assert db.call("diff", approve(db, held).load_id) == reviewed
+    assert [as_of(db, "p", f"2020-{day} 00:00+09") for day in ("01-31", "02-01", "03-01", "04-01")] == [
+        [(1, "a")], [(1, "b")], [], [(1, "b")]]
+    assert db.column("SELECT valid_to = '2020-02-01 00:00+09' FROM p_versions WHERE v = 'a'") == [True]
+
+
+def test_wide_table_with_generated_columns_that_spills(db):
+    kind = "VIRTUAL" if db.major_version >= 18 else "STORED"
+    make_table(db, f"id int PRIMARY KEY, v text, g text GENERATED ALWAYS AS (v || '!') {kind}, "
+               + ", ".join(f"c{number} int" for number in range(900)), **NO_THRESHOLDS)
+    spill_everything(db)
+    db.run("INSERT INTO t_staging SELECT g, 'a' FROM generate_series(1, 600) g")
+    db.load("t", effective_at="2020-01-01")
+    db.run("INSERT INTO t_staging (id, v, c899) SELECT g, 'b', 1 FROM generate_series(201, 900) g")
+    applied = approve(db, db.load("t", dry_run=True))
+    assert db.call("diff_summary", applied.load_id) == [("c899", 400), ("g", 400), ("v", 400)]
+    differences = db.call("diff", applied.load_id)
+    assert (len(differences), sorted(differences[200].changes)) == (900, ["c899", "g", "v"])
+    assert db.call("row_timeline", "t", '{"id": 201}')[1].changes == differences[200].changes
+    assert counts(undo(db, applied)) == ("succeeded", 200, 400, 300, 0)
+    assert content(db, "id, g") == content(db, "id, g", "loadguard.as_of(NULL::t, '2020-01-01')")
+
+
+def test_readers_work_on_a_standby(start_server):
+    primary = start_server()
+    with primary.connect() as db:
+        make_table(db)
+        load_rows(db, *FIRST)
+        load = load_rows(db, *SECOND)
+    with start_server(standby_of=primary).connect() as db:
+        assert (db.call("diff", load.load_id), as_of(db, "t", "infinity")) == (DIFFERENCE, SECOND)
+        assert len(db.call("row_timeline", "t", '{"id": 1}')) == 2
+        assert db.value("SELECT outcome FROM loadguard.status") == "succeeded"
+        with refused("standby"):
+            undo(db, load)
 
 
 def test_readers_of_a_small_load_scan_nothing(db):

@@ -129,17 +129,19 @@ void Diff::list_rows(ResultSet& result) {
         const Strings members = strings_of(target_.key, [&](const std::string& name) {
             return format("{}, {}.{}", pg::quote_text(name), part.keyed, pg::quote_name(name));
         });
-        return format(
-            "SELECT {} AS operation, jsonb_build_object({}) AS key, {} AS changes, {} AS place FROM {}",
-            part.operation, join(members), changes_sql(shape_, part), part.order, part.from);
+        return select_changes_sql(
+            shape_, part, {part.operation, format("jsonb_build_object({})", join(members)), part.order});
     });
-    run(format("SELECT operation, key, changes FROM ({}) d ORDER BY key, place",
-               join(selects, " UNION ALL ")),
+    run(format(
+            "SELECT operation, key, changes FROM ({}) d (operation, key, place, changes) ORDER BY key, place",
+            join(selects, " UNION ALL ")),
         result);
 }
 
 void Diff::count_columns(ResultSet& result) {
-    const Strings selects = strings_of(parts_, [&](const Transitions& part) {
+    std::vector<Transitions> slices;
+    for (const Transitions& part : parts_) append(slices, in_slices(part));
+    const Strings selects = strings_of(slices, [&](const Transitions& part) {
         const Strings names = shape_.names(part.columns);
         const Strings counts = strings_of(names, [&](const std::string& name) {
             return format("count(*) FILTER (WHERE {})", differs_sql(name, part));

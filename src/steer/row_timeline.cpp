@@ -14,7 +14,7 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-// Each part of the query gives events as (instant, operation, load, changes, reason, detail, order).
+// Each part of the query gives events as (instant, operation, load, reason, detail, order, changes).
 class RowTimeline {
 public:
     RowTimeline(const Target& target, Datum key)
@@ -39,8 +39,9 @@ private:
 
 std::string RowTimeline::events(const Transitions& transitions, const std::string& instant,
                                 const char* load) const {
-    return format("SELECT {}, {}, {}, {}, NULL::text, NULL::text, {} FROM {}", instant, transitions.operation,
-                  load, changes_sql(shape_, transitions), transitions.order, transitions.from);
+    return select_changes_sql(
+        shape_, transitions,
+        {instant, transitions.operation, load, "NULL::text", "NULL::text", transitions.order});
 }
 
 std::string RowTimeline::keyed_events() const {
@@ -71,7 +72,7 @@ std::string RowTimeline::psa_events() const {
 }
 
 std::string RowTimeline::reject_events() const {
-    return format("SELECT NULL, 'reject', _lg_load, NULL, _lg_reason, _lg_detail, 0 FROM {} r WHERE {}",
+    return format("SELECT NULL, 'reject', _lg_load, _lg_reason, _lg_detail, 0, NULL FROM {} r WHERE {}",
                   artefact_rows_sql(target_, shape_, Artefact::Reject,
                                     {"load_id AS _lg_load", "reject_reason::text AS _lg_reason",
                                      "reject_detail::text AS _lg_detail"}),
@@ -90,7 +91,7 @@ void RowTimeline::list(ResultSet& result) const {
     pg::Query query(
         format("SELECT coalesce(e.instant, l.stamped_at), e.operation, e.load_id::bigint, l.run_by,"
                " e.changes - ARRAY(SELECT name FROM added WHERE added_at > l.ended_at), e.reason, e.detail"
-               " FROM ({} UNION ALL {}) e (instant, operation, load_id, changes, reason, detail, place)"
+               " FROM ({} UNION ALL {}) e (instant, operation, load_id, reason, detail, place, changes)"
                " LEFT JOIN LATERAL (SELECT * FROM loadguard.load_log WHERE load_id = e.load_id LIMIT 1) l"
                " ON true WHERE coalesce(l.status, '') NOT IN ('aborted', 'dry_run')"
                " ORDER BY 1 NULLS FIRST, e.place, e.load_id",

@@ -9,6 +9,18 @@ std::string new_value_sql(const std::string& column, const Transitions& transiti
     return format("CASE WHEN {} <> 'delete' THEN n.{} END", transitions.operation, pg::quote_name(column));
 }
 
+std::string changes_sql(const Shape& shape, const Transitions& transitions) {
+    const Strings rows = strings_of(shape.names(transitions.columns), [&](const std::string& name) {
+        return format("({}, CASE WHEN {} THEN jsonb_build_object('old', o.{}, 'new', {}) END)",
+                      pg::quote_text(name), differs_sql(name, transitions), pg::quote_name(name),
+                      new_value_sql(name, transitions));
+    });
+    return format(
+        "(SELECT coalesce(jsonb_object_agg(name, change), jsonb_build_object())"
+        " FROM (VALUES {}) d (name, change) WHERE change IS NOT NULL)",
+        join(rows));
+}
+
 }  // namespace
 
 std::string missing_row_sql(const Shape& shape, const char* alias) {
@@ -43,16 +55,29 @@ std::string differs_sql(const std::string& column, const Transitions& transition
                   new_value_sql(column, transitions));
 }
 
-std::string changes_sql(const Shape& shape, const Transitions& transitions) {
-    const Strings rows = strings_of(shape.names(transitions.columns), [&](const std::string& name) {
-        return format("({}, CASE WHEN {} THEN jsonb_build_object('old', o.{}, 'new', {}) END)",
-                      pg::quote_text(name), differs_sql(name, transitions), pg::quote_name(name),
-                      new_value_sql(name, transitions));
+std::vector<Transitions> in_slices(const Transitions& transitions) {
+    constexpr size_t kSliceColumns = 700;
+    std::vector<Transitions> slices;
+    for (size_t i = 0; i < transitions.columns.size(); i++) {
+        if (i % kSliceColumns == 0) slices.emplace_back(transitions).columns.clear();
+        slices.back().columns.push_back(transitions.columns[i]);
+    }
+    return slices;
+}
+
+std::string select_changes_sql(const Shape& shape, const Transitions& transitions,
+                               const Strings& expressions) {
+    const Strings selects = strings_of(in_slices(transitions), [&](const Transitions& slice) {
+        return format("SELECT {}, {} FROM {}", join(expressions), changes_sql(shape, slice), slice.from);
     });
+    if (selects.size() == 1) return selects.front();
+    Strings names(expressions.size());
+    for (size_t i = 0; i < names.size(); i++) names[i] = format("c{}", i);
     return format(
-        "(SELECT coalesce(jsonb_object_agg(name, change), jsonb_build_object())"
-        " FROM (VALUES {}) d (name, change) WHERE change IS NOT NULL)",
-        join(rows));
+        "SELECT {}, coalesce(jsonb_object_agg(key, value) FILTER (WHERE key IS NOT NULL), "
+        "jsonb_build_object())"
+        " FROM ({}) slices ({}, changes) LEFT JOIN jsonb_each(changes) ON true GROUP BY {}",
+        join(names), join(selects, " UNION ALL "), join(names), join(names));
 }
 
 }  // namespace loadguard

@@ -30,7 +30,12 @@ Positions data_columns(const Target& target, const Shape& shape, const Positions
 
 // Whether a column differs, by the rules of what a change is.
 std::string differs_sql(const std::string& column, const Transitions& transitions);
-// A jsonb object of the old and new value of each column that does.
-std::string changes_sql(const Shape& shape, const Transitions& transitions);
+// The same transitions, with few enough columns each for a join to carry the old and the new values.
+std::vector<Transitions> in_slices(const Transitions& transitions);
+
+// A query for the given expressions, which must tell the transitions apart, and then a jsonb object of the
+// old and new value of each column that differs.
+std::string select_changes_sql(const Shape& shape, const Transitions& transitions,
+                               const Strings& expressions);
 
 }  // namespace loadguard
