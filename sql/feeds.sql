@@ -74,6 +74,18 @@ INSERT INTO counter_file VALUES ('1', '8'), ('2', '9');
 INSERT INTO counter_file VALUES ('3', '10');
 :load('counters');
 
+-- A watermark of another type or another source is forgotten, rather than misread.
+CREATE TABLE visits (id int PRIMARY KEY);
+CREATE TABLE visit_log AS SELECT 1 AS id, timestamp '2025-01-01 10:00' AS at;
+:register('visits', source => 'visit_log', mode => 'incremental', watermark_column => 'at');
+:load('visits');
+ALTER TABLE visit_log ALTER at TYPE timestamptz USING at AT TIME ZONE 'Asia/Tokyo';
+INSERT INTO visit_log VALUES (2, '2025-01-01 12:00+09');
+:load('visits');
+CREATE TABLE other_log AS SELECT 3 AS id, timestamptz '2020-01-01' AS at;
+:register('visits', source => 'other_log');
+:load('visits');
+
 -- One view serves both modes.
 CREATE TABLE copy (id int PRIMARY KEY, at int);
 CREATE VIEW changed AS SELECT * FROM counters WHERE row_updated_at > (SELECT loadguard.bookmark('copy'));

@@ -155,6 +155,11 @@ CREATE TRIGGER skip_two BEFORE INSERT ON changes FOR EACH ROW EXECUTE FUNCTION s
 INSERT INTO topic VALUES (1, 'c', 'u', '0/10'), (2, 'y', 'c', '0/11');
 :load('changes');
 
+-- A key too large for the index.
+CREATE TABLE runaway AS SELECT 'a' AS id UNION ALL SELECT repeat('b', 5000) UNION ALL SELECT string_agg(md5(i::text), '') FROM generate_series(1, 400) i;
+SELECT FROM loadguard.register_psa('runaway_psa', 'runaway', '{id}', mode => 'full');
+:load('runaway_psa');
+
 -- What is refused.
 CREATE TABLE unique_names (id int, name text UNIQUE, lsn pg_lsn);
 SELECT FROM loadguard.register_psa('unique_names', 'topic', '{id}', order_by => '{lsn}');

@@ -76,7 +76,8 @@ void Feed::read(int64 few, Action on_many, Action on_batch) {
     if (!reader_) return;
     std::string sql = "SELECT * FROM " + job_.source->name;
     std::vector<pg::Param> params;
-    if (watermark_ && !job_.full && job_.previous.watermark) {
+    if (watermark_ && !job_.full &&
+        if_still_valid(job_.previous.watermark, watermark_->column().field.type)) {
         const pg::Param start = watermark_->start(*job_.previous.watermark);
         const std::optional<std::string> filter = watermark_->filter_sql();
         read_only_part_ = !start.is_null;

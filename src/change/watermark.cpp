@@ -64,12 +64,19 @@ Datum from_stable_text(const std::string& text, Oid type, const char* time_zone)
     return value;
 }
 
+std::optional<std::string> if_still_valid(const std::optional<std::string>& stored, Oid type) {
+    bool reads_back = false;
+    const auto read = [&] { reads_back = stable_text(from_stable_text(*stored, type), type) == *stored; };
+    if (stored) pg::attempt_on_data(read, &Error::could_be_bad_input);
+    return reads_back ? stored : std::nullopt;
+}
+
 Greatest::Greatest(const pg::Field& field, const std::optional<std::string>& earlier)
     : field_(field),
       order_({pg::default_order(0, field)}),
       greatest_(pg::describe({field})),
       earlier_(pg::Row::allocate(1)) {
-    if (!earlier) return;
+    if (!if_still_valid(earlier, field.type)) return;
     earlier_.set(0, from_stable_text(*earlier, field.type));
     greatest_.keep(earlier_);
 }

@@ -42,6 +42,9 @@ private:
     bool needs_converting_ = false;
 };
 
+// Nothing if the column has changed type since the text was stored, so that it would now mean something else.
+std::optional<std::string> if_still_valid(const std::optional<std::string>& stored, Oid type);
+
 // A watermark that a user typed, as loads store it.
 std::string canonical_watermark(const Target& target, const std::string& text);
 

@@ -6,6 +6,7 @@
 
 extern "C" {
 #include "access/xact.h"
+#include "commands/trigger.h"
 }
 
 namespace loadguard {
@@ -15,7 +16,8 @@ bool FirstLoad::suits(const Job& job, TableReader& table, const Feed& feed) {
     const bool only_inserts = job.purpose == Purpose::Load && job.delete_source == nullptr &&
                               feed.flag() == kNoColumn && job.target.scope_columns.empty() &&
                               (job.full || has_no_pages(job.target.artefact(Artefact::Reject)));
-    return can_start_again && only_inserts && !job.dry_run && !job.triggers.of_users &&
+    const bool checks_foreign_keys = SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA;
+    return can_start_again && checks_foreign_keys && only_inserts && !job.dry_run && !job.triggers.of_users &&
            job.triggers.deferrable_constraints.empty() && table.blocks() <= kBlocksOfSmallTable &&
            table.count() == 0;
 }

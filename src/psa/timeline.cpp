@@ -231,7 +231,12 @@ bool Timeline::append_record(const Candidate& record) {
     for (const int column : {psa_.timestamp, psa_.record_id, psa_.indicator, psa_.checksum})
         given.add(column);
     if (!row_.nulls[psa_.audit_trail]) given.add(psa_.audit_trail);
-    if (const std::optional<Violation> violation = checker_.check_safely(row_, &given)) {
+    std::optional<Violation> violation = checker_.check_safely(row_, &given);
+    if (!violation && !table_.key().fits_index(job_.shape, row_)) {
+        violation = {Reason::Check,
+                     format("key {} is too large for an index", describe_values(job_.shape, psa_.key, row_))};
+    }
+    if (violation) {
         batch_.rejects.add({record.row, record.origin, record.is_delete, *violation});
         return false;
     }

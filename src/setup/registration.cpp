@@ -49,9 +49,12 @@ Target enter_in_registry(Oid relation, bool is_psa) {
     return target;
 }
 
-void forget_watermark(const Target& target) {
+// How far one source or column has been read says nothing of another.
+void forget_progress(const Target& target, const Target& before) {
+    if (target.source == before.source && target.watermark_column == before.watermark_column) return;
     TargetState state = read_state(target.id);
     state.watermark.reset();
+    if (target.source != before.source) state.bookmark_at = DT_NOBEGIN;
     write_state(target.id, state);
 }
 
@@ -70,7 +73,7 @@ void take_effect(Target& target, const Target& before) {
     check_sources(target, before);
     place_guards(target);
     index_for_purging(target);
-    if (target.watermark_column != before.watermark_column) forget_watermark(target);
+    forget_progress(target, before);
 }
 
 bool skips_artefact(Oid relation) {

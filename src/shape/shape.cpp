@@ -3,7 +3,9 @@
 #include "pg/names.hpp"
 
 extern "C" {
+#include "access/detoast.h"
 #include "access/genam.h"
+#include "access/itup.h"
 #include "access/relation.h"
 #include "access/stratnum.h"
 #include "catalog/pg_am.h"
@@ -148,6 +150,28 @@ bool Key::has_null(pg::Row row) const {
 
 bool Key::is_nullable(const Shape& shape) const {
     return any_of(parts, [&](const KeyPart& part) { return !shape.columns[part.column].not_null; });
+}
+
+bool Key::fits_index(const Shape& shape, pg::Row row) const {
+    // A btree page must hold three entries, beside its own overhead.
+    constexpr size_t kLargestEntry = BLCKSZ / 3 - 26;
+    size_t bytes = 0;
+    for (const KeyPart& part : parts) {
+        const FormData_pg_attribute* attribute =
+            TupleDescAttr(RelationGetDescr(shape.relation), shape.columns[part.column].number - 1);
+        if (attribute->attlen == -1 && !row.nulls[part.column])
+            bytes += pg::call(toast_raw_datum_size, row.values[part.column]);
+    }
+    if (bytes < kLargestEntry / 2) return true;
+
+    const pg::Row values = pg::Row::allocate(INDEX_MAX_KEYS);
+    for (int i = 0; i < count_of(parts); i++) values.take(i, row, parts[i].column);
+    const auto measure = [&] {
+        Relation relation = index_open(index, AccessShareLock);
+        bytes = IndexTupleSize(index_form_tuple(RelationGetDescr(relation), values.values, values.nulls));
+        index_close(relation, NoLock);
+    };
+    return !pg::attempt_on_data([&] { pg::call(measure); }) && bytes <= kLargestEntry;
 }
 
 std::string Key::match_sql(const Shape& shape, const std::string& left, const std::string& right) const {

@@ -77,6 +77,8 @@ struct Key {
     pg::SortKeys sort_keys() const;
     bool has_null(pg::Row row) const;
     bool is_nullable(const Shape& shape) const;
+    // Whether the row's values are small enough for the index, if need be compressed.
+    bool fits_index(const Shape& shape, pg::Row row) const;
     // Equality of the key's columns in two relations that name them as the shape does.
     std::string match_sql(const Shape& shape, const std::string& left, const std::string& right) const;
 };
