@@ -6,6 +6,8 @@
 #include "pg/varlena.hpp"
 
 extern "C" {
+#include "catalog/pg_conversion.h"
+#include "catalog/pg_namespace.h"
 #include "mb/pg_wchar.h"
 #include "utils/jsonb.h"
 }
@@ -26,6 +28,22 @@ std::optional<int64> as_integer(const pg::NumericParts& number) {
         }
     }
     return value;
+}
+
+// Nothing if a character has no equivalent.
+std::optional<std::string_view> to_utf8(std::string_view text) {
+    if (!any_of(text, [](char c) { return IS_HIGHBIT_SET(c); })) return text;
+    const Oid conversion = FindDefaultConversion(PG_CATALOG_NAMESPACE, GetDatabaseEncoding(), PG_UTF8);
+    const size_t room = text.size() * MAX_CONVERSION_GROWTH + 1;
+    auto* converted = static_cast<char*>(palloc(room));
+    const int length = static_cast<int>(text.size());
+    const bool is_whole =
+        conversion != InvalidOid &&
+        pg_do_encoding_conversion_buf(conversion, GetDatabaseEncoding(), PG_UTF8,
+                                      reinterpret_cast<unsigned char*>(const_cast<char*>(text.data())),
+                                      length, reinterpret_cast<unsigned char*>(converted),
+                                      static_cast<int>(room), true) == length;
+    return is_whole ? std::optional<std::string_view>(converted) : std::nullopt;
 }
 
 void put_json_scalar(Bytes& out, const JsonbValue& value) {
@@ -51,8 +69,9 @@ void put_binary(Bytes& out, std::string_view bytes) {
 void put_text(Bytes& out, std::string_view text) {
     static const bool is_utf8 = GetDatabaseEncoding() == PG_UTF8 || GetDatabaseEncoding() == PG_SQL_ASCII;
     if (!is_utf8) {
-        const char* converted = pg_server_to_any(text.data(), static_cast<int>(text.size()), PG_UTF8);
-        if (converted != text.data()) text = converted;
+        const std::optional<std::string_view> converted = to_utf8(text);
+        if (!converted) return put_binary(out, text);
+        text = *converted;
     }
     put(out, Tag::Text, static_cast<uint32>(text.size()));
     out.add(text);

@@ -179,7 +179,7 @@ Key require_key(const Target& target, const Shape& shape) {
     }
     if (const std::optional<Key> key = find_key(shape, target.key)) return *key;
     throw Error(ERRCODE_INVALID_TABLE_DEFINITION,
-                format("{} has no unique constraint on its key ({})", shape.name, join(target.key)))
+                format("{} has no plain unique constraint on its key ({})", shape.name, join(target.key)))
         .with_hint(format("Run ALTER TABLE {} ADD UNIQUE ({}), or register another key.", shape.name,
                           join(strings_of(target.key, pg::quote_name))));
 }
