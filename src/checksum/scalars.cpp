@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "pg/numeric.hpp"
+#include "pg/util.hpp"
 #include "pg/varlena.hpp"
 
 extern "C" {
