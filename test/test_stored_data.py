@@ -23,7 +23,10 @@ def restore_over_a_changed_copy(server):
     with server.connect(dbname="copy") as copy:
         copy.run("UPDATE sales.customer_feed SET full_name = 'changed since' WHERE id = 1")
         assert copy.load("sales.customers").rows_updated == 1
-    server.program("pg_restore", "--dbname=copy", "--clean", "--single-transaction", "dump")
+    # --if-exists, as dropping a target also drops its staging and held tables, which may come later in the dump.
+    report = server.program("pg_restore", "--dbname=copy", "--clean", "--if-exists", "dump", check=False).stderr
+    # pg_restore trips over the key of any partition, and carries on.
+    assert [line for line in report.splitlines() if "ERROR" in line and "drop inherited constraint" not in line] == []
 
 
 def restore_a_readers_dump(server):
