@@ -26,6 +26,7 @@ PG_CPPFLAGS = -Isrc -isystem $(shell $(PG_CONFIG) --includedir-server) -idirafte
 PG_CPPFLAGS += '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 PG_CXXFLAGS = -std=c++17 -O2 -Wall -Wextra -Wno-unused-parameter -fvisibility=hidden -MMD -MP
 PG_CXXFLAGS += $(if $(WERROR),-Werror)
+PG_CXXFLAGS += $(if $(UNOPTIMIZED),-O0 -g0)
 PG_CXXFLAGS += $(if $(SANITIZE),$(SANITIZER_FLAGS))
 SANITIZER_FLAGS = -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 EXTRA_CLEAN = $(OBJS:.o=.d) .compat
