@@ -120,11 +120,25 @@ def test_rejected_row_does_not_move_the_watermark(db, rule_comes_first, watermar
     assert db.value("SELECT watermark FROM loadguard.refresh_bookmark") == watermark
 
 
-def test_load_that_needs_new_columns_holds_nothing(db):
-    db.run("CREATE TABLE s (id int, v text, w text)")
-    make_table(db, source="s", on_new_column="add")
-    with refused("need new columns"):
-        approve(db, load_rows(db, (1, "a", "b"), source="s", dry_run=True))
+def test_load_that_needs_new_columns_is_repeated_if_its_source_is_as_it_was(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE s AS SELECT generate_series(1, 200) AS id")
+    db.register("t", source="s", on_new_column="add")
+    db.load("t", effective_at="2020-01-01")
+    db.run("ALTER TABLE s ADD w text DEFAULT 'new'")
+    stale = db.load("t", dry_run=True)
+    db.run("UPDATE s SET w = 'newer' WHERE id = 1")
+    aborted = db.load("t", effective_at="2021-01-01")
+    assert aborted.status == "aborted" and f"approve({aborted.load_id})" in aborted.message
+    assert "w" not in db.row("SELECT * FROM t LIMIT 1")._fields
+
+    with refused("has changed since"):
+        db.call("approve", stale.load_id)
+    (approved,) = db.call("approve", aborted.load_id)
+    assert (approved.status, approved.rows_updated) == ("succeeded", 200)
+    assert db.row("SELECT w, extract(year FROM row_updated_at + '1 day') FROM t WHERE id = 1") == ("newer", 2021)
+    assert db.value("SELECT action FROM loadguard.load_log WHERE load_id = %s", [approved.load_id]) == "approve"
+    with refused(""):
+        db.call("approve", aborted.load_id)
 
 
 def test_held_change_and_undo_survive_dump_and_restore(start_server):

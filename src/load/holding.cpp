@@ -31,6 +31,21 @@ void record_held(const Job& job, const Tally& tally, const TargetState& state) {
     write_held(job.target.id, held);
 }
 
+std::string digest_of_sources(const Job& job) {
+    const auto digest = [&](const Shape* relation) {
+        return relation != nullptr ? digest_of(relation->id, job.snapshot) : "";
+    };
+    return format("{}; {}; {}", join(job.source->names()), digest(job.source), digest(job.delete_source));
+}
+
+WithdrawnLoad describe_withdrawn(const Request& request, const Job& job) {
+    const auto name = [](Oid given) {
+        return given != InvalidOid ? std::optional(pg::qualified_name(given)) : std::nullopt;
+    };
+    return {name(request.source), name(request.delete_source), job.full ? "full" : "incremental",
+            request.effective_at, digest_of_sources(job)};
+}
+
 int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Snapshot snapshot) {
     pg::Query count(format("SELECT count(*) FROM ONLY {} WHERE load_id = $1", target.artefact_name(artefact)),
                     {load_id});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "load/sources.hpp"
+#include "log/withdrawn.hpp"
 
 namespace loadguard {
 
@@ -13,5 +14,9 @@ void record_held(const Job& job, const Tally& tally, const TargetState& state);
 
 // The rows that a load wrote to the reject table or to a held table.
 int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Snapshot snapshot = nullptr);
+
+// What approve needs to repeat a load whose new columns are taken back, and the digest of its sources.
+WithdrawnLoad describe_withdrawn(const Request& request, const Job& job);
+std::string digest_of_sources(const Job& job);
 
 }  // namespace loadguard

@@ -12,7 +12,7 @@ Error bad_instant(const std::string& problem, const std::string& hint) {
 
 AclMode privileges_needed(const Request& request, const Target& target) {
     // The rest depend on what the change holds.
-    if (request.steering != nullptr) return ACL_SELECT;
+    if (request.steering != nullptr && request.purpose != Purpose::Load) return ACL_SELECT;
     if (target.is_psa) return ACL_SELECT | ACL_INSERT;
     const bool may_delete = request.is_full(target) || !target.delete_flag.empty() ||
                             !target.delete_source.empty() || request.delete_source != InvalidOid;
@@ -22,6 +22,7 @@ AclMode privileges_needed(const Request& request, const Target& target) {
 }  // namespace
 
 const char* Request::action() const {
+    if (purpose == Purpose::Load && steering != nullptr) return "approve";
     constexpr const char* kNames[] = {"load", "retry_rejects", "approve", "undo"};
     return kNames[static_cast<int>(purpose)];
 }

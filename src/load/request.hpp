@@ -13,7 +13,8 @@ public:
     virtual ~Steering() = default;
 
     virtual int64 steered_load() const = 0;
-    // The change to make. What this throws is a refusal, and not a failed load.
+    // The change to make, or nullptr to find it in the source. What this throws is a refusal, and not a
+    // failed load.
     virtual std::unique_ptr<PreparedChange> prepare(const Job& job) = 0;
     // Once that is written: does the rest, and amends what the load will report and leave for the next.
     virtual void conclude(const Job& job, Tally& tally, TargetState& state) = 0;
@@ -29,7 +30,7 @@ struct Request {
     // With Purpose::RetryRejects: only the deletes that a foreign key blocked.
     bool only_blocked_deletes = false;
     std::optional<TimestampTz> effective_at;
-    // With Purpose::Approve and Purpose::Undo.
+    // With Purpose::Approve and Purpose::Undo, and with a load that approve repeats.
     Steering* steering = nullptr;
 
     bool is_full(const Target& options) const {

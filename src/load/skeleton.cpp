@@ -51,6 +51,7 @@ public:
     bool excludes_writers() const { return excludes_writers_; }
     // Whether it has ended as it should, and throws only to take back the columns that it added.
     bool is_withdrawn() const { return is_withdrawn_; }
+    const std::optional<WithdrawnLoad>& to_repeat() const { return to_repeat_; }
     // Whether it has thrown because an approve or undo is not possible.
     bool is_refused() const { return is_preparing_; }
     const std::vector<Error>& warnings() const { return warnings_; }
@@ -76,6 +77,7 @@ private:
     TargetState previous_;
     std::optional<TimestampTz> bookmark_;
     Strings added_columns_;
+    std::optional<WithdrawnLoad> to_repeat_;
     std::vector<Error> warnings_;
     bool is_withdrawn_ = false, is_preparing_ = false;
 };
@@ -188,6 +190,7 @@ void Attempt::hold(const Job& job, Loader& loader, const Sources& sources, const
     loader.hold();
     const Tally tally = loader.tally();
     record_held(job, tally, state_after(tally, sources));
+    if (!added_columns_.empty()) to_repeat_ = describe_withdrawn(request_, job);
     warn_of_lost_columns(tally, job.shape);
     if (!request_.dry_run) entry_.sqlstate = kLoadAborted;
     const std::string rejects =
@@ -207,9 +210,8 @@ void Attempt::hold(const Job& job, Loader& loader, const Sources& sources, const
 std::string Attempt::next_step(const Instability& instability) const {
     const std::string approve = format("SELECT * FROM loadguard.approve({});", entry_.load_id);
     if (!added_columns_.empty()) {
-        return format("The change is not held, as it needs new columns: {}. {}", join(added_columns_),
-                      instability.can_be_forced ? "If it is right, run: " + request_.forced_sql(target_)
-                                                : "Check the source.");
+        return format("It needs new columns, so there is no diff to see: {}. {}", join(added_columns_),
+                      instability.can_be_forced ? "If it is right, run: " + approve : "Check the source.");
     }
     if (!instability.can_be_forced)
         return "Check the source: force never empties a table for an empty extract. If that is meant, run: " +
@@ -345,6 +347,7 @@ Outcome perform(const Request& request, LogEntry entry) {
         const std::optional<Error> error = pg::attempt([&] { pg::with_scratch([&] { attempt.run(); }); });
         if (!error || attempt.is_withdrawn()) {
             for (const Error& warning : attempt.warnings()) pg::warn(warning);
+            if (attempt.to_repeat()) write_withdrawn(entry.target_id, entry.load_id, *attempt.to_repeat());
             finish_entry(entry);
             return {entry, std::nullopt};
         }

@@ -1,5 +1,6 @@
 #include "log/held.hpp"
 
+#include "log/withdrawn.hpp"
 #include "pg/names.hpp"
 
 namespace loadguard {
@@ -39,6 +40,7 @@ std::optional<HeldChange> read_held(int64 load_id, Snapshot snapshot) {
 }
 
 void forget_held(int64 target_id, std::optional<int64> except) {
+    forget_withdrawn(target_id, except);
     std::vector<int64> loads;
     pg::catalog(
         "DELETE FROM loadguard.held_changes WHERE target_id = $1 AND load_id IS DISTINCT FROM $2"

@@ -72,6 +72,20 @@ COMMENT ON COLUMN loadguard.held_changes.all_deletes_flagged IS 'Whether only de
 COMMENT ON COLUMN loadguard.held_changes.reject_rows IS 'How many rows it wrote to the reject table.';
 COMMENT ON COLUMN loadguard.held_changes.source_digest IS 'A count and checksum of the source, if the load would have consumed it.';
 
+CREATE TABLE loadguard.withdrawn_loads (
+    load_id bigint PRIMARY KEY,
+    target_id bigint NOT NULL,
+    source text,
+    delete_source text,
+    mode text,
+    effective_at timestamptz,
+    digest text NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.withdrawn_loads', '');
+COMMENT ON TABLE loadguard.withdrawn_loads IS 'Private: the arguments of an aborted load or a dry run that needed new columns, which approve repeats.';
+COMMENT ON COLUMN loadguard.withdrawn_loads.effective_at IS 'As the load was given it.';
+COMMENT ON COLUMN loadguard.withdrawn_loads.digest IS 'A count and checksum of what the load read.';
+
 CREATE TABLE loadguard.held_closures (
     load_id bigint NOT NULL,
     reject uuid NOT NULL

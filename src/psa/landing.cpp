@@ -168,7 +168,7 @@ std::optional<Violation> Landing::check(pg::Row row, const ColumnSet& given, boo
                                         bool is_retry) const {
     // A reject has its indicator, if that could be read, in the indicator column. It can be corrected there.
     const int column = is_retry ? psa_.indicator : feed_.flag();
-    const std::optional<Violation> unknown =
+    std::optional<Violation> unknown =
         column != kNoColumn ? read_indicator(row, column, is_delete) : std::nullopt;
     unknown ? row.set_null(psa_.indicator) : row.set(psa_.indicator, is_delete ? delete_mark_ : change_mark_);
     if (auto missing = missing_value(job_.shape, required_, row, "column")) return missing;

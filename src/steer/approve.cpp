@@ -141,6 +141,44 @@ void Approval::consume_if_unchanged(const Job& job, Tally& tally) const {
                 "The next load reads all that it holds. Remove the approved rows if they are still there."));
 }
 
+// The same source, against the same table, gives the same change.
+class Repetition final : public Steering {
+public:
+    explicit Repetition(PastLoad load) : load_(std::move(load)) {}
+
+    int64 steered_load() const override { return load_.id; }
+    void conclude(const Job&, Tally&, TargetState&) override {}
+
+    std::unique_ptr<PreparedChange> prepare(const Job& job) override {
+        const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_.id);
+        if (withdrawn && withdrawn->digest == digest_of_sources(job)) return nullptr;
+        throw changed();
+    }
+
+    Request request(const WithdrawnLoad& withdrawn) {
+        Request request = steered_request(load_, Purpose::Load, *this);
+        request.source = given_relation(withdrawn.source);
+        request.delete_source = given_relation(withdrawn.delete_source);
+        request.mode = withdrawn.mode;
+        request.effective_at = withdrawn.effective_at;
+        return request;
+    }
+
+private:
+    Error changed() const {
+        return refusal(format("the source or the target of {} has changed since", load_.label()),
+                       "Load again, and review that.");
+    }
+
+    Oid given_relation(const std::optional<std::string>& name) const {
+        const Oid relation = name ? pg::find_relation(*name) : InvalidOid;
+        if (name && relation == InvalidOid) throw changed();
+        return relation;
+    }
+
+    PastLoad load_;
+};
+
 }  // namespace
 }  // namespace loadguard
 
@@ -153,6 +191,10 @@ SQL_FUNCTION(loadguard_approve) {
     if (!load.is_held()) {
         throw refusal(format("{} holds no change to approve: its status is {}", load.label(), load.status),
                       "Only an aborted load or a dry run can be approved.");
+    }
+    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_id)) {
+        Repetition repetition(load);
+        return load_for_sql(fcinfo, repetition.request(*withdrawn));
     }
     Approval approval(load);
     Request request = steered_request(load, Purpose::Approve, approval);

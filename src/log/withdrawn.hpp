@@ -1,0 +1,22 @@
+// An aborted load or a dry run that needed new columns. Those are taken back, and its held rows with them, so
+// approve repeats the load instead: loadguard.withdrawn_loads.
+#pragma once
+
+#include "pg/query.hpp"
+
+namespace loadguard {
+
+struct WithdrawnLoad {
+    // The arguments that it was given; relations by name.
+    std::optional<std::string> source, delete_source, mode;
+    std::optional<TimestampTz> effective_at;
+    // Of what it read.
+    std::string digest;
+};
+
+void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load);
+// Nothing once another load has applied.
+std::optional<WithdrawnLoad> read_withdrawn(int64 load_id);
+void forget_withdrawn(int64 target_id, std::optional<int64> except);
+
+}  // namespace loadguard
