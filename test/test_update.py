@@ -20,10 +20,13 @@ THROWAWAY_CHANGES = {
     "GRANT SELECT ON loadguard.registry TO PUBLIC;": "REVOKE SELECT ON loadguard.registry FROM PUBLIC;",
 }
 
+# From version 17, a table's row and array types are members too, but leave with it.
 RELEASE_MEMBERS = """
 SELECT format('ALTER EXTENSION pg_loadguard DROP %s %s', type, identity)
-FROM pg_depend, pg_identify_object(classid, objid, 0)
+FROM pg_depend d, pg_identify_object(classid, objid, 0)
 WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'pg_loadguard')
+  AND NOT EXISTS (SELECT FROM pg_depend i WHERE (i.classid, i.objid, i.deptype) = (d.classid, d.objid, 'i')
+                                            AND d.classid = 'pg_type'::regclass)
 """
 
 DUMPED_TABLES = """
