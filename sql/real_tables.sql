@@ -85,12 +85,3 @@ INSERT INTO wide_staging (id, big, c1200) SELECT id, big, id FROM wide_extract W
 :load('wide');
 VACUUM wide, wide_staging;
 SELECT id, c1200, h.big = e.big AS whole FROM wide_history h JOIN wide_extract e USING (id) ORDER BY 1;
-
--- A key under a nondeterministic collation.
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-CREATE TABLE words (word text COLLATE caseless PRIMARY KEY, alias text COLLATE caseless UNIQUE);
-INSERT INTO words VALUES ('Oak', 'a');
-:register('words');
-CREATE VIEW word_extract (word, alias) AS VALUES ('OAK', 'a'), ('elm', 'b'), ('ELM', 'c'), ('fir', 'A'), ('ash', 'd'), ('yew', 'D');
-:load('words', source => 'word_extract');
-SELECT word, reject_reason FROM words_reject ORDER BY word COLLATE "C";

@@ -1,4 +1,4 @@
-"""Databases that are not in UTF-8."""
+"""Text under other encodings and collations."""
 
 import pytest
 
@@ -23,3 +23,18 @@ def test_characters_without_an_equivalent_are_compared(windows_db):
     windows_db.register("t")
     windows_db.run("INSERT INTO t_staging VALUES (1, chr(157))")
     assert windows_db.load("t").rows_updated == 1
+
+
+def test_nondeterministic_collation_decides_what_is_the_same_key_or_value(db):
+    if not db.value("SELECT count(*) FROM pg_collation WHERE collprovider = 'i' AND collname = 'und-x-icu'"):
+        pytest.skip("this server is built without ICU")
+    db.run("""CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+              CREATE TABLE words (word text COLLATE caseless PRIMARY KEY, alias text COLLATE caseless UNIQUE);
+              INSERT INTO words VALUES ('Oak', 'a');
+              CREATE VIEW word_extract (word, alias) AS
+              VALUES ('OAK', 'a'), ('elm', 'b'), ('ELM', 'c'), ('fir', 'A'), ('ash', 'd'), ('yew', 'D')""")
+    db.register("words")
+    assert db.load("words", source="word_extract").rows_updated == 1
+    assert db.column("SELECT word FROM words") == ["OAK"]
+    assert dict(db.rows("SELECT word, reject_reason FROM words_reject")) == {
+        "ELM": "duplicate_key", "elm": "duplicate_key", "ash": "uniqueness", "fir": "uniqueness", "yew": "uniqueness"}
