@@ -7,11 +7,9 @@
 extern "C" {
 #include "utils/guc.h"
 
-#pragma GCC visibility push(default)
 PG_MODULE_MAGIC;
 
-void _PG_init();  // NOLINT(bugprone-reserved-identifier): the server's name
-#pragma GCC visibility pop
+PGDLLEXPORT void _PG_init();  // NOLINT(bugprone-reserved-identifier): the server's name
 }
 
 void _PG_init() {

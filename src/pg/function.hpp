@@ -4,15 +4,14 @@
 #include "pg/rows.hpp"
 
 // Defines a function for SQL to call, behind the entry gate: SQL_FUNCTION(name) { ...; return datum; }
-#define SQL_FUNCTION(name)                                                       \
-    static Datum name##_body(FunctionCallInfo fcinfo);                           \
-    extern "C" {                                                                 \
-    _Pragma("GCC visibility push(default)") Datum name(FunctionCallInfo fcinfo); \
-    PG_FUNCTION_INFO_V1(name);                                                   \
-    _Pragma("GCC visibility pop") Datum name(FunctionCallInfo fcinfo) {          \
-        return loadguard::pg::entry([&] { return name##_body(fcinfo); });        \
-    }                                                                            \
-    }                                                                            \
+#define SQL_FUNCTION(name)                                                \
+    static Datum name##_body(FunctionCallInfo fcinfo);                    \
+    extern "C" {                                                          \
+    PGDLLEXPORT Datum name(FunctionCallInfo fcinfo) {                     \
+        return loadguard::pg::entry([&] { return name##_body(fcinfo); }); \
+    }                                                                     \
+    PG_FUNCTION_INFO_V1(name);                                            \
+    }                                                                     \
     static Datum name##_body(FunctionCallInfo fcinfo)
 
 namespace loadguard::pg {
