@@ -48,6 +48,28 @@ def test_dump_and_restore_keep_everything(start_server, restore):
     assert_loads_carry_on(copy)
 
 
+def test_an_owner_dumps_with_a_grant_or_without_the_extensions_data(start_server):
+    server = start_server()
+    db = server.connect()
+    db.run("CREATE ROLE ann LOGIN; GRANT CREATE ON SCHEMA public TO ann; SET ROLE ann;"
+           "CREATE TABLE t (id int PRIMARY KEY); SELECT loadguard.register('t'); INSERT INTO t_staging VALUES (1);"
+           "SELECT loadguard.load('t'); RESET ROLE")
+    db.run("CREATE DATABASE copy")
+    assert "permission denied" in server.program("pg_dump", "--username=ann", check=False).stderr
+
+    restore_plain(server, "--username=ann", "--exclude-table-data=loadguard.*")
+    with server.connect(dbname="copy") as copy:
+        assert (copy.column("SELECT id FROM t"), copy.rows("TABLE loadguard.targets")) == ([1], [])
+
+    db.run("GRANT SELECT ON ALL TABLES IN SCHEMA loadguard TO ann;"
+           "GRANT SELECT ON ALL SEQUENCES IN SCHEMA loadguard TO ann")
+    db.run("DROP DATABASE copy WITH (FORCE)")
+    db.run("CREATE DATABASE copy")
+    restore_plain(server, "--username=ann")
+    assert server.connect(dbname="copy").rows("SELECT table_name, outcome FROM loadguard.status") == [
+        ("public.t", "succeeded")]
+
+
 def test_pg_upgrade_keeps_everything(start_server, new_server, upgrade_bindir):
     old = start_server()
     with old.connect() as db:
