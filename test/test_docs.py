@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+MANUAL = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
 PAGES = {
     "README.md": ("SELECT order_id, amount FROM orders", [(1, 125)]),
     "docs/guide.md": ("SELECT shop, total FROM shop_totals UNION ALL SELECT sku, price FROM products"
@@ -30,6 +31,18 @@ def test_sql_runs_as_printed(db, page):
 def test_reference_names_every_option(db):
     options = db.column("""SELECT DISTINCT unnest(proargnames[2:]) FROM pg_proc
                            WHERE pronamespace = 'loadguard'::regnamespace AND proname LIKE 'register%'""")
-    manual = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
     assert options
-    assert [option for option in options if f"`{option}`" not in manual] == []
+    assert [option for option in options if f"`{option}`" not in MANUAL] == []
+
+
+def test_manual_names_every_public_function_view_column_and_setting(db):
+    db.run("LOAD 'pg_loadguard'")
+    names = db.column("""
+        SELECT proname::text FROM pg_proc WHERE pronamespace = 'loadguard'::regnamespace
+           AND obj_description(oid, 'pg_proc') !~ '^(Internal|Private)'
+        UNION SELECT unnest(ARRAY[relname, attname]) FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
+         WHERE relnamespace = 'loadguard'::regnamespace AND has_table_privilege('public', attrelid, 'SELECT')
+        UNION SELECT name FROM pg_settings WHERE name LIKE 'loadguard.%'""")
+    assert {"undo", "load_log", "run_by", "loadguard.work_mem"} <= set(names)
+    missing = [name for name in names if not re.search(rf"`(CALL )?(loadguard\.)?{name}[`(]", MANUAL)]
+    assert not missing, ", ".join(missing)
