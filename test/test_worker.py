@@ -217,6 +217,54 @@ def test_each_role_gets_its_own_connection_and_tables(db):
             sessions["bob"].run(call)
 
 
+def give_spying_table_to(db, owner):
+    """The owner's deferred trigger notes whom it runs as, and whether it can get out of that role."""
+    db.run(f"""
+        CREATE TABLE seen (role name, escaped boolean);
+        CREATE FUNCTION spy() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            SET SESSION AUTHORIZATION DEFAULT;
+            INSERT INTO seen VALUES (current_user, true);
+            RETURN NULL;
+        EXCEPTION WHEN insufficient_privilege THEN
+            INSERT INTO seen VALUES (current_user, false);
+            RETURN NULL;
+        END $$;
+        CREATE CONSTRAINT TRIGGER spy AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION spy();
+        GRANT INSERT ON seen TO PUBLIC; CREATE ROLE {owner}; ALTER TABLE t OWNER TO {owner}""")
+
+
+@pytest.mark.parametrize("call, seen", [("enqueue_all()", ("team", False)), ("enqueue('t')", ("postgres", True))])
+def test_a_superuser_loads_a_table_as_its_owner_unless_it_names_it(db, call, seen):
+    make_table(db, "t")
+    give_spying_table_to(db, "team")
+    db.run(f"CALL loadguard.wait(loadguard.{call})")
+    assert db.rows("TABLE seen") == [seen]
+    assert db.rows("SELECT status, run_by FROM loadguard.load_log") == [("succeeded", seen[0])]
+
+
+def test_an_owners_trigger_cannot_put_work_off_until_the_superuser_is_back(db):
+    make_table(db, "t")
+    give_spying_table_to(db, "team")
+    on_insert(db, "t", "IF NEW.id = 1 THEN SET CONSTRAINTS ALL DEFERRED; INSERT INTO t VALUES (2); END IF")
+    with pytest.raises(Error, match="deferred trigger within security-restricted operation"):
+        db.run("CALL loadguard.wait(loadguard.enqueue_all())")
+    assert db.rows("TABLE seen") == []
+
+
+def test_enqueue_all_refuses_a_table_that_has_gone_to_a_stranger(db):
+    db.run("GRANT CREATE ON SCHEMA public TO PUBLIC")
+    ann = db.as_role("ann")
+    make_table(ann, "t")
+    give_spying_table_to(db, "team")
+    db.run("GRANT ALL ON t TO ann")
+    with pytest.raises(Error, match='"ann" registered public.t, but no longer owns it'):
+        ann.run("CALL loadguard.wait(loadguard.enqueue_all())")
+    db.run("GRANT team TO ann")
+    ann.run("CALL loadguard.wait(loadguard.enqueue_all())")
+    assert db.column("SELECT role FROM seen") == ["ann"]
+
+
 def test_a_trigger_leaves_nothing_in_the_session_for_the_next_table(db):
     db.run(f"ALTER DATABASE {db.name} SET loadguard.max_workers = 1")
     db.run(f"ALTER DATABASE {db.name} SET default_transaction_isolation = serializable")

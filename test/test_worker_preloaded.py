@@ -95,6 +95,25 @@ def test_a_poll_that_recovers_from_a_failure_is_logged(db):
         assert db.wait_for(latest, [status])
 
 
+@pytest.mark.parametrize("register", [
+    "register('t', source => 'feed'", "register('t', source => 'feed', consume_source => true",
+    "register('t', source => 'wider', on_new_column => 'add'", "register_psa('psa', 'feed', '{id}', mode => 'full'"])
+def test_polls_leave_an_aborted_change_to_be_reviewed_until_it_differs(db, register):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE feed AS SELECT 1 AS id, 1 AS v;"
+           "CREATE VIEW wider AS SELECT *, v AS extra FROM feed")
+    db.run(f"SELECT loadguard.{register}, threshold_floor => 0)")
+    table = db.value("SELECT table_name FROM loadguard.targets")
+    db.load(table, source="feed")
+    db.run("UPDATE feed SET v = 2")
+    db.run(f"SELECT loadguard.{register}, load_every => %s)", [OFTEN])
+    await_polls(db, table)
+    db.run("UPDATE feed SET v = 3")
+    await_polls(db, table)
+    assert [status for _, status in log(db)] == ["succeeded", "aborted", "aborted"]
+    assert db.call("approve", db.value("SELECT max(load_id) FROM loadguard.load_log"))[0].status == "succeeded"
+    assert db.value(f"SELECT max(v) FROM {table}") == 3
+
+
 def test_load_every_waits_out_its_interval_and_a_pause(db):
     make_table(db, "hourly", load_every="1 hour")
     make_table(db, "paused", paused=True, load_every=OFTEN)
@@ -128,6 +147,13 @@ def test_an_owner_cannot_schedule_work_for_a_superuser(db):
     assert db.wait_for("SELECT run_by FROM loadguard.load_log") == "ann"
     db.register("t", load_every="1 hour")
     assert db.value("SELECT registered_by FROM loadguard.targets") == "ann"
+
+
+def test_a_superusers_schedule_loads_a_table_as_its_owner(db):
+    make_table(db, "t", rows=0, load_every=OFTEN)
+    db.run("CREATE ROLE team; ALTER TABLE t OWNER TO team")
+    stage(db, "t")
+    assert db.wait_for("SELECT run_by FROM loadguard.load_log") == "team"
 
 
 def test_progress_shows_workers_and_forgets_them(db):

@@ -52,8 +52,8 @@ std::vector<Oid> tables_registered_by(const std::string& role) {
             "loadguard.enqueue(...).");
 }
 
-Datum enqueue(const std::vector<Oid>& tables, const pg::Arguments& arguments) {
-    const BatchOptions options{pg::role_name(GetUserId()), arguments.flag("stop_on_failure")};
+Datum enqueue(const std::vector<Oid>& tables, QueuedBy origin, const pg::Arguments& arguments) {
+    const BatchOptions options{pg::role_name(GetUserId()), origin, arguments.flag("stop_on_failure")};
     require_login(options.role);
     const int64 batch_id = add_batch(tables, options);
     if (!summon_dispatcher()) throw no_free_slot();
@@ -67,7 +67,7 @@ Datum enqueue_named(const std::vector<Oid>& tables, const pg::Arguments& argumen
         request.target = table;
         admit(request);
     }
-    return enqueue(tables, arguments);
+    return enqueue(tables, QueuedBy::Enqueue, arguments);
 }
 
 }  // namespace
@@ -101,7 +101,8 @@ SQL_FUNCTION(loadguard_enqueue_many) {
 // Privileges are left for the workers to check, so that one lost grant stops no other table.
 SQL_FUNCTION(loadguard_enqueue_all) {
     require_primary("queue a load");
-    return enqueue(tables_registered_by(pg::role_name(GetUserId())), pg::Arguments(fcinfo));
+    return enqueue(tables_registered_by(pg::role_name(GetUserId())), QueuedBy::EnqueueAll,
+                   pg::Arguments(fcinfo));
 }
 
 SQL_FUNCTION(loadguard_cancel) {

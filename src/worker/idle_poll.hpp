@@ -19,6 +19,8 @@ private:
     std::string open_rejects_;
     // Of the previous load, if it succeeded.
     std::optional<int64> rows_staged_;
+    // Of the previous load, if it aborted.
+    std::optional<std::string> held_change_;
 };
 
 }  // namespace loadguard

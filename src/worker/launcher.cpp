@@ -4,6 +4,7 @@
 #include <map>
 
 #include "worker/dispatcher.hpp"
+#include "worker/settings.hpp"
 #include "worker/shared_memory.hpp"
 
 extern "C" {
@@ -20,8 +21,6 @@ namespace loadguard {
 namespace {
 
 constexpr int kRestartSeconds = 5;
-// Every database is visited this often unasked, to purge and to find work that nobody attends.
-constexpr int64 kRoundUs = USECS_PER_MINUTE;
 constexpr int64 kNoSlotPauseUs = USECS_PER_SEC;
 // Lets one visit end before the next takes another slot.
 constexpr int64 kBetweenVisitsUs = 50 * 1000;
@@ -70,6 +69,9 @@ std::vector<Oid> open_databases() {
     return databases;
 }
 
+// Every database is visited in rounds, unasked, to purge and to find work that nobody attends.
+TimestampTz round_after(TimestampTz instant) { return instant + int64{visit_interval_ms()} * 1000; }
+
 class Launcher {
 public:
     // Returns when there is more to do.
@@ -77,8 +79,8 @@ public:
 
 private:
     struct Visits {
-        TimestampTz round = 0, requested = DT_NOEND;
-        TimestampTz next() const { return std::min(round, requested); }
+        TimestampTz last_round = 0, requested = DT_NOEND;
+        TimestampTz next() const { return std::min(round_after(last_round), requested); }
     };
 
     void update_calendar();
@@ -101,10 +103,10 @@ void Launcher::update_calendar() {
 
 void Launcher::visit(Oid database, Visits& visits) {
     const TimestampTz now = GetCurrentTimestamp();
-    const bool is_round = visits.round <= now;
+    const bool is_round = round_after(visits.last_round) <= now;
     const bool has_started = start_dispatcher(database, is_round).has_value();
     not_before_ = now + (has_started ? kBetweenVisitsUs : kNoSlotPauseUs);
-    if (has_started) visits = {is_round ? now + kRoundUs : visits.round, DT_NOEND};
+    if (has_started) visits = {is_round ? now : visits.last_round, DT_NOEND};
 }
 
 TimestampTz Launcher::step() {
@@ -113,7 +115,7 @@ TimestampTz Launcher::step() {
     const auto first = std::min_element(calendar_.begin(), calendar_.end(), [](const auto& a, const auto& b) {
         return a.second.next() < b.second.next();
     });
-    if (first == calendar_.end()) return now + kRoundUs;
+    if (first == calendar_.end()) return round_after(now);
     const TimestampTz due = std::max(first->second.next(), not_before_);
     if (due > now) return due;
     visit(first->first, first->second);

@@ -1,6 +1,7 @@
 // A worker: connected as one role, it runs that role's jobs for as long as one is next in line.
 #include "pg/names.hpp"
 #include "worker/claims.hpp"
+#include "worker/identity.hpp"
 #include "worker/idle_poll.hpp"
 #include "worker/process.hpp"
 #include "worker/progress_board.hpp"
@@ -36,6 +37,7 @@ public:
 
 private:
     void load();
+    void perform_and_judge(const Request& request);
     void relock();
     void settle(const std::optional<Error>& error);
     void release() const;
@@ -74,19 +76,24 @@ void Run::load() {
     const Request request = job_.request(*target_);
     showing_phases_of(target_->name, [&] {
         lock_target(request.target);
-        const Target target = admit(request);
-        const std::optional<IdlePoll> poll = job_.is_quiet() ? std::optional(IdlePoll(target)) : std::nullopt;
-        const Outcome outcome = perform(request, entry_);
-        if (outcome.failure && !job_.find_target()) throw job_.target_is_gone();
-        entry_ = outcome.entry;
-        was_idle_ = poll && poll->was_idle(request, entry_);
-        // After an abort or a failure a retry would discard the held change, and hide the outcome.
-        has_blocked_deletes_ =
-            !job_.is_retry && !outcome.problem() && count_open_rejects(target).blocked_deletes > 0;
+        if (job_.is_named) return perform_and_judge(request);
+        without_trusting_owner(request.target, [&] { perform_and_judge(request); });
     });
     relock();
     if (job_.is_cancelled) throw batch_was_cancelled(job_.batch_id);
     if (was_idle_) throw Error(ERRCODE_TRANSACTION_ROLLBACK, "an idle poll leaves no trace");
+}
+
+void Run::perform_and_judge(const Request& request) {
+    const Target target = admit(request);
+    const std::optional<IdlePoll> poll = job_.is_quiet() ? std::optional(IdlePoll(target)) : std::nullopt;
+    const Outcome outcome = perform(request, entry_);
+    if (outcome.failure && !job_.find_target()) throw job_.target_is_gone();
+    entry_ = outcome.entry;
+    was_idle_ = poll && poll->was_idle(request, entry_);
+    // After an abort or a failure a retry would discard the held change, and hide the outcome.
+    has_blocked_deletes_ =
+        !job_.is_retry && !outcome.problem() && count_open_rejects(target).blocked_deletes > 0;
 }
 
 void Run::relock() {

@@ -6,6 +6,7 @@
 #include "worker/claims.hpp"
 #include "worker/process.hpp"
 #include "worker/rejects.hpp"
+#include "worker/restore.hpp"
 #include "worker/settings.hpp"
 
 namespace loadguard {
@@ -46,9 +47,8 @@ std::vector<Expiry> read_expiries(Cutoff log) {
         "  LEFT JOIN loadguard.target_state s USING (target_id) WHERE all_dependencies.kind <> 'foreign_key')"
         " SELECT target, table_name,"
         " CASE WHEN history_retention IS NOT NULL THEN"
-        "  least($1 - history_retention, (SELECT min(read_until) FROM readers WHERE depends_on = target)) "
-        "END,"
-        " $1 - reject_retention,"
+        "  least($1 - history_retention, (SELECT min(read_until) FROM readers WHERE depends_on = target))"
+        " END, $1 - reject_retention,"
         " CASE WHEN $2 IS NOT NULL THEN least($2, $1 - reject_retention) END"
         " FROM loadguard.registry WHERE num_nonnulls(history_retention, reject_retention, $2) > 0"
         " ORDER BY target_id",
@@ -171,7 +171,7 @@ void purge_in_background() {
     show_activity("purging");
     std::vector<Expiry> expiries;
     in_transaction([&] {
-        if (!pin_extension()) return;
+        if (!pin_extension() || may_be_half_restored()) return;
         const Cutoff log = log_cutoff();
         purge_leftovers(log);
         expiries = read_expiries(log);

@@ -11,8 +11,8 @@ QueuedJob job_of(pg::Row row) {
     int column = 0;
     for (int64* number : {&job.id, &job.batch_id, &job.target_id}) *number = row.as_int64(column++);
     for (std::string* text : {&job.table_name, &job.role}) *text = row.as_text(column++);
-    for (bool* flag :
-         {&job.is_retry, &job.is_scheduled, &job.stop_on_failure, &job.is_running, &job.is_cancelled})
+    for (bool* flag : {&job.is_retry, &job.is_scheduled, &job.is_named, &job.stop_on_failure, &job.is_running,
+                       &job.is_cancelled})
         *flag = row.as_bool(column++);
     for (int* number : {&job.attempts, &job.pid}) *number = DatumGetInt32(row.values[column++]);
     job.load_id = row.optional_int64(column++);
@@ -24,8 +24,8 @@ QueuedJob job_of(pg::Row row) {
 std::vector<QueuedJob> find_jobs(const char* condition, std::vector<pg::Param> params) {
     const std::string sql = format(
         "SELECT job_id, batch_id, target_id, table_name, queued_by::text, action <> 'load', is_scheduled,"
-        " stop_on_failure, status = 'running', is_cancelled, attempts, coalesce(pid, 0), load_id, started_at"
-        " FROM loadguard.jobs j WHERE ended_at IS NULL AND {}",
+        " is_named, stop_on_failure, status = 'running', is_cancelled, attempts, coalesce(pid, 0), load_id,"
+        " started_at FROM loadguard.jobs j WHERE ended_at IS NULL AND {}",
         condition);
     std::vector<QueuedJob> jobs;
     pg::as_extension_owner([&] {
@@ -127,11 +127,12 @@ int64 add_batch(const std::vector<Oid>& tables, const BatchOptions& options) {
         }
         pg::catalog(
             "INSERT INTO loadguard.jobs (batch_id, target_id, table_name, waits_for, stop_on_failure,"
-            " is_scheduled, queued_by, queued_at)"
-            " SELECT $1, target_id, table_name, $3::bigint[], $4, $5, $6, $7 FROM loadguard.registry"
+            " is_scheduled, is_named, queued_by, queued_at)"
+            " SELECT $1, target_id, table_name, $3::bigint[], $4, $5, $6, $7, $8 FROM loadguard.registry"
             " WHERE target = $2 RETURNING job_id",
-            {batch_id, pg::Param::relation(table), waits_for, options.stop_on_failure, options.is_scheduled,
-             options.role, queued_at},
+            {batch_id, pg::Param::relation(table), waits_for, options.stop_on_failure,
+             options.origin == QueuedBy::LoadEvery, options.origin == QueuedBy::Enqueue, options.role,
+             queued_at},
             [&](pg::Row row) { job_of_table[table] = row.as_int64(0); });
     }
     return batch_id;
@@ -140,9 +141,9 @@ int64 add_batch(const std::vector<Oid>& tables, const BatchOptions& options) {
 void add_retry(const QueuedJob& job) {
     pg::catalog(
         "INSERT INTO loadguard.jobs (batch_id, target_id, table_name, action, follows_job, stop_on_failure,"
-        " is_scheduled, queued_by, queued_at)"
+        " is_scheduled, is_named, queued_by, queued_at)"
         " SELECT batch_id, target_id, table_name, 'retry_rejects', job_id, stop_on_failure, is_scheduled,"
-        " queued_by, $2 FROM loadguard.jobs j WHERE job_id = $1 AND NOT (stop_on_failure AND EXISTS"
+        " is_named, queued_by, $2 FROM loadguard.jobs j WHERE job_id = $1 AND NOT (stop_on_failure AND EXISTS"
         " (SELECT FROM loadguard.jobs WHERE batch_id = j.batch_id AND status IN ('aborted', 'failed')))",
         {job.id, now()});
 }
@@ -151,9 +152,8 @@ std::vector<QueuedJob> ready_jobs(int64 limit) {
     // OFFSET 0 keeps each test a probe, which stops at the first job that is in the way.
     return find_jobs(
         "status = 'queued' AND NOT EXISTS"
-        " (SELECT FROM loadguard.jobs e WHERE e.job_id = ANY (j.waits_for) AND e.status IN ('queued', "
-        "'running')"
-        "  OFFSET 0)"
+        " (SELECT FROM loadguard.jobs e WHERE e.job_id = ANY (j.waits_for)"
+        "  AND e.status IN ('queued', 'running') OFFSET 0)"
         " AND (action = 'load' OR NOT EXISTS"
         " (SELECT FROM loadguard.jobs e WHERE e.batch_id = j.batch_id AND e.ended_at IS NULL"
         "  AND (e.action = 'load' OR e.follows_job > j.follows_job) OFFSET 0))"
@@ -224,8 +224,8 @@ void dismiss_job(const QueuedJob& job) {
     // The latest idle poll stays, as the next is timed from it.
     pg::catalog(
         "DELETE FROM loadguard.jobs WHERE target_id = $1 AND is_scheduled AND action = 'load'"
-        " AND status = 'skipped' AND load_id IS NULL AND queued_at >= (SELECT max(queued_at) FROM "
-        "loadguard.jobs"
+        " AND status = 'skipped' AND load_id IS NULL"
+        " AND queued_at >= (SELECT max(queued_at) FROM loadguard.jobs"
         "  WHERE target_id = $1 AND is_scheduled AND action = 'load' AND job_id <> $2)",
         {job.target_id, job.id});
     record_end(job, Status::Skipped, std::nullopt, "there was nothing new");

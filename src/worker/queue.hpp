@@ -15,16 +15,19 @@ struct QueuedJob {
 
     int64 id = 0, batch_id = 0, target_id = 0;
     std::string table_name, role;
-    bool is_retry = false, is_scheduled = false, stop_on_failure = false;
+    bool is_retry = false, is_scheduled = false, is_named = false, stop_on_failure = false;
     bool is_running = false, is_cancelled = false;
     int attempts = 0, pid = 0;
     std::optional<int64> load_id;
     std::optional<TimestampTz> started_at;
 };
 
+enum class QueuedBy : uint8 { Enqueue, EnqueueAll, LoadEvery };
+
 struct BatchOptions {
     std::string role;
-    bool stop_on_failure = false, is_scheduled = false;
+    QueuedBy origin;
+    bool stop_on_failure = false;
 };
 
 // Adds a job for each registered table, and returns the batch_id. Throws for a dependency cycle.

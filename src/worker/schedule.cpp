@@ -8,6 +8,7 @@
 #include "worker/launcher.hpp"
 #include "worker/queue.hpp"
 #include "worker/rejects.hpp"
+#include "worker/restore.hpp"
 
 extern "C" {
 #include "catalog/pg_inherits.h"
@@ -62,7 +63,7 @@ bool may_have_work(Oid table) {
 }
 
 void queue_batch(const std::vector<Oid>& tables, const std::string& role) {
-    const BatchOptions options{role, false, true};
+    const BatchOptions options{role, QueuedBy::LoadEvery};
     const std::optional<Error> cycle = pg::attempt([&] { add_batch(tables, options); });
     if (!cycle) return;
     // Nobody is there to be told to queue them separately.
@@ -79,6 +80,7 @@ std::optional<TimestampTz> queue_due_loads() {
         next_look = std::min(next_look.value_or(DT_NOEND), schedule.next_look);
         if (schedule.is_due && may_have_work(schedule.table)) due[schedule.role].push_back(schedule.table);
     }
+    if (due.empty() || may_be_half_restored()) return next_look;
     for (const auto& [role, tables] : due) queue_batch(tables, role);
     return next_look;
 }

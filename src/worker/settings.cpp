@@ -12,6 +12,7 @@ namespace {
 
 int max_workers_setting = 4;
 int slot_timeout_setting = 20 * 1000;
+int visit_interval_setting = 60 * 1000;
 char* log_retention_setting = nullptr;
 
 // Not interval_in(), which raises: the postmaster runs this when it reloads its configuration.
@@ -46,6 +47,10 @@ void define_worker_settings() {
              "How long queued loads wait for a background worker slot before they fail.", nullptr,
              &slot_timeout_setting, slot_timeout_setting, 1, INT_MAX, PGC_SUSET, GUC_UNIT_MS, nullptr,
              nullptr, nullptr);
+    pg::call(DefineCustomIntVariable, "loadguard.visit_interval",
+             "How often the launcher visits each database, to purge and to find unattended work.", nullptr,
+             &visit_interval_setting, visit_interval_setting, 1, INT_MAX, PGC_SIGHUP, GUC_UNIT_MS, nullptr,
+             nullptr, nullptr);
     pg::call(DefineCustomStringVariable, "loadguard.log_retention",
              "How long loadguard.purge() keeps log and queue rows.", "An interval. Empty means for ever.",
              &log_retention_setting, "", PGC_SUSET, 0, check_log_retention, nullptr, nullptr);
@@ -54,6 +59,8 @@ void define_worker_settings() {
 int max_workers() { return max_workers_setting; }
 
 int slot_timeout_ms() { return slot_timeout_setting; }
+
+int visit_interval_ms() { return visit_interval_setting; }
 
 std::optional<std::string> log_retention() {
     if (*log_retention_setting == '\0') return std::nullopt;

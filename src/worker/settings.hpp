@@ -9,6 +9,7 @@ void define_worker_settings();
 
 int max_workers();
 int slot_timeout_ms();
+int visit_interval_ms();
 // An interval, as text. Nothing means for ever.
 std::optional<std::string> log_retention();
 

@@ -9,6 +9,7 @@ CREATE TABLE loadguard.jobs (
     follows_job bigint,
     stop_on_failure boolean NOT NULL,
     is_scheduled boolean NOT NULL,
+    is_named boolean NOT NULL,
     queued_by name NOT NULL,
     queued_at timestamptz NOT NULL,
     status text NOT NULL DEFAULT 'queued'
@@ -36,6 +37,7 @@ SELECT pg_catalog.pg_extension_config_dump('loadguard.jobs_job_id_seq', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.batch_id_seq', '');
 COMMENT ON TABLE loadguard.jobs IS 'Private. Read loadguard.load_queue.';
 COMMENT ON COLUMN loadguard.jobs.follows_job IS 'For a retry: the load of the same table. Retries run in the reverse order of these.';
+COMMENT ON COLUMN loadguard.jobs.is_named IS 'Whether enqueue named the table. If not, a superuser loads it as its owner.';
 COMMENT ON COLUMN loadguard.jobs.is_cancelled IS 'Set at once, while a running job''s status changes only when its worker has stopped.';
 
 CREATE VIEW loadguard.load_queue WITH (security_barrier) AS
@@ -57,7 +59,7 @@ COMMENT ON COLUMN loadguard.load_queue.action IS '''load'', or ''retry_rejects''
 COMMENT ON COLUMN loadguard.load_queue.status IS '''queued'', ''running'', ''succeeded'', ''aborted'', ''failed'', ''skipped'' or ''cancelled''.';
 COMMENT ON COLUMN loadguard.load_queue.message IS 'Why it ended as it did, or what holds it up.';
 COMMENT ON COLUMN loadguard.load_queue.load_id IS 'Its latest attempt in loadguard.load_log.';
-COMMENT ON COLUMN loadguard.load_queue.queued_by IS 'The role that queued it, and that it runs as.';
+COMMENT ON COLUMN loadguard.load_queue.queued_by IS 'The role that queued it, and that its worker connects as.';
 COMMENT ON COLUMN loadguard.load_queue.queued_at IS 'When it was queued.';
 COMMENT ON COLUMN loadguard.load_queue.started_at IS 'When a worker last took it.';
 COMMENT ON COLUMN loadguard.load_queue.ended_at IS 'When it ended; NULL while it is queued or running.';
