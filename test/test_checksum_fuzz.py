@@ -55,3 +55,42 @@ def test_deep_json_needs_no_stack(db):
 def test_last_byte_of_a_huge_value_counts(db):
     db.run("CREATE TABLE huge AS SELECT repeat('x', 20000000) || n AS value FROM unnest('{1, 1, 2}'::int[]) n")
     assert db.value("SELECT count(DISTINCT loadguard.checksum(huge)) FROM huge") == 2
+
+
+ROWS = """
+CREATE TABLE t (gone int, id int, name text, amount numeric, tags text[], last int);
+INSERT INTO t VALUES (0, 1, repeat('long', 9000), 8.50, '{a}', 1), (0, 2, NULL, 1, NULL, NULL),
+                     (0, NULL, NULL, NULL, NULL, NULL);
+ALTER TABLE t DROP gone, ADD added int;
+CREATE TABLE child (extra int DEFAULT 7) INHERITS (t);
+INSERT INTO child (id) VALUES (3);
+CREATE VIEW v AS SELECT name, id FROM t;
+CREATE TABLE keys AS SELECT generate_series(1, 5) AS id;
+CREATE FUNCTION formed(r record) RETURNS uuid LANGUAGE plpgsql AS 'BEGIN RETURN loadguard.checksum(r); END';
+"""
+
+
+@pytest.mark.parametrize("query, skips_forming", [
+    ("SELECT {}(t) FROM t", True),
+    ("SELECT {}(v) FROM v", True),
+    ("SELECT {}(ROW(name, 'literal', NULL, t, last)) FROM t", True),
+    ("SELECT {}(ROW(id, name, amount, tags, last, added)::t) FROM t", True),
+    ("SELECT {}(ROW(t.id)) FROM keys LEFT JOIN t USING (id)", True),
+    ("SELECT c FROM keys LEFT JOIN (SELECT id, {}(t) AS c FROM t) s USING (id)", False),
+    ("SELECT {}(t) FROM keys LEFT JOIN t USING (id)", False),
+    ("SELECT {}(v) FROM keys FULL JOIN v USING (id)", False),
+    ("SELECT (SELECT {}(t)) FROM keys LEFT JOIN t USING (id)", False),
+    ("SELECT {}(t) FROM t GROUP BY ROLLUP (t)", False),
+    ("SELECT {}(v) FROM v GROUP BY ROLLUP (v)", False),
+])
+def test_checksum_is_the_same_whether_or_not_the_row_is_formed(db, query, skips_forming):
+    db.run(ROWS)
+    direct = query.format("loadguard.checksum")
+    assert db.column(f"{direct} ORDER BY 1") == db.column(f"{query.format('formed')} ORDER BY 1")
+    assert ("checksum_of_values" in str(db.column(f"EXPLAIN VERBOSE {direct}"))) == skips_forming
+
+
+def test_checksum_takes_more_columns_than_a_function_takes_arguments(db):
+    numbers = range(150)
+    db.run(f"CREATE TABLE wide AS SELECT {', '.join(f'{n} AS c{n}' for n in numbers)}")
+    assert db.value(f"SELECT loadguard.checksum(wide) = loadguard.checksum(ROW{tuple(numbers)}) FROM wide")

@@ -4,6 +4,7 @@
 #include "pg/varlena.hpp"
 
 extern "C" {
+#include "port/pg_bswap.h"
 #include "utils/array.h"
 #include "utils/date.h"
 #include "utils/datum.h"
@@ -301,10 +302,8 @@ Hash128 RowEncoder::hash(const std::vector<int>& columns, pg::Row row, uint64 se
 
 Datum uuid_datum(Hash128 hash) {
     auto* uuid = pg::allocate<pg_uuid_t>();
-    for (int i = 0; i < 8; i++) {
-        uuid->data[i] = static_cast<unsigned char>(hash.high >> (56 - 8 * i));
-        uuid->data[8 + i] = static_cast<unsigned char>(hash.low >> (56 - 8 * i));
-    }
+    const uint64 halves[] = {pg_hton64(hash.high), pg_hton64(hash.low)};
+    memcpy(uuid->data, halves, UUID_LEN);
     return PointerGetDatum(uuid);
 }
 
