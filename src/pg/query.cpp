@@ -1,5 +1,6 @@
 #include "pg/query.hpp"
 
+#include "pg/bulk_insert.hpp"
 #include "pg/names.hpp"
 
 extern "C" {
@@ -37,6 +38,14 @@ DestReceiver receiver_methods() {
     return {receive, start, stop, stop, DestNone};
 }
 
+void run_plan(QueryDesc* execution) {
+#if PG_VERSION_NUM >= 180000
+    ExecutorRun(execution, ForwardScanDirection, 0);
+#else
+    ExecutorRun(execution, ForwardScanDirection, 0, true);
+#endif
+}
+
 // The extension's own plans keep to its memory limit. A user's source, and triggers, get the user's.
 int64 execute(QueryDesc* execution, Planning planning) {
     const int users_memory = work_mem;
@@ -48,13 +57,8 @@ int64 execute(QueryDesc* execution, Planning planning) {
         call(action);
     };
     with_memory(own_memory, [&] { ExecutorStart(execution, 0); });
-    with_memory(writes ? users_memory : own_memory, [&] {
-#if PG_VERSION_NUM >= 180000
-        ExecutorRun(execution, ForwardScanDirection, 0);
-#else
-    ExecutorRun(execution, ForwardScanDirection, 0, true);
-#endif
-    });
+    const auto run = can_insert_in_bulk(execution) ? insert_in_bulk : run_plan;
+    with_memory(writes ? users_memory : own_memory, [&] { run(execution); });
     const auto processed = static_cast<int64>(execution->estate->es_processed);
     call(ExecutorFinish, execution);
     call(ExecutorEnd, execution);
