@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "access/nbtree.h"
+#include "port/pg_bitutils.h"
 }
 
 namespace loadguard {
@@ -54,7 +55,7 @@ RepeatFilter::RepeatFilter(const Job& job, const Batch& batch)
 
 RepeatFilter::Probe RepeatFilter::probe(pg::Row row, bool is_delete) {
     const Hash128 key = key_hash(row);
-    pg::prefetch(&entries_[slot_for(key.high, capacity_)]);
+    pg::prefetch(&slots_[slot_for(key.high, slot_count_)]);
     uint64 content = kNoContent;
     if (!compares_checksums_ || !row.nulls[psa_.checksum]) {
         // The rest of the key's hash goes in too, so that a match rests on all of its bits.
@@ -65,31 +66,39 @@ RepeatFilter::Probe RepeatFilter::probe(pg::Row row, bool is_delete) {
             integer_at(row, psa_.record_id, psa_.shape.columns[psa_.record_id].base_type)};
 }
 
-RepeatFilter::Entry& RepeatFilter::entry_for(uint64 key) const {
-    size_t slot = slot_for(key, capacity_);
-    while (entries_[slot].place != 0 && entries_[slot].key != key)
-        slot = slot + 1 == capacity_ ? 0 : slot + 1;
-    return entries_[slot];
+uint32& RepeatFilter::slot_of(uint64 key) const {
+    for (size_t index = slot_for(key, slot_count_);; index = index + 1 == slot_count_ ? 0 : index + 1) {
+        uint32& slot = slots_[index];
+        if (slot == 0 || ((slot ^ static_cast<uint32>(key)) <= number_mask_ && entry_in(slot).key == key))
+            return slot;
+    }
 }
 
 // Once the table is full, keys not yet in it stay out.
 void RepeatFilter::keep_latest(const Probe& probe, Place place) {
-    Entry& entry = entry_for(probe.key.high);
-    if (entry.place == 0) {
-        if (room_ == 0) return;
-        room_--;
-    } else if (std::pair(probe.timestamp, probe.record_id) < std::pair(entry.timestamp, entry.record_id)) {
+    uint32& slot = slot_of(probe.key.high);
+    if (slot == 0) {
+        if (size_ == room_) return;
+        slot = (static_cast<uint32>(probe.key.high) & ~number_mask_) | ++size_;
+    } else if (const Entry& latest = entry_in(slot);
+               std::pair(probe.timestamp, probe.record_id) < std::pair(latest.timestamp, latest.record_id)) {
         return;
     }
-    entry = {probe.key.high, probe.content, probe.timestamp, probe.record_id, place, 0};
+    entry_in(slot) = {probe.key.high, probe.content, probe.timestamp, probe.record_id, place, 0, 0};
+}
+
+void RepeatFilter::allocate(int64 most_keys) {
+    constexpr size_t kBytesPerKey = sizeof(Entry) + sizeof(uint32) * 4 / 3 + 1;
+    room_ = std::min<size_t>(
+        {static_cast<size_t>(most_keys), pg::memory_for(pg::MemoryUse::Filter) / kBytesPerKey, PG_INT32_MAX});
+    number_mask_ = pg_nextpower2_32(room_ + 1) - 1;
+    slot_count_ = size_t{room_} * 4 / 3 + 1;
+    slots_ = static_cast<uint32*>(pg::allocate_hash_table(context_, slot_count_ * sizeof(uint32)));
+    entries_ = static_cast<Entry*>(pg::call(MemoryContextAllocHuge, context_, room_ * sizeof(Entry)));
 }
 
 void RepeatFilter::scan(TableReader& table, int64 expected_records) {
-    capacity_ = std::min<size_t>(expected_records + expected_records / 4 + 1024,
-                                 pg::memory_for(pg::MemoryUse::Filter) / sizeof(Entry));
-    room_ = capacity_ / 5 * 4;
-    entries_ = static_cast<Entry*>(pg::allocate_hash_table(context_, capacity_ * sizeof(Entry)));
-
+    allocate(expected_records + 1024);
     constexpr int kPrefetchBatch = 32;
     std::pair<Probe, Place> batch[kPrefetchBatch];
     int batch_size = 0;
@@ -110,21 +119,24 @@ void RepeatFilter::scan(TableReader& table, int64 expected_records) {
 }
 
 void RepeatFilter::close() {
-    if (entries_ != nullptr) pg::call(pfree, std::exchange(entries_, nullptr));
+    if (entries_ == nullptr) return;
+    pg::call(pfree, std::exchange(entries_, nullptr));
+    pg::call(pfree, std::exchange(slots_, nullptr));
 }
 
 Place RepeatFilter::judge(const Probe& probe) {
-    Entry& entry = entry_for(probe.key.high);
-    if (entry.place == 0) return 0;
+    const uint32 slot = slot_of(probe.key.high);
+    if (slot == 0) return 0;
+    Entry& entry = entry_in(slot);
     const auto position = std::pair(probe.timestamp, probe.record_id);
     const auto latest = std::pair(entry.timestamp, entry.record_id);
     if (entry.has_dropped != 0 && (!has_positions_ || position <= latest)) dropped_too_soon_ = true;
     if (position < latest || probe.content != entry.content || probe.content == kNoContent ||
-        spared_.has(probe.key)) {
-        spared_.add(probe.key);
+        entry.has_passed != 0 || spared_.has(probe.key)) {
+        entry.has_passed = 1;
         return 0;
     }
-    entry = {entry.key, entry.content, probe.timestamp, probe.record_id, entry.place, 1};
+    entry = {entry.key, entry.content, probe.timestamp, probe.record_id, entry.place, 1, 0};
     return entry.place;
 }
 

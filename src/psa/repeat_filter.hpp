@@ -40,12 +40,15 @@ private:
         uint64 content;
         // Of the latest record, stored or dropped.
         int64 timestamp, record_id;
-        uint64 place : 63;
+        uint64 place : 62;
         uint64 has_dropped : 1;
+        uint64 has_passed : 1;  // a record, so that no later one can be dropped
     };
 
     Hash128 key_hash(pg::Row row) { return encoder_.hash(psa_.key, row, seed_); }
-    Entry& entry_for(uint64 key) const;
+    void allocate(int64 most_keys);
+    uint32& slot_of(uint64 key) const;
+    Entry& entry_in(uint32 slot) const { return entries_[(slot & number_mask_) - 1]; }
     void keep_latest(const Probe& probe, Place place);
 
     const PsaShape& psa_;
@@ -57,8 +60,13 @@ private:
     uint64 seed_;
     Distrusted spared_;
     MemoryContext context_ = CurrentMemoryContext;
+    // In the order met. There is room for a key a record, but memory is touched only as keys come.
     Entry* entries_ = nullptr;
-    size_t capacity_ = 0, room_ = 0;
+    uint32 size_ = 0, room_ = 0;
+    // A slot is 0, or holds an entry's number, from 1, and in its other bits a part of the key.
+    uint32* slots_ = nullptr;
+    size_t slot_count_ = 0;
+    uint32 number_mask_ = 0;
     bool dropped_too_soon_ = false;
 };
 
