@@ -185,17 +185,21 @@ StoredRow TableReader::stored_row(Partition& partition) {
     return {current_row(partition), place_in(partition, tid), RelationGetRelid(partition.relation), tid};
 }
 
+bool TableReader::read_place(Partition& partition, Place place) {
+    const Place within = place - partition.first_place;
+    ItemPointerData tid;
+    ItemPointerSet(&tid, within / kPlacesPerBlock, within % kPlacesPerBlock);
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    return pg::call(table_tuple_fetch_row_version, partition.relation, &tid, snapshot_, partition.slot);
+}
+
 StoredRow TableReader::fetch(Place place) {
     const auto starts_after = [](Place wanted, const Partition& partition) {
         return wanted < partition.first_place;
     };
     Partition& partition =
         *(std::upper_bound(partitions_.begin(), partitions_.end(), place, starts_after) - 1);
-    const Place within = place - partition.first_place;
-    ItemPointerData tid;
-    ItemPointerSet(&tid, within / kPlacesPerBlock, within % kPlacesPerBlock);
-    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
-    if (!pg::call(table_tuple_fetch_row_version, partition.relation, &tid, snapshot_, partition.slot)) {
+    if (!read_place(partition, place)) {
         throw Error(ERRCODE_INTERNAL_ERROR, format("a row of {} has left the load's snapshot", shape_.name));
     }
     return stored_row(partition);
@@ -225,14 +229,39 @@ void TableReader::walk(Partition& partition, pg::Row key_values, int parts, Scan
     while (next() && visit(stored_row(partition))) pg::check_for_interrupts();
 }
 
+bool TableReader::next_place_has_key(Partition& partition, pg::Row key_values) {
+    const Place next = partition.last_found + 1;
+    if (next % kPlacesPerBlock == 0 || !read_place(partition, next)) return false;
+    const pg::Row stored = current_row(partition);
+    return pg::call([&] {
+        for (int i = 0; i < count_of(key_.parts); i++) {
+            const int column = key_.parts[i].column;
+            ScanKeyData& equality = scan_keys_[i];
+            if (stored.nulls[column] ||
+                !DatumGetBool(FunctionCall2Coll(&equality.sk_func, equality.sk_collation,
+                                                stored.values[column], key_values.values[column])))
+                return false;
+        }
+        return true;
+    });
+}
+
+// Keys are asked for in order, and a table is often stored in that order. While it seems so, look there
+// first.
 std::optional<StoredRow> TableReader::find(pg::Row key_values) {
+    Partition* partition = route(key_values);
+    if (partition == nullptr) return std::nullopt;
     std::optional<StoredRow> found;
-    if (Partition* partition = route(key_values)) {
+    if (partition->finds_in_order && next_place_has_key(*partition, key_values)) {
+        found = stored_row(*partition);
+    } else {
         walk(*partition, key_values, count_of(key_.parts), ForwardScanDirection, [&](const StoredRow& row) {
             found = row;
             return false;
         });
     }
+    partition->finds_in_order = found && found->place == partition->last_found + 1;
+    if (found) partition->last_found = found->place;
     return found;
 }
 

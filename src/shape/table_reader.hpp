@@ -25,6 +25,9 @@ struct Partition {
     BlockNumber blocks;
     IndexScanDesc key_scan = nullptr;
     int key_scan_parts = 0;
+    // What find() last found here, and whether that came straight after what it found before.
+    Place last_found = 0;
+    bool finds_in_order = false;
 };
 
 struct StoredRow {
@@ -80,6 +83,8 @@ private:
 
     Child open(Relation relation);
     Partition open_partition(Relation relation);
+    bool read_place(Partition& partition, Place place);
+    bool next_place_has_key(Partition& partition, pg::Row key_values);
     void start_key_scan(Partition& partition, pg::Row key_values, int parts);
     StoredRow stored_row(Partition& partition);
 
