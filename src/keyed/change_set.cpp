@@ -47,14 +47,18 @@ void ChangeSet::count(const State& state, int by) {
     if (state.is_retry) live_retries_[static_cast<int>(state.operation)] += by;
 }
 
+Place ChangeSet::place_of(pg::Row change) const {
+    return static_cast<Place>(change.as_int64(width_ + kPlace));
+}
+
+Origin ChangeSet::origin_of(pg::Row change) const {
+    return Origin::unpack(change.as_int64(width_ + kOrigin));
+}
+
 Change ChangeSet::at(int64 number) {
     const pg::Row row = rows_->at(number);
-    return {number,
-            operation(number),
-            Origin::unpack(row.as_int64(width_ + kOrigin)),
-            row,
-            static_cast<Place>(row.as_int64(width_ + kPlace)),
-            ColumnSet::from_datum(row.values[width_ + kColumns])};
+    return {number, operation(number), origin_of(row),
+            row,    place_of(row),     ColumnSet::from_datum(row.values[width_ + kColumns])};
 }
 
 void ChangeSet::for_each_live(Callback<void(const Change&)> visit) {

@@ -44,6 +44,8 @@ public:
     // Valid until the next read. Cheap when the numbers rise.
     Change at(int64 number);
     int64 number_of(pg::Row change) const { return change.as_int64(width_); }
+    Place place_of(pg::Row change) const;
+    Origin origin_of(pg::Row change) const;
     void for_each_live(Callback<void(const Change&)> visit);
     const pg::RowStore& rows() const { return *rows_; }
 

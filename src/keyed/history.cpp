@@ -52,13 +52,13 @@ std::string HistoryWriter::insert_sql() const {
                   join(names), join(values));
 }
 
-void HistoryWriter::add(Place place, bool is_delete, Origin origin, pg::Row order) {
+void HistoryWriter::add(Place place, bool is_delete, Origin origin, pg::Row change) {
     const bool has_own_order = origin.kind == Origin::Kind::Source || origin.kind == Origin::Kind::Retry;
     row_.take_all(table_.fetch(place).row, job_.shape.width());
     const pg::Row own = row_.from(job_.shape.width());
     own.set(kIsDelete, BoolGetDatum(is_delete));
     own.set(kIsFlagged, BoolGetDatum(is_delete && has_own_order));
-    own.from(kOrder).take_all(order, count_of(delete_order_));
+    for (int i = 0; i < count_of(delete_order_); i++) own.take(kOrder + i, change, delete_order_[i]);
     versions_.add(row_);
     // Few enough to stay out of a temporary file.
     constexpr int64 kChunkRows = 8192;

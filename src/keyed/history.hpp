@@ -12,8 +12,8 @@ class HistoryWriter {
 public:
     HistoryWriter(const Job& job, TableReader& table, Positions delete_order);
 
-    // The load's snapshot still sees the version at that place. `order` has the change's delete_order values.
-    void add(Place place, bool is_delete, Origin origin, pg::Row order);
+    // The load's snapshot still sees the version at that place. Of the change, only the delete_order is read.
+    void add(Place place, bool is_delete, Origin origin, pg::Row change);
     void flush();
 
 private:

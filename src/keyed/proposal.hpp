@@ -42,7 +42,8 @@ struct Proposal {
 
     // The columns that some change gives a value for.
     ColumnSet written;
-    bool respells_key = false;
+    // Those of them that some update changes.
+    ColumnSet altered;
     // Whether a key that the source lacks is gone. It is not if the source is an empty staging table.
     bool is_whole_extract = false;
     // The counts that the change set and the rejects do not keep.

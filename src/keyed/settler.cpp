@@ -165,7 +165,7 @@ void Settler::propose_update(const Candidate& version, const StoredRow& stored) 
         }
     }
     if (!is_change) return proposal_.accept_unchanged(version.origin, version.row);
-    proposal_.respells_key = proposal_.respells_key || changed.has_any(key_);
+    proposal_.altered.add_all(changed);
     changed.add(updated_at_);
     changed.add(load_id_);
     row_.take(inserted_at_, stored.row, inserted_at_);

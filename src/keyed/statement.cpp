@@ -1,7 +1,6 @@
 #include "keyed/statement.hpp"
 
 #include "log/progress.hpp"
-
 #include "registry/guard.hpp"
 
 namespace loadguard {
@@ -19,8 +18,16 @@ Positions columns_where(const Shape& shape, Callback<bool(int)> wanted) {
     return positions;
 }
 
-// The fields of a row that the statement returns; the order_by values of a delete follow.
-enum { kStep, kInsertedTid, kPlace, kOrigin, kOrder };
+bool ends_version(Step step) { return step != Step::PutBack && step != Step::Insert; }
+
+// The fields of a row that the statement returns.
+enum { kStep, kEndedNumber, kInsertedTid };
+
+std::string returning(Step step) {
+    return format("RETURNING {}, {}, {}", static_cast<int>(step),
+                  ends_version(step) ? "c._lg_number" : "NULL::bigint",
+                  step == Step::Insert ? "ctid" : "NULL::tid");
+}
 
 }  // namespace
 
@@ -29,26 +36,47 @@ Statement::Statement(const Job& job, const Key& key, const Proposal& proposal)
       shape_(job.shape),
       key_(key),
       proposal_(proposal),
-
       order_columns_(remembered_delete_order(job, proposal.feed)),
+      row_(pg::Row::allocate(proposal.changes.rows().description()->natts)) {}
 
-      ended_(ended_fields()) {}
+Positions Statement::columns_to_write(Step step) const {
+    if (step == Step::Delete || step == Step::TakeOut) return {};
+    const Positions key = key_.columns();
+    return columns_where(shape_, [&](int position) {
+        const Column& column = shape_.columns[position];
+        if (step == Step::PutBack) return true;
+        if (step == Step::Insert) return proposal_.written.has(position) || is_row_column(column.name);
+        if (column.name == kRowUpdatedAt || column.name == kRowLoadId) return true;
+        if (column.identity == ATTRIBUTE_IDENTITY_ALWAYS) return false;
+        // Only an UPDATE OF trigger can tell whether a column is set to what it holds already.
+        if (!job_.triggers.of_users) return proposal_.altered.has(position);
+        return proposal_.written.has(position) &&
+               (!contains(key, position) || proposal_.altered.has_any(key));
+    });
+}
 
-pg::Fields Statement::ended_fields() const {
-    pg::Fields fields = {
-        {"_lg_step", INT4OID}, {"_lg_tid", TIDOID}, {"_lg_place", INT8OID}, {"_lg_origin", INT8OID}};
-    for (const int column : order_columns_) fields.push_back(shape_.columns[column].without_domain());
-    return fields;
+Positions Statement::columns_to_leave_out(Step step) const {
+    ColumnSet needed(columns_to_write(step));
+    needed.add_all(ColumnSet(order_columns_));
+    if (shape_.is_partitioned()) needed.add_all(ColumnSet(key_.columns()));
+    Positions unneeded;
+    for (int field = 0; field < proposal_.feed.width(); field++) {
+        if (!needed.has(field)) unneeded.push_back(field);
+    }
+    return unneeded;
 }
 
 void Statement::add(Step step, pg::Row change) {
-    std::unique_ptr<pg::RowStore>& rows = rows_[static_cast<int>(step)];
-    if (!rows) {
+    const int index = static_cast<int>(step);
+    TupleDesc description = proposal_.changes.rows().description();
+    if (!rows_[index]) {
         const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
-        pg::in_context(
-            context_, [&] { rows = std::make_unique<pg::RowStore>(proposal_.changes.rows().description()); });
+        pg::in_context(context_, [&] { rows_[index] = std::make_unique<pg::RowStore>(description); });
+        left_out_[index] = columns_to_leave_out(step);
     }
-    rows->add(change);
+    row_.take_all(change, description->natts);
+    for (const int field : left_out_[index]) row_.set_null(field);
+    rows_[index]->add(row_);
 }
 
 // tideq() repeats the scan's own condition in a form that the server tests again after waiting for another
@@ -62,77 +90,47 @@ std::string Statement::finds_stored_row() const {
     return sql;
 }
 
-std::string Statement::returning(Step step) const {
-    const bool ends_version = step != Step::PutBack && step != Step::Insert;
-    const pg::Fields fields = ended_fields();
-    Strings values = {std::to_string(static_cast<int>(step))};
-    for (size_t i = 1; i < fields.size(); i++) {
-        values.push_back(format("{}::{}", ends_version ? "c." + pg::quote_name(fields[i].name) : "NULL",
-                                pg::type_sql(fields[i].type, -1)));
-    }
-    if (step == Step::Insert) values[kInsertedTid] = "ctid";
-    return "RETURNING " + join(values);
-}
-
-std::string Statement::insert_sql(Step step, const Positions& columns) const {
-    return format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}", shape_.name,
-                  shape_.column_list(columns), shape_.column_list(columns), name_of(step));
-}
-
-std::string Statement::update_sql() const {
-    const Positions columns = columns_where(shape_, [&](int position) {
-        const Column& column = shape_.columns[position];
-        if (column.name == kRowUpdatedAt || column.name == kRowLoadId) return true;
-        if (column.identity == ATTRIBUTE_IDENTITY_ALWAYS) return false;
-        return proposal_.written.has(position) &&
-               (proposal_.respells_key || !contains(key_.columns(), position));
-    });
-    return format("UPDATE {} t SET ({}) = ROW({}) FROM {} c WHERE {}", only_sql(shape_.id),
-                  shape_.column_list(columns), shape_.column_list(columns, "c."), name_of(Step::Update),
-                  finds_stored_row());
-}
-
 std::string Statement::step_sql(Step step) const {
-    const auto is_written = [&](int position) {
-        return proposal_.written.has(position) || is_row_column(shape_.columns[position].name);
-    };
-    switch (step) {
-        case Step::Update:
-            return update_sql();
-        case Step::Insert:
-            return insert_sql(step, columns_where(shape_, is_written));
-        case Step::PutBack:
-            return insert_sql(step, columns_where(shape_, [](int) { return true; }));
-        default:
-            return format("DELETE FROM {} t USING {} c WHERE {}", only_sql(shape_.id), name_of(step),
-                          finds_stored_row());
+    const Positions columns = columns_to_write(step);
+    const std::string names = shape_.column_list(columns);
+    if (!ends_version(step)) {
+        return format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {} {}", shape_.name, names,
+                      names, name_of(step), returning(step));
     }
+    const std::string action = step == Step::Update
+                                   ? format("UPDATE {} t SET ({}) = ROW({}) FROM", only_sql(shape_.id), names,
+                                            shape_.column_list(columns, "c."))
+                                   : format("DELETE FROM {} t USING", only_sql(shape_.id));
+    return format("{} {} c WHERE {} {}", action, name_of(step), finds_stored_row(), returning(step));
 }
 
-// Each step is a WITH query, and the server runs one when its rows are first asked for.
-void Statement::run() {
-    Strings definitions, reads;
+// Of several steps, each is a WITH query, and the server runs one when its rows are first asked for.
+std::string Statement::sql() const {
+    Strings steps, definitions, reads;
     for (int step = 0; step < kStepCount; step++) {
         if (!rows_[step]) continue;
-        definitions.push_back(format("step{} AS ({} {})", step, step_sql(static_cast<Step>(step)),
-                                     returning(static_cast<Step>(step))));
+        steps.push_back(step_sql(static_cast<Step>(step)));
+        definitions.push_back(format("step{} AS ({})", step, steps.back()));
         reads.push_back(format("SELECT * FROM step{}", step));
     }
-    if (definitions.empty()) return;
-    pg::Query query(format("WITH {} {}", join(definitions), join(reads, " UNION ALL ")));
+    return steps.size() == 1 ? steps[0] : format("WITH {} {}", join(definitions), join(reads, " UNION ALL "));
+}
+
+void Statement::note_written(pg::Row returned) {
+    written_[DatumGetInt32(returned.values[kStep])]++;
+    if (!returned.nulls[kEndedNumber]) ended_.set(returned.as_int64(kEndedNumber));
+    if (!returned.nulls[kInsertedTid]) footprint_.note_insert(returned.as_tid(kInsertedTid));
+    count_rows_done(1);
+}
+
+void Statement::run() {
+    if (all_of(rows_, [](const auto& rows) { return !rows; })) return;
+    pg::Query query(sql());
     for (int step = 0; step < kStepCount; step++) {
         if (rows_[step]) query.with(kStepNames[step], *rows_[step]);
     }
     query.under(pg::take_snapshot()).planned(pg::Planning::ByTupleId);
-    writing_to(shape_.id, [&] {
-        query.for_each([&](pg::Row row) {
-            const auto step = static_cast<Step>(DatumGetInt32(row.values[kStep]));
-            written_[static_cast<int>(step)]++;
-            if (step == Step::Insert) footprint_.note_insert(row.as_tid(kInsertedTid));
-            if (!row.nulls[kPlace]) ended_.add(row);
-            count_rows_done(1);
-        });
-    });
+    writing_to(shape_.id, [&] { query.for_each([&](pg::Row returned) { note_written(returned); }); });
     footprint_.note_writer(shape_.id);
     // With BEFORE triggers, which may skip rows, a lock has kept other writers out.
     for (int step = 0; step < kStepCount && !job_.triggers.before_row; step++) {
@@ -144,7 +142,6 @@ void Statement::clear() {
     for (const auto& rows : rows_) {
         if (rows) rows->clear();
     }
-    ended_.clear();
 }
 
 int64 Statement::written(Operation operation) const {
@@ -153,12 +150,16 @@ int64 Statement::written(Operation operation) const {
 }
 
 void Statement::write_history(TableReader& table) {
-    if (ended_.empty()) return;
+    if (written(Operation::Update) + written(Operation::Delete) == 0) return;
     HistoryWriter history(job_, table, order_columns_);
-    ended_.for_each([&](pg::Row row) {
-        const bool is_delete = static_cast<Step>(DatumGetInt32(row.values[kStep])) == Step::Delete;
-        history.add(row.as_int64(kPlace), is_delete, Origin::unpack(row.as_int64(kOrigin)), row.from(kOrder));
-    });
+    const ChangeSet& changes = proposal_.changes;
+    for (const Step step : {Step::Delete, Step::TakeOut, Step::Update}) {
+        if (rows(step) == nullptr) continue;
+        rows(step)->for_each([&](pg::Row change) {
+            if (!ended_.test(changes.number_of(change))) return;
+            history.add(changes.place_of(change), step == Step::Delete, changes.origin_of(change), change);
+        });
+    }
     history.flush();
     table.close();
 }

@@ -35,12 +35,12 @@ public:
     void clear();
 
 private:
-    std::string step_sql(Step step) const;
+    Positions columns_to_write(Step step) const;
+    Positions columns_to_leave_out(Step step) const;
     std::string finds_stored_row() const;
-    std::string returning(Step step) const;
-    std::string insert_sql(Step step, const Positions& columns) const;
-    std::string update_sql() const;
-    pg::Fields ended_fields() const;
+    std::string step_sql(Step step) const;
+    std::string sql() const;
+    void note_written(pg::Row returned);
 
     const Job& job_;
     const Shape& shape_;
@@ -50,8 +50,11 @@ private:
     ResourceOwner owner_ = CurrentResourceOwner;
     Positions order_columns_;
     std::unique_ptr<pg::RowStore> rows_[kStepCount];
+    // The columns that a step does not read, which are NULL in its rows.
+    Positions left_out_[kStepCount];
+    pg::Row row_;
     int64 written_[kStepCount] = {};
-    pg::RowStore ended_;
+    pg::PagedBits ended_;  // by change number: whether its stored row was replaced or deleted
     Footprint footprint_;
 };
 

@@ -26,7 +26,9 @@ public:
         bits_[byte] = static_cast<char>(bits_[byte] | 1 << position % 8);
     }
     void add_all(const ColumnSet& other) {
-        for (const int position : other.positions()) add(position);
+        if (other.bits_.size() > bits_.size()) bits_.resize(other.bits_.size());
+        for (size_t byte = 0; byte < other.bits_.size(); byte++)
+            bits_[byte] = static_cast<char>(bits_[byte] | other.bits_[byte]);
     }
     bool has(int position) const {
         const size_t byte = position / 8;
