@@ -128,6 +128,39 @@ GRANT ALL ON ALL TABLES IN SCHEMA public TO regress_reader;
 ALTER TABLE t OWNER TO regress_loader;
 :access;
 
+-- So are grants to everyone, grants passed on and taken back, and changes made by role.
+GRANT SELECT ON t TO PUBLIC;
+GRANT SELECT ON t TO regress_owner WITH GRANT OPTION;
+SET ROLE regress_owner;
+GRANT SELECT ON t TO regress_stranger;
+RESET ROLE;
+DROP OWNED BY regress_reader;
+SELECT access('t_history');
+REVOKE SELECT ON t FROM PUBLIC;
+REVOKE SELECT ON t FROM regress_owner CASCADE;
+REASSIGN OWNED BY regress_loader TO regress_reader;
+SELECT access('t_history');
+ALTER TABLE t OWNER TO regress_loader;
+
+-- Policies that are forced on the owner refuse the owner's loads too.
+ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+SET ROLE regress_loader;
+:load('t');
+:visible;
+
+-- A PSA's views show a reader no more than its policies do.
+CREATE TABLE landing (id, secret) AS VALUES (1, 'one'), (2, 'two');
+:register_psa('psa', 'landing', '{id}', mode => 'full');
+:load('psa');
+SELECT FROM loadguard.create_views('psa');
+GRANT SELECT ON psa TO regress_reader;
+ALTER TABLE psa ENABLE ROW LEVEL SECURITY;
+CREATE POLICY low ON psa USING (id < 2);
+SET ROLE regress_reader;
+SELECT secret FROM psa_latest UNION ALL SELECT secret FROM psa_current
+UNION ALL SELECT secret FROM psa_versions UNION ALL SELECT secret FROM psa_changes;
+RESET ROLE;
+
 -- The log of a dropped table shows to whoever owned it.
 DROP TABLE t CASCADE;
 SET ROLE regress_owner;
