@@ -318,6 +318,20 @@ def test_wait_never_waits_for_its_own_transaction(db):
     assert log(db) == [("t", "succeeded"), ("t", "skipped")]
 
 
+@pytest.mark.parametrize("max_workers, awaited", [(4, "last"), (1, "unrelated")])
+def test_wait_sees_that_its_transaction_holds_up_an_earlier_batch(db, max_workers, awaited):
+    db.run(f"ALTER DATABASE {db.name} SET loadguard.max_workers = {max_workers}")
+    make_table(db, "t")
+    make_copy(db, "next", of="t")
+    make_copy(db, "last", of="next")
+    make_table(db, "unrelated")
+    waiter = db.connect()
+    waiter.run("SET statement_timeout = '10s'; BEGIN; LOCK t IN SHARE MODE")
+    enqueue(db, "t", "next")
+    with pytest.raises(errors.DeadlockDetected, match="public.t waits for a lock that this transaction holds"):
+        waiter.run("CALL loadguard.wait(%s)", [enqueue(db, awaited)])
+
+
 def test_a_worker_notifies(db):
     make_table(db, "t")
     payloads = []

@@ -49,14 +49,20 @@ void require_committed(int64 batch_id) {
         .with_hint("The workers see only what is committed. Commit first.");
 }
 
-// The server's deadlock detector does not know that this session waits for the workers.
+// The server's deadlock detector does not know that this session waits for the workers. It is in the way
+// if it blocks a job that the batch has or waits for, however indirectly, or one in every seat.
 void require_not_in_the_way(int64 batch_id) {
     std::optional<std::string> blocked;
     pg::catalog(
-        "SELECT table_name FROM loadguard.jobs WHERE ended_at IS NULL AND status = 'running' AND"
-        " (batch_id = $1 OR job_id IN (SELECT unnest(waits_for) FROM loadguard.jobs WHERE batch_id = $1))"
-        " AND pg_backend_pid() = ANY (pg_blocking_pids(pid))",
-        {batch_id}, [&](pg::Row row) { blocked = row.as_text(0); });
+        "WITH RECURSIVE needed AS"
+        " (SELECT job_id, waits_for FROM loadguard.jobs WHERE batch_id = $1 AND ended_at IS NULL"
+        "  UNION SELECT e.job_id, e.waits_for FROM needed n, loadguard.jobs e"
+        "  WHERE e.job_id = ANY (n.waits_for) AND e.ended_at IS NULL),"
+        " blocked AS (SELECT job_id, table_name FROM loadguard.jobs WHERE ended_at IS NULL"
+        "  AND status = 'running' AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))"
+        " SELECT table_name FROM blocked"
+        " WHERE job_id IN (SELECT job_id FROM needed) OR (SELECT count(*) FROM blocked) >= $2",
+        {batch_id, int64{max_workers()}}, [&](pg::Row row) { blocked = row.as_text(0); });
     if (!blocked) return;
     throw Error(
         ERRCODE_T_R_DEADLOCK_DETECTED,
