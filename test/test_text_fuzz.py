@@ -139,3 +139,12 @@ def test_timestamps_are_read_as_python_wrote_them(db, seed):
     load_texts(db, "t", "timestamptz", texts, options)
     assert db.column("SELECT reject_detail FROM t_reject") == []
     assert_same_rows("instants", db.rows("SELECT id, value FROM t"), expected)
+
+
+@pytest.mark.parametrize("type_name, piece", [("jsonb", "["), ("int[]", "{"), ("numeric", "1"), ("date", "1 ")])
+def test_very_deep_or_long_text_is_a_reject_with_a_short_detail(db, type_name, piece):
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, v {type_name})")
+    db.register("t", text_staging=True)
+    db.run("INSERT INTO t_staging VALUES (1, NULL), (2, repeat(%s, 1000000))", [piece])
+    assert db.load("t").rows_inserted == 1
+    assert db.rows("SELECT id, reject_reason, length(reject_detail) < 1000 FROM t_reject") == [(2, "conversion", True)]
