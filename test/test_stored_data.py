@@ -55,7 +55,8 @@ def test_an_owner_dumps_with_a_grant_or_without_the_extensions_data(start_server
            "CREATE TABLE t (id int PRIMARY KEY); SELECT loadguard.register('t'); INSERT INTO t_staging VALUES (1);"
            "SELECT loadguard.load('t'); RESET ROLE")
     db.run("CREATE DATABASE copy")
-    assert "permission denied" in server.program("pg_dump", "--username=ann", check=False).stderr
+    with pytest.raises(RuntimeError, match="permission denied|lack SELECT privilege"):
+        server.program("pg_dump", "--username=ann")
 
     restore_plain(server, "--username=ann", "--exclude-table-data=loadguard.*")
     with server.connect(dbname="copy") as copy:
