@@ -3,6 +3,7 @@
 #include "pg/prefetch.hpp"
 
 extern "C" {
+#include "access/nbtree.h"
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "access/tableam.h"
@@ -58,6 +59,21 @@ IndexScanDesc begin_index_scan(Relation table, Oid root_index, Snapshot snapshot
 #else
     return index_beginscan(table, index_open(index, AccessShareLock), snapshot, key_count, 0);
 #endif
+}
+
+// Keys come in order, so once they have moved on to the next leaf, they will probably want the one after it.
+// A search of a page that is not in the processor's cache waits for memory at every step.
+void prefetch_next_leaf(Partition& partition) {
+    const BTScanPosData& position = static_cast<BTScanOpaque>(partition.key_scan->opaque)->currPos;
+    const bool has_moved_on = position.currPage == std::exchange(partition.next_leaf, position.nextPage);
+    if (!has_moved_on || position.nextPage == P_NONE || position.nextPage == InvalidBlockNumber) return;
+    const Buffer buffer = pg::call([&] {
+        return PrefetchBuffer(partition.key_scan->indexRelation, MAIN_FORKNUM, position.nextPage)
+            .recent_buffer;
+    });
+    if (buffer == InvalidBuffer) return;
+    const char* page = static_cast<const char*>(BufferGetBlock(buffer));
+    for (int offset = 0; offset < BLCKSZ; offset += PG_CACHE_LINE_SIZE / 2) pg::prefetch(page + offset);
 }
 
 void end_key_scan(Partition& partition) {
@@ -226,7 +242,9 @@ void TableReader::walk(Partition& partition, pg::Row key_values, int parts, Scan
         return pg::call(index_getnext_slot, partition.key_scan, direction, partition.slot);
     };
     pg::in_context(context_, [&] { start_key_scan(partition, key_values, parts); });
-    while (next() && visit(stored_row(partition))) pg::check_for_interrupts();
+    if (!next()) return;
+    prefetch_next_leaf(partition);
+    while (visit(stored_row(partition)) && next()) pg::check_for_interrupts();
 }
 
 bool TableReader::next_place_has_key(Partition& partition, pg::Row key_values) {

@@ -25,6 +25,7 @@ struct Partition {
     BlockNumber blocks;
     IndexScanDesc key_scan = nullptr;
     int key_scan_parts = 0;
+    BlockNumber next_leaf = InvalidBlockNumber;  // to the right of where the key scan last landed
     // What find() last found here, and whether that came straight after what it found before.
     Place last_found = 0;
     bool finds_in_order = false;
