@@ -1,9 +1,11 @@
 #include "pg/rows.hpp"
 
 #include "pg/names.hpp"
+#include "pg/varlena.hpp"
 
 extern "C" {
 #include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
 #include "parser/parse_oper.h"
 #include "utils/datum.h"
 }
@@ -21,6 +23,53 @@ void visit_and_reset(MemoryContext context, RowCallback visit, Row row) {
     check_for_interrupts();
     in_context(context, [&] { visit(row); });
     MemoryContextReset(context);
+}
+
+std::vector<int> columns_to_abbreviate(TupleDesc rows, const SortKeys& keys) {
+    std::vector<int> columns;
+    for (const SortKey& key : keys) {
+        if (key.ordering != TextLessOperator || key.collation != C_COLLATION_OID || key.nulls_first) break;
+        columns.push_back(key.column);
+    }
+    return columns.size() > 1 && rows->natts < MaxTupleAttributeNumber ? columns : std::vector<int>{};
+}
+
+// Never less for a row that sorts later. A zero byte, which no text holds, ends each. Call inside a gate.
+int64 abbreviation(Row row, const std::vector<int>& columns) {
+    uint64 bytes = 0;
+    int free_bits = 64;
+    for (size_t i = 0; i < columns.size() && free_bits > 0; i++, free_bits -= 8) {
+        if (row.nulls[columns[i]]) {
+            bytes |= PG_UINT64_MAX >> (64 - free_bits);
+            break;
+        }
+        for (const char byte : bytes_of(row.values[columns[i]]).substr(0, free_bits / 8)) {
+            free_bits -= 8;
+            bytes |= uint64{static_cast<uint8>(byte)} << free_bits;
+        }
+    }
+    return static_cast<int64>(bytes >> 1);
+}
+
+TupleDesc with_abbreviation(TupleDesc rows) {
+    Fields fields = {{"_lg_abbreviation", INT8OID}};
+    append(fields, fields_of(rows));
+    return describe(fields);
+}
+
+Tuplesortstate* begin_sort(TupleDesc rows, const SortKeys& keys, MemoryUse use) {
+    auto* numbers = allocate<AttrNumber>(keys.size());
+    auto* orderings = allocate<Oid>(keys.size());
+    auto* collations = allocate<Oid>(keys.size());
+    auto* nulls_first = allocate<bool>(keys.size());
+    for (size_t i = 0; i < keys.size(); i++) {
+        numbers[i] = static_cast<AttrNumber>(keys[i].column + 1);
+        orderings[i] = keys[i].ordering;
+        collations[i] = keys[i].collation;
+        nulls_first[i] = keys[i].nulls_first;
+    }
+    return call(tuplesort_begin_heap, rows, count_of(keys), numbers, orderings, collations, nulls_first,
+                kilobytes_for(use), nullptr, TUPLESORT_NONE);
 }
 
 }  // namespace
@@ -185,25 +234,25 @@ int RowOrder::compare(Row left, Row right) const {
 }
 
 RowSorter::RowSorter(TupleDesc rows, const SortKeys& keys, MemoryUse use)
-    : input_(virtual_slot(rows)), output_(minimal_slot(description())) {
-    auto* numbers = allocate<AttrNumber>(keys.size());
-    auto* orderings = allocate<Oid>(keys.size());
-    auto* collations = allocate<Oid>(keys.size());
-    auto* nulls_first = allocate<bool>(keys.size());
-    for (size_t i = 0; i < keys.size(); i++) {
-        numbers[i] = static_cast<AttrNumber>(keys[i].column + 1);
-        orderings[i] = keys[i].ordering;
-        collations[i] = keys[i].collation;
-        nulls_first[i] = keys[i].nulls_first;
+    : description_(rows),
+      abbreviated_(columns_to_abbreviate(rows, keys)),
+      hidden_columns_(abbreviated_.empty() ? 0 : 1),
+      input_(virtual_slot(abbreviated_.empty() ? rows : with_abbreviation(rows))),
+      output_(minimal_slot(input_->tts_tupleDescriptor)) {
+    SortKeys all_keys(hidden_columns_, {0, Int8LessOperator});
+    for (SortKey key : keys) {
+        key.column += hidden_columns_;
+        all_keys.push_back(key);
     }
-    sort_ = call(tuplesort_begin_heap, description(), count_of(keys), numbers, orderings, collations,
-                 nulls_first, kilobytes_for(use), nullptr, TUPLESORT_NONE);
+    sort_ = begin_sort(input_->tts_tupleDescriptor, all_keys, use);
 }
 
 void RowSorter::add(Row row) {
     call([&] {
         ExecClearTuple(input_);
-        Row{input_->tts_values, input_->tts_isnull}.take_all(row, description()->natts);
+        const Row whole{input_->tts_values, input_->tts_isnull};
+        if (!abbreviated_.empty()) whole.set_int64(0, abbreviation(row, abbreviated_));
+        whole.from(hidden_columns_).take_all(row, description_->natts);
         tuplesort_puttupleslot(sort_, ExecStoreVirtualTuple(input_));
     });
     size_++;
@@ -212,7 +261,8 @@ void RowSorter::add(Row row) {
 std::optional<Row> RowSorter::next() {
     if (sort_ == nullptr) return std::nullopt;
     if (!std::exchange(sorted_, true)) call(tuplesort_performsort, sort_);
-    if (call(tuplesort_gettupleslot, sort_, true, false, output_, nullptr)) return Row::of(output_);
+    if (call(tuplesort_gettupleslot, sort_, true, false, output_, nullptr))
+        return Row::of(output_).from(hidden_columns_);
     call(tuplesort_end, std::exchange(sort_, nullptr));
     return std::nullopt;
 }

@@ -150,9 +150,14 @@ public:
     // Passes all the rows on in order. What the callback allocates is freed after each.
     void drain(RowCallback visit);
 
-    TupleDesc description() const { return input_->tts_tupleDescriptor; }
+    TupleDesc description() const { return description_; }
 
 private:
+    TupleDesc description_;
+    // The leading keys, if several are texts in byte order. Their first bytes then go in front of each row,
+    // as a number: the server abbreviates only the first key, which is often the one with few values.
+    std::vector<int> abbreviated_;
+    int hidden_columns_;
     TupleTableSlot* input_;
     TupleTableSlot* output_;
     Tuplesortstate* sort_;
