@@ -93,7 +93,7 @@ def test_stream_gives_the_same_however_it_is_cut_and_replayed(db, seed, shape):
 
 
 @pytest.mark.parametrize("shape", ["checksum-with-nulls", "order"])
-@pytest.mark.parametrize("seed", seeds(1))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_large_and_small_batches_mix(db, seed, shape):
     random = Random(f"{shape} {seed}")
     if seed % 2 == 0:
