@@ -8,7 +8,7 @@ SOURCES := $(sort $(wildcard src/*.cpp src/*/*.cpp))
 OBJS = $(SOURCES:.cpp=.o)
 
 # Each folder declares its SQL objects beside its C++: its tables first, then the rest by name.
-SQL_FOLDERS = pg checksum registry log change keyed psa setup load steer worker comments
+SQL_FOLDERS = pg checksum registry log change keyed psa engine citus setup load steer shard worker comments
 SQL_PARTS := $(foreach folder,$(SQL_FOLDERS),$(wildcard src/$(folder)/tables.sql) \
 	$(filter-out %/tables.sql,$(sort $(wildcard src/$(folder)/*.sql))))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql

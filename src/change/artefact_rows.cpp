@@ -23,6 +23,7 @@ void insert_into_artefact(const Job& job, Artefact artefact, const pg::RowStore&
 }
 
 bool has_no_pages(Oid table) {
+    if (distribution_of(table)) return false;
     return pg::call([&] {
         Relation relation = table_open(table, AccessShareLock);
         const bool empty = RelationGetNumberOfBlocks(relation) == 0;

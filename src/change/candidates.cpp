@@ -14,11 +14,6 @@ TupleDesc describe_candidates(pg::Fields fields) {
     return pg::describe(fields);
 }
 
-pg::SortKeys concatenate(pg::SortKeys first, const pg::SortKeys& second) {
-    append(first, second);
-    return first;
-}
-
 }  // namespace
 
 Candidate KeyGroup::at(int64 index) {
@@ -34,7 +29,7 @@ Candidate KeyGroup::at(int64 index) {
 Candidates::Candidates(const pg::Fields& feed_fields, const pg::SortKeys& key, const pg::SortKeys& within_key)
     : width_(count_of(feed_fields)),
       key_order_(key),
-      sorter_(describe_candidates(feed_fields), concatenate(key, within_key), pg::MemoryUse::Sort),
+      sorter_(describe_candidates(feed_fields), joined(key, within_key), pg::MemoryUse::Sort),
       row_(pg::Row::allocate(width_ + kOwnFields)) {}
 
 void Candidates::add(const Candidate& candidate) {

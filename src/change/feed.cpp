@@ -72,9 +72,8 @@ int Feed::add_field(int source_column, pg::Field field) {
     return width() - 1;
 }
 
-void Feed::read(int64 few, Action on_many, Action on_batch) {
-    if (!reader_) return;
-    std::string sql = "SELECT * FROM " + job_.source->name;
+void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run) {
+    std::string sql = format("{} FROM {} s", head, job_.source->rows_sql);
     std::vector<pg::Param> params;
     if (watermark_ && !job_.full &&
         if_still_valid(job_.previous.watermark, watermark_->column().field.type)) {
@@ -91,9 +90,13 @@ void Feed::read(int64 few, Action on_many, Action on_batch) {
     pg::Query query(sql, params);
     query.under(job_.snapshot).planned(pg::Planning::Source);
     const TimestampTz bookmark = job_.full ? DT_NOBEGIN : job_.previous.bookmark_at;
-    used_bookmark_ =
-        with_bookmark(job_.shape.id, bookmark, [&] { reader_->read(query, few, on_many, on_batch); });
+    used_bookmark_ = with_bookmark(job_.shape.id, bookmark, [&] { run(query); });
     read_only_part_ = read_only_part_ || (used_bookmark_ && bookmark != DT_NOBEGIN);
+}
+
+void Feed::read(int64 few, Action on_many, Action on_batch) {
+    if (reader_)
+        query_source("SELECT *", [&](pg::Query& query) { reader_->read(query, few, on_many, on_batch); });
 }
 
 void Feed::accept(pg::Row row) {

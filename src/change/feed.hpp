@@ -22,6 +22,9 @@ public:
     int flag() const { return flag_; }
     bool flag_is_boolean() const { return flag_is_boolean_; }
 
+    // Calls back with a query that starts so and reads the source, aliased as s, from its watermark or
+    // bookmark.
+    void query_source(const std::string& head, Callback<void(pg::Query&)> run);
     // Calls back for each batch, which reader() then holds; and first, if there are more than `few` rows.
     void read(int64 few, Action on_many, Action on_batch);
     SourceReader& reader() { return *reader_; }
@@ -33,6 +36,7 @@ public:
     // Whether a watermark or bookmark may have kept rows from read().
     bool read_only_part() const { return read_only_part_; }
 
+    bool used_bookmark() const { return used_bookmark_; }
     bool tracks_watermark() const { return greatest_.has_value(); }
     void accept(pg::Row row);
 

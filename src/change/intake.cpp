@@ -20,6 +20,10 @@ bool hides_identity(const Job& job, const Flaws& flaws) {
     });
 }
 
+bool withholds_deletes(const Job& job, const Tally& tally) {
+    return !job.force && (tally.extract.hides_identity || job.elsewhere.hides_identity);
+}
+
 Error deletes_withheld(const Job& job) {
     return Error(ERRCODE_WARNING,
                  format("no row of {} was deleted for being absent, as a key or scope value did not convert",

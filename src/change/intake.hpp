@@ -12,6 +12,7 @@ std::optional<std::string> flaws_in(const Flaws& flaws, Callback<bool(int)> matt
 
 // Whether a flaw leaves it unknown which row, or which part of the table, was meant.
 bool hides_identity(const Job& job, const Flaws& flaws);
+bool withholds_deletes(const Job& job, const Tally& tally);
 Error deletes_withheld(const Job& job);
 
 // Rejects the candidate if it is NULL in one of the columns, which are those that it is sorted and found by.

@@ -1,6 +1,7 @@
 // What the load skeleton hands a keyed or PSA loader, and what it gets back.
 #pragma once
 
+#include "change/site.hpp"
 #include "log/load_log.hpp"
 #include "log/state.hpp"
 #include "registry/target.hpp"
@@ -30,16 +31,31 @@ private:
     }
 };
 
-struct Job {
-    const Target& target;
-    const Shape& shape;
-    const Triggers& triggers;
-    const TargetState& previous;
-    Purpose purpose = Purpose::Load;
+// What a part of a full extract shows that matters to the other parts.
+struct Extract {
+    void add(const Extract& other) {
+        *this = {has_rows || other.has_rows, hides_identity || other.hides_identity,
+                 met_later_record || other.met_later_record, std::max(snapshot_time, other.snapshot_time)};
+    }
 
-    const Shape* source = nullptr;
-    const Shape* delete_source = nullptr;
-    PreparedChange* prepared = nullptr;
+    bool has_rows = false;
+    // A key or scope value did not convert.
+    bool hides_identity = false;
+    // For a PSA: whether some record is older than a stored one, and the latest timestamp.
+    bool met_later_record = false;
+    TimestampTz snapshot_time = DT_NOBEGIN;
+};
+
+// The scope values that the shards of a load tell each other, as the target's columns.
+struct SharedScope {
+    explicit SharedScope(const pg::Fields& fields) : accepted_here(fields), accepted_anywhere(fields) {}
+
+    pg::RowStore accepted_here, accepted_anywhere;
+};
+
+// What holds for all of a load, wherever its rows are.
+struct JobTerms {
+    Purpose purpose = Purpose::Load;
     bool full = false;
     bool force = false, dry_run = false;
     bool only_blocked_deletes = false;  // of the open rejects
@@ -53,7 +69,30 @@ struct Job {
     int64 load_id = 0;
     TimestampTz instant = 0;
     bool replays_past = false;  // the caller chose the instant
+};
+
+struct Job : JobTerms {
+    // Whether a key that the source lacks is gone. It is not if the source is an empty staging table.
+    bool is_whole_extract(int64 staged) const {
+        return full && (!consumes_source || staged > 0 || elsewhere.has_rows);
+    }
+
+    const Target& target;
+    const Shape& shape;
+    const Triggers& triggers;
+    const TargetState& previous;
+    Site& site;
+
+    const Shape* source = nullptr;
+    const Shape* delete_source = nullptr;
+    PreparedChange* prepared = nullptr;
     Snapshot snapshot = nullptr;
+
+    // The rest are for a shard. What the other shards have found:
+    Extract elsewhere{};
+    SharedScope* shared_scope = nullptr;
+    // All of a source of which only a part was routed here.
+    const Shape* whole_source = nullptr;
 };
 
 struct Tally : Counts {
@@ -64,6 +103,9 @@ struct Tally : Counts {
     // Source rows that share their key, and how many of those were not rejected.
     int64 sharing_key = 0, sharing_key_accepted = 0;
 
+    // A PSA's records that are older than what an earlier load read.
+    int64 late = 0;
+    Extract extract;
     std::optional<std::string> watermark, newest_record;
     std::optional<Strings> supplied_columns;
     Positions written_columns;
@@ -71,6 +113,24 @@ struct Tally : Counts {
     bool used_bookmark = false;
     std::vector<Error> warnings;
 };
+
+// Those that add up over the parts of a load.
+constexpr int64 Tally::*kTallyCounts[] = {&Tally::staged,
+                                          &Tally::inserted,
+                                          &Tally::updated,
+                                          &Tally::deleted,
+                                          &Tally::unchanged,
+                                          &Tally::rejected,
+                                          &Tally::target_rows,
+                                          &Tally::upsert_base,
+                                          &Tally::delete_base,
+                                          &Tally::rows_before,
+                                          &Tally::retried_upserts,
+                                          &Tally::retried_deletes,
+                                          &Tally::rejected_source_rows,
+                                          &Tally::sharing_key,
+                                          &Tally::sharing_key_accepted,
+                                          &Tally::late};
 
 class Loader {
 public:

@@ -1,7 +1,6 @@
 #include "change/open_rejects.hpp"
 
 #include "change/artefact_rows.hpp"
-#include "log/held.hpp"
 #include "registry/artefacts.hpp"
 #include "source/matching.hpp"
 
@@ -173,7 +172,7 @@ std::optional<std::string> OpenRejects::convert(int column, std::optional<Conver
 TimestampTz OpenRejects::rejected_at(Origin origin) {
     const int64 load_id = entries_.get(origin.position).load_id;
     const auto [stamp, is_new] = stamps_.try_emplace(load_id);
-    if (is_new) stamp->second = stamp_of_load(load_id).value_or(DT_NOBEGIN);
+    if (is_new) stamp->second = job_.site.stamp_of_load(load_id).value_or(DT_NOBEGIN);
     return stamp->second;
 }
 
@@ -187,7 +186,7 @@ void OpenRejects::keep_open(Origin origin, const Violation& violation) {
     keep_open(origin);
     if (job_.purpose != Purpose::RetryRejects) return;
     failures_.add({Int64GetDatum(origin.position), pg::text_datum(reason_name(violation.reason)),
-                   pg::text_datum(violation.detail)});
+                   pg::text_datum(job_.site.in_users_terms(violation.detail))});
 }
 
 void OpenRejects::write() {
@@ -217,7 +216,7 @@ void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* t
         if (scopes != nullptr) query.with("scopes", *scopes);
         query.into(noted);
     });
-    add_closures(job_.load_id, noted);
+    job_.site.add_closures(job_.load_id, noted);
 }
 
 void OpenRejects::write_failures() {

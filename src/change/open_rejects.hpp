@@ -34,6 +34,7 @@ public:
     void read(Callback<void(const OpenReject&)> visit);
 
     Reason reason(Origin origin) const { return entries_.get(origin.position).reason; }
+    ItemPointerData tid(Origin origin) const { return entries_.get(origin.position).tid; }
     // The instant of the load that rejected the row.
     TimestampTz rejected_at(Origin origin);
 

@@ -1,7 +1,7 @@
 #include "change/rejects.hpp"
 
 #include "change/artefact_rows.hpp"
-#include "log/held.hpp"
+#include "registry/artefacts.hpp"
 
 extern "C" {
 #include "funcapi.h"
@@ -106,7 +106,7 @@ void Rejects::add(const Reject& reject) {
     own.set_int64(kOrigin, reject.origin.packed());
     own.set_text(kOperation, reject.is_delete ? "delete" : "upsert");
     own.set_text(kReason, reason_name(reject.violation.reason));
-    own.set_text(kDetail, reject.violation.detail);
+    own.set_text(kDetail, job_.site.in_users_terms(reject.violation.detail));
     own.set(kSuperseded, BoolGetDatum(reject.superseded));
     rows_.add(row_);
     count_++;
@@ -126,7 +126,7 @@ void Rejects::note_superseded(const pg::RowStore& complete) {
               {job_.load_id})
         .with("rejects", complete)
         .into(noted);
-    add_closures(job_.load_id, noted);
+    job_.site.add_closures(job_.load_id, noted);
 }
 
 void Rejects::write() {
@@ -165,13 +165,16 @@ void Rejects::insert(bool open) {
     };
     pg::with_fixed_formats(job_.target.text.time_zone.c_str(),
                            [&] { rows_.for_each_by(width + kOrigin, add_source_row); });
-    insert_into_artefact(job_, Artefact::Reject, complete,
-                         {{"load_id", "$1"},
-                          {"operation", "_lg_operation"},
-                          {"reject_reason", "_lg_reason"},
-                          {"reject_detail", "_lg_detail"},
-                          {"source_row", "_lg_source_row"},
-                          {"resolved_by_load_id", open ? "CASE WHEN _lg_superseded THEN $1 END" : "$1"}});
+    std::vector<ExtraColumn> extras = {
+        {"load_id", "$1"},
+        {"operation", "_lg_operation"},
+        {"reject_reason", "_lg_reason"},
+        {"reject_detail", "_lg_detail"},
+        {"source_row", "_lg_source_row"},
+        {"resolved_by_load_id", open ? "CASE WHEN _lg_superseded THEN $1 END" : "$1"}};
+    if (const std::optional<std::string> key = job_.site.shard_key_sql())
+        extras.push_back({kShardKeyColumn, *key});
+    insert_into_artefact(job_, Artefact::Reject, complete, extras);
     if (!open) note_superseded(complete);
 }
 

@@ -20,6 +20,7 @@ Scope::Scope(const Job& job)
 
 Scope::Scope(const Job& job, Callback<void(pg::RowCallback)> producer) : Scope(job) {
     producer([&](pg::Row row) { note(row); });
+    share(job);
 }
 
 void Scope::note(pg::Row row) {
@@ -32,6 +33,13 @@ void Scope::note(pg::Row row) {
         has_null_ = has_null_ || row.nulls[column];
     }
     values_.add(row_);
+}
+
+void Scope::share(const Job& job) {
+    if (job.shared_scope == nullptr) return;
+    job.shared_scope->accepted_here.clear();
+    for_each([&](pg::Row row) { job.shared_scope->accepted_here.add(row); });
+    job.shared_scope->accepted_anywhere.for_each([&](pg::Row row) { note(row); });
 }
 
 std::string Scope::condition(std::optional<Artefact> artefact) const {

@@ -9,7 +9,7 @@ namespace loadguard {
 class Scope {
 public:
     explicit Scope(const Job& job);
-    // Of the rows that the producer passes to its argument.
+    // Of the rows that the producer passes to its argument, and shared.
     Scope(const Job& job, Callback<void(pg::RowCallback)> producer);
 
     const Positions& columns() const { return columns_; }
@@ -17,6 +17,9 @@ public:
     // The row starts with the target's columns.
     void note(pg::Row row);
     void for_each(pg::RowCallback visit) { values_.for_each(visit); }
+
+    // On a shard: lets the other shards know these values, and adds theirs.
+    void share(const Job& job);
 
     // A condition that a row, aliased as t, is in scope. The query needs values() under the name "scopes".
     std::string condition(std::optional<Artefact> artefact = std::nullopt) const;

@@ -164,6 +164,17 @@ std::optional<std::string> Watermark::filter_sql() const {
     return pg::operator_sql(column, field.type, at_or_past, "$1", field.type);
 }
 
+pg::Field watermark_field(const Target& target, const Shape& shape, const Shape& source) {
+    return Watermark(target, shape, source, match_source(target, shape, source)).column().field;
+}
+
+bool is_earlier(const pg::Field& field, const std::string& left, const std::string& right) {
+    const pg::Row values = pg::Row::allocate(2);
+    values.set(0, from_stable_text(left, field.type));
+    values.set(1, from_stable_text(right, field.type));
+    return pg::RowOrder({pg::default_order(0, field)}).compare(values, values.from(1)) < 0;
+}
+
 std::string canonical_watermark(const Target& target, const std::string& text) {
     if (target.watermark_column.empty()) {
         throw Error(ERRCODE_INVALID_PARAMETER_VALUE, format("{} has no watermark_column", target.name))
@@ -171,8 +182,7 @@ std::string canonical_watermark(const Target& target, const std::string& text) {
     }
     const Shape shape(target.relation, AccessShareLock);
     const Shape source(lock_source(target, target.source_name(), "source"), NoLock);
-    const Oid type =
-        Watermark(target, shape, source, match_source(target, shape, source)).column().field.type;
+    const Oid type = watermark_field(target, shape, source).type;
     return stable_text(from_stable_text(text, type, target.text.time_zone.c_str()), type);
 }
 

@@ -42,6 +42,10 @@ private:
     bool needs_converting_ = false;
 };
 
+// The type in which a target's watermarks are ordered, and the order of two that are kept as text.
+pg::Field watermark_field(const Target& target, const Shape& shape, const Shape& source);
+bool is_earlier(const pg::Field& field, const std::string& left, const std::string& right);
+
 // Nothing if the column has changed type since the text was stored, so that it would now mean something else.
 std::optional<std::string> if_still_valid(const std::optional<std::string>& stored, Oid type);
 

@@ -60,7 +60,7 @@ private:
     bool source_fits_image_ = false;
     // By place: the target's rows, if it was scanned, and those whose key the load has dealt with.
     pg::PagedBits present_, reached_;
-    bool identity_hidden_ = false, must_repeat_ = false;
+    bool must_repeat_ = false;
 };
 
 Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, Lessons& lessons)
@@ -78,7 +78,7 @@ Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, L
 bool Comparison::run() {
     if (!scans_whole_target()) tally_.rows_before = known_row_count(table_, job_.previous);
     read_source();
-    proposal_.is_whole_extract = job_.full && !(job_.consumes_source && tally_.staged == 0);
+    proposal_.is_whole_extract = job_.is_whole_extract(tally_.staged);
     if (scans_whole_target() && !filter_ && proposal_.is_whole_extract) start_filter();
     if (scans_whole_target() && !filter_) tally_.rows_before = known_row_count(table_, job_.previous);
     while (filter_ && filter_->begin_round()) {
@@ -192,7 +192,7 @@ void Comparison::add_candidate(int index) {
         candidate.is_unordered = candidate.is_unordered || any_of(flaws, [&](const Flaw& flaw) {
                                      return contains(order, flaw.column);
                                  });
-        identity_hidden_ = identity_hidden_ || hides_identity(job_, flaws);
+        if (hides_identity(job_, flaws)) tally_.extract.hides_identity = true;
     }
     if (!reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) candidates_.add(candidate);
 }
@@ -225,7 +225,7 @@ void Comparison::settle(KeyGroup& group) {
 }
 
 void Comparison::find_absent() {
-    if (identity_hidden_ && !job_.force) return tally_.warnings.push_back(deletes_withheld(job_));
+    if (withholds_deletes(job_, tally_)) return tally_.warnings.push_back(deletes_withheld(job_));
     MemoryContext row_context = pg::new_context();
     const auto absent = [&](Place place) {
         pg::check_for_interrupts();

@@ -19,6 +19,8 @@ std::vector<WantedColumn> key_only(const Job& job, const Shape& relation, const 
 
 // Empty where the source's key must be converted before it can be compared.
 std::string among_tombstones(const Job& job, const Key& key, const SourceReader& reader) {
+    // Citus cannot join its tables to the tombstones, and a view may read such a table.
+    if (!job.site.is_shard() && has_citus()) return "";
     Strings conditions;
     for (const KeyPart& part : key.parts) {
         const int from = reader.untouched_source_of(part.column);
@@ -35,8 +37,9 @@ std::string among_tombstones(const Job& job, const Key& key, const SourceReader&
 
 void look_up_in_source(const Job& job, const Key& key, const pg::Fields& fields,
                        const pg::RowStore& tombstones, Candidates& candidates) {
-    SourceReader reader(*job.source, key_only(job, *job.source, key, fields), job.target.text);
-    pg::Query query(format("SELECT * FROM {} s{}", job.source->name, among_tombstones(job, key, reader)));
+    const Shape& source = job.whole_source != nullptr ? *job.whole_source : *job.source;
+    SourceReader reader(source, key_only(job, source, key, fields), job.target.text);
+    pg::Query query(format("SELECT * FROM {} s{}", source.rows_sql, among_tombstones(job, key, reader)));
     query.with("tombstones", tombstones).under(job.snapshot).planned(pg::Planning::Source);
     const auto note_keys = [&] {
         for (int index = 0; index < reader.batch_size(); index++) {
@@ -68,11 +71,11 @@ void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Cand
             }
         }
     };
-    pg::Query query("SELECT * FROM " + job.delete_source->name);
+    pg::Query query(format("SELECT * FROM {} s", job.delete_source->rows_sql));
     query.under(job.snapshot).planned(pg::Planning::Source);
     with_bookmark(job.shape.id, job.full ? DT_NOBEGIN : job.previous.bookmark_at,
                   [&] { reader.read(query, take_batch); });
-    if (!tombstones.empty() && proposal.feed.read_only_part())
+    if (!tombstones.empty() && (proposal.feed.read_only_part() || job.whole_source != nullptr))
         look_up_in_source(job, key, fields, tombstones, candidates);
 }
 

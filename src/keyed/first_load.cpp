@@ -12,6 +12,8 @@ extern "C" {
 namespace loadguard {
 
 bool FirstLoad::suits(const Job& job, TableReader& table, const Feed& feed) {
+    // What a shard has written, it could not hold if the other shards made the load abort.
+    if (job.site.is_shard()) return false;
     const bool can_start_again = !job.excludes_writers && !IsolationUsesXactSnapshot();
     const bool only_inserts = job.purpose == Purpose::Load && job.delete_source == nullptr &&
                               feed.flag() == kNoColumn && job.target.scope_columns.empty() &&

@@ -227,14 +227,15 @@ void ForeignKeyRules::add_other_table_parents(Operation operation) {
     if (givers->empty()) return;
     const bool is_delete = operation == Operation::Delete;
     if (alters_children(is_delete ? key_.on_delete : key_.on_update)) {
-        find_altering_registered(key_, is_delete, *givers, [&](int64 giver, const std::string& table) {
-            context_.rounds.add(
-                {giver},
-                {Reason::ForeignKey,
-                 format("foreign key \"{}\": its action would alter rows of {} behind their history: "
-                        "load that table first",
-                        key_.name, table)});
-        });
+        find_altering_registered(
+            context_.job.site, key_, is_delete, *givers, [&](int64 giver, const std::string& table) {
+                context_.rounds.add(
+                    {giver},
+                    {Reason::ForeignKey,
+                     format("foreign key \"{}\": its action would alter rows of {} behind their history: "
+                            "load that table first",
+                            key_.name, table)});
+            });
         return givers->clear();
     }
 
@@ -268,7 +269,8 @@ Violation ForeignKeyRules::missing_parent(pg::Row values) const {
 Violation ForeignKeyRules::still_referenced(Operation operation, pg::Row values, bool at_parent) const {
     return {Reason::ForeignKey,
             format("{} cannot be {}, as {} references it", describe(key_.parent_names(), at_parent, values),
-                   operation == Operation::Delete ? "deleted" : "changed", pg::qualified_name(key_.child))};
+                   operation == Operation::Delete ? "deleted" : "changed",
+                   key_.remote ? key_.remote->name : pg::qualified_name(key_.child))};
 }
 
 }  // namespace

@@ -116,6 +116,8 @@ void KeyedLoader::reject_or_rethrow(const Error& error, const Statement& failed)
     reject_culprits(job_, key_, *proposal_, failed);
     if (proposal_->changes.struck_out().size() == struck_out) throw Error(error);
     validation_->settle();
+    // The scope may have shrunk, which the other shards must learn.
+    if (job_.shared_scope != nullptr) accepted_scope(job_, *proposal_);
 }
 
 void KeyedLoader::close_rejects_of_extract() {

@@ -6,7 +6,6 @@
 #include "registry/target.hpp"
 
 extern "C" {
-#include "catalog/partition.h"
 #include "nodes/parsenodes.h"
 }
 
@@ -36,15 +35,18 @@ struct Reaction {
     }
 };
 
-std::optional<Target> registered_target_of(Oid table) {
-    const std::vector<Oid> ancestors = pg::oids(pg::call(get_partition_ancestors, table));
-    return find_target(ancestors.empty() ? table : ancestors.back());
+std::optional<std::string> registered_child(Site& site, const ForeignKey& key) {
+    return key.remote ? key.remote->registered : site.registered_name(pg::partition_root(key.child));
 }
 
-bool can_reach_registered(const Reaction& reaction, std::set<std::pair<Oid, bool>>& tried) {
-    if (!tried.emplace(reaction.key.id, reaction.to_delete).second) return false;
-    return registered_target_of(reaction.key.child) ||
-           any_of(reaction.next(), [&](const Reaction& next) { return can_reach_registered(next, tried); });
+std::optional<std::string> first_registered(Site& site, const Reaction& reaction,
+                                            std::set<std::pair<Oid, bool>>& tried) {
+    if (!tried.emplace(reaction.key.id, reaction.to_delete).second) return std::nullopt;
+    if (auto name = registered_child(site, reaction.key)) return name;
+    for (const Reaction& next : reaction.next()) {
+        if (auto name = first_registered(site, next, tried)) return name;
+    }
+    return std::nullopt;
 }
 
 std::string references_sql(const ForeignKey& key) {
@@ -54,17 +56,16 @@ std::string references_sql(const ForeignKey& key) {
 
 class ReactionWalk {
 public:
-    explicit ReactionWalk(Callback<void(int64, const std::string&)> found) : found_(found) {}
+    ReactionWalk(Site& site, Callback<void(int64, const std::string&)> found) : site_(site), found_(found) {}
 
     void follow(const Reaction& reaction, const pg::RowStore& given_up) {
-        std::set<std::pair<Oid, bool>> tried;
-        if (given_up.empty() || !can_reach_registered(reaction, tried)) return;
+        if (given_up.empty() || !registered_within_reach(site_, reaction.key, reaction.to_delete)) return;
         pg::call(check_stack_depth);
-        if (const std::optional<Target> registered = registered_target_of(reaction.key.child)) {
+        if (const std::optional<std::string> registered = registered_child(site_, reaction.key)) {
             // Its loads must wait, or one could add a referencing row that this check cannot see.
-            lock_target(registered->relation, ShareLock);
+            lock_target(pg::partition_root(reaction.key.child), ShareLock);
             return find_referenced(reaction.key, given_up,
-                                   [&](pg::Row row) { found_(row.as_int64(0), registered->name); });
+                                   [&](pg::Row row) { found_(row.as_int64(0), *registered); });
         }
         for (const Reaction& next : reaction.next()) {
             pg::RowStore given_up_next(reference_fields(next.key, true));
@@ -98,6 +99,7 @@ private:
 
     using Visit = std::tuple<Oid, int64, Oid, BlockNumber, OffsetNumber>;
 
+    Site& site_;
     Callback<void(int64, const std::string&)> found_;
     std::set<Oid> keys_met_;
     std::set<Visit> visits_;
@@ -119,8 +121,9 @@ bool alters_children(char action) {
 }
 
 void find_referenced(const ForeignKey& key, const pg::RowStore& given_up, pg::RowCallback found) {
-    const std::string sql = format("SELECT * FROM given_up g WHERE EXISTS (SELECT FROM {} r WHERE {})",
-                                   only_sql(key.child), references_sql(key));
+    const std::string sql =
+        format("SELECT * FROM given_up g WHERE EXISTS (SELECT FROM {} r WHERE {})",
+               key.remote ? key.remote->rows_sql : only_sql(key.child), references_sql(key));
     pg::RowStore referenced(given_up.description());
     pg::as_role(pg::relation_owner(key.child),
                 [&] { pg::Query(sql).with("given_up", given_up).into(referenced); });
@@ -128,9 +131,14 @@ void find_referenced(const ForeignKey& key, const pg::RowStore& given_up, pg::Ro
     referenced.clear();
 }
 
-void find_altering_registered(const ForeignKey& key, bool is_delete, const pg::RowStore& given_up,
+std::optional<std::string> registered_within_reach(Site& site, const ForeignKey& key, bool is_delete) {
+    std::set<std::pair<Oid, bool>> tried;
+    return first_registered(site, {key, is_delete}, tried);
+}
+
+void find_altering_registered(Site& site, const ForeignKey& key, bool is_delete, const pg::RowStore& given_up,
                               Callback<void(int64, const std::string&)> found) {
-    ReactionWalk(found).follow({key, is_delete}, given_up);
+    ReactionWalk(site, found).follow({key, is_delete}, given_up);
 }
 
 std::set<Oid> referencing_tables(const Triggers& triggers) {

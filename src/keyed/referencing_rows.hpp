@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "change/site.hpp"
 #include "shape/constraints.hpp"
 
 namespace loadguard {
@@ -19,9 +20,12 @@ bool alters_children(char action);
 // Calls back with each of the given-up values that a row references.
 void find_referenced(const ForeignKey& key, const pg::RowStore& given_up, pg::RowCallback found);
 
+// A registered table that a key's action, or one that it sets off in turn, could alter.
+std::optional<std::string> registered_within_reach(Site& site, const ForeignKey& key, bool is_delete);
+
 // Follows a key's action, and those that it sets off in turn. Calls back with each change that would
 // alter a row of a registered table, and that table's name.
-void find_altering_registered(const ForeignKey& key, bool is_delete, const pg::RowStore& given_up,
+void find_altering_registered(Site& site, const ForeignKey& key, bool is_delete, const pg::RowStore& given_up,
                               Callback<void(int64, const std::string&)> found);
 
 // The tables whose constraints a change to this one could violate through foreign keys.

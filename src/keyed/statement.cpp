@@ -92,11 +92,9 @@ std::string Statement::finds_stored_row() const {
 
 std::string Statement::step_sql(Step step) const {
     const Positions columns = columns_to_write(step);
+    if (!ends_version(step))
+        return format("{} {}", shape_.insert_sql(columns, name_of(step)), returning(step));
     const std::string names = shape_.column_list(columns);
-    if (!ends_version(step)) {
-        return format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {} {}", shape_.name, names,
-                      names, name_of(step), returning(step));
-    }
     const std::string action = step == Step::Update
                                    ? format("UPDATE {} t SET ({}) = ROW({}) FROM", only_sql(shape_.id), names,
                                             shape_.column_list(columns, "c."))

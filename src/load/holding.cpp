@@ -10,48 +10,47 @@ void clear_held(const Target& target, std::optional<int64> except) {
     for (const Artefact held : {Artefact::Upsert, Artefact::Delete}) {
         const std::string table = target.artefact_name(held);
         if (has_no_pages(target.artefact(held))) continue;
-        pg::as_role(pg::relation_owner(target.relation), [&] {
+        as_owner_of(target.relation, [&] {
             pg::Query(format("DELETE FROM ONLY {} WHERE load_id IS DISTINCT FROM $1", table), {except}).run();
         });
     }
     forget_held(target.id, except);
 }
 
-void record_held(const Job& job, const Tally& tally, const TargetState& state) {
+void record_held(const Job& job, Engine& engine, const TargetState& state) {
     HeldChange held;
     held.load_id = job.load_id;
     held.instant = job.instant;
     held.replays_past = job.replays_past;
     held.key = job.target.key;
-    held.written_columns = job.shape.names(tally.written_columns);
+    held.written_columns = job.shape.names(engine.tally().written_columns);
     held.all_deletes_flagged = !job.full && job.delete_source == nullptr;
     held.reject_rows = rows_of_load(job.target, Artefact::Reject, job.load_id);
-    if (job.consumes_source) held.source_digest = digest_of(job.source->id, job.snapshot);
+    if (job.consumes_source) held.source_digest = engine.digest_of(job.source->id).text();
     held.state = state;
     write_held(job.target.id, held);
 }
 
-std::string digest_of_sources(const Job& job) {
+std::string digest_of_sources(const Job& job, Engine& engine) {
     const auto digest = [&](const Shape* relation) {
-        return relation != nullptr ? digest_of(relation->id, job.snapshot) : "";
+        return relation != nullptr ? engine.digest_of(relation->id).text() : "";
     };
     return format("{}; {}; {}", join(job.source->names()), digest(job.source), digest(job.delete_source));
 }
 
-WithdrawnLoad describe_withdrawn(const Request& request, const Job& job) {
+WithdrawnLoad describe_withdrawn(const Request& request, const Job& job, Engine& engine) {
     const auto name = [](Oid given) {
         return given != InvalidOid ? std::optional(pg::qualified_name(given)) : std::nullopt;
     };
     return {name(request.source), name(request.delete_source), job.full ? "full" : "incremental",
-            request.effective_at, digest_of_sources(job)};
+            request.effective_at, digest_of_sources(job, engine)};
 }
 
 int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Snapshot snapshot) {
     pg::Query count(format("SELECT count(*) FROM ONLY {} WHERE load_id = $1", target.artefact_name(artefact)),
                     {load_id});
     int64 rows = 0;
-    pg::as_role(pg::relation_owner(target.relation),
-                [&] { rows = count.under(snapshot).int64_value().value_or(0); });
+    as_owner_of(target.relation, [&] { rows = count.under(snapshot).int64_value().value_or(0); });
     return rows;
 }
 

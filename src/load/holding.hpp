@@ -9,14 +9,14 @@ namespace loadguard {
 // Drops the target's held changes, but for one.
 void clear_held(const Target& target, std::optional<int64> except);
 
-// Call once the loader has written the rows. The state is what the load would have left.
-void record_held(const Job& job, const Tally& tally, const TargetState& state);
+// Call once the engine has written the rows. The state is what the load would have left.
+void record_held(const Job& job, Engine& engine, const TargetState& state);
 
 // The rows that a load wrote to the reject table or to a held table.
 int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Snapshot snapshot = nullptr);
 
 // What approve needs to repeat a load whose new columns are taken back, and the digest of its sources.
-WithdrawnLoad describe_withdrawn(const Request& request, const Job& job);
-std::string digest_of_sources(const Job& job);
+WithdrawnLoad describe_withdrawn(const Request& request, const Job& job, Engine& engine);
+std::string digest_of_sources(const Job& job, Engine& engine);
 
 }  // namespace loadguard

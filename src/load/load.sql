@@ -45,7 +45,3 @@ COMMENT ON PROCEDURE loadguard.run IS
 CREATE FUNCTION loadguard.retry_rejects(target regclass, dry_run boolean DEFAULT false, force boolean DEFAULT false)
     RETURNS loadguard.load_result LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_retry_rejects';
 COMMENT ON FUNCTION loadguard.retry_rejects IS 'Loads the open rejects, with any corrections made in the reject table.';
-
-CREATE FUNCTION loadguard.is_in_snapshot(writer xid) RETURNS boolean
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'loadguard_is_in_snapshot';
-COMMENT ON FUNCTION loadguard.is_in_snapshot IS 'Internal: whether the statement''s snapshot sees what a transaction wrote.';

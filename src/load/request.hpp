@@ -1,11 +1,13 @@
 // What a caller asks of one load.
 #pragma once
 
-#include <memory>
-
-#include "change/job.hpp"
+#include "engine/engine.hpp"
 
 namespace loadguard {
+
+// The SQLSTATEs with which loadguard.run() raises.
+constexpr int kLoadAborted = MAKE_SQLSTATE('L', 'G', '0', '0', '1');
+constexpr int kLoadFailed = MAKE_SQLSTATE('L', 'G', '0', '0', '2');
 
 // What approve and undo add to an ordinary load.
 class Steering {
@@ -13,11 +15,11 @@ public:
     virtual ~Steering() = default;
 
     virtual int64 steered_load() const = 0;
-    // The change to make, or nullptr to find it in the source. What this throws is a refusal, and not a
-    // failed load.
-    virtual std::unique_ptr<PreparedChange> prepare(const Job& job) = 0;
+    // Gives the engine the change to make, unless that is to be found in the source. What this throws is a
+    // refusal, and not a failed load.
+    virtual void prepare(const Job& job, Engine& engine) = 0;
     // Once that is written: does the rest, and amends what the load will report and leave for the next.
-    virtual void conclude(const Job& job, Tally& tally, TargetState& state) = 0;
+    virtual void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) = 0;
 };
 
 struct Request {

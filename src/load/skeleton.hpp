@@ -5,10 +5,6 @@
 
 namespace loadguard {
 
-// The SQLSTATEs with which loadguard.run() raises.
-constexpr int kLoadAborted = MAKE_SQLSTATE('L', 'G', '0', '0', '1');
-constexpr int kLoadFailed = MAKE_SQLSTATE('L', 'G', '0', '0', '2');
-
 struct Outcome {
     LogEntry entry;
     std::optional<Error> failure;

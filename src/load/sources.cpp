@@ -1,15 +1,8 @@
 #include "load/sources.hpp"
 
-#include "pg/function.hpp"
+#include "citus/support.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
-
-extern "C" {
-#include "access/transam.h"
-#include "access/xact.h"
-#include "storage/lmgr.h"
-#include "utils/snapmgr.h"
-}
 
 namespace loadguard {
 namespace {
@@ -48,6 +41,7 @@ Sources::Sources(const Request& request, const Target& target) {
                                                                          : pg::find_relation(target.source));
     is_consumed = !is_given && target.consume_source;
     if (is_consumed) require_consumable(source);
+    if (is_consumed) require_consumable_on_citus(target, source);
     if (request.delete_source != InvalidOid || !target.delete_source.empty()) {
         delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
     }
@@ -79,40 +73,9 @@ Strings handle_new_columns(const Target& target, const Sources& sources) {
 
     // The owner has agreed to follow the registered source, but not any relation that a caller names.
     if (!sources.is_registered_source) require_owner(target.relation);
-    pg::as_role(pg::relation_owner(target.relation),
+    as_owner_of(target.relation,
                 [&] { pg::utility(format("ALTER TABLE {} {}", target.name, join(additions))); });
     return names;
 }
 
-std::string digest_of(Oid source, Snapshot snapshot) {
-    pg::Query digest(format(
-        "SELECT concat(count(*), ' ', sum(uuid_hash_extended(loadguard.checksum(ROW(s.*)), 0))) FROM {} s",
-        pg::qualified_name(source)));
-    return digest.under(snapshot).planned(pg::Planning::Source).text_value().value_or("");
-}
-
-void consume(const Target& target, Oid source, Snapshot snapshot) {
-    // Having waited for a writer, DELETE would go on to the row's new version, which the load has not read.
-    pg::Query remove(
-        format("DELETE FROM {} WHERE loadguard.is_in_snapshot(xmin)", pg::qualified_name(source)));
-    remove.under(snapshot).planned(pg::Planning::Source);
-    if (source != target.artefact(Artefact::Staging)) {
-        remove.run();
-    } else {
-        pg::as_role(pg::relation_owner(target.relation), [&] { remove.run(); });
-    }
-}
-
 }  // namespace loadguard
-
-SQL_FUNCTION(loadguard_is_in_snapshot) {
-    const TransactionId writer = PG_GETARG_TRANSACTIONID(0);
-    return loadguard::pg::call([&] {
-        Snapshot snapshot = GetActiveSnapshot();
-        if (TransactionIdPrecedes(writer, snapshot->xmin) || TransactionIdIsCurrentTransactionId(writer))
-            return BoolGetDatum(true);
-        // A frozen row keeps its writer's number, which may have wrapped round into the future.
-        return BoolGetDatum(TransactionIdFollowsOrEquals(writer, ReadNextTransactionId()) ||
-                            !XidInMVCCSnapshot(writer, snapshot));
-    });
-}

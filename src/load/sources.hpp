@@ -1,4 +1,4 @@
-// The relations that a load reads: finding them, dealing with their new columns, and consuming one.
+// The relations that a load reads: finding them, and dealing with their new columns.
 #pragma once
 
 #include "load/request.hpp"
@@ -16,11 +16,5 @@ struct Sources {
 
 // Acts on on_new_column. Returns the columns that it added to the target.
 Strings handle_new_columns(const Target& target, const Sources& sources);
-
-// Tells whether the rows that the snapshot sees are, in any order, those that another saw.
-std::string digest_of(Oid source, Snapshot snapshot);
-
-// Deletes exactly the rows that the snapshot sees.
-void consume(const Target& target, Oid source, Snapshot snapshot);
 
 }  // namespace loadguard

@@ -39,6 +39,13 @@ std::optional<HeldChange> read_held(int64 load_id, Snapshot snapshot) {
     return found;
 }
 
+std::vector<int64> held_loads(int64 target_id) {
+    std::vector<int64> loads;
+    pg::catalog("SELECT load_id FROM loadguard.held_changes WHERE target_id = $1", {target_id},
+                [&](pg::Row row) { loads.push_back(row.as_int64(0)); });
+    return loads;
+}
+
 void forget_held(int64 target_id, std::optional<int64> except) {
     forget_withdrawn(target_id, except);
     std::vector<int64> loads;

@@ -23,6 +23,7 @@ struct HeldChange {
 void write_held(int64 target_id, const HeldChange& held);
 // Nothing once another load has applied, or a later one has been held in its place.
 std::optional<HeldChange> read_held(int64 load_id, Snapshot snapshot = nullptr);
+std::vector<int64> held_loads(int64 target_id);
 void forget_held(int64 target_id, std::optional<int64> except = std::nullopt);
 
 // The rejects that a held load would have closed, each as a uuid.

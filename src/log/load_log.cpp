@@ -1,6 +1,7 @@
 #include "log/load_log.hpp"
 
 #include "pg/function.hpp"
+#include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
 
 extern "C" {
@@ -14,10 +15,9 @@ namespace loadguard {
 namespace {
 
 LOCKTAG running_tag(int64 load_id) {
-    // Not an advisory lock, which a user could take or release.
-    constexpr uint16 kRunningLock = 0x4C52;
     LOCKTAG tag;
-    SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, static_cast<uint32>(load_id), kRunningLock);
+    SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, static_cast<uint32>(load_id),
+                       pg::kRunningLock);
     return tag;
 }
 

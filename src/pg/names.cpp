@@ -2,6 +2,7 @@
 
 extern "C" {
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_inherits.h"
 #include "utils/array.h"
@@ -98,6 +99,11 @@ Oid find_relation(const std::string& qualified) {
 
 std::vector<Oid> partition_tree(Oid relation, LOCKMODE lock) {
     return oids(call(find_all_inheritors, relation, lock, nullptr));
+}
+
+Oid partition_root(Oid table) {
+    const std::vector<Oid> ancestors = oids(call(get_partition_ancestors, table));
+    return ancestors.empty() ? table : ancestors.back();
 }
 
 Oid extension_schema() { return call(get_namespace_oid, "loadguard", false); }

@@ -28,6 +28,9 @@ Oid find_relation(const std::string& qualified);
 // The relation and all its partitions, parents first.
 std::vector<Oid> partition_tree(Oid relation, LOCKMODE lock);
 
+// The table at the top of a partition's tree, or else the table itself.
+Oid partition_root(Oid table);
+
 Oid extension_schema();
 Oid extension_owner();
 

@@ -128,6 +128,8 @@ QueryEnvironment* Query::environment() const {
 }
 
 ParamListInfo Query::parameter_list() const {
+    // Citus crashes on an empty list.
+    if (params_.empty()) return nullptr;
     ParamListInfo list = call(makeParamList, count_of(params_));
     for (size_t i = 0; i < params_.size(); i++) {
         list->params[i] = {params_[i].value, params_[i].is_null, PARAM_FLAG_CONST, params_[i].type};
@@ -223,15 +225,20 @@ int64 catalog(const char* sql, std::vector<Param> params) {
 }
 
 void utility(const std::string& sql) {
-    with_pinned_search_path([&] {
-        call([&] {
-            SPI_connect();
-            const int result = SPI_execute(sql.c_str(), false, 0);
-            if (result < 0)
-                elog(ERROR, "could not run \"%s\": %s", sql.c_str(), SPI_result_code_string(result));
-            SPI_finish();
+    // One at a time, as Citus sends a statement's whole text to its workers.
+    for (const RawStmt* statement : items<RawStmt>(call(pg_parse_query, sql.c_str()))) {
+        const std::string text = sql.substr(
+            statement->stmt_location, statement->stmt_len > 0 ? statement->stmt_len : std::string::npos);
+        with_pinned_search_path([&] {
+            call([&] {
+                SPI_connect();
+                const int result = SPI_execute(text.c_str(), false, 0);
+                if (result < 0)
+                    elog(ERROR, "could not run \"%s\": %s", text.c_str(), SPI_result_code_string(result));
+                SPI_finish();
+            });
         });
-    });
+    }
 }
 
 }  // namespace loadguard::pg

@@ -86,7 +86,7 @@ private:
 int64 catalog(const char* sql, std::vector<Param> params);
 int64 catalog(const char* sql, std::vector<Param> params, RowCallback visit);
 
-// Runs a utility statement as the current role, with a pinned search path.
+// Runs utility statements as the current role, with a pinned search path.
 void utility(const std::string& sql);
 
 }  // namespace loadguard::pg

@@ -78,24 +78,34 @@ void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, 
     }
 }
 
-void with_scratch(Action action) {
-    ResourceOwner parent = CurrentResourceOwner;
-    ResourceOwner owner = call(ResourceOwnerCreate, parent, "pg_loadguard");
-    // Under the transaction's context, so that an abort frees it.
-    MemoryContext context = call([] {
-        return AllocSetContextCreate(CurTransactionContext, "pg_loadguard scratch", ALLOCSET_DEFAULT_SIZES);
-    });
-    CurrentResourceOwner = owner;
-    in_context(context, action);
-    CurrentResourceOwner = parent;
+Scratch::Scratch(ResourceOwner parent)
+    : owner_(call(ResourceOwnerCreate, parent, "pg_loadguard")),
+      // Under the transaction's context, so that an abort frees it.
+      context_(call([] {
+          return AllocSetContextCreate(CurTransactionContext, "pg_loadguard scratch", ALLOCSET_DEFAULT_SIZES);
+      })) {}
+
+void Scratch::use(Action action) const {
+    ResourceOwner before = std::exchange(CurrentResourceOwner, owner_);
+    in_context(context_, action);
+    CurrentResourceOwner = before;
+}
+
+void Scratch::free() const {
     call([&] {
         // Releasing as at an abort draws no leak warnings. Locks pass to the parent, as at a commit.
-        ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, false, false);
-        ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS, true, false);
-        ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, false, false);
-        ResourceOwnerDelete(owner);
-        MemoryContextDelete(context);
+        ResourceOwnerRelease(owner_, RESOURCE_RELEASE_BEFORE_LOCKS, false, false);
+        ResourceOwnerRelease(owner_, RESOURCE_RELEASE_LOCKS, true, false);
+        ResourceOwnerRelease(owner_, RESOURCE_RELEASE_AFTER_LOCKS, false, false);
+        ResourceOwnerDelete(owner_);
+        MemoryContextDelete(context_);
     });
+}
+
+void with_scratch(Action action) {
+    const Scratch scratch(CurrentResourceOwner);
+    scratch.use(action);
+    scratch.free();
 }
 
 MemoryContext new_context() {
@@ -120,7 +130,7 @@ void* allocate_hash_table(MemoryContext context, size_t bytes) {
     return memset(table, 0, bytes);
 }
 
-void with_settings(std::initializer_list<Setting> settings, Action action) {
+void with_settings(const std::vector<Setting>& settings, Action action) {
     const int level = NewGUCNestLevel();
     for (const Setting& setting : settings) set_until_restored(setting);
     action();
@@ -172,9 +182,11 @@ Snapshot take_snapshot() {
 
 void define_work_mem() {
     call(DefineCustomIntVariable, "loadguard.work_mem",
-         "Memory that one load may use before it spills to disk.", nullptr, &work_mem_kb, work_mem_kb, 64,
-         MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, nullptr, nullptr, nullptr);
+         "Memory that one load may use before it spills to disk.", nullptr, &work_mem_kb, work_mem_kb,
+         kLeastWorkMemKilobytes, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, nullptr, nullptr, nullptr);
 }
+
+int work_mem_kilobytes() { return work_mem_kb; }
 
 size_t memory_for(MemoryUse use) {
     // At its peak a load holds one filter, with a quarter as much again in its list of hashes, one sort,

@@ -5,6 +5,10 @@
 
 #include "pg/error.hpp"
 
+extern "C" {
+#include "utils/resowner.h"
+}
+
 namespace loadguard::pg {
 
 // Runs the action in a subtransaction. If it throws, rolls back and returns the error. A cancel is rethrown.
@@ -29,6 +33,20 @@ void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, 
 // That is why the classes that hold such things need no destructors.
 void with_scratch(Action action);
 
+// The same in steps, for work that outlasts a statement.
+class Scratch {
+public:
+    explicit Scratch(ResourceOwner parent);
+
+    void use(Action action) const;
+    void free() const;
+    MemoryContext context() const { return context_; }
+
+private:
+    ResourceOwner owner_;
+    MemoryContext context_;
+};
+
 MemoryContext new_context();
 void in_context(MemoryContext context, Action action);
 
@@ -45,7 +63,7 @@ struct Setting {
     const char* value;
 };
 
-void with_settings(std::initializer_list<Setting> settings, Action action);
+void with_settings(const std::vector<Setting>& settings, Action action);
 
 // With names resolved in pg_catalog only.
 void with_pinned_search_path(Action action);
@@ -64,6 +82,8 @@ Snapshot take_snapshot();
 
 // loadguard.work_mem, and how one load shares it out.
 void define_work_mem();
+constexpr int kLeastWorkMemKilobytes = 64;
+int work_mem_kilobytes();
 enum class MemoryUse { Filter, Sort, Store };
 size_t memory_for(MemoryUse use);
 

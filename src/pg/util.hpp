@@ -84,6 +84,12 @@ void append(std::vector<T>& to, const std::vector<T>& more) {
     to.insert(to.end(), more.begin(), more.end());
 }
 
+template <typename T>
+std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
+    append(first, second);
+    return first;
+}
+
 // Gives a variable a value until the end of the scope, however the scope is left.
 template <typename T>
 class Override {

@@ -9,10 +9,8 @@ namespace {
 int64 insert_where(const Job& job, Batch& batch, const char* condition) {
     // Readers find the records of a large load as fast by scanning.
     constexpr int64 kMostTraced = 50000;
-    const std::string columns = job.shape.column_list(written_columns(batch));
-    pg::Query insert(format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM records WHERE {}{}",
-                            job.shape.name, columns, columns, condition,
-                            batch.appended.size() <= kMostTraced ? " RETURNING ctid" : ""));
+    pg::Query insert(format("{} WHERE {}{}", job.shape.insert_sql(written_columns(batch), "records"),
+                            condition, batch.appended.size() <= kMostTraced ? " RETURNING ctid" : ""));
     return insert.with("records", batch.appended).under(pg::take_snapshot()).for_each([&](pg::Row row) {
         batch.tally.footprint.note_insert(row.as_tid(0));
     });

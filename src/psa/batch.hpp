@@ -32,7 +32,7 @@ struct Batch {
     // The records to append: the feed's fields, then whether the key was not live and whether it is a delete.
     pg::RowStore appended;
     ColumnSet written;
-    int64 late = 0;
+
     Tally tally;
 };
 

@@ -50,8 +50,7 @@ private:
     Candidates candidates_;
     Timeline timeline_;
     std::optional<RepeatFilter> filter_;
-    bool filtering_ = false, identity_hidden_ = false;
-    TimestampTz snapshot_time_ = DT_NOBEGIN;
+    bool filtering_ = false;
     // By place: stored records of the keys that the landing has.
     pg::PagedBits reached_;
 };
@@ -92,7 +91,7 @@ bool Landing::run() {
             if (job_.full && group.size() > group.count(Origin::Kind::OpenReject)) reached_.set(place);
         });
     });
-    if (job_.full && !(job_.consumes_source && tally.staged == 0)) find_absent();
+    if (job_.is_whole_extract(tally.staged)) find_absent();
     return true;
 }
 
@@ -153,13 +152,14 @@ std::optional<Landing::Arrival> Landing::admit(int index) {
     std::optional<Violation> violation = check(row, batch_.supplied, is_delete, false);
     if (!flaws.empty()) {
         violation = {Reason::Conversion, *flaws_in(flaws, [](int) { return true; })};
-        identity_hidden_ = identity_hidden_ || hides_identity(job_, flaws);
+        if (hides_identity(job_, flaws)) batch_.tally.extract.hides_identity = true;
     }
     if (violation) {
         reject({row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)), is_delete}, *violation);
         return std::nullopt;
     }
-    snapshot_time_ = std::max(snapshot_time_, row.as_int64(psa_.timestamp));
+    TimestampTz& latest = batch_.tally.extract.snapshot_time;
+    latest = std::max(latest, row.as_int64(psa_.timestamp));
     return Arrival{row, is_delete, filtering_ ? filter_->probe(row, is_delete) : RepeatFilter::Probe{}};
 }
 
@@ -197,11 +197,15 @@ void Landing::reject(const Candidate& record, Violation violation) {
 }
 
 void Landing::find_absent() {
-    const bool withheld = identity_hidden_ && !job_.force;
+    const bool withheld = withholds_deletes(job_, batch_.tally);
     if (withheld) batch_.tally.warnings.push_back(deletes_withheld(job_));
-    const bool has_own_time = batch_.supplied.has(psa_.timestamp) && snapshot_time_ != DT_NOBEGIN;
-    const TimestampTz at = has_own_time ? snapshot_time_ : DatumGetTimestampTz(now_);
+    batch_.tally.extract.met_later_record = timeline_.met_later_record();
+    Extract whole = batch_.tally.extract;
+    whole.add(job_.elsewhere);
+    const bool has_own_time = batch_.supplied.has(psa_.timestamp) && whole.snapshot_time != DT_NOBEGIN;
+    const TimestampTz at = has_own_time ? whole.snapshot_time : DatumGetTimestampTz(now_);
 
+    if (batch_.scope) batch_.scope->share(job_);
     const Scope* scope = batch_.scope ? &*batch_.scope : nullptr;
     Positions needed = scope != nullptr ? scope->columns() : Positions{};
     if (!contains(needed, psa_.indicator)) needed.push_back(psa_.indicator);
@@ -217,7 +221,7 @@ void Landing::find_absent() {
         if (withheld || reached_.test(place)) return;
         const pg::Row stored = table_.fetch(place).row;
         // An old snapshot, replayed, cannot speak for a key that came after it.
-        if (!timeline_.met_later_record() || stored.as_int64(psa_.timestamp) <= at)
+        if (!whole.met_later_record || stored.as_int64(psa_.timestamp) <= at)
             timeline_.append_delete(stored, at);
     });
 }

@@ -94,13 +94,6 @@ Tally PsaLoader::tally() {
     tally.written_columns = written_columns(*batch_);
     batch_->feed.report(tally);
     if (batch_->newest) tally.newest_record = batch_->newest->text();
-    if (batch_->late > 0) {
-        tally.warnings.push_back(
-            Error(ERRCODE_WARNING, format("{} of {} came late: older than what an earlier load read",
-                                          counted(batch_->late, "record"), job_.shape.name))
-                .with_hint("If a repeat was dropped after one of them, replay the stream to repair the "
-                           "current value."));
-    }
     return tally;
 }
 

@@ -39,11 +39,6 @@ std::optional<Datum> checksum_datum(const Column& column, Hash128 hash) {
     return pg::text_datum({hex, sizeof(hex)});
 }
 
-Positions joined(Positions first, const Positions& second) {
-    append(first, second);
-    return first;
-}
-
 }  // namespace
 
 Datum inscription_time(const Job& job, const PsaShape& psa, TimestampTz instant) {
@@ -241,7 +236,7 @@ bool Timeline::append_record(const Candidate& record) {
         return false;
     }
     if (next_stored_ || (batch_.newest && batch_.newest->is_before_earlier(row_, batch_.position[0])))
-        batch_.late++;
+        batch_.tally.late++;
     add_to_batch(record.is_delete, has_previous_ && !previous_is_delete_);
     batch_.accept(record.origin, record.row);
     remember(row_, record.is_delete);

@@ -1,5 +1,6 @@
 #include "registry/access.hpp"
 
+#include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
 #include "registry/artefacts.hpp"
 
@@ -20,7 +21,7 @@ bool has_row_security(Oid table) {
 
 Strings privileges_for(Artefact artefact, bool reads, bool writes, bool row_security) {
     Strings privileges;
-    if (reads) privileges.emplace_back("SELECT");
+    if (reads && !info(artefact).is_internal()) privileges.emplace_back("SELECT");
     if (writes && artefact == Artefact::Reject) privileges.emplace_back("UPDATE");
     if (writes && artefact == Artefact::Staging) {
         append(privileges, {"INSERT", "UPDATE", "DELETE"});
@@ -39,9 +40,14 @@ void mirror_access(const Target& target, Artefact artefact) {
 }
 
 void mirror_owner(const Target& target, Artefact artefact) {
+    const Oid owner = pg::relation_owner(target.relation);
+    if (pg::relation_owner(target.artefact(artefact)) == owner) return;
+    // Citus tells its workers only of a statement.
+    if (distribution_of(target.relation))
+        return own_ddl(format("ALTER TABLE {} OWNER TO {}", target.artefact_name(artefact),
+                              pg::quote_name(pg::role_name(owner))));
     // Without the checks of ALTER TABLE: whoever could give the target away may give these with it.
-    pg::call(ATExecChangeOwner, target.artefact(artefact), pg::relation_owner(target.relation), true,
-             AccessExclusiveLock);
+    pg::call(ATExecChangeOwner, target.artefact(artefact), owner, true, AccessExclusiveLock);
     pg::call(CommandCounterIncrement);
 }
 
@@ -50,15 +56,14 @@ void mirror_row_security(const Target& target, Artefact artefact) {
     if (info(artefact).is_view) return;
     const bool wanted = has_row_security(target.relation);
     if (wanted == has_row_security(target.artefact(artefact))) return;
-    pg::as_role(pg::relation_owner(target.artefact(artefact)), [&] {
+    as_owner_of(target.artefact(artefact), [&] {
         own_ddl(format("ALTER TABLE {} {} ROW LEVEL SECURITY", target.artefact_name(artefact),
                        wanted ? "ENABLE" : "DISABLE"));
     });
 }
 
 void lock_grants(const Target& target) {
-    constexpr uint16 kGrantLock = 0x4C41;
-    pg::call(LockDatabaseObject, ExtensionRelationId, target.relation, kGrantLock, ExclusiveLock);
+    pg::call(LockDatabaseObject, ExtensionRelationId, target.relation, pg::kGrantLock, ExclusiveLock);
 }
 
 void mirror_grants(const Target& target, Artefact artefact, const std::vector<Oid>& roles) {
@@ -81,9 +86,11 @@ void mirror_grants(const Target& target, Artefact artefact, const std::vector<Oi
         "BY 1",
         {pg::Param::relation(target.relation), pg::Param::relation(target.artefact(artefact))}, mirror);
     if (statements.empty()) return;
+    const auto change = [&] { own_ddl(join(statements, "; ")); };
+    if (distribution_of(target.relation)) return as_owner_of(target.relation, change);
     // As the extension's owner, who needs no USAGE on the schema. The server records the table's owner as
     // grantor.
-    pg::as_extension_owner([&] { own_ddl(join(statements, "; ")); });
+    pg::as_extension_owner(change);
 }
 
 }  // namespace loadguard

@@ -38,6 +38,11 @@ constexpr OwnColumn kOwnColumns[] = {
     {Artefact::Upsert, "load_id", "bigint NOT NULL", "The aborted load or dry run that holds this change."},
     {Artefact::Upsert, "is_new_row", "boolean NOT NULL", "True for an insert, false for an update."},
     {Artefact::Delete, "load_id", "bigint NOT NULL", "The aborted load or dry run that holds this delete."},
+    {Artefact::Transit, "_lg_kind", "text NOT NULL", "What the row is to the load."},
+    {Artefact::Transit, "_lg_payload", "bytea NOT NULL", "The row, packed."},
+    {Artefact::Notes, "_lg_kind", "text NOT NULL", "What the note is about."},
+    {Artefact::Notes, "_lg_load_id", "bigint", "The load, if it is about one."},
+    {Artefact::Notes, "_lg_payload", "bytea NOT NULL", "The note."},
     {Artefact::Versions, "valid_from", "", "When this version became current."},
     {Artefact::Versions, "valid_to", "", "When it stopped being current; 9999-12-31 until then."},
     {Artefact::Changes, "operation", "",
@@ -53,6 +58,10 @@ const char* table_comment(Artefact artefact) {
             return "Each version that a load replaced or deleted.";
         case Artefact::Reject:
             return "Rows that loads set aside.";
+        case Artefact::Transit:
+            return "Private: rows on their way to the shards, during a load.";
+        case Artefact::Notes:
+            return "Private: what each shard remembers of past loads.";
         case Artefact::Upsert:
             return "The inserts and updates of the latest aborted load and the latest dry run.";
         default:
@@ -75,6 +84,7 @@ bool fills_itself(const Shape& shape, int position) {
 
 bool has_column(Artefact artefact, const Target& target, const Shape& shape, int position) {
     const Column& column = shape.columns[position];
+    if (info(artefact).is_internal()) return false;
     if (is_row_column(column.name)) return artefact == Artefact::History;
     if (artefact != Artefact::Staging || contains(target.key, column.name)) return true;
     return !column.generated && !fills_itself(shape, position);

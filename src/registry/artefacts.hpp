@@ -9,6 +9,9 @@ namespace loadguard {
 // In the history of a change feed: the order_by values of the delete that ended the version.
 constexpr const char* kDeleteOrderColumn = "ended_by_order";
 
+// On Citus: the column that distributes an artefact whose rows may have no key.
+constexpr const char* kShardKeyColumn = "_lg_shard_key";
+
 // What an artefact calls a column of the target: the same, unless the artefact needs the name for itself.
 std::string artefact_column_name(Artefact artefact, const std::string& column);
 std::string artefact_column_list(Artefact artefact, const Shape& shape, const Positions& positions,

@@ -28,10 +28,12 @@ void set_guard(Oid root, Oid table, const Guard& guard, bool wanted) {
     if (wanted == (pg::call(get_trigger_oid, table, guard.name, true) != InvalidOid)) return;
     const std::string name = pg::qualified_name(table);
     if (!wanted) return own_ddl(format("DROP TRIGGER {} ON {}", guard.name, name));
+    // A shard is not the table that it belongs to, so its trigger lets any load pass.
+    const std::string loaded = distribution_of(root) ? "-" : pg::qualified_name(root);
     own_ddl(
         format("CREATE TRIGGER {} {} ON {} FOR EACH {} WHEN (NOT loadguard.is_loading({}::regclass))"
                " EXECUTE FUNCTION loadguard.refuse_write()",
-               guard.name, guard.events, name, guard.level, pg::quote_text(pg::qualified_name(root))));
+               guard.name, guard.events, name, guard.level, pg::quote_text(loaded)));
 }
 
 void set_guards(Oid root, bool protect, bool insert_only) {
@@ -45,7 +47,11 @@ void set_guards(Oid root, bool protect, bool insert_only) {
 
 }  // namespace
 
-void place_guards(const Target& target) { set_guards(target.relation, target.protect, target.is_psa); }
+void place_guards(const Target& target) {
+    const auto place = [&] { set_guards(target.relation, target.protect, target.is_psa); };
+    // Citus calls every trigger unsafe, as it might read other shards. These read nothing.
+    has_citus() ? pg::with_settings({{"citus.enable_unsafe_triggers", "on"}}, place) : place();
+}
 
 void remove_guards(Oid table) { set_guards(table, false, false); }
 
@@ -58,7 +64,11 @@ void writing_to(Oid table, Action action) {
 
 using namespace loadguard;
 
-SQL_FUNCTION(loadguard_is_loading) { return BoolGetDatum(PG_GETARG_OID(0) == table_being_written); }
+SQL_FUNCTION(loadguard_is_loading) {
+    const Oid table = PG_GETARG_OID(0);
+    return BoolGetDatum(table_being_written != InvalidOid &&
+                        (table == InvalidOid || table == table_being_written));
+}
 
 SQL_FUNCTION(loadguard_refuse_write) {
     if (!CALLED_AS_TRIGGER(fcinfo)) {

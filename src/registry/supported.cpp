@@ -14,18 +14,6 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-[[noreturn]] void refuse(const Shape& shape, const std::string& reason, const std::string& hint) {
-    throw Error(ERRCODE_FEATURE_NOT_SUPPORTED, format("cannot load {}, as {}", shape.name, reason))
-        .with_hint(hint);
-}
-
-// Its heap on the coordinator is empty, so a scan would find every row new.
-bool is_distributed_by_citus(Oid table) {
-    if (pg::call(get_relname_relid, "pg_dist_partition", PG_CATALOG_NAMESPACE) == InvalidOid) return false;
-    return pg::catalog("SELECT FROM pg_catalog.pg_dist_partition WHERE logicalrelid = $1",
-                       {pg::Param::relation(table)}) > 0;
-}
-
 bool is_heap(Oid table) {
     return pg::call([&] {
         Relation relation = table_open(table, AccessShareLock);
@@ -54,6 +42,11 @@ void require_distinct_artefact_names(const Shape& shape) {
 
 }  // namespace
 
+void refuse(const Shape& shape, const std::string& reason, const std::string& hint) {
+    throw Error(ERRCODE_FEATURE_NOT_SUPPORTED, format("cannot load {}, as {}", shape.name, reason))
+        .with_hint(hint);
+}
+
 void require_supported(const Shape& shape) {
     const FormData_pg_class& form = *shape.relation->rd_rel;
     if (form.relkind != RELKIND_RELATION && !shape.is_partitioned()) {
@@ -81,7 +74,7 @@ void require_supported(const Shape& shape) {
         refuse(shape, "it inherits from another table", "Use partitioning, or ALTER TABLE ... NO INHERIT.");
     if (!all_of(tree, is_heap))
         refuse(shape, "it is not stored as a heap", "Use the default table access method.");
-    if (is_distributed_by_citus(shape.id)) refuse(shape, "Citus manages it", "Load a local table.");
+
     require_distinct_artefact_names(shape);
 }
 

@@ -45,6 +45,8 @@ CREATE TABLE loadguard.registry (
     reject_table regclass,
     upsert_table regclass,
     delete_table regclass,
+    transit_table regclass,
+    notes_table regclass,
     latest_view regclass,
     current_view regclass,
     versions_view regclass,
@@ -78,7 +80,7 @@ SELECT target, table_name, kind, registered_by, registered_at,
        coalesce(artefact_schema, (parse_ident(table_name))[1]) AS artefact_schema,
        protect, paused, keep_repeats, history_retention, reject_retention, load_every,
        staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
-       versions_view, changes_view
+       versions_view, changes_view, transit_table, notes_table
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 GRANT SELECT ON loadguard.targets TO PUBLIC;
@@ -128,3 +130,5 @@ COMMENT ON COLUMN loadguard.targets.latest_view IS 'For a PSA: each key''s lates
 COMMENT ON COLUMN loadguard.targets.current_view IS 'For a PSA: the latest record of each key that is not deleted.';
 COMMENT ON COLUMN loadguard.targets.versions_view IS 'Made by create_views: every version of each row, with when it was valid.';
 COMMENT ON COLUMN loadguard.targets.changes_view IS 'Made by create_views: every insert, update and delete, with when it happened.';
+COMMENT ON COLUMN loadguard.targets.transit_table IS 'On Citus: carries rows to the shards during a load.';
+COMMENT ON COLUMN loadguard.targets.notes_table IS 'On Citus: what each shard remembers of past loads.';

@@ -1,5 +1,6 @@
 #include "registry/target.hpp"
 
+#include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
 
 extern "C" {
@@ -164,9 +165,11 @@ void follow_source_name(const std::string& before, const std::string& after) {
 }
 
 void lock_target(Oid relation, LOCKMODE mode) {
-    // A lock on an object that the server never locks, so users' advisory locks cannot collide with it.
-    constexpr uint16 kTargetLock = 0x4C47;
-    pg::call(LockDatabaseObject, ExtensionRelationId, relation, kTargetLock, mode);
+    pg::call(LockDatabaseObject, ExtensionRelationId, relation, pg::kTargetLock, mode);
+}
+
+void unlock_target(Oid relation, LOCKMODE mode) {
+    pg::call(UnlockDatabaseObject, ExtensionRelationId, relation, pg::kTargetLock, mode);
 }
 
 void require_owner(Oid relation) {

@@ -4,12 +4,31 @@
 #include <array>
 
 #include "pg/query.hpp"
+#include "shape/distribution.hpp"
 
 namespace loadguard {
 
-enum class Artefact : uint8 { Staging, History, Reject, Upsert, Delete, Latest, Current, Versions, Changes };
+enum class Artefact : uint8 {
+    Staging,
+    History,
+    Reject,
+    Upsert,
+    Delete,
+    Transit,
+    Notes,
+    Latest,
+    Current,
+    Versions,
+    Changes
+};
 
 struct ArtefactInfo {
+    // Whether it is one of the two that only loads on Citus use. They have none of the target's columns.
+    constexpr bool is_internal() const {
+        return artefact == Artefact::Transit || artefact == Artefact::Notes;
+    }
+    constexpr bool holds_rows() const { return !is_view && !is_internal(); }
+
     Artefact artefact;
     const char* suffix;
     const char* registry_column;
@@ -22,6 +41,8 @@ constexpr ArtefactInfo kArtefacts[] = {
     {Artefact::Reject, "reject", "reject_table", false},
     {Artefact::Upsert, "upsert", "upsert_table", false},
     {Artefact::Delete, "delete", "delete_table", false},
+    {Artefact::Transit, "transit", "transit_table", false},
+    {Artefact::Notes, "notes", "notes_table", false},
     {Artefact::Latest, "latest", "latest_view", true},
     {Artefact::Current, "current", "current_view", true},
     {Artefact::Versions, "versions", "versions_view", true},
@@ -89,6 +110,8 @@ void follow_source_name(const std::string& before, const std::string& after);
 
 // Held until the transaction ends, by loads and by changes of options. It blocks no reader or writer.
 void lock_target(Oid relation, LOCKMODE mode = ExclusiveLock);
+
+void unlock_target(Oid relation, LOCKMODE mode);
 
 void require_owner(Oid relation);
 // All of them, on the whole table, and with no row hidden by a policy.

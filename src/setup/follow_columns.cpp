@@ -59,7 +59,7 @@ bool staging_feeds(const Target& target, const Shape& shape, int position) {
 }  // namespace
 
 void alter_artefact(const Target& target, Artefact artefact, const std::string& commands) {
-    pg::as_role(pg::relation_owner(target.artefact(artefact)),
+    as_owner_of(target.artefact(artefact),
                 [&] { own_ddl(format("ALTER TABLE {} {}", target.artefact_name(artefact), commands)); });
 }
 

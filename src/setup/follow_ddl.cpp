@@ -13,7 +13,6 @@
 
 extern "C" {
 #include "catalog/namespace.h"
-#include "catalog/partition.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "tcop/deparse_utility.h"
@@ -68,9 +67,7 @@ void before_command(Node* statement) {
 }
 
 void guard_new_partition(Oid table) {
-    const std::vector<Oid> ancestors = pg::oids(pg::call(get_partition_ancestors, table));
-    if (const std::optional<Target> target = find_target(ancestors.empty() ? table : ancestors.back()))
-        place_guards(*target);
+    if (const std::optional<Target> target = find_target(pg::partition_root(table))) place_guards(*target);
 }
 
 std::string conversion_of(const Target& target, const AlterTableCmd& command) {

@@ -35,8 +35,7 @@ void unregister_dropped(Target& target) {
         const Artefact artefact = table.artefact;
         if (target.artefact(artefact) == InvalidOid) continue;
         const auto drop = [&] {
-            pg::as_role(pg::relation_owner(target.artefact(artefact)),
-                        [&] { drop_artefact(target, artefact); });
+            as_owner_of(target.artefact(artefact), [&] { drop_artefact(target, artefact); });
         };
         // One that something else depends on stays too.
         if (artefact == Artefact::History || artefact == Artefact::Reject || pg::attempt(drop))

@@ -69,9 +69,7 @@ public:
     }
 
 private:
-    void as_owner(Action action) const {
-        pg::as_role(pg::relation_owner(target_.artefact(artefact_)), action);
-    }
+    void as_owner(Action action) const { as_owner_of(target_.artefact(artefact_), action); }
 
     std::string new_type() const { return pg::type_sql(column_.base_type, column_.base_typmod); }
 

@@ -12,13 +12,18 @@ bool has_column(Oid relation, const std::string& name) {
     return pg::call(get_attnum, relation, name.c_str()) != InvalidAttrNumber;
 }
 
-void retype_staging(const Target& target, const Shape& shape) {
+void retype_staging(Target& target, const Shape& shape) {
     const std::string staging = target.artefact_name(Artefact::Staging);
     own_ddl(format("LOCK TABLE {}", staging));
     if (pg::Query(format("SELECT FROM {} LIMIT 1", staging)).has_rows()) {
         throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                     format("cannot change text_staging while {} holds rows", staging))
             .with_hint("Load or delete them first.");
+    }
+    // Citus changes no distribution column, and a table of text columns stays on the coordinator.
+    if (distribution_of(target.artefact(Artefact::Staging))) {
+        drop_artefact(target, Artefact::Staging);
+        return create_artefact_table(target, shape, Artefact::Staging);
     }
     Strings changes;
     for (const Column& column : shape.columns) {
@@ -30,7 +35,7 @@ void retype_staging(const Target& target, const Shape& shape) {
     own_ddl(format("ALTER TABLE {} {}", staging, join(changes)));
 }
 
-void update_staging(const Target& target, const Target& before, const Shape& shape) {
+void update_staging(Target& target, const Target& before, const Shape& shape) {
     if (target.text_staging != before.text_staging) retype_staging(target, shape);
     for (const int position : shape.positions_of(target.key)) {
         if (target.key == before.key ||

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "change/feed.hpp"
+#include "citus/support.hpp"
 #include "pg/names.hpp"
 #include "registry/artefacts.hpp"
 
@@ -142,6 +143,7 @@ void check_columns(Target& target, const Shape& shape) {
 
 void check_consumption(const Target& target, Oid source) {
     if (target.consume_source) require_consumable(source);
+    if (target.consume_source) require_consumable_on_citus(target, source);
     const std::optional<Target> owner = find_target_of_artefact(source);
     const bool is_own_staging = source == target.artefact(Artefact::Staging);
     if (target.consume_source && !is_own_staging && (owner || find_target(source))) {

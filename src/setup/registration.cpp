@@ -1,5 +1,7 @@
 #include "setup/registration.hpp"
 
+#include "citus/placement.hpp"
+#include "citus/support.hpp"
 #include "log/state.hpp"
 #include "pg/names.hpp"
 #include "registry/guard.hpp"
@@ -34,7 +36,9 @@ Target enter_in_registry(Oid relation, bool is_psa) {
         // Counted once, before the table is locked to be altered, so that no incremental load has to.
         const Key none;
         TableReader table(shape, none, pg::take_snapshot());
-        state.target_rows = table.count();
+        state.target_rows = distribution_of(relation)
+                                ? pg::Query("SELECT count(*) FROM " + shape.name).int64_value().value_or(0)
+                                : table.count();
         state.target_blocks = table.blocks();
     });
     Target target =
@@ -68,8 +72,11 @@ void index_for_purging(const Target& target) {
 // Checks the options as they now stand, and makes the table and its artefacts agree with them.
 void take_effect(Target& target, const Target& before) {
     check_options(target);
+    pg::with_scratch([&] { require_supported_on_citus(target, Shape(target.relation, AccessShareLock)); });
     if (target.artefact_schema != before.artefact_schema) place_artefacts(target, false);
     target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before);
+    place_on_citus(target);
+    require_placed(target);
     check_sources(target, before);
     place_guards(target);
     index_for_purging(target);
@@ -116,7 +123,10 @@ Oid find_or_create_psa(const pg::Arguments& arguments) {
         pg::quote_name(pg::schema_name(pg::call(RangeVarGetCreationNamespace, parsed))) + "." +
         pg::quote_name(parsed->relname);
     create_psa_table(qualified, landing, arguments.text("delete_flag"));
-    return pg::find_relation(qualified);
+    const Oid psa = pg::find_relation(qualified);
+    if (const std::optional<Datum> key = arguments.get("key"))
+        distribute_like_landing(psa, landing, pg::datum_text_array(*key, "key"));
+    return psa;
 }
 
 }  // namespace

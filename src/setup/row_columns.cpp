@@ -1,7 +1,12 @@
 #include "setup/row_columns.hpp"
 
+#include "change/watermark.hpp"
 #include "pg/names.hpp"
 #include "registry/artefacts.hpp"
+
+extern "C" {
+#include "access/xact.h"
+}
 
 namespace loadguard {
 namespace {
@@ -10,22 +15,26 @@ struct RowColumn {
     const char* name;
     Oid type;
     const char* constraints;
+    bool is_now;
     bool in_psa;
     const char* comment;
 };
 
 constexpr RowColumn kRowColumns[] = {
-    {kRowInsertedAt, TIMESTAMPTZOID, "NOT NULL DEFAULT now()", true, "When the row first came."},
-    {kRowUpdatedAt, TIMESTAMPTZOID, "NOT NULL DEFAULT now()", false, "When this version became current."},
-    {kRowDeletedAt, TIMESTAMPTZOID, "NOT NULL DEFAULT '9999-12-31 00:00:00+00'", false,
+    {kRowInsertedAt, TIMESTAMPTZOID, "NOT NULL", true, true, "When the row first came."},
+    {kRowUpdatedAt, TIMESTAMPTZOID, "NOT NULL", true, false, "When this version became current."},
+    {kRowDeletedAt, TIMESTAMPTZOID, "NOT NULL DEFAULT '9999-12-31 00:00:00+00'", false, false,
      "The end of time, while the version is current."},
-    {kRowLoadId, INT8OID, "", true, "The load that wrote this version."},
+    {kRowLoadId, INT8OID, "", false, true, "The load that wrote this version."},
 };
 
 }  // namespace
 
 void add_row_columns(const Target& target) {
-    Strings additions, comments;
+    // A constant for the rows that exist: on Citus, each shard would give them its own now().
+    const std::string now = pg::quote_text(
+        stable_text(TimestampTzGetDatum(GetCurrentTransactionStartTimestamp()), TIMESTAMPTZOID));
+    Strings additions, finish;
     pg::with_scratch([&] {
         const Shape shape(target.relation, AccessShareLock);
         for (const RowColumn& wanted : kRowColumns) {
@@ -33,9 +42,13 @@ void add_row_columns(const Target& target) {
             const std::string type = pg::type_sql(wanted.type, -1);
             const int position = shape.find(wanted.name);
             if (position < 0) {
-                additions.push_back(format("ADD COLUMN {} {} {}", wanted.name, type, wanted.constraints));
-                comments.push_back(format("COMMENT ON COLUMN {}.{} IS {}", shape.name, wanted.name,
-                                          pg::quote_text(wanted.comment)));
+                additions.push_back(format("ADD COLUMN {} {} {}{}", wanted.name, type, wanted.constraints,
+                                           wanted.is_now ? " DEFAULT " + now : ""));
+                if (wanted.is_now)
+                    finish.push_back(
+                        format("ALTER TABLE {} ALTER {} SET DEFAULT now()", shape.name, wanted.name));
+                finish.push_back(format("COMMENT ON COLUMN {}.{} IS {}", shape.name, wanted.name,
+                                        pg::quote_text(wanted.comment)));
                 continue;
             }
             const Column& column = shape.columns[position];
@@ -49,7 +62,7 @@ void add_row_columns(const Target& target) {
         }
     });
     if (!additions.empty())
-        own_ddl(format("ALTER TABLE {} {}; {}", target.name, join(additions), join(comments, "; ")));
+        own_ddl(format("ALTER TABLE {} {}; {}", target.name, join(additions), join(finish, "; ")));
 }
 
 }  // namespace loadguard

@@ -37,6 +37,15 @@ struct ForeignKey {
         Oid parent_equality;
     };
 
+    // For a copy of a Citus reference table: a referencing table that is spread over other nodes.
+    struct RemoteChild {
+        std::string name;
+        // The values that it references, under the parent's names.
+        std::string rows_sql;
+        // The registered table, if any, that the key's actions could reach.
+        std::optional<std::string> registered;
+    };
+
     // Equality of a parent's and a child's values, each given as one SQL expression a part.
     std::string match_sql(const Strings& parent_values, const Strings& child_values) const;
     std::string parents_match_sql(const Strings& left, const Strings& right) const;
@@ -46,10 +55,12 @@ struct ForeignKey {
     Oid id = InvalidOid;
     std::string name;
     Oid child = InvalidOid, parent = InvalidOid;
+
     std::vector<Part> parts;
     bool match_full = false;
     bool deferrable = false;
     char on_delete = '\0', on_update = '\0';  // FKCONSTR_ACTION_*
+    std::optional<RemoteChild> remote = std::nullopt;
 };
 
 struct Triggers {

@@ -11,6 +11,7 @@ extern "C" {
 #include "catalog/pg_am.h"
 #include "mb/pg_wchar.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/typcache.h"
 }
 
 namespace loadguard {
@@ -68,15 +69,32 @@ std::string plain_definition(const Column& column) {
     return pg::quote_name(column.name) + " " + plain_type_sql(column);
 }
 
+std::string equals_sql(const pg::Field& column, const std::string& left, const std::string& right) {
+    const Oid equality =
+        pg::call(lookup_type_cache, pg::call(getBaseType, column.type), TYPECACHE_EQ_OPR)->eq_opr;
+    if (equality == InvalidOid)
+        return format("loadguard.checksum(ROW({})) = loadguard.checksum(ROW({}))", left, right);
+    return pg::operator_sql(left, column.type, equality, right, column.type) +
+           pg::collate_sql(column.collation);
+}
+
 Shape::Shape(Oid relation_id, LOCKMODE lock)
     : id(relation_id),
       relation(pg::call(relation_open, relation_id, lock)),
       name(pg::qualified_name(relation_id)),
+      rows_sql(name),
       owner(relation->rd_rel->relowner) {
     for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++) {
         const FormData_pg_attribute* attribute = TupleDescAttr(RelationGetDescr(relation), i);
         if (!attribute->attisdropped) columns.push_back(read_column(*attribute));
     }
+}
+
+Shape::Shape(std::string name, std::string rows_sql, const pg::Fields& fields)
+    : name(std::move(name)), rows_sql(std::move(rows_sql)) {
+    TupleDesc description = pg::describe(fields);
+    for (int i = 0; i < description->natts; i++)
+        columns.push_back(read_column(*TupleDescAttr(description, i)));
 }
 
 int Shape::find(std::string_view column_name) const {
@@ -127,7 +145,20 @@ std::string only_sql(Oid table) {
     return (pg::relation_kind(table) == RELKIND_PARTITIONED_TABLE ? "" : "ONLY ") + pg::qualified_name(table);
 }
 
+std::string Shape::insert_sql(const Positions& positions, const std::string& rows) const {
+    Strings targets = strings_of(names(positions), pg::quote_name);
+    Strings values = targets;
+    for (int position = 0; position < width(); position++) {
+        if (columns[position].borrowed_default == nullptr || contains(positions, position)) continue;
+        targets.push_back(pg::quote_name(columns[position].name));
+        values.push_back(columns[position].borrowed_default_sql);
+    }
+    return format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}", name, join(targets),
+                  join(values), rows);
+}
+
 Expr* Shape::default_of(int position) const {
+    if (columns[position].borrowed_default != nullptr) return columns[position].borrowed_default;
     return reinterpret_cast<Expr*>(pg::call(build_column_default, relation, columns[position].number));
 }
 

@@ -22,6 +22,9 @@ struct Column : pg::Field {
     bool generated = false;
     bool is_virtual = false;  // generated when read, and never stored
     char identity = '\0';
+    // For a Citus shard: what stands in for a default that only the coordinator can compute.
+    Expr* borrowed_default = nullptr;
+    std::string borrowed_default_sql;
 
     pg::Field without_domain() const { return {name, base_type, base_typmod, collation}; }
 };
@@ -31,11 +34,16 @@ struct Column : pg::Field {
 std::string plain_type_sql(const Column& column);
 std::string plain_definition(const Column& column);
 
+// Equality of two values of a column's type: the type's own, or else that of loadguard.checksum().
+std::string equals_sql(const pg::Field& column, const std::string& left, const std::string& right);
+
 using Positions = std::vector<int>;
 
 struct Shape {
     // Any kind of relation that has columns.
     Shape(Oid relation_id, LOCKMODE lock);
+    // Rows that no relation holds, which can only be a source. They have no id and no owner.
+    Shape(std::string name, std::string rows_sql, const pg::Fields& fields);
 
     int width() const { return count_of(columns); }
     bool is_partitioned() const { return relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE; }
@@ -50,11 +58,14 @@ struct Shape {
     pg::Fields fields() const;
     // What an insert that leaves the column out would compute; nullptr for NULL.
     Expr* default_of(int position) const;
+    // Inserts those columns of the rows, which name them as the table does.
+    std::string insert_sql(const Positions& positions, const std::string& rows) const;
 
-    Oid id;
-    Relation relation;
-    std::string name;  // quoted and qualified
-    Oid owner;
+    Oid id = InvalidOid;
+    Relation relation = nullptr;
+    std::string name;      // quoted and qualified
+    std::string rows_sql;  // for a FROM clause, with an alias
+    Oid owner = InvalidOid;
     std::vector<Column> columns;
 };
 

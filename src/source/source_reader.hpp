@@ -37,6 +37,7 @@ public:
 
     int batch_size() const { return size_; }
     MinimalTuple raw(int index) const { return raw_[index]; }
+    pg::Row source_row(int index);
     pg::Row values(int index);
     const Flaws& flaws(int index) const { return flaws_[index]; }
 
@@ -49,7 +50,7 @@ private:
     void take(MinimalTuple tuple, Action on_batch);
     void flush(Action on_batch);
     bool is_blank(int index);
-    pg::Row source_row(int index);
+
     pg::Row wanted_row(int index) const { return wanted_rows_.from(index * count_of(wanted_)); }
     void convert_column(int column);
 

@@ -3,14 +3,13 @@
 #include "pg/names.hpp"
 #include "pg/query.hpp"
 
-extern "C" {
-#include "utils/typcache.h"
-}
-
 namespace loadguard {
 
-Match::Match(const Target& target, const Shape& shape, Datum object, const char* argument) : shape_(shape) {
-    const pg::Param given(JSONBOID, object, false);
+Match::Match(const Target& target, const Shape& shape, const std::string& object, const char* argument)
+    : shape_(shape) {
+    const pg::Param given(
+        JSONBOID, pg::call([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(object.c_str())); }),
+        false);
     read_columns(given, argument);
     const Positions key = shape.positions_of(target.key);
     is_key_ = std::is_permutation(key.begin(), key.end(), columns_.begin(), columns_.end());
@@ -62,14 +61,6 @@ std::string Match::condition(const std::string& alias) const {
                                    format("${}", tests.size() + 1)));
     }
     return join(tests, " AND ");
-}
-
-std::string equals_sql(const Column& column, const std::string& left, const std::string& right) {
-    const Oid equality = pg::call(lookup_type_cache, column.base_type, TYPECACHE_EQ_OPR)->eq_opr;
-    if (equality == InvalidOid)
-        return format("loadguard.checksum(ROW({})) = loadguard.checksum(ROW({}))", left, right);
-    return pg::operator_sql(left, column.type, equality, right, column.type) +
-           pg::collate_sql(column.collation);
 }
 
 }  // namespace loadguard

@@ -10,7 +10,7 @@ class Match {
 public:
     // Throws unless the object names columns of the table, each with a value of its type. The argument's name
     // is for errors.
-    Match(const Target& target, const Shape& shape, Datum object, const char* argument);
+    Match(const Target& target, const Shape& shape, const std::string& object, const char* argument);
 
     const Positions& columns() const { return columns_; }
     // Whether those are exactly the key's.
@@ -28,8 +28,5 @@ private:
     bool is_key_;
     std::vector<pg::Param> params_;
 };
-
-// Equality of two values of a column's type: the type's own, or else that of loadguard.checksum().
-std::string equals_sql(const Column& column, const std::string& left, const std::string& right);
 
 }  // namespace loadguard

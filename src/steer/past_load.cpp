@@ -3,7 +3,6 @@
 #include "load/holding.hpp"
 #include "log/column_changes.hpp"
 #include "pg/names.hpp"
-#include "setup/version_queries.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -32,54 +31,6 @@ Error no_longer_held(const PastLoad& load) {
     }
     return refusal(format("the change of {} is not held", load.label()),
                    "Only the latest aborted load and the latest dry run are, unless they need new columns.");
-}
-
-int64 rows_inserted_by(const PastLoad& load) {
-    return load.target.is_psa ? load.changes() : load.counts.inserted;
-}
-
-// Of a version aliased as t, with the load as $1. An update leaves row_inserted_at behind.
-const char* is_inserted_sql(const PastLoad& load) {
-    return load.target.is_psa ? "t.row_load_id = $1"
-                              : "t.row_load_id = $1 AND t.row_inserted_at >= t.row_updated_at";
-}
-
-void select_into(const PastLoad& load, Snapshot snapshot, pg::Query& query, pg::RowStore& rows) {
-    pg::as_role(pg::relation_owner(load.target.relation), [&] { query.under(snapshot).into(rows); });
-}
-
-void find_in_noted_blocks(const PastLoad& load, const Shape& shape, Snapshot snapshot, pg::RowStore& rows) {
-    pg::RowStore blocks({{"block", INT8OID}});
-    pg::catalog("SELECT unnest(inserted_blocks) FROM loadguard.loads WHERE load_id = $1", {load.id},
-                [&](pg::Row row) { blocks.add(row); });
-    if (blocks.empty()) return;
-    pg::Query query(format("SELECT t.* FROM blocks b, LATERAL (SELECT * FROM {} t WHERE t.ctid > "
-                           "format('(%s,0)', b.block)::tid"
-                           " AND t.ctid < format('(%s,0)', b.block + 1)::tid AND {} OFFSET 0) t",
-                           only_sql(shape.id), is_inserted_sql(load)),
-                    {load.id});
-    select_into(load, snapshot, query.with("blocks", blocks).planned(pg::Planning::ByTupleId), rows);
-}
-
-// The first of those that the log still has.
-std::optional<int64> first_later_load(const PastLoad& load) {
-    std::optional<int64> first;
-    pg::catalog("SELECT min(load_id) FROM loadguard.loads WHERE target_id = $1 AND stamped_at > $2",
-                {load.target.id, pg::Param::instant(load.stamped_at)},
-                [&](pg::Row row) { first = row.optional_int64(0); });
-    return first;
-}
-
-// Stops once the store has as many rows as expected.
-void find_in_history(const PastLoad& load, const Shape& shape, std::optional<int64> ended_from,
-                     Snapshot snapshot, pg::RowStore& rows) {
-    const int64 missing = rows_inserted_by(load) - rows.size();
-    if (!ended_from || load.target.is_psa || missing <= 0) return;
-    pg::Query query(format("SELECT {} FROM {} t WHERE t._lg_ended_load >= $2 AND {} LIMIT $3",
-                           shape.column_list(all_columns(shape)), history_rows_sql(load.target, shape),
-                           is_inserted_sql(load)),
-                    {load.id, ended_from, missing});
-    select_into(load, snapshot, query.planned(pg::Planning::ByIndex), rows);
 }
 
 }  // namespace
@@ -128,13 +79,11 @@ PastLoad::PastLoad(int64 load_id, Snapshot snapshot) : id(load_id) {
     target = readable_target(relation);
 }
 
-Positions PastLoad::known_columns(const Shape& shape, const Strings& names) const {
+Strings PastLoad::known_columns(const Shape& shape, const Strings& names) const {
     const Strings added = columns_added_since(target.id, ended_at);
-    Positions known;
-    for (const int position : all_columns(shape)) {
-        const std::string& name = shape.columns[position].name;
-        if (contains(names, name) && !contains(added, name) && !is_row_column(name))
-            known.push_back(position);
+    Strings known;
+    for (const std::string& name : shape.names()) {
+        if (contains(names, name) && !contains(added, name) && !is_row_column(name)) known.push_back(name);
     }
     return known;
 }
@@ -163,21 +112,12 @@ HeldChange require_held(const PastLoad& load, Snapshot snapshot) {
     return *held;
 }
 
-bool find_inserted(const PastLoad& load, const Shape& shape, Snapshot snapshot, pg::RowStore& rows) {
-    const int64 expected = rows_inserted_by(load);
-    if (expected == 0) return true;
-    find_in_noted_blocks(load, shape, snapshot, rows);
-    if (rows.size() >= expected) return true;
-    find_in_history(load, shape, first_later_load(load), snapshot, rows);
-    if (rows.size() >= expected) return true;
-
-    // The load was large, or rows have moved or gone.
-    rows.clear();
-    pg::Query scan(format("SELECT * FROM {} t WHERE {}", only_sql(shape.id), is_inserted_sql(load)),
-                   {load.id});
-    select_into(load, snapshot, scan, rows);
-    find_in_history(load, shape, 0, snapshot, rows);
-    return rows.size() >= expected;
+InsertedRows PastLoad::inserted_rows() const {
+    InsertedRows rows{id, std::nullopt};
+    pg::catalog("SELECT min(load_id) FROM loadguard.loads WHERE target_id = $1 AND stamped_at > $2",
+                {target.id, pg::Param::instant(stamped_at)},
+                [&](pg::Row row) { rows.first_later_load = row.optional_int64(0); });
+    return rows;
 }
 
 bool may_be_purged(const PastLoad& load) {

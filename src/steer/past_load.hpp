@@ -3,6 +3,7 @@
 
 #include "load/request.hpp"
 #include "log/held.hpp"
+#include "steer/inserted_rows.hpp"
 
 namespace loadguard {
 
@@ -18,7 +19,8 @@ struct PastLoad {
     // "load 7 of public.orders".
     std::string label() const { return format("load {} of {}", id, target.name); }
     // Those of the given columns that the table had then, without row_*.
-    Positions known_columns(const Shape& shape, const Strings& names) const;
+    Strings known_columns(const Shape& shape, const Strings& names) const;
+    InsertedRows inserted_rows() const;
 
     int64 id;
     Target target;
@@ -35,10 +37,6 @@ Request steered_request(const PastLoad& load, Purpose purpose, Steering& steerin
 
 // Throws if the load's change is no longer held, or no longer whole.
 HeldChange require_held(const PastLoad& load, Snapshot snapshot = nullptr);
-
-// Adds to a store, as the target's columns, the versions that an applied load inserted, wherever they are by
-// now. For a PSA that is all its records. Returns whether none is missing.
-bool find_inserted(const PastLoad& load, const Shape& shape, Snapshot snapshot, pg::RowStore& rows);
 
 // Whether purge may have taken versions that the load wrote or ended.
 bool may_be_purged(const PastLoad& load);

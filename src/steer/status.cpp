@@ -1,8 +1,8 @@
 // The parts of loadguard.status and loadguard.suggest_thresholds() that plain SQL cannot do.
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "pg/result_set.hpp"
 #include "steer/past_load.hpp"
-#include "steer/result_set.hpp"
 
 using namespace loadguard;
 
@@ -12,14 +12,14 @@ SQL_FUNCTION(loadguard_open_rejects) {
     pg::Query count(format("SELECT count(*) FROM ONLY {} WHERE resolved_by_load_id IS NULL",
                            target.artefact_name(Artefact::Reject)));
     int64 open = 0;
-    pg::as_role(pg::relation_owner(target.relation),
+    as_owner_of(target.relation,
                 [&] { open = count.planned(pg::Planning::ByIndex).int64_value().value_or(0); });
     return Int64GetDatum(open);
 }
 
 SQL_FUNCTION(loadguard_suggest_thresholds) {
     const Target target = readable_target(pg::Arguments(fcinfo).required_relation("target"));
-    ResultSet result(fcinfo);
+    pg::ResultSet result(fcinfo);
     pg::Query suggestion("SELECT * FROM loadguard.threshold_suggestion($1)", {target.id});
     pg::as_extension_owner([&] { result.add_all(suggestion); });
     PG_RETURN_VOID();

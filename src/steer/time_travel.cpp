@@ -1,11 +1,12 @@
 // loadguard.as_of() and loadguard.create_views(): reading a target by time.
+#include "citus/readers.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "pg/result_set.hpp"
 #include "registry/artefacts.hpp"
 #include "setup/version_queries.hpp"
 #include "setup/views.hpp"
 #include "steer/past_load.hpp"
-#include "steer/result_set.hpp"
 
 namespace loadguard {
 namespace {
@@ -50,15 +51,16 @@ SQL_FUNCTION(loadguard_as_of) {
     const Oid relation = table_of_row_type(fcinfo);
     const Target target = readable_target(relation);
     const TimestampTz instant = DatumGetTimestampTz(pg::Arguments(fcinfo).required("at"));
-    ResultSet result(fcinfo);
-    pg::with_scratch([&] {
+    pg::ResultSet result(fcinfo);
+    const auto read = [&] {
         // In this order, so that a purge in between is not missed.
         Snapshot snapshot = pg::take_snapshot();
         require_not_purged(target, instant);
         const Shape shape(relation, NoLock);
         pg::Query query(as_of_sql(target, shape), {pg::Param::instant(instant)});
-        pg::as_role(shape.owner, [&] { result.add_all(query.under(snapshot)); });
-    });
+        as_owner_of(shape.id, [&] { result.add_all(query.under(snapshot)); });
+    };
+    between_loads(target, [&] { pg::with_scratch(read); });
     PG_RETURN_VOID();
 }
 

@@ -8,13 +8,9 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-constexpr uint16 kWorkLock = 0x4C60;
-
-// Not advisory locks, which a user could take or release.
-template <typename Kind>
-LOCKTAG tag_of(Kind kind, uint32 number) {
+LOCKTAG tag_of(pg::LockKind kind, uint32 number) {
     LOCKTAG tag;
-    SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, number, static_cast<uint16>(kind));
+    SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, number, kind);
     return tag;
 }
 
@@ -53,8 +49,8 @@ bool Claim::is_taken() const {
     return false;
 }
 
-void announce_work() { lock(tag_of(kWorkLock, 0), ShareLock, Until::TransactionEnds); }
+void announce_work() { lock(tag_of(pg::kWorkLock, 0), ShareLock, Until::TransactionEnds); }
 
-bool hold_off_work() { return try_lock(tag_of(kWorkLock, 0), ExclusiveLock, Until::TransactionEnds); }
+bool hold_off_work() { return try_lock(tag_of(pg::kWorkLock, 0), ExclusiveLock, Until::TransactionEnds); }
 
 }  // namespace loadguard

@@ -3,17 +3,18 @@
 #pragma once
 
 #include "pg/error.hpp"
+#include "pg/lock_kind.hpp"
 
 namespace loadguard {
 
 // Something that one process of this database holds across commits, until an abort or its exit.
 class Claim {
 public:
-    static Claim dispatcher() { return {Kind::Dispatcher, 0}; }
-    static Claim purger() { return {Kind::Purger, 0}; }
+    static Claim dispatcher() { return {pg::kDispatcherLock, 0}; }
+    static Claim purger() { return {pg::kPurgerLock, 0}; }
     // One of the loadguard.max_workers places.
-    static Claim seat(int number) { return {Kind::Seat, number}; }
-    static Claim job(int64 job_id) { return {Kind::Job, job_id}; }
+    static Claim seat(int number) { return {pg::kSeatLock, number}; }
+    static Claim job(int64 job_id) { return {pg::kJobLock, job_id}; }
 
     void take() const;
     bool try_take() const;
@@ -22,10 +23,9 @@ public:
     bool is_taken() const;
 
 private:
-    enum class Kind : uint16 { Dispatcher = 0x4C61, Purger, Seat, Job };
-    Claim(Kind kind, int64 number) : kind_(kind), number_(static_cast<uint32>(number)) {}
+    Claim(pg::LockKind kind, int64 number) : kind_(kind), number_(static_cast<uint32>(number)) {}
 
-    Kind kind_;
+    pg::LockKind kind_;
     uint32 number_;
 };
 

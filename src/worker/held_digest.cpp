@@ -20,7 +20,7 @@ std::string digest_of_held_rows(const Target& target, const Shape& shape, Artefa
                artefact_column_list(table, shape, columns), target.artefact_name(table)),
         {load_id});
     std::string text;
-    pg::as_role(shape.owner, [&] { text = digest.text_value().value_or(""); });
+    as_owner_of(shape.id, [&] { text = digest.text_value().value_or(""); });
     return text;
 }
 

@@ -4,7 +4,7 @@
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/query.hpp"
-#include "steer/result_set.hpp"
+#include "pg/result_set.hpp"
 #include "worker/process.hpp"
 #include "worker/shared_memory.hpp"
 
@@ -118,7 +118,7 @@ void showing_phases_of(const std::string& table_name, Action action) {
 using namespace loadguard;
 
 SQL_FUNCTION(loadguard_loads_in_progress) {
-    ResultSet result(fcinfo);
+    pg::ResultSet result(fcinfo);
     for (int i = 0; board != nullptr && i < MaxBackends; i++) {
         const Posting posting = read(board[i]);
         if (posting.pid == 0 || posting.database != MyDatabaseId || !may_read(posting.target)) continue;

@@ -11,7 +11,7 @@ void read_open_rejects(const Target& target, const char* columns, pg::RowCallbac
     if (table == InvalidOid || has_no_pages(table)) return;
     const std::string sql = format("SELECT {} FROM ONLY {} WHERE resolved_by_load_id IS NULL", columns,
                                    target.artefact_name(Artefact::Reject));
-    pg::as_role(pg::relation_owner(target.relation), [&] { pg::Query(sql).for_each(visit); });
+    as_owner_of(target.relation, [&] { pg::Query(sql).for_each(visit); });
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include "pg/query.hpp"
 
-namespace loadguard {
+namespace loadguard::pg {
 
 // Make it outside any with_scratch(), which would free it.
 class ResultSet {
@@ -11,13 +11,13 @@ public:
     explicit ResultSet(FunctionCallInfo call_info);
 
     // The row has no place for dropped columns.
-    void add(pg::Row row);
-    void add_all(pg::Query& query);
+    void add(Row row);
+    void add_all(Query& query);
 
 private:
     Tuplestorestate* tuples_;
     TupleDesc description_;
-    pg::Row row_;
+    Row row_;
 };
 
-}  // namespace loadguard
+}  // namespace loadguard::pg

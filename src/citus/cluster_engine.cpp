@@ -1,0 +1,195 @@
+#include "citus/cluster_engine.hpp"
+
+#include "citus/lent_defaults.hpp"
+#include "citus/placement.hpp"
+#include "citus/references.hpp"
+#include "citus/routing.hpp"
+#include "citus/support.hpp"
+#include "citus/totals.hpp"
+#include "engine/consume.hpp"
+#include "log/held.hpp"
+#include "pg/names.hpp"
+
+namespace loadguard {
+namespace {
+
+// A PSA's record that is tried again takes the place in time that it would have had.
+std::vector<LoadStamp> stamps_for_retries(const Job& job) {
+    std::vector<LoadStamp> stamps;
+    if (!job.target.is_psa || job.purpose != Purpose::RetryRejects) return stamps;
+    pg::Query loads(format("SELECT DISTINCT load_id::bigint FROM {} WHERE resolved_by_load_id IS NULL",
+                           job.target.artefact_name(Artefact::Reject)));
+    as_owner_of(job.shape.id, [&] {
+        loads.for_each([&](pg::Row row) {
+            if (const auto stamp = stamp_of_load(row.as_int64(0)))
+                stamps.push_back({row.as_int64(0), *stamp});
+        });
+    });
+    return stamps;
+}
+
+class ClusterEngine final : public Engine {
+public:
+    explicit ClusterEngine(const Job& job);
+
+    Findings prepare(const Preparation& preparation) override;
+    void propose() override;
+    void validate() override;
+    bool apply() override;
+    void hold() override;
+    Tally tally() override;
+    void conclude(const Preparation&) override { cluster_->ask(Task::Conclude, ""); }
+    Digest digest_of(Oid source) override;
+    void consume(Oid source) override;
+    void close() override;
+
+private:
+    std::vector<Oid> sources_beside() const;
+    void open(const Opening& opening);
+    bool has_scope() const { return job_.full && !job_.target.scope_columns.empty(); }
+    Error late_rejects(const char* consequence) const;
+
+    const Job& job_;
+    ShardKey key_;
+    Transit transit_;
+    References references_;
+    std::vector<Oid> sources_beside_;
+    std::optional<Cluster> cluster_;
+    std::vector<Standing> standings_;
+    bool used_bookmark_ = false, is_validated_ = false;
+};
+
+ClusterEngine::ClusterEngine(const Job& job)
+    : job_(job),
+      key_(job.shape),
+      transit_(job.target, key_),
+      references_(job, key_),
+      sources_beside_(sources_beside()) {
+    announce_writes(job.target);
+    Opening opening;
+    opening.terms = job;
+    opening.previous = job.previous;
+    opening.shares_scope =
+        has_scope() && !key_.is_reference() && !contains(job.target.scope_columns, key_.column());
+    opening.defaults = describe_defaults(job.shape);
+    opening.stamps = stamps_for_retries(job);
+    references_.describe(opening);
+    used_bookmark_ = route_sources(job, key_, transit_, opening);
+    cluster_.emplace(job.target, Cluster::Use::Write, joined(sources_beside_, references_.neighbours()));
+    open(opening);
+}
+
+std::vector<Oid> ClusterEngine::sources_beside() const {
+    std::vector<Oid> sources;
+    for (const Shape* source : {job_.source, job_.delete_source}) {
+        if (source != nullptr) sources.push_back(source->id);
+    }
+    // An approve reads no source, but may consume one.
+    if (job_.purpose == Purpose::Approve && job_.target.consume_source)
+        sources.push_back(pg::find_relation(job_.target.source_name()));
+    sources.erase(std::remove_if(sources.begin(), sources.end(),
+                                 [&](Oid source) { return !lies_beside(job_.target, source); }),
+                  sources.end());
+    return sources;
+}
+
+void ClusterEngine::open(const Opening& opening) {
+    for (const bool is_last_try : {false, true}) {
+        const std::vector<int64> misplaced = cluster_->ask_all<int64>(Task::Open, opening);
+        if (all_of(misplaced, [](int64 rejects) { return rejects == 0; })) return;
+        if (is_last_try) throw concurrent_write(job_.shape);
+        cluster_->ask(Task::Close, "");
+        rehome_rejects(job_.target);
+    }
+}
+
+Findings ClusterEngine::prepare(const Preparation& preparation) {
+    Findings total;
+    for (const Findings& part : cluster_->ask_all<Findings>(Task::Prepare, preparation.encoded())) {
+        total = {total.rows + part.rows, total.touched + part.touched,
+                 std::max(total.touched_by, part.touched_by)};
+    }
+    return total;
+}
+
+// Which rows a full extract deletes depends on all of it. So the shards are told what they have found between
+// them, and one that learns something compares again.
+void ClusterEngine::propose() {
+    constexpr int kMostRounds = 8;
+    // The scope is that of the accepted rows, so the shards validate as they propose.
+    if (has_scope()) references_.prepare_for(true, true, transit_);
+    Discoveries told;
+    for (int round = 0; round < kMostRounds; round++) {
+        standings_ = cluster_->ask_all<Standing>(Task::Propose, told);
+        if (!job_.full || standings_.size() == 1) return;
+        Discoveries found = pooled(standings_);
+        if (pg::encode(found) == pg::encode(told)) return;
+        told = std::move(found);
+    }
+    throw Error(ERRCODE_FEATURE_NOT_SUPPORTED,
+                format("the shards of {} cannot agree on the scope of the extract", job_.shape.name))
+        .with_hint("Add the distribution column to scope_columns.");
+}
+
+void ClusterEngine::validate() {
+    if (std::exchange(is_validated_, true)) return;
+    const Tally proposed = tally();
+    references_.prepare_for(proposed.deleted > 0, proposed.updated > 0, transit_);
+    draw_defaults(job_, cluster_->shards(), standings_, transit_);
+    standings_ = cluster_->ask_all<Standing>(Task::Validate, Nothing{});
+}
+
+bool ClusterEngine::apply() {
+    const Strings scope = pooled(standings_).scope;
+    standings_ = cluster_->ask_all<Standing>(Task::Apply, Nothing{});
+    if (pooled(standings_).scope != scope) throw late_rejects("narrow the scope of the extract");
+    return all_of(standings_, [](const Standing& standing) { return standing.is_applied; });
+}
+
+void ClusterEngine::hold() {
+    if (any_of(standings_, [](const Standing& standing) { return standing.is_applied; }))
+        throw late_rejects("pass max_reject_pct");
+    standings_ = cluster_->ask_all<Standing>(Task::Hold, held_loads(job_.target.id));
+}
+
+// The other shards have written their part by then, so the load can only fail.
+Error ClusterEngine::late_rejects(const char* consequence) const {
+    return Error(
+               ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
+               format("the rows that {} refused only as they were written {}", job_.shape.name, consequence))
+        .with_hint(
+            "Check the source against the table's triggers, and its constraints on columns that fill "
+            "themselves.");
+}
+
+Tally ClusterEngine::tally() {
+    Tally total = total_of(job_, standings_);
+    total.used_bookmark = used_bookmark_;
+    return total;
+}
+
+Digest ClusterEngine::digest_of(Oid source) {
+    if (!contains(sources_beside_, source)) return digest_of_rows(source, job_.snapshot);
+    Digest total;
+    for (const Digest& part : cluster_->ask_all<Digest>(Task::Digest, pg::qualified_name(source)))
+        total.add(part);
+    return total;
+}
+
+void ClusterEngine::consume(Oid source) {
+    if (!contains(sources_beside_, source)) return consume_rows(job_.target, source, job_.snapshot);
+    // The shards may be called as another role than the caller.
+    if (source != job_.target.artefact(Artefact::Staging)) require_privileges(source, ACL_DELETE);
+    cluster_->ask_all<Nothing>(Task::Consume, pg::qualified_name(source));
+}
+
+void ClusterEngine::close() {
+    cluster_->ask(Task::Close, "");
+    transit_.empty();
+}
+
+}  // namespace
+
+std::unique_ptr<Engine> make_cluster_engine(const Job& job) { return std::make_unique<ClusterEngine>(job); }
+
+}  // namespace loadguard

@@ -1,0 +1,78 @@
+#include "citus/lent_defaults.hpp"
+
+#include "citus/packing.hpp"
+#include "pg/names.hpp"
+
+extern "C" {
+#include "optimizer/optimizer.h"
+}
+
+namespace loadguard {
+namespace {
+
+// nullptr unless it may differ from node to node.
+Node* mutable_default(const Shape& shape, int position) {
+    const Column& column = shape.columns[position];
+    if (column.generated || is_row_column(column.name)) return nullptr;
+    Node* value = reinterpret_cast<Node*>(shape.default_of(position));
+    return value != nullptr && pg::call(contain_mutable_functions, value) ? value : nullptr;
+}
+
+void compute(const Shape& shape, int position, int64 times, Callback<void(std::string)> take) {
+    const Column& column = shape.columns[position];
+    const Packer packer({column.without_domain()});
+    pg::Query(format("SELECT ({})::{} FROM generate_series(1, $1)",
+                     deparse(shape.relation, shape.default_of(position)),
+                     pg::type_sql(column.base_type, column.base_typmod)),
+              {times})
+        .for_each([&](pg::Row row) { take(packer.pack(row)); });
+}
+
+int64 rows_that_need(const Job& job, const Tally& tally, int position) {
+    // An old reject may lack a column that the source has.
+    if (contains(tally.written_columns, position))
+        return job.purpose == Purpose::RetryRejects ? tally.inserted : tally.retried_upserts;
+    // A trigger is tried out on a row, to see if it mends it.
+    if (job.dry_run && !job.triggers.before_row) return 0;
+    return job.target.is_psa ? tally.inserted + tally.updated + tally.deleted : tally.inserted;
+}
+
+}  // namespace
+
+std::vector<BorrowedDefault> describe_defaults(const Shape& shape) {
+    std::vector<BorrowedDefault> defaults;
+    for (int position = 0; position < shape.width(); position++) {
+        Node* value = mutable_default(shape, position);
+        if (value == nullptr) continue;
+        BorrowedDefault borrowed{shape.columns[position].name, std::nullopt,
+                                 shape.columns[position].identity};
+        const auto compute_once = [&] {
+            compute(shape, position, 1, [&](std::string packed) { borrowed.value = std::move(packed); });
+        };
+        // One that fails here is left to fail on the shard, and then only if a row needs it.
+        if (pg::call(contain_volatile_functions, value) || !pg::attempt(compute_once))
+            defaults.push_back(borrowed);
+    }
+    return defaults;
+}
+
+void draw_defaults(const Job& job, const std::vector<ShardAddress>& shards,
+                   const std::vector<Standing>& standings, Transit& transit) {
+    for (int position = 0; position < job.shape.width(); position++) {
+        Node* value = mutable_default(job.shape, position);
+        if (value == nullptr || !pg::call(contain_volatile_functions, value)) continue;
+        const auto draw = [&] {
+            for (size_t i = 0; i < shards.size(); i++) {
+                compute(job.shape, position, rows_that_need(job, standings[i].tally, position),
+                        [&](std::string packed) {
+                            transit.send(default_rows(position), shards[i].key, std::move(packed));
+                        });
+            }
+        };
+        // An identity needs no privilege on its sequence.
+        job.shape.columns[position].identity != '\0' ? as_owner_of(job.shape.id, draw) : draw();
+    }
+    transit.flush();
+}
+
+}  // namespace loadguard

@@ -1,0 +1,144 @@
+#include "citus/packing.hpp"
+
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+#include "pg/varlena.hpp"
+
+extern "C" {
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "port/pg_bswap.h"
+#include "utils/array.h"
+#include "utils/float.h"
+#include "utils/typcache.h"
+}
+
+namespace loadguard {
+namespace {
+
+constexpr uint32 kNullLength = UINT32_MAX;
+
+// These are all the settings that could make a value read back as another. Setting them the usual way would
+// cost more than a row does.
+struct ExactFormats {
+    Override<int> dates{DateStyle, USE_ISO_DATES};
+    Override<int> intervals{IntervalStyle, INTSTYLE_POSTGRES};
+    Override<int> floats{extra_float_digits, 1};
+};
+
+std::string_view take(std::string_view& bytes, size_t length) {
+    if (length > bytes.size())
+        throw Error(ERRCODE_INVALID_BINARY_REPRESENTATION, "a packed row is cut short");
+    const std::string_view taken = bytes.substr(0, length);
+    bytes.remove_prefix(length);
+    return taken;
+}
+
+// The call's own Packer, made on the first call and whenever the row type changes.
+const Packer& packer_of(FunctionCallInfo call_info, Oid type, int32 typmod, Callback<TupleDesc()> describe) {
+    auto*& packer = reinterpret_cast<Packer*&>(call_info->flinfo->fn_extra);
+    if (packer == nullptr || packer->description()->tdtypeid != type ||
+        packer->description()->tdtypmod != typmod) {
+        pg::in_context(call_info->flinfo->fn_mcxt,
+                       [&] { packer = new (pg::allocate<Packer>()) Packer(describe()); });
+    }
+    return *packer;
+}
+
+}  // namespace
+
+Packer::Packer(TupleDesc description)
+    : description_(description), codecs_(pg::allocate<Codec>(description->natts)) {
+    pg::call([&] {
+        for (int i = 0; i < description->natts; i++) {
+            const FormData_pg_attribute* attribute = TupleDescAttr(description, i);
+            if (attribute->attisdropped) continue;
+            Oid output = InvalidOid;
+            Oid input = InvalidOid;
+            bool is_varlena = false;
+            getTypeOutputInfo(attribute->atttypid, &output, &is_varlena);
+            getTypeInputInfo(attribute->atttypid, &input, &codecs_[i].input_parameter);
+            fmgr_info(output, &codecs_[i].output);
+            fmgr_info(input, &codecs_[i].input);
+        }
+    });
+}
+
+std::string Packer::pack(pg::Row row) const {
+    const ExactFormats formats;
+    std::string bytes;
+    for (int i = 0; i < description_->natts; i++) {
+        if (TupleDescAttr(description_, i)->attisdropped) continue;
+        const std::string_view text =
+            row.nulls[i] ? "" : pg::call(OutputFunctionCall, &codecs_[i].output, row.values[i]);
+        // Big-endian, so that packed counters sort in their order.
+        const uint32 length = pg_hton32(row.nulls[i] ? kNullLength : static_cast<uint32>(text.size()));
+        bytes.append(reinterpret_cast<const char*>(&length), sizeof(length)).append(text);
+    }
+    return bytes;
+}
+
+pg::Row Packer::unpack(std::string_view bytes) const {
+    const ExactFormats formats;
+    const pg::Row row = pg::Row::allocate(description_->natts);
+    for (int i = 0; i < description_->natts; i++) {
+        const FormData_pg_attribute* attribute = TupleDescAttr(description_, i);
+        if (attribute->attisdropped) continue;
+        uint32 length = 0;
+        memcpy(&length, take(bytes, sizeof(length)).data(), sizeof(length));
+        if (length == kNullLength) continue;
+        const std::string_view text = take(bytes, pg_ntoh32(length));
+        row.set(i, pg::call([&] {
+                    pg_verifymbstr(text.data(), static_cast<int>(text.size()), false);
+                    return InputFunctionCall(&codecs_[i].input, pnstrdup(text.data(), text.size()),
+                                             codecs_[i].input_parameter, attribute->atttypmod);
+                }));
+    }
+    return row;
+}
+
+// The two types are laid out alike.
+Datum bytea_datum(std::string_view bytes) { return pg::text_datum(bytes); }
+
+Datum bytea_array_datum(const Strings& elements) {
+    const Datum array = pg::text_array_datum(elements);
+    ARR_ELEMTYPE(reinterpret_cast<ArrayType*>(DatumGetPointer(array))) = BYTEAOID;
+    return array;
+}
+
+std::string datum_bytes(Datum bytea) { return std::string(pg::call(pg::bytes_of, bytea)); }
+
+}  // namespace loadguard
+
+using namespace loadguard;
+
+SQL_FUNCTION(loadguard_pack) {
+    HeapTupleHeader header = pg::call([&] { return PG_GETARG_HEAPTUPLEHEADER(0); });
+    const Oid type = HeapTupleHeaderGetTypeId(header);
+    const int32 typmod = HeapTupleHeaderGetTypMod(header);
+    const Packer& packer =
+        packer_of(fcinfo, type, typmod, [&] { return pg::call(lookup_rowtype_tupdesc_copy, type, typmod); });
+    const pg::Row row = pg::Row::allocate(packer.description()->natts);
+    HeapTupleData tuple{};
+    tuple.t_len = HeapTupleHeaderGetDatumLength(header);
+    tuple.t_data = header;
+    pg::call(heap_deform_tuple, &tuple, packer.description(), row.values, row.nulls);
+    return bytea_datum(packer.pack(row));
+}
+
+SQL_FUNCTION(loadguard_unpack) {
+    auto*& packer = reinterpret_cast<Packer*&>(fcinfo->flinfo->fn_extra);
+    if (packer == nullptr) {
+        pg::in_context(fcinfo->flinfo->fn_mcxt, [&] {
+            TupleDesc wanted = nullptr;
+            if (pg::call(get_call_result_type, fcinfo, nullptr, &wanted) != TYPEFUNC_COMPOSITE)
+                throw Error(ERRCODE_FEATURE_NOT_SUPPORTED,
+                            "loadguard.unpack() needs a column definition list");
+            packer = new (pg::allocate<Packer>())
+                Packer(pg::call([&] { return BlessTupleDesc(CreateTupleDescCopy(wanted)); }));
+        });
+    }
+    const pg::Row row = packer->unpack(pg::call(pg::bytes_of, PG_GETARG_DATUM(0)));
+    return pg::call(
+        [&] { return HeapTupleGetDatum(heap_form_tuple(packer->description(), row.values, row.nulls)); });
+}

@@ -1,0 +1,128 @@
+#include "citus/routing.hpp"
+
+#include "change/bookmark.hpp"
+#include "change/feed.hpp"
+#include "citus/packing.hpp"
+#include "citus/support.hpp"
+#include "pg/names.hpp"
+
+namespace loadguard {
+namespace {
+
+// Gives the query that reads the source, after the start of a statement, to the callback.
+using Reading = Callback<void(const std::string&, Callback<void(pg::Query&)>)>;
+
+// Routes the rows as they arrived. The shard converts them again, and rejects those that are bad.
+class Router {
+public:
+    Router(const Job& job, const ShardKey& key, Transit& transit, const Shape& source, const char* kind)
+        : job_(job),
+          key_(key),
+          transit_(transit),
+          source_(source),
+          kind_(kind),
+          reader_(source, {wanted_key()}, job.target.text) {}
+
+    ShardSource route(Reading reading) {
+        can_leave_it_to_citus() ? route_in_citus(reading) : route_here(reading);
+        return {source_.name, NamedText{kind_, join(strings_of(source_.columns, plain_definition))}};
+    }
+
+    int64 rows() const { return rows_; }
+
+private:
+    WantedColumn wanted_key() const {
+        const SourceColumns columns = match_columns(job_.target, job_.shape, source_);
+        require_supplied(job_.shape, source_, columns, job_.target.key, "key");
+        if (key_.is_reference()) return {kNoColumn, key_.field()};
+        const int position = job_.shape.position_of(key_.column());
+        return {columns.of_target[position], job_.shape.columns[position], job_.target.is_psa};
+    }
+
+    // One statement has one role, for reading and writing. And a source that is consumed must be read under
+    // exactly the load's snapshot.
+    bool can_leave_it_to_citus() const {
+        return (key_.is_reference() || reader_.untouched_source_of(0) != kNoColumn) &&
+               acts_for_owner_of(job_.shape.id) && !job_.consumes_source;
+    }
+
+    // Citus moves the rows of a distributed source from worker to worker.
+    void route_in_citus(Reading reading) {
+        const std::string key =
+            key_.is_reference() ? key_.stand_in_sql()
+                                : format("coalesce(s.{}::{}, {})",
+                                         pg::quote_name(source_.columns[reader_.untouched_source_of(0)].name),
+                                         key_.type_sql(), key_.stand_in_sql());
+        reading(transit_.insert_sql(pg::quote_text(kind_), key, "loadguard.pack(ROW(s.*))"),
+                [&](pg::Query& query) { rows_ = query.run(); });
+    }
+
+    void route_here(Reading reading) {
+        const Packer row_packer(reader_.raw_description());
+        const std::string stand_in = key_.stand_in();
+        const auto send_batch = [&] {
+            pg::with_fixed_formats("UTC", [&] {
+                for (int index = 0; index < reader_.batch_size(); index++, rows_++) {
+                    const pg::Row key = reader_.values(index);
+                    transit_.send(kind_,
+                                  key.nulls[0] ? stand_in : pg::value_text(key.values[0], key_.field().type),
+                                  row_packer.pack(reader_.source_row(index)));
+                }
+            });
+        };
+        reading("SELECT *", [&](pg::Query& query) { reader_.read(query, send_batch); });
+        transit_.flush();
+    }
+
+    const Job& job_;
+    const ShardKey& key_;
+    Transit& transit_;
+    const Shape& source_;
+    const char* kind_;
+    SourceReader reader_;
+    int64 rows_ = 0;
+};
+
+// Without a watermark.
+ShardSource route_at_bookmark(const Job& job, Router& router, const Shape& source, TimestampTz bookmark) {
+    return router.route([&](const std::string& head, Callback<void(pg::Query&)> run) {
+        pg::Query query(format("{} FROM {} s", head, source.name));
+        with_bookmark(job.shape.id, bookmark,
+                      [&] { run(query.under(job.snapshot).planned(pg::Planning::Source)); });
+    });
+}
+
+}  // namespace
+
+bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening) {
+    if (job.source == nullptr) return false;
+    Feed feed(job);
+    const bool source_lies_beside = lies_beside(job.target, job.source->id);
+    int64 tombstones = 0;
+    // Beside a routed source they are routed too: whether there are any decides how much of it is needed.
+    if (job.delete_source != nullptr && source_lies_beside &&
+        lies_beside(job.target, job.delete_source->id)) {
+        opening.delete_source = {job.delete_source->name, std::nullopt};
+    } else if (job.delete_source != nullptr) {
+        Router router(job, key, transit, *job.delete_source, kDeleteSourceRows);
+        opening.delete_source = route_at_bookmark(job, router, *job.delete_source,
+                                                  job.full ? DT_NOBEGIN : job.previous.bookmark_at);
+        tombstones = router.rows();
+    }
+    if (source_lies_beside) {
+        opening.source = {job.source->name, std::nullopt};
+        return false;
+    }
+
+    opening.source = Router(job, key, transit, *job.source, kSourceRows)
+                         .route([&](const std::string& head, Callback<void(pg::Query&)> run) {
+                             feed.query_source(head, run);
+                         });
+    if (tombstones > 0 && feed.read_only_part()) {
+        Router router(job, key, transit, *job.source, kWholeSourceRows);
+        opening.whole_source = route_at_bookmark(job, router, *job.source, DT_NOBEGIN);
+    }
+    return feed.used_bookmark();
+}
+
+}  // namespace loadguard

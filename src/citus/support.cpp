@@ -1,0 +1,109 @@
+#include "citus/support.hpp"
+
+#include "citus/shard_key.hpp"
+#include "pg/names.hpp"
+#include "registry/supported.hpp"
+#include "shape/constraints.hpp"
+#include "source/matching.hpp"
+
+namespace loadguard {
+namespace {
+
+using Kind = Distribution::Kind;
+
+bool holds(const char* sql, Oid table) { return pg::catalog(sql, {pg::Param::relation(table)}) > 0; }
+
+// A shard can judge only those rules that no row of another shard could break.
+void require_local_rules(const Target& target, const Shape& shape, const std::string& column) {
+    if (!target.key.empty() && !contains(target.key, column)) {
+        refuse(shape, format("its key lacks the distribution column \"{}\"", column),
+               "Add that column to the key, or distribute the table by a column of its key.");
+    }
+    for (const Uniqueness& rule : read_uniqueness(shape)) {
+        if (any_of(rule.parts, [&](const Uniqueness::Part& part) {
+                return part.sql == format("({})", pg::quote_name(column));
+            }))
+            continue;
+        refuse(shape,
+               format("constraint \"{}\" lacks the distribution column, so Citus does not enforce it",
+                      rule.name),
+               format("Add \"{}\" to the constraint, or drop it.", column));
+    }
+}
+
+bool is_colocated(const Distribution& left, const Distribution& right) {
+    return left.kind == right.kind && left.colocation == right.colocation;
+}
+
+}  // namespace
+
+void require_supported_on_citus(const Target& target, const Shape& shape) {
+    if (!has_citus()) return;
+    if (holds("SELECT WHERE relation_is_a_known_shard($1)", shape.id))
+        refuse(shape, "it is a shard of a Citus table", "Register the table itself.");
+    const Distribution distribution = distribution_of(shape.id);
+    if (!distribution) return;
+    if (!holds("SELECT $1 WHERE citus_is_coordinator()", shape.id))
+        refuse(shape, "this is not Citus's coordinator", "Connect to the coordinator, which keeps the log.");
+    if (distribution.kind == Kind::Other) {
+        refuse(shape, "it is a Citus local or single-shard table",
+               "Make it a reference table, or distribute it by a column.");
+    }
+    if (distribution.kind == Kind::Reference) return;
+    if (holds("SELECT FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) WHERE logicalrelid = $1"
+              " GROUP BY shardid HAVING count(*) > 1",
+              shape.id))
+        refuse(shape, "its shards are replicated", "Distribute it with citus.shard_replication_factor = 1.");
+    require_local_rules(target, shape, ShardKey(shape).column());
+}
+
+void require_placed(const Target& target) {
+    if (!has_citus()) return;
+    const Distribution distribution = distribution_of(target.relation);
+    for (const ArtefactInfo& artefact : kArtefacts) {
+        const Oid table = target.artefact(artefact.artefact);
+        // The staging table is a source like any other, and can lie anywhere.
+        if (artefact.is_view || artefact.artefact == Artefact::Staging) continue;
+        const Distribution own = table != InvalidOid ? distribution_of(table) : Distribution{};
+        if (is_colocated(own, distribution) || (table == InvalidOid && !artefact.is_internal())) continue;
+        if (!own) {
+            throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                        format("{} is a Citus table, but not all its artefacts are", target.name))
+                .with_hint(format("Distribute them with SELECT {}.", target.register_call("")));
+        }
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    format("{} is not co-located with {}", pg::qualified_name(table), target.name))
+            .with_hint(
+                "Co-locate the two with update_distributed_table_colocation(), or distribute the target.");
+    }
+}
+
+bool lies_beside(const Target& target, Oid source_id) {
+    const Distribution own = distribution_of(target.relation);
+    const Distribution theirs = distribution_of(source_id);
+    if (own.kind != Kind::Hash || !is_colocated(own, theirs)) return false;
+    bool feeds_key = false;
+    pg::with_scratch([&] {
+        const Shape shape(target.relation, AccessShareLock);
+        const Shape source(source_id, AccessShareLock);
+        const int key = shape.position_of(own.column);
+        const int from = source.position_of(theirs.column);
+        // A modifier may round or cut a value into one of another shard.
+        const int32 typmod = shape.columns[key].typmod;
+        feeds_key = match_columns(target, shape, source).of_target[key] == from &&
+                    (typmod < 0 || typmod == source.columns[from].typmod);
+    });
+    // The shards are called as the target's owner, unless the caller has the owner's privileges.
+    return feeds_key && (acts_for_owner_of(target.relation) ||
+                         pg::relation_owner(source_id) == pg::relation_owner(target.relation));
+}
+
+void require_consumable_on_citus(const Target& target, Oid source) {
+    if (!distribution_of(source) || lies_beside(target, source)) return;
+    throw Error(ERRCODE_FEATURE_NOT_SUPPORTED,
+                format("cannot consume {}, as it is a Citus table that is not co-located with {} by its key",
+                       pg::qualified_name(source), target.name))
+        .with_hint("Co-locate the two and give them one owner, or register with consume_source => false.");
+}
+
+}  // namespace loadguard

@@ -1,0 +1,26 @@
+// What the coordinator can ask of a shard.
+#pragma once
+
+#include "pg/server.hpp"
+
+namespace loadguard {
+
+enum class Task : uint8 {
+    // The steps of a load, from Open to Close. The shard keeps an engine between them.
+    Open,
+    Prepare,
+    Propose,
+    Validate,
+    Apply,
+    Hold,
+    Conclude,
+    Digest,
+    Consume,
+    Close,
+    // Each of these stands alone.
+    Erase,
+    Diff,
+    Timeline,
+};
+
+}  // namespace loadguard

@@ -1,0 +1,11 @@
+// Adding up what the shards report.
+#pragma once
+
+#include "citus/protocol.hpp"
+
+namespace loadguard {
+
+Tally total_of(const Job& job, const std::vector<Standing>& standings);
+Discoveries pooled(const std::vector<Standing>& standings);
+
+}  // namespace loadguard

@@ -1,0 +1,21 @@
+// The extension's own locks. They are on objects that the server never locks, rather than advisory locks,
+// which a user could take or release.
+#pragma once
+
+#include "pg/server.hpp"
+
+namespace loadguard::pg {
+
+// The sub-id of a lock on an object of pg_extension.
+enum LockKind : uint16 {
+    kGrantLock = 0x4C41,
+    kTargetLock = 0x4C47,
+    kRunningLock = 0x4C52,
+    kWorkLock = 0x4C60,
+    kDispatcherLock,
+    kPurgerLock,
+    kSeatLock,
+    kJobLock,
+};
+
+}  // namespace loadguard::pg

@@ -1,0 +1,121 @@
+#include "shard/borrowed_defaults.hpp"
+
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+
+extern "C" {
+#include "access/xact.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_func.h"
+}
+
+namespace loadguard {
+namespace {
+
+BorrowedDefaults* lender = nullptr;
+
+void on_subtransaction(SubXactEvent event, SubTransactionId, SubTransactionId, void*) {
+    if (lender != nullptr && (event == SUBXACT_EVENT_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB))
+        lender->end_subtransaction(GetCurrentTransactionNestLevel(), event == SUBXACT_EVENT_COMMIT_SUB);
+}
+
+Expr* constant_of(const pg::Field& field, const std::string& packed) {
+    const pg::Row value = Packer({field}).unpack(packed);
+    return pg::call([&] {
+        return reinterpret_cast<Expr*>(makeConst(field.type, field.typmod, field.collation,
+                                                 get_typlen(field.type), value.values[0], value.nulls[0],
+                                                 get_typbyval(field.type)));
+    });
+}
+
+Expr* call_of_next_default(const pg::Field& field, int position) {
+    return pg::call([&] {
+        constexpr Oid kArgumentTypes[] = {INT4OID, ANYELEMENTOID};
+        List* name =
+            lappend(lappend(NIL, makeString(pstrdup("loadguard"))), makeString(pstrdup("next_default")));
+        List* arguments = lappend(
+            NIL, makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(position), false, true));
+        arguments = lappend(arguments, makeNullConst(field.type, -1, field.collation));
+        return reinterpret_cast<Expr*>(makeFuncExpr(LookupFuncName(name, 2, kArgumentTypes, false),
+                                                    field.type, arguments, field.collation, field.collation,
+                                                    COERCE_EXPLICIT_CALL));
+    });
+}
+
+}  // namespace
+
+BorrowedDefaults::BorrowedDefaults(const std::vector<BorrowedDefault>& defaults, Shape& shape) {
+    for (const BorrowedDefault& borrowed : defaults) {
+        const int position = shape.position_of(borrowed.column);
+        Column& column = shape.columns[position];
+        const pg::Field field = column.without_domain();
+        if (!borrowed.value) drawn_.try_emplace(position, field);
+        column.identity = borrowed.identity;
+        column.borrowed_default =
+            borrowed.value ? constant_of(field, *borrowed.value) : call_of_next_default(field, position);
+        column.borrowed_default_sql = deparse(shape.relation, column.borrowed_default);
+    }
+}
+
+void BorrowedDefaults::receive(Shard& shard) {
+    for (auto& [position, drawn] : drawn_) {
+        // In one order on every copy of a reference table.
+        const std::string value = "v " + pg::type_sql(drawn.field.type, drawn.field.typmod);
+        pg::Query(format("SELECT * FROM {} s", shard.transit_sql(default_rows(position), value)))
+            .into(drawn.values);
+    }
+}
+
+void BorrowedDefaults::lend(Action action) {
+    static bool is_listening = false;
+    if (!drawn_.empty() && !std::exchange(is_listening, true))
+        pg::call(RegisterSubXactCallback, on_subtransaction, nullptr);
+    const Override<BorrowedDefaults*> current(lender, this);
+    action();
+}
+
+pg::Row BorrowedDefaults::next(int column, Oid type) {
+    const auto found = drawn_.find(column);
+    if (found == drawn_.end() || found->second.field.type != type)
+        throw Error(ERRCODE_INVALID_PARAMETER_VALUE, "no default of that column and type has been drawn");
+    Drawn& drawn = found->second;
+    if (drawn.used == drawn.values.size()) {
+        throw Error(
+            ERRCODE_FEATURE_NOT_SUPPORTED,
+            format("a row needs the default of column \"{}\" before it can be drawn", drawn.field.name))
+            .with_hint("Give the column a value in the source, and in the open rejects.");
+    }
+    const int level = GetCurrentTransactionNestLevel();
+    if (drawn.marks.empty() || drawn.marks.back().level < level) drawn.marks.push_back({level, drawn.used});
+    const pg::Row copy = pg::Row::allocate(1);
+    const pg::Row value = drawn.values.at(drawn.used++);
+    pg::call(pg::copy_values, copy, value, drawn.values.description());
+    return copy;
+}
+
+void BorrowedDefaults::end_subtransaction(int level, bool is_committed) {
+    for (auto& [position, drawn] : drawn_) {
+        if (drawn.marks.empty() || drawn.marks.back().level < level) continue;
+        const bool parent_has_mark =
+            drawn.marks.size() > 1 && drawn.marks[drawn.marks.size() - 2].level == level - 1;
+        if (!is_committed) drawn.used = drawn.marks.back().used;
+        if (is_committed && !parent_has_mark) {
+            drawn.marks.back().level--;
+        } else {
+            drawn.marks.pop_back();
+        }
+    }
+}
+
+}  // namespace loadguard
+
+using namespace loadguard;
+
+SQL_FUNCTION(loadguard_next_default) {
+    if (lender == nullptr || PG_ARGISNULL(0))
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    "loadguard.next_default() can only be called by a load");
+    const pg::Row value = lender->next(PG_GETARG_INT32(0), pg::call(get_fn_expr_argtype, fcinfo->flinfo, 1));
+    fcinfo->isnull = value.nulls[0];
+    return value.values[0];
+}
