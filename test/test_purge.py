@@ -175,3 +175,16 @@ def test_bad_intervals_are_refused(db):
             db.run("SET loadguard.log_retention = %s", [value])
     db.call("reset_option", "t", "history_retention")
     assert db.row("SELECT history_retention, reject_retention, load_every FROM loadguard.targets") == (None,) * 3
+
+
+@pytest.mark.parametrize("view, grant, purged", [
+    ("", "SELECT", 1), ("WITH (security_invoker = on)", "SELECT", 1),
+    ("", "GRANT SELECT ON t TO ann", 0), ("WITH (security_invoker = on)", "GRANT SELECT (id) ON t TO ann", 0),
+])
+def test_only_a_role_that_may_read_a_table_holds_back_its_history(db, view, grant, purged):
+    make_history(db, "t", history_retention="0")
+    ann = db.as_role("ann")
+    db.run(f"GRANT CREATE ON SCHEMA public TO ann; {grant}")
+    ann.run(f"CREATE TABLE mine (id int PRIMARY KEY); CREATE VIEW peek {view} AS SELECT id FROM t")
+    ann.register("mine", source="peek")
+    assert purge(db).history_rows == purged

@@ -346,3 +346,14 @@ def test_without_preloading_load_every_warns_and_progress_is_empty(db):
     make_table(db, "t", load_every="1 second")
     assert any("shared_preload_libraries" in notice for notice in db.notices)
     assert db.rows("TABLE loadguard.progress") == []
+
+
+def test_new_owner_takes_a_table_over_by_registering(db):
+    db.run("GRANT CREATE ON SCHEMA public TO PUBLIC")
+    make_table(db.as_role("ann"), "t")
+    bob = db.as_role("bob")
+    db.register("t")
+    assert db.value("SELECT registered_by FROM loadguard.targets") == "ann"
+    db.run("ALTER TABLE t OWNER TO bob")
+    bob.register("t")
+    assert db.value("SELECT registered_by FROM loadguard.targets") == "bob"

@@ -89,7 +89,7 @@ COMMENT ON VIEW loadguard.targets IS 'The registered tables that you have a priv
 COMMENT ON COLUMN loadguard.targets.target IS 'The table that loads write.';
 COMMENT ON COLUMN loadguard.targets.table_name IS 'Its qualified name, as the log has it.';
 COMMENT ON COLUMN loadguard.targets.kind IS '''keyed'', or ''psa'' for a Persistent Staging Area.';
-COMMENT ON COLUMN loadguard.targets.registered_by IS 'The role that first registered it, whose enqueue_all covers it, and that load_every runs as.';
+COMMENT ON COLUMN loadguard.targets.registered_by IS 'The role that first registered it or took it over, whose enqueue_all covers it, and that load_every runs as.';
 COMMENT ON COLUMN loadguard.targets.registered_at IS 'When it was first registered.';
 COMMENT ON COLUMN loadguard.targets.source IS 'The relation that loads read, by qualified name.';
 COMMENT ON COLUMN loadguard.targets.mode IS '''full'': a key absent from the source is deleted. ''incremental'': absence means nothing.';

@@ -56,14 +56,17 @@ void check_interval(const std::string& option, const pg::Param& span) {
 }
 
 // Scheduled loads run as the role that registered the table, which a lesser role must not set to work.
-// A role that has been dropped or renamed is replaced in any case.
+// A role that has been dropped or renamed, or no longer owns the table, is replaced in any case.
 void take_over_registration(const Target& target, bool sets_schedule) {
     const std::string caller = pg::role_name(GetUserId());
     const int64 taken = pg::catalog(
         "UPDATE loadguard.registry SET registered_by = $2 WHERE target_id = $1"
         " AND ($3 AND NOT pg_has_role($2::name, to_regrole(quote_ident(registered_by)), 'USAGE')"
-        "  OR to_regrole(quote_ident(registered_by)) IS NULL)",
-        {target.id, caller, sets_schedule});
+        "  OR pg_has_role(to_regrole(quote_ident(registered_by)), $4, 'USAGE') IS NOT TRUE)",
+        {target.id,
+         caller,
+         sets_schedule,
+         {OIDOID, ObjectIdGetDatum(pg::relation_owner(target.relation)), false}});
     if (taken == 0) return;
     pg::notice(format("{} now counts as registered by {}", target.name, pg::quote_name(caller)),
                "Its scheduled loads run as this role, and only this role's enqueue_all covers it.");

@@ -32,7 +32,8 @@ void without_trusting_owner(Oid table, Action load) {
     if (pg::call(pg::owns_relation, role, table)) return load();
     throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE, format("role \"{}\" registered {}, but no longer owns it",
                                                        pg::role_name(role), pg::qualified_name(table)))
-        .with_hint("Name it in loadguard.enqueue(...). Its owner can take it over by setting load_every.");
+        .with_hint(
+            "Name it in loadguard.enqueue(...). Its owner can take it over by calling loadguard.register.");
 }
 
 }  // namespace loadguard
