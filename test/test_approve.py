@@ -216,3 +216,16 @@ def test_psa_records_get_the_instant_of_the_approval(db):
                     [applied.load_id]) == 3
     assert content(db, table="l") == []
     assert counts(snapshot(db, (1, "A"), (3, "c"))) == ("succeeded", 0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("change", [{"source": "other"}, {"watermark_column": "id"}])
+def test_progress_of_one_source_is_not_installed_for_another(db, change):
+    db.run("CREATE TABLE s AS SELECT 1 AS id, 1000 AS v; CREATE TABLE other (LIKE s)")
+    make_table(db, "id int PRIMARY KEY, v int", source="s", mode="incremental", watermark_column="v")
+    held = db.load("t", dry_run=True)
+    db.register("t", **change)
+    approve(db, held)
+    assert db.row("SELECT watermark, bookmark_at = '-infinity' FROM loadguard.refresh_bookmark") == (None, True)
+    db.run("INSERT INTO s VALUES (2, 5); INSERT INTO other VALUES (2, 5)")
+    db.load("t")
+    assert content(db) == [(1, 1000), (2, 5)]

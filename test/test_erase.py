@@ -83,3 +83,68 @@ def test_trigger_cannot_quietly_keep_a_row(db):
            "CREATE TRIGGER skip BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION skip()")
     with refused("a trigger kept rows"):
         db.call("erase", "t", '{"id": 1}')
+
+
+@pytest.mark.parametrize("column, values, match", [
+    ("date", ("2025-03-04", "2025-04-03"), '"03/04/2025"'),
+    ("date[]", ("{2025-03-04}", "{2025-04-03}"), '["03/04/2025"]'),
+    ("numeric", (1.234, 1234), '"1.234"'), ("numeric", (1234, 1.234), "1.234"), ("jsonb", ("1", '"1"'), '"1"'),
+])
+def test_match_is_read_by_the_options(db, column, values, match):
+    make_table(db, f"id int PRIMARY KEY, v {column}", date_order="DMY", decimal_mark=",")
+    load_rows(db, *enumerate(values))
+    db.call("erase", "t", f'{{"v": {match}}}')
+    assert db.column("SELECT id FROM t") == [0]
+
+
+def test_ambiguous_match_is_refused(db):
+    make_table(db, "id int PRIMARY KEY, v date")
+    with refused("date_order"):
+        db.call("erase", "t", '{"v": "03/04/2025"}')
+
+
+@pytest.mark.parametrize("afterwards", ["SELECT", "UPDATE t_reject SET v = 'ann' WHERE id = 1"])
+def test_value_that_did_not_fit_is_found(db, afterwards):
+    make_table(db, "id int PRIMARY KEY, v varchar(5)", text_staging=True)
+    load_rows(db, (1, "secret@example.com"), (2, "a"), (3, "bob@example.com"))
+    db.run(f"INSERT INTO t_staging VALUES (4, 'secret@example.com'); {afterwards}")
+    db.call("erase", "t", '{"v": "secret@example.com"}')
+    assert "secret" not in dump(db)
+    assert db.column("SELECT id FROM t_reject") == [3]
+
+
+@pytest.mark.parametrize("reference", ["t ON DELETE CASCADE", "t ON DELETE SET NULL", "between_ ON DELETE CASCADE"])
+def test_action_on_a_registered_table_is_refused(db, reference):
+    make_table(db)
+    load_rows(db, (1, "a"), (2, "b"))
+    db.run(f"""CREATE TABLE between_ (id int PRIMARY KEY REFERENCES t ON DELETE CASCADE);
+               CREATE TABLE c (id int PRIMARY KEY, v int REFERENCES {reference});
+               INSERT INTO between_ VALUES (1); INSERT INTO c VALUES (7, 1)""")
+    db.register("c")
+    assert db.call("erase", "t", '{"id": 2}')[0] == ("t", 1)
+    with refused("would alter public.c behind its history"):
+        db.call("erase", "t", '{"id": 1}')
+    db.call("erase", "c", '{"v": 1}')
+    db.run("DELETE FROM between_")
+    assert db.call("erase", "t", '{"id": 1}')[0] == ("t", 1)
+
+
+def test_rows_that_reference_each_other_go_only_together(db):
+    make_table(db, "id int PRIMARY KEY, v text, boss int REFERENCES t ON DELETE CASCADE")
+    load_rows(db, (1, "a", None), (2, "a", 1))
+    with refused("behind its history"):
+        db.call("erase", "t", '{"id": 1}')
+    assert db.call("erase", "t", '{"v": "a"}')[0] == ("t", 2)
+
+
+def test_erased_batch_is_read_again_but_an_erased_key_is_not(db):
+    db.run("CREATE TABLE l (id int, v text, lsn int); INSERT INTO l VALUES (1, 'good', 1), (2, 'good', 2)")
+    db.call("register_psa", "p", "l", ["id"], order_by=["lsn"], watermark_column="lsn")
+    db.load("p")
+    db.call("erase", "p", '{"id": 1}')
+    assert "reset_bookmark" in db.notices[-1]
+    db.run("INSERT INTO l VALUES (3, 'bad', 3), (4, 'bad', 4)")
+    db.call("erase", "p", f'{{"row_load_id": {db.load("p").load_id}}}')
+    db.run("UPDATE l SET v = 'good'")
+    db.load("p")
+    assert content(db, table="p") == [(2, "good"), (3, "good"), (4, "good")]

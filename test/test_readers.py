@@ -306,3 +306,40 @@ def test_everything_has_a_comment(db):
         SELECT format('%s.%s', relname, attname) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
         WHERE relnamespace = 'loadguard'::regnamespace AND col_description(c.oid, attnum) IS NULL
           AND relkind IN ('r', 'v', 'c')""") == []
+
+
+@pytest.mark.parametrize("loss", ["SELECT loadguard.unregister('t')", "DROP TABLE t_history",
+                                  "SELECT loadguard.unregister('t'); ALTER TABLE t RENAME TO u"])
+def test_time_before_a_new_history_is_refused(db, loss):
+    make_table(db)
+    load_rows(db, (1, "a"))
+    then = db.value("SELECT now()")
+    load_rows(db, (1, "b"))
+    db.run(loss)
+    table = "u" if "RENAME" in loss else "t"
+    db.register(table)
+    with refused("purged or replaced"):
+        db.rows(f"SELECT FROM loadguard.as_of(NULL::{table}, %s)", [then])
+    assert db.column(f"SELECT v FROM loadguard.as_of(NULL::{table}, now())") == ["b"]
+
+
+def test_updates_made_under_another_key_are_refused(db):
+    make_table(db, "id int PRIMARY KEY, v text UNIQUE NOT NULL")
+    inserts = load_rows(db, (1, "a"), (2, "b"))
+    swap = load_rows(db, (1, "b"), (2, "a"))
+    db.register("t", key=["v"])
+    for function in ("diff", "diff_summary", "undo"):
+        with refused("another key"):
+            db.call(function, swap.load_id)
+    assert len(db.call("diff", inserts.load_id)) == 2
+    assert len(db.call("diff", load_rows(db, (3, "b"), (2, "a")).load_id)) == 1
+
+
+def test_floats_show_whole_under_any_setting(db):
+    make_table(db, "id int PRIMARY KEY, v float8")
+    load_rows(db, (1, 0.1))
+    update = load_rows(db, (1, 0.10000000000000002))
+    db.run("SET extra_float_digits = 0")
+    change = {"v": {"old": 0.1, "new": 0.10000000000000002}}
+    assert db.call("diff", update.load_id)[0].changes == change
+    assert db.call("row_timeline", "t", '{"id": 1}')[-1].changes == change

@@ -4,10 +4,6 @@
 #include "registry/artefacts.hpp"
 #include "source/matching.hpp"
 
-extern "C" {
-#include "utils/jsonb.h"
-}
-
 namespace loadguard {
 namespace {
 
@@ -17,30 +13,6 @@ Reason reason_named(const std::string& name) {
         if (name == reason_name(reason)) return reason;
     }
     return Reason::Check;
-}
-
-struct JsonMembers {
-    Strings keys;
-    std::vector<JsonbValue> values;
-};
-
-JsonMembers members_of(pg::Row jsonb) {
-    JsonMembers members;
-    if (jsonb.nulls[0]) return members;
-    JsonbIterator* iterator =
-        pg::call([&] { return JsonbIteratorInit(&DatumGetJsonbP(jsonb.values[0])->root); });
-    JsonbValue item;
-    for (JsonbIteratorToken token;
-         (token = pg::call(JsonbIteratorNext, &iterator, &item, true)) != WJB_DONE;) {
-        if (token == WJB_KEY) members.keys.emplace_back(item.val.string.val, item.val.string.len);
-        if (token == WJB_VALUE) members.values.push_back(item);
-    }
-    return members;
-}
-
-std::string text_of(JsonbValue value) {
-    if (value.type == jbvString) return {value.val.string.val, static_cast<size_t>(value.val.string.len)};
-    return pg::call([&] { return JsonbToCString(nullptr, &JsonbValueToJsonb(&value)->root, 0); });
 }
 
 }  // namespace
@@ -64,10 +36,8 @@ OpenRejects::OpenRejects(const Job& job)
       columns_(artefact_columns(Artefact::Reject, job.target, job.shape)),
       restored_(job.shape.fields()),
       failures_({{"position", INT8OID}, {"reason", TEXTOID}, {"detail", TEXTOID}}),
-      json_number_options_{job.target.text.date_order, ".", job.target.text.time_zone, {}},
       from_stored_(job.shape.width()),
-      from_text_(job.shape.width()),
-      from_json_number_(job.shape.width()),
+      from_arrived_(job.shape.width()),
       key_of_column_(job.shape.width(), kNoColumn) {}
 
 void OpenRejects::select_into(pg::RowStore& rows) {
@@ -132,41 +102,29 @@ void OpenRejects::restore(OpenReject& reject, Reason reason, pg::Row source_row)
         if (to.generated || !is_needed || (reject.row.nulls[column] && key == kNoColumn)) continue;
         reject.supplied.add(column);
 
-        std::optional<std::string> flaw;
-        if (reject.row.nulls[column] && reason == Reason::Conversion && arrived.values[key].type != jbvNull) {
-            reject.row.set_text(column, text_of(arrived.values[key]));
-            auto& converters = arrived.values[key].type == jbvNumeric ? from_json_number_ : from_text_;
-            flaw = convert(column, converters[column], {to.name, TEXTOID}, reject.row);
-        } else if (to.type != to.base_type) {
-            flaw = convert(column, from_stored_[column], to.without_domain(), reject.row);
-        }
-        if (!reject.flaw) reject.flaw = flaw;
+        const bool is_unconverted =
+            reject.row.nulls[column] && reason == Reason::Conversion && arrived.values[key].type != jbvNull;
+        if (!is_unconverted && to.type == to.base_type) continue;
+        const Conversion result =
+            is_unconverted ? read_again(column, arrived.values[key]) : check_domain(column, reject.row);
+        result.put_in(reject.row, column);
+        if (!reject.flaw) reject.flaw = result.flaw;
     }
 }
 
-std::optional<std::string> OpenRejects::convert(int column, std::optional<Converter>& converter,
-                                                const pg::Field& from, pg::Row row) {
-    const Column& to = job_.shape.columns[column];
-    const TextOptions& options =
-        &converter == &from_json_number_[column] ? json_number_options_ : job_.target.text;
-    if (!converter) pg::in_context(context_, [&] { converter.emplace(from, to, options); });
+Conversion OpenRejects::read_again(int column, const JsonbValue& arrived) {
+    std::optional<JsonConverter>& converter = from_arrived_[column];
+    if (!converter)
+        pg::in_context(context_, [&] { converter.emplace(job_.shape.columns[column], job_.target.text); });
+    return converter->convert(arrived);
+}
 
-    Parsed result = Parsed::refused(nullptr);
-    const std::optional<Error> error = pg::attempt_on_data(
-        [&] {
-            pg::with_fixed_formats(options.time_zone.c_str(), [&] {
-                result = pg::call([&] { return converter->convert(row.values[column], row.nulls[column]); });
-            });
-        },
-        &Error::could_be_bad_input);
-    std::optional<std::string> flaw;
-    if (error || result.problem != nullptr) {
-        const std::string value = row.nulls[column] ? "NULL" : pg::value_text(row.values[column], from.type);
-        flaw = error ? conversion_detail(to.name, value, *error)
-                     : conversion_detail(to.name, value, result.problem);
-    }
-    row.take(column, {&result.value, &result.is_null}, 0);
-    return flaw;
+Conversion OpenRejects::check_domain(int column, pg::Row row) {
+    const Column& to = job_.shape.columns[column];
+    std::optional<Converter>& converter = from_stored_[column];
+    if (!converter)
+        pg::in_context(context_, [&] { converter.emplace(to.without_domain(), to, job_.target.text); });
+    return converter->convert_safely(row.values[column], row.nulls[column]);
 }
 
 TimestampTz OpenRejects::rejected_at(Origin origin) {
@@ -240,8 +198,8 @@ void OpenRejects::write_failures() {
         return format("{} = coalesce(t.{}, f.{})", stored, stored, pg::quote_name(name));
     });
     const std::string sql = format(
-        "UPDATE ONLY {} t SET reject_reason = f._lg_reason, reject_detail = f._lg_detail, {} FROM failed f "
-        "WHERE t.ctid = f._lg_tid",
+        "UPDATE ONLY {} t SET reject_reason = f._lg_reason, reject_detail = f._lg_detail, {}"
+        " FROM failed f WHERE t.ctid = f._lg_tid",
         job_.target.artefact_name(Artefact::Reject), join(fills));
     pg::as_role(job_.shape.owner, [&] {
         pg::Query(sql).with("failed", failed).under(job_.snapshot).planned(pg::Planning::ByTupleId).run();

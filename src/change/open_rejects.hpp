@@ -7,7 +7,7 @@
 #include "change/origin.hpp"
 #include "pg/paged_array.hpp"
 #include "shape/column_set.hpp"
-#include "source/converter.hpp"
+#include "source/json_reader.hpp"
 
 namespace loadguard {
 
@@ -63,8 +63,8 @@ private:
     void select_into(pg::RowStore& rows);
     bool is_retried(Reason reason, bool is_delete) const;
     void restore(OpenReject& reject, Reason reason, pg::Row source_row);
-    std::optional<std::string> convert(int column, std::optional<Converter>& converter, const pg::Field& from,
-                                       pg::Row row);
+    Conversion read_again(int column, const JsonbValue& arrived);
+    Conversion check_domain(int column, pg::Row row);
     void write_failures();
     void close_rows(const std::string& condition, const pg::RowStore* tids, const pg::RowStore* scopes);
 
@@ -75,8 +75,8 @@ private:
     pg::PagedArray<Entry> entries_;
     pg::RowStore restored_, failures_;
     std::map<int64, TimestampTz> stamps_;
-    TextOptions json_number_options_;
-    std::vector<std::optional<Converter>> from_stored_, from_text_, from_json_number_;
+    std::vector<std::optional<Converter>> from_stored_;
+    std::vector<std::optional<JsonConverter>> from_arrived_;
     Strings known_keys_;
     std::vector<int> key_of_column_;
 };

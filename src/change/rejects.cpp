@@ -1,14 +1,8 @@
 #include "change/rejects.hpp"
 
 #include "change/artefact_rows.hpp"
+#include "change/json_writer.hpp"
 #include "registry/artefacts.hpp"
-
-extern "C" {
-#include "funcapi.h"
-#include "nodes/makefuncs.h"
-#include "utils/array.h"
-#include "utils/fmgroids.h"
-}
 
 namespace loadguard {
 namespace {
@@ -26,47 +20,21 @@ pg::Fields reject_fields(const Shape& shape) {
     return fields;
 }
 
-class JsonWriter {
-public:
-    JsonWriter() : to_jsonb_(pg::allocate<FmgrInfo>()) {
-        pg::call([&] {
-            fmgr_info(F_TO_JSONB, to_jsonb_);
-            // That is where a polymorphic function looks for its argument's type.
-            List* arguments = lappend(NIL, makeNullConst(RECORDOID, -1, InvalidOid));
-            to_jsonb_->fn_expr = reinterpret_cast<Node*>(
-                makeFuncExpr(F_TO_JSONB, JSONBOID, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
-        });
-    }
+void set_source_row(pg::Row own, const JsonRow& json) {
+    own.set(kSourceRow, json.object);
+    if (json.cut.empty()) return;
+    own.set_text(kDetail, format("{}; too large for source_row, which has only the start of: {}",
+                                 own.as_text(kDetail), join(json.cut)));
+}
 
-    Datum object_of(pg::Row row, TupleDesc description) const {
-        Datum object = 0;
-        const auto as_json = [&] {
-            const HeapTupleData* tuple = heap_form_tuple(BlessTupleDesc(description), row.values, row.nulls);
-            object = FunctionCall1(to_jsonb_, HeapTupleGetDatum(tuple));
-        };
-        // jsonb cannot hold every json value: \u0000, for one.
-        return pg::attempt_on_data([&] { pg::call(as_json); }) ? object_of_texts(row, description) : object;
-    }
-
-private:
-    static Datum object_of_texts(pg::Row row, TupleDesc description) {
-        const pg::Fields fields = pg::fields_of(description);
-        const pg::Row pairs = pg::Row::allocate(2 * count_of(fields));
-        for (int i = 0; i < count_of(fields); i++) {
-            pairs.set_text(2 * i, fields[i].name);
-            if (!row.nulls[i]) pairs.set_text(2 * i + 1, pg::value_text(row.values[i], fields[i].type));
-        }
-        return pg::call([&] {
-            int length = 2 * count_of(fields);
-            int lower_bound = 1;
-            return DirectFunctionCall1(jsonb_object, PointerGetDatum(construct_md_array(
-                                                         pairs.values, pairs.nulls, 1, &length, &lower_bound,
-                                                         TEXTOID, -1, false, TYPALIGN_INT)));
-        });
-    }
-
-    FmgrInfo* to_jsonb_;
-};
+// A PSA's reject stays open until its record is accepted, so a replay of the record needs no second one.
+void select_unseen(const Job& job, const pg::RowStore& rejects, pg::RowStore& unseen) {
+    pg::Query query(
+        format("SELECT * FROM rejects r WHERE NOT EXISTS (SELECT FROM ONLY {} t"
+               " WHERE t.resolved_by_load_id IS NULL AND t.source_row = r._lg_source_row)",
+               job.target.artefact_name(Artefact::Reject)));
+    pg::as_role(job.shape.owner, [&] { query.with("rejects", rejects).into(unseen); });
+}
 
 }  // namespace
 
@@ -156,10 +124,10 @@ void Rejects::insert(bool open) {
         if (origin.kind == Origin::Kind::Source && job_.prepared != nullptr) {
             // A held row is all that is left of the row as it arrived.
             for (int i = 0; i < count_of(supplied); i++) supplied_values.take(i, row, supplied[i]);
-            row.set(width + kSourceRow, json.object_of(supplied_values, supplied_description));
+            set_source_row(row.from(width), json.write(supplied_values, supplied_description));
         } else if (origin.kind != Origin::Kind::Absence) {
             pg::RowStore& arrivals = *arrivals_[static_cast<int>(origin.kind)];
-            row.set(width + kSourceRow, json.object_of(arrivals.at(origin.position), arrivals.description()));
+            set_source_row(row.from(width), json.write(arrivals.at(origin.position), arrivals.description()));
         }
         complete.add(row);
     };
@@ -174,7 +142,10 @@ void Rejects::insert(bool open) {
         {"resolved_by_load_id", open ? "CASE WHEN _lg_superseded THEN $1 END" : "$1"}};
     if (const std::optional<std::string> key = job_.site.shard_key_sql())
         extras.push_back({kShardKeyColumn, *key});
-    insert_into_artefact(job_, Artefact::Reject, complete, extras);
+    const bool may_be_replay = open && job_.target.is_psa && !job_.full && !job_.consumes_source;
+    pg::RowStore unseen(rows_.description());
+    if (may_be_replay) select_unseen(job_, complete, unseen);
+    insert_into_artefact(job_, Artefact::Reject, may_be_replay ? unseen : complete, extras);
     if (!open) note_superseded(complete);
 }
 

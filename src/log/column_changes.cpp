@@ -25,6 +25,16 @@ void note_renamed_column(int64 target_id, const std::string& before, const std::
         {target_id, before, after});
 }
 
+void note_changed_key(int64 target_id) {
+    pg::catalog("UPDATE loadguard.target_state SET key_changed_at = clock_timestamp() WHERE target_id = $1",
+                {target_id});
+}
+
+bool has_key_changed_since(int64 target_id, TimestampTz instant) {
+    return pg::catalog("SELECT FROM loadguard.target_state WHERE target_id = $1 AND key_changed_at > $2",
+                       {target_id, pg::Param::instant(instant)}) > 0;
+}
+
 Strings columns_added_since(int64 target_id, TimestampTz instant) {
     Strings names;
     pg::catalog("SELECT name FROM loadguard.added_columns WHERE target_id = $1 AND added_at > $2",

@@ -46,6 +46,13 @@ std::vector<int64> held_loads(int64 target_id) {
     return loads;
 }
 
+void replace_held_progress(int64 target_id, const TargetState& state) {
+    pg::catalog(
+        "UPDATE loadguard.held_changes SET (bookmark_at, watermark, newest_record) = ($2, $3, $4)"
+        " WHERE target_id = $1",
+        {target_id, pg::Param::instant(state.bookmark_at), state.watermark, state.newest_record});
+}
+
 void forget_held(int64 target_id, std::optional<int64> except) {
     forget_withdrawn(target_id, except);
     std::vector<int64> loads;

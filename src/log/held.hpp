@@ -24,6 +24,8 @@ void write_held(int64 target_id, const HeldChange& held);
 // Nothing once another load has applied, or a later one has been held in its place.
 std::optional<HeldChange> read_held(int64 load_id, Snapshot snapshot = nullptr);
 std::vector<int64> held_loads(int64 target_id);
+// For when the options have changed what progress means: approve then leaves it as the state has it.
+void replace_held_progress(int64 target_id, const TargetState& state);
 void forget_held(int64 target_id, std::optional<int64> except = std::nullopt);
 
 // The rejects that a held load would have closed, each as a uuid.

@@ -86,9 +86,9 @@ void write_state(int64 target_id, const TargetState& state) {
                                            state.target_blocks,
                                            state.supplied_columns};
     const int64 updated = pg::catalog(
-        "UPDATE loadguard.target_state SET (load_id, stamped_at, bookmark_at, watermark, newest_record, "
-        "target_rows,"
-        " target_blocks, supplied_columns) = ($2, $3, $4, $5, $6, $7, $8, $9) WHERE target_id = $1",
+        "UPDATE loadguard.target_state SET (load_id, stamped_at, bookmark_at, watermark, newest_record,"
+        " target_rows, target_blocks, supplied_columns) = ($2, $3, $4, $5, $6, $7, $8, $9) WHERE target_id = "
+        "$1",
         values);
     if (updated == 0)
         pg::catalog("INSERT INTO loadguard.target_state VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", values);
@@ -105,6 +105,14 @@ std::optional<TimestampTz> history_purged_until(int64 target_id) {
     pg::catalog("SELECT history_purged_until FROM loadguard.target_state WHERE target_id = $1", {target_id},
                 [&](pg::Row row) { until = row.optional_int64(0); });
     return until;
+}
+
+void note_new_history(int64 target_id, const std::string& table_name, bool has_rows) {
+    pg::catalog(
+        "UPDATE loadguard.target_state SET history_purged_until = greatest(now(), loaded.until)"
+        " FROM (SELECT max(stamped_at) FROM loadguard.loads WHERE table_name = $2) loaded (until)"
+        " WHERE target_id = $1 AND (loaded.until IS NOT NULL OR $3)",
+        {target_id, table_name, has_rows});
 }
 
 std::optional<TimestampTz> settled_until() {

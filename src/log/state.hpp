@@ -24,6 +24,8 @@ void forget_state(int64 target_id);
 
 // Versions that ended up to this instant may be gone from the history.
 std::optional<TimestampTz> history_purged_until(int64 target_id);
+// For a new, empty history of a table that may have been loaded before, under this registration or another.
+void note_new_history(int64 target_id, const std::string& table_name, bool has_rows);
 
 // An instant before the start of every transaction of this database that a snapshot taken next will not see,
 // or nothing if some start is unknown. That snapshot sees every row stamped up to then.

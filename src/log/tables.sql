@@ -118,14 +118,16 @@ CREATE TABLE loadguard.target_state (
     target_rows bigint NOT NULL,
     target_blocks bigint NOT NULL,
     supplied_columns text[],
-    history_purged_until timestamptz
+    history_purged_until timestamptz,
+    key_changed_at timestamptz
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.target_state', '');
 COMMENT ON TABLE loadguard.target_state IS 'Private: what a target''s last successful load left for the next. Read loadguard.refresh_bookmark.';
 COMMENT ON COLUMN loadguard.target_state.newest_record IS 'For a PSA: how far in time its loads have read.';
 COMMENT ON COLUMN loadguard.target_state.target_blocks IS 'The size of the table when target_rows held.';
 COMMENT ON COLUMN loadguard.target_state.supplied_columns IS 'The columns that the source had.';
-COMMENT ON COLUMN loadguard.target_state.history_purged_until IS 'The greatest row_deleted_at that purge has removed from the history.';
+COMMENT ON COLUMN loadguard.target_state.history_purged_until IS 'The greatest row_deleted_at that purge has removed from the history, or when that was replaced by an empty one.';
+COMMENT ON COLUMN loadguard.target_state.key_changed_at IS 'When the key option last changed. Earlier loads paired versions by another.';
 
 CREATE FUNCTION loadguard.was_interrupted(load_id bigint) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'loadguard_was_interrupted';

@@ -39,10 +39,33 @@ void remember_name(Target& target, const std::string& former, const std::string&
     store_former_names(target);
 }
 
-// A column that the target once had may still stand in the history under this name.
-void make_room_in_history(Target& target, const std::string& column) {
+// Or a retry would take a dropped column's value for that of its namesake.
+void retire_in_source_rows(const Target& target, const std::string& column) {
+    if (target.artefact(Artefact::Reject) == InvalidOid) return;
+    const std::string rejects = target.artefact_name(Artefact::Reject);
+    const char* is_open = "resolved_by_load_id IS NULL AND jsonb_typeof(source_row) = 'object'";
+    as_owner_of(target.relation, [&] {
+        Strings keys;
+        pg::Query(
+            format("SELECT DISTINCT jsonb_object_keys(source_row) FROM ONLY {} WHERE {}", rejects, is_open))
+            .for_each([&](pg::Row row) { keys.push_back(row.as_text(0)); });
+        for (const std::string& key : keys) {
+            if (match_names({key}, {column}, target.former_names)[0] == kNoColumn) continue;
+            pg::Query(format("UPDATE ONLY {} SET source_row = (source_row - $1)"
+                             " || jsonb_build_object($1 || '_dropped', source_row -> $1)"
+                             " WHERE {} AND source_row ? $1",
+                             rejects, is_open),
+                      {key})
+                .run();
+        }
+    });
+}
+
+// A column that the target once had may still stand in the history and the rejects under this name.
+void make_room_for(Target& target, const std::string& column) {
     const std::string name = artefact_column_name(Artefact::History, column);
     if (!contains(target.retired_columns, name)) return;
+    retire_in_source_rows(target, column);
     if (artefact_has(target, Artefact::History, name)) retire_history_column(target, name, name, "dropped");
     store(target, "retired_columns", without(target.retired_columns, name));
 }
@@ -96,7 +119,7 @@ void follow_added_columns(Target& target, const Strings& names) {
     const Shape shape(target.relation, NoLock);
     for (const int position : shape.positions_of(names)) {
         const std::string& name = shape.columns[position].name;
-        make_room_in_history(target, name);
+        make_room_for(target, name);
         if (!artefact_has(target, Artefact::Upsert, artefact_column_name(Artefact::Upsert, name)))
             note_added_column(target.id, name);
         for (const ArtefactInfo& table : kArtefacts) {
@@ -146,7 +169,7 @@ void follow_dropped_column(Target& target, const std::string& name) {
 void follow_renamed_column(Target& target, const std::string& before, const std::string& after) {
     if (match_names({before}, {after})[0] == kNoColumn || is_row_column(before))
         require_not_maintained(target, before, "rename");
-    make_room_in_history(target, after);
+    make_room_for(target, after);
     for (const ArtefactInfo& table : kArtefacts) {
         const std::string from = artefact_column_name(table.artefact, before);
         const std::string to = artefact_column_name(table.artefact, after);

@@ -2,6 +2,7 @@
 
 #include "change/feed.hpp"
 #include "keyed/keyed_loader.hpp"
+#include "log/state.hpp"
 #include "pg/names.hpp"
 #include "setup/row_columns.hpp"
 
@@ -12,10 +13,14 @@ bool has_column(Oid relation, const std::string& name) {
     return pg::call(get_attnum, relation, name.c_str()) != InvalidAttrNumber;
 }
 
+bool has_rows(const std::string& table) {
+    return pg::Query(format("SELECT FROM {} LIMIT 1", table)).has_rows();
+}
+
 void retype_staging(Target& target, const Shape& shape) {
     const std::string staging = target.artefact_name(Artefact::Staging);
     own_ddl(format("LOCK TABLE {}", staging));
-    if (pg::Query(format("SELECT FROM {} LIMIT 1", staging)).has_rows()) {
+    if (has_rows(staging)) {
         throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                     format("cannot change text_staging while {} holds rows", staging))
             .with_hint("Load or delete them first.");
@@ -54,8 +59,8 @@ void remember_delete_order(const Target& target) {
     if (has_column(target.artefact(Artefact::History), kDeleteOrderColumn)) return;
     const std::string history = target.artefact_name(Artefact::History);
     own_ddl(
-        format("ALTER TABLE {} ADD COLUMN {} jsonb; COMMENT ON COLUMN {}.{} IS 'The order_by values of the "
-               "flagged delete that ended this version.'",
+        format("ALTER TABLE {} ADD COLUMN {} jsonb; COMMENT ON COLUMN {}.{} IS"
+               " 'The order_by values of the flagged delete that ended this version.'",
                history, kDeleteOrderColumn, history, kDeleteOrderColumn));
 }
 
@@ -73,6 +78,8 @@ void copy_staging_default(const Target& target, const Shape& shape, int position
 
 void set_up_keyed(Target& target, const Target& before) {
     pg::with_scratch([&] { require_key(target, Shape(target.relation, AccessShareLock)); });
+    if (target.artefact(Artefact::History) == InvalidOid && has_column(target.relation, kRowLoadId))
+        note_new_history(target.id, target.name, has_rows(target.name));
     add_row_columns(target);
     pg::with_scratch([&] {
         const Shape shape(target.relation, AccessShareLock);

@@ -1,6 +1,5 @@
 #include "setup/psa_setup.hpp"
 
-#include "log/state.hpp"
 #include "pg/names.hpp"
 #include "psa/psa_shape.hpp"
 #include "registry/artefacts.hpp"
@@ -85,11 +84,7 @@ void choose_record_order(Target& target, Oid landing) {
         require_replays_known(target, shape, columns);
         order = record_order_for(target, shape, columns);
     });
-    if (order == target.record_order) return;
-    store(target, "record_order", order);
-    TargetState state = read_state(target.id);
-    state.newest_record.reset();
-    write_state(target.id, state);
+    if (order != target.record_order) store(target, "record_order", order);
 }
 
 // Gives the DDL that the table still needs, if any.

@@ -2,7 +2,8 @@
 
 #include "citus/placement.hpp"
 #include "citus/support.hpp"
-#include "log/state.hpp"
+#include "log/column_changes.hpp"
+#include "log/held.hpp"
 #include "pg/names.hpp"
 #include "registry/guard.hpp"
 #include "registry/supported.hpp"
@@ -43,9 +44,8 @@ Target enter_in_registry(Oid relation, bool is_psa) {
     });
     Target target =
         find_targets(
-            "INSERT INTO loadguard.registry (target, table_name, registered_by, kind, mode, on_new_column, "
-            "consume_source)"
-            " VALUES ($1, $2, $3, $4, $5, $6, true) RETURNING *",
+            "INSERT INTO loadguard.registry (target, table_name, registered_by, kind, mode, on_new_column,"
+            " consume_source) VALUES ($1, $2, $3, $4, $5, $6, true) RETURNING *",
             {pg::Param::relation(relation), pg::qualified_name(relation), pg::role_name(GetUserId()),
              is_psa ? "psa" : "keyed", is_psa ? "incremental" : "full", is_psa ? "add" : "fail"})
             .at(0);
@@ -55,11 +55,16 @@ Target enter_in_registry(Oid relation, bool is_psa) {
 
 // How far one source or column has been read says nothing of another.
 void forget_progress(const Target& target, const Target& before) {
-    if (target.source == before.source && target.watermark_column == before.watermark_column) return;
+    const bool has_new_source = target.source != before.source;
+    const bool has_new_watermark = has_new_source || target.watermark_column != before.watermark_column;
+    const bool has_new_order = target.record_order != before.record_order;
+    if (!has_new_watermark && !has_new_order) return;
     TargetState state = read_state(target.id);
-    state.watermark.reset();
-    if (target.source != before.source) state.bookmark_at = DT_NOBEGIN;
+    if (has_new_source) state.bookmark_at = DT_NOBEGIN;
+    if (has_new_watermark) state.watermark.reset();
+    if (has_new_order) state.newest_record.reset();
     write_state(target.id, state);
+    replace_held_progress(target.id, state);
 }
 
 // Purging runs often, and mostly finds nothing.
@@ -81,6 +86,8 @@ void take_effect(Target& target, const Target& before) {
     place_guards(target);
     index_for_purging(target);
     forget_progress(target, before);
+    if (!std::is_permutation(target.key.begin(), target.key.end(), before.key.begin(), before.key.end()))
+        note_changed_key(target.id);
 }
 
 bool skips_artefact(Oid relation) {

@@ -47,7 +47,8 @@ bool plan_cast(Oid from_type, int32 from_typmod, const pg::Field& to, ExprState*
 
 }  // namespace
 
-Converter::Converter(const pg::Field& from, const pg::Field& to, const TextOptions& options) {
+Converter::Converter(const pg::Field& from, const pg::Field& to, const TextOptions& options)
+    : column_(to.name), time_zone_(options.time_zone), from_type_(from.type) {
     int32 base_typmod = to.typmod;
     const Oid base = pg::call(getBaseTypeAndTypmod, to.type, &base_typmod);
     const Oid from_base = pg::call(getBaseType, from.type);
@@ -104,6 +105,19 @@ Parsed Converter::convert(Datum value, bool is_null) {
         return Parsed::refused("cannot be stored as it came: widen the column");
     }
     return result;
+}
+
+Conversion Converter::convert_safely(Datum value, bool is_null) {
+    if (changes_nothing()) return {value, is_null};
+    Parsed result;
+    const auto convert_in_gate = [&] { result = pg::call([&] { return convert(value, is_null); }); };
+    const std::optional<Error> error = pg::attempt_on_data(
+        [&] { pg::with_fixed_formats(time_zone_.c_str(), convert_in_gate); }, &Error::could_be_bad_input);
+    if (!error && result.problem == nullptr) return {result.value, result.is_null};
+    const std::string text = is_null ? "NULL" : pg::value_text(value, from_type_);
+    return {
+        0, true,
+        error ? conversion_detail(column_, text, *error) : conversion_detail(column_, text, result.problem)};
 }
 
 std::string conversion_detail(const std::string& column, const std::string& value, const char* problem) {

@@ -9,6 +9,15 @@ struct ExprContext;
 
 namespace loadguard {
 
+// A value, or NULL and the detail of why there is none.
+struct Conversion {
+    void put_in(pg::Row row, int column) const { is_null ? row.set_null(column) : row.set(column, value); }
+
+    Datum value = 0;
+    bool is_null = true;
+    std::optional<std::string> flaw = std::nullopt;
+};
+
 class Converter {
 public:
     // Throws if no value of the one type could be assigned to the other.
@@ -21,11 +30,15 @@ public:
 
     // Call inside a gate, under pg::with_fixed_formats(). A bad value is refused, or raises an error.
     Parsed convert(Datum value, bool is_null);
+    // The same for a single value, with no conditions on the caller. Costs a subtransaction.
+    Conversion convert_safely(Datum value, bool is_null);
 
 private:
     Datum evaluate(ExprState* cast, Datum value, bool& is_null);
     bool is_lost(Datum original, Datum converted);
 
+    std::string column_, time_zone_;
+    Oid from_type_;
     FmgrInfo* printer_ = nullptr;  // for a source that becomes text before it is parsed
     std::optional<TextParser> parser_;
     ExprState* cast_ = nullptr;

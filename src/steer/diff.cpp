@@ -17,6 +17,7 @@ void require_change(const PastLoad& load) {
         throw refusal(format("{} has no change to show: its status is {}", load.label(), load.status),
                       "See its message in loadguard.load_log.");
     }
+    if (!load.is_held()) require_same_key(load);
 }
 
 DiffRows describe_diff(const PastLoad& load, bool is_summary, Snapshot snapshot) {

@@ -57,8 +57,8 @@ std::vector<Transitions> Diff::of_applied() const {
     return {
         {"'insert'::text", format("inserted n {} WHERE true", missing_row_sql(shape_, "o")), "n", columns_},
         {"'update'::text",
-         format("{} o, LATERAL ({} UNION ALL {} LIMIT 1) n WHERE o._lg_ended_load = $1 AND "
-                "o._lg_ended_by = 'update'",
+         format("{} o, LATERAL ({} UNION ALL {} LIMIT 1) n"
+                " WHERE o._lg_ended_load = $1 AND o._lg_ended_by = 'update'",
                 ended, written_in(target_rows_sql(shape_, {})),
                 written_in(history_rows_sql(target_, shape_))),
          "o", columns_},
@@ -87,8 +87,8 @@ Transitions Diff::of_psa() const {
                                                         held_rows(Artefact::Delete))
                                                : "inserted";
     const std::string earlier = format(
-        "SELECT t.*, false AS _lg_wanted FROM (SELECT DISTINCT {} FROM {} n) n, LATERAL (SELECT * FROM {} t "
-        "WHERE {} AND {} OFFSET 0) t",
+        "SELECT t.*, false AS _lg_wanted FROM (SELECT DISTINCT {} FROM {} n) n,"
+        " LATERAL (SELECT * FROM {} t WHERE {} AND {} OFFSET 0) t",
         shape_.column_list(psa.key), own, target_rows_sql(shape_, {}), same_key_sql(psa),
         diff_.held_columns ? "true"
                            : "(t.row_load_id IS NULL OR (t.row_load_id <> $1 AND t.row_inserted_at < $2))");
@@ -136,8 +136,7 @@ void DiffRows::read(const Target& target, Site& site, Snapshot snapshot, pg::Row
     const Diff diff(*this, target, shape);
     pg::Query query(is_summary ? diff.summary_sql() : diff.rows_sql(),
                     {inserted.load_id, pg::Param::instant(stamped_at)});
-    query.with("inserted", inserts).under(snapshot).planned(pg::Planning::ByIndex);
-    pg::as_role(shape.owner, [&] { query.into(rows); });
+    read_changes(shape, query.with("inserted", inserts).under(snapshot), rows);
 }
 
 }  // namespace loadguard

@@ -6,7 +6,10 @@
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/result_set.hpp"
+#include "source/matching.hpp"
+#include "steer/cascades.hpp"
 #include "steer/erasure.hpp"
+#include "steer/rewind.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -29,15 +32,48 @@ Erased erase_on_shards(const Target& target, const std::string& match) {
     return erased;
 }
 
+// If the match is a batch, the first load that wrote any of it. A person's rows must not be read again.
+std::optional<int64> first_load_of_batch(const Target& target, const Shape& shape, const Match& match) {
+    const auto names_batch = [&](const std::string& name) {
+        return is_row_column(name) || (target.is_psa && is_control_column(name));
+    };
+    if (!any_of(shape.names(match.columns()), names_batch)) return std::nullopt;
+    pg::Query first(
+        format("SELECT min(row_load_id) FROM {} t WHERE {}", only_sql(shape.id), match.condition("t")),
+        match.params());
+    std::optional<int64> load_id;
+    as_owner_of(shape.id, [&] { load_id = first.int64_value(); });
+    return load_id;
+}
+
+void update_state(const Target& target, const Erased& erased, std::optional<int64> read_again_from) {
+    TargetState state = read_state(target.id);
+    state.target_rows = std::max<int64>(state.target_rows - erased.from_target, 0);
+    if (read_again_from) rewind_to_before(target, *read_again_from, state);
+    write_state(target.id, state);
+    if (read_again_from || !state.watermark || erased.from_target == 0) return;
+    pg::notice(format("the watermark of {} stays, so loads will not read the erased rows again", target.name),
+               "To load corrected ones, call loadguard.reset_bookmark.");
+}
+
+Erased erase(const Target& target, const std::string& object) {
+    require_placed(target);
+    const Shape shape(target.relation, NoLock);
+    const Match match(target, shape, object, "match");
+    require_no_registered_cascade(shape, match);
+    const std::optional<int64> batch_start = first_load_of_batch(target, shape, match);
+    Erased erased = distribution_of(target.relation) ? erase_on_shards(target, object)
+                                                     : erase_rows(target, object, false);
+    update_state(target, erased, batch_start);
+    return erased;
+}
+
 void log_erasure(LogEntry entry, const Strings& removals) {
-    TargetState state = read_state(entry.target_id);
-    state.target_rows = std::max<int64>(state.target_rows - entry.counts.deleted, 0);
-    write_state(entry.target_id, state);
     entry.load_id = next_load_id();
     entry.action = "erase";
     entry.mode = "incremental";
     entry.status = Status::Succeeded;
-    entry.counts.target_rows = state.target_rows;
+    entry.counts.target_rows = read_state(entry.target_id).target_rows;
     entry.message = removals.empty() ? "no row matched" : "erased " + join(removals);
     finish_entry(entry);
 }
@@ -71,11 +107,7 @@ SQL_FUNCTION(loadguard_erase) {
     };
     const std::string match = pg::value_text(arguments.required("match"), JSONBOID);
     Erased erased;
-    pg::with_scratch([&] {
-        require_placed(target);
-        erased = distribution_of(target.relation) ? erase_on_shards(target, match)
-                                                  : erase_rows(target, match, false);
-    });
+    pg::with_scratch([&] { erased = erase(target, match); });
     report(target.relation, erased.from_target);
     for (const ArtefactInfo& table : kArtefacts) {
         if (table.holds_rows() && target.artefact(table.artefact) != InvalidOid)

@@ -5,7 +5,7 @@
 #include "registry/artefacts.hpp"
 #include "registry/guard.hpp"
 #include "setup/version_queries.hpp"
-#include "source/converter.hpp"
+#include "steer/arrived_rows.hpp"
 #include "steer/match.hpp"
 
 namespace loadguard {
@@ -36,12 +36,10 @@ private:
     void as_owner(Action action) const;
     void find_whole_keys();
     Strings conditions(ValueOf value_of) const;
-    int64 remove(const std::string& table, const Strings& conditions, const pg::RowStore* staged = nullptr);
+    int64 remove(const std::string& table, const Strings& conditions, const pg::RowStore* arrived = nullptr);
     int64 erase_from_target();
     int64 erase_from_artefact(Artefact artefact);
-    int64 erase_from_staging();
-    void read_staging(const Shape& staging, const Positions& columns, const std::vector<int>& fed_by,
-                      pg::RowStore& rows) const;
+    int64 erase_as_arrived(Artefact artefact);
     void withhold_details();
 
     const Target& target_;
@@ -98,12 +96,12 @@ Strings Erasure::conditions(ValueOf value_of) const {
     return found;
 }
 
-int64 Erasure::remove(const std::string& table, const Strings& conditions, const pg::RowStore* staged) {
+int64 Erasure::remove(const std::string& table, const Strings& conditions, const pg::RowStore* arrived) {
     int64 removed = 0;
     for (const std::string& condition : conditions) {
         const auto run = [&](const char* verb) {
             pg::Query query(format("{} FROM {} t WHERE {}", verb, table, condition), match_.params());
-            if (staged != nullptr) query.with("staged", *staged);
+            if (arrived != nullptr) query.with("arrived", *arrived);
             return query.with("whole_keys", whole_keys_).run();
         };
         removed += run("DELETE");
@@ -134,55 +132,22 @@ int64 Erasure::erase_from_artefact(Artefact artefact) {
     return remove("ONLY " + target_.artefact_name(artefact), conditions(value_of));
 }
 
-// Staged text means what a load would read it as.
-void Erasure::read_staging(const Shape& staging, const Positions& columns, const std::vector<int>& fed_by,
-                           pg::RowStore& rows) const {
-    std::vector<Converter> converters;
-    Positions staged;
-    for (const int column : columns) {
-        staged.push_back(fed_by[column]);
-        converters.emplace_back(staging.columns[staged.back()], shape_.columns[column].without_domain(),
-                                target_.text);
+// From the staging table or the rejects.
+int64 Erasure::erase_as_arrived(Artefact artefact) {
+    Positions columns = key_;
+    for (const int column : match_.columns()) {
+        if (!contains(columns, column)) columns.push_back(column);
     }
-    const int width = count_of(columns);
-    const pg::Row converted = pg::Row::allocate(width + 1);
-    const auto convert = [&](pg::Row row) {
-        converted.clear(width);
-        converted.take(width, row, width);
-        const auto step = [&](int64 i) {
-            Parsed parsed = converters[i].convert(row.values[i], row.nulls[i]);
-            if (parsed.problem == nullptr)
-                converted.take(static_cast<int>(i), {&parsed.value, &parsed.is_null}, 0);
-        };
-        pg::attempt_each(width, step, [](int64, const Error&) {});
-        rows.add(converted);
-    };
-    pg::Query(format("SELECT {}, ctid FROM ONLY {}", staging.column_list(staged), staging.name))
-        .for_each(convert);
-}
+    pg::RowStore arrived(joined(fields_at(shape_, columns), {{"_lg_tid", TIDOID}}));
+    (artefact == Artefact::Staging ? read_staged_rows : read_rejected_rows)(target_, shape_, columns,
+                                                                            arrived);
 
-int64 Erasure::erase_from_staging() {
-    const Shape staging(target_.artefact(Artefact::Staging), RowExclusiveLock);
-    const std::vector<int> fed_by = match_columns(target_, shape_, staging).of_target;
-    Positions columns;
-    for (const int column : all_columns(shape_)) {
-        if (fed_by[column] != kNoColumn && (contains(key_, column) || contains(match_.columns(), column)))
-            columns.push_back(column);
-    }
-    if (columns.empty()) return 0;
-    pg::Fields fields = fields_at(shape_, columns);
-    fields.push_back({"_lg_tid", TIDOID});
-    pg::RowStore staged(fields);
-    read_staging(staging, columns, fed_by, staged);
-
-    const Strings tests = conditions([&](int position) -> std::optional<std::string> {
-        if (!contains(columns, position)) return std::nullopt;
-        return "t." + pg::quote_name(shape_.columns[position].name);
-    });
+    const Strings tests =
+        conditions([&](int position) { return "t." + pg::quote_name(shape_.columns[position].name); });
     const auto by_tid = [](const std::string& test) {
-        return format("t.ctid IN (SELECT _lg_tid FROM staged t WHERE {})", test);
+        return format("t.ctid IN (SELECT _lg_tid FROM arrived t WHERE {})", test);
     };
-    return remove("ONLY " + staging.name, strings_of(tests, by_tid), &staged);
+    return remove("ONLY " + target_.artefact_name(artefact), strings_of(tests, by_tid), &arrived);
 }
 
 // The detail of a clash names the other key.
@@ -194,8 +159,8 @@ void Erasure::withhold_details() {
         const std::string described = describe_fields({}, fields, key);
         mentions.add({pg::text_datum(described.substr(described.find('=')))});
     });
-    pg::Query(format("UPDATE ONLY {} t SET reject_detail = 'withheld, as it may name an erased row' WHERE "
-                     "t.reject_reason = 'uniqueness'"
+    pg::Query(format("UPDATE ONLY {} t SET reject_detail = 'withheld, as it may name an erased row'"
+                     " WHERE t.reject_reason = 'uniqueness'"
                      " AND EXISTS (SELECT FROM mentions m WHERE strpos(t.reject_detail, m.mention) > 0)",
                      target_.artefact_name(Artefact::Reject)))
         .with("mentions", mentions)
@@ -214,9 +179,10 @@ Erased Erasure::erase_all(bool lists_keys) {
     for (const ArtefactInfo& table : kArtefacts) {
         if (!table.holds_rows() || target_.artefact(table.artefact) == InvalidOid) continue;
         as_owner([&] {
-            erased.from_artefacts[static_cast<int>(table.artefact)] =
-                table.artefact == Artefact::Staging ? erase_from_staging()
-                                                    : erase_from_artefact(table.artefact);
+            int64& removed = erased.from_artefacts[static_cast<int>(table.artefact)];
+            if (table.artefact != Artefact::Staging) removed += erase_from_artefact(table.artefact);
+            if (table.artefact == Artefact::Staging || table.artefact == Artefact::Reject)
+                removed += erase_as_arrived(table.artefact);
             if (table.artefact == Artefact::Reject) withhold_details();
         });
     }
@@ -231,7 +197,7 @@ int64 Erasure::erase_staged(const Strings& whole_keys) {
     const Packer packer(pg::fields_of(whole_keys_.description()));
     for (const std::string& key : whole_keys) whole_keys_.add(packer.unpack(key));
     int64 removed = 0;
-    as_owner([&] { removed = erase_from_staging(); });
+    as_owner([&] { removed = erase_as_arrived(Artefact::Staging); });
     return removed;
 }
 

@@ -21,7 +21,7 @@ public:
     std::string condition(const std::string& alias) const;
 
 private:
-    void read_columns(const pg::Param& object, const char* argument);
+    void read_columns(const Strings& names, const char* argument);
 
     const Shape& shape_;
     Positions columns_;

@@ -120,6 +120,13 @@ InsertedRows PastLoad::inserted_rows() const {
     return rows;
 }
 
+void require_same_key(const PastLoad& load) {
+    if (load.counts.updated == 0 || !has_key_changed_since(load.target.id, load.ended_at)) return;
+    throw refusal(format("{} was compared by another key", load.label()),
+                  format("The versions that it replaced are in {}, with ended_by_load_id = {}.",
+                         load.target.artefact_name(Artefact::History), load.id));
+}
+
 bool may_be_purged(const PastLoad& load) {
     return history_purged_until(load.target.id).value_or(DT_NOBEGIN) >= load.stamped_at;
 }

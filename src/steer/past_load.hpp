@@ -38,6 +38,9 @@ Request steered_request(const PastLoad& load, Purpose purpose, Steering& steerin
 // Throws if the load's change is no longer held, or no longer whole.
 HeldChange require_held(const PastLoad& load, Snapshot snapshot = nullptr);
 
+// Throws if the load updated rows under another key, as only the key pairs an old version with its new one.
+void require_same_key(const PastLoad& load);
+
 // Whether purge may have taken versions that the load wrote or ended.
 bool may_be_purged(const PastLoad& load);
 

@@ -48,8 +48,8 @@ std::string EventQuery::keyed_events() const {
                                         shape_.column_list(all_columns(shape_)), ended,
                                         target_rows_sql(shape_, {}), key_.condition("t"));
     const Transitions writes{kBeganBySql,
-                             format("{} n LEFT JOIN {} o ON o.row_deleted_at = n.row_updated_at AND "
-                                    "o._lg_ended_by = 'update' WHERE true",
+                             format("{} n LEFT JOIN {} o ON o.row_deleted_at = n.row_updated_at"
+                                    " AND o._lg_ended_by = 'update' WHERE true",
                                     versions, ended),
                              "n", columns_};
     const Transitions deletes{
@@ -87,7 +87,7 @@ void EventQuery::read(Snapshot snapshot, pg::RowStore& rows) const {
                " FROM ({} UNION ALL {}) e (instant, operation, load_id, reason, detail, place, changes)",
                target_.is_psa ? psa_events() : keyed_events(), reject_events()),
         key_.params());
-    pg::as_role(shape_.owner, [&] { query.under(snapshot).planned(pg::Planning::ByIndex).into(rows); });
+    read_changes(shape_, query.under(snapshot), rows);
 }
 
 }  // namespace

@@ -24,9 +24,8 @@ void list_events(const Target& target, const std::string& key, pg::ResultSet& re
     pg::Query query(
         "SELECT coalesce(e.instant, l.stamped_at), e.operation, e.load_id, l.run_by,"
         " e.changes - ARRAY(SELECT name FROM added WHERE added_at > l.ended_at), e.reason, e.detail"
-        " FROM events e LEFT JOIN LATERAL (SELECT * FROM loadguard.load_log WHERE load_id = e.load_id LIMIT "
-        "1) l"
-        " ON true WHERE coalesce(l.status, '') NOT IN ('aborted', 'dry_run')"
+        " FROM events e LEFT JOIN LATERAL (SELECT * FROM loadguard.load_log WHERE load_id = e.load_id"
+        " LIMIT 1) l ON true WHERE coalesce(l.status, '') NOT IN ('aborted', 'dry_run')"
         " ORDER BY 1 NULLS FIRST, e.place, e.load_id");
     query.with("events", events).with("added", added).under(snapshot).planned(pg::Planning::ByIndex);
     pg::as_role(pg::relation_owner(target.relation), [&] { result.add_all(query); });

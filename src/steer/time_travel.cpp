@@ -21,7 +21,7 @@ Oid table_of_row_type(FunctionCallInfo call_info) {
 void require_not_purged(const Target& target, TimestampTz instant) {
     const std::optional<TimestampTz> purged_until = history_purged_until(target.id);
     if (!purged_until || instant >= *purged_until) return;
-    throw refusal(format("the history of {} at that time has been purged", target.name),
+    throw refusal(format("the history of {} at that time has been purged or replaced", target.name),
                   format("The earliest time left is {}.", pg::call(timestamptz_to_str, *purged_until)));
 }
 
@@ -37,8 +37,8 @@ std::string as_of_sql(const Target& target, const Shape& shape) {
         return column.name == kRowDeletedAt ? kEndOfTimeSql : pg::quote_name(column.name);
     });
     return format(
-        "SELECT * FROM {} t WHERE row_updated_at <= $1 UNION ALL SELECT {} FROM {} h WHERE row_updated_at <= "
-        "$1 AND row_deleted_at > $1",
+        "SELECT * FROM {} t WHERE row_updated_at <= $1"
+        " UNION ALL SELECT {} FROM {} h WHERE row_updated_at <= $1 AND row_deleted_at > $1",
         target_rows_sql(shape, {}), join(as_it_stood), history_rows_sql(target, shape));
 }
 

@@ -31,14 +31,16 @@ Transitions psa_transitions(const PsaShape& psa, const std::string& records, con
     const std::string window = record_window_sql(psa);
     // Keys are numbered too, so that a record finds its predecessor by plain integers.
     const std::string numbered = format(
-        "SELECT t.*, {} AS _lg_live, row_number() OVER ({}) AS _lg_number, dense_rank() OVER (ORDER BY {}) "
-        "AS _lg_key FROM ({}) t",
+        "SELECT t.*, {} AS _lg_live, row_number() OVER ({}) AS _lg_number,"
+        " dense_rank() OVER (ORDER BY {}) AS _lg_key FROM ({}) t",
         is_live_sql(psa), window, psa.shape.column_list(psa.key, "t."), records);
-    return {kRecordOperationSql,
-            format("({}) n LEFT JOIN ({}) o ON o._lg_key = n._lg_key AND o._lg_number = n._lg_number - 1 AND "
-                   "o._lg_live WHERE n._lg_wanted",
-                   numbered, numbered),
-            "n", columns, "n._lg_number"};
+    return {
+        kRecordOperationSql,
+        format(
+            "({}) n LEFT JOIN ({}) o"
+            " ON o._lg_key = n._lg_key AND o._lg_number = n._lg_number - 1 AND o._lg_live WHERE n._lg_wanted",
+            numbered, numbered),
+        "n", columns, "n._lg_number"};
 }
 
 Positions data_columns(const Target& target, const Shape& shape, const Positions& columns) {
@@ -74,10 +76,16 @@ std::string select_changes_sql(const Shape& shape, const Transitions& transition
     Strings names(expressions.size());
     for (size_t i = 0; i < names.size(); i++) names[i] = format("c{}", i);
     return format(
-        "SELECT {}, coalesce(jsonb_object_agg(key, value) FILTER (WHERE key IS NOT NULL), "
-        "jsonb_build_object())"
+        "SELECT {},"
+        " coalesce(jsonb_object_agg(key, value) FILTER (WHERE key IS NOT NULL), jsonb_build_object())"
         " FROM ({}) slices ({}, changes) LEFT JOIN jsonb_each(changes) ON true GROUP BY {}",
         join(names), join(selects, " UNION ALL "), join(names), join(names));
+}
+
+void read_changes(const Shape& shape, pg::Query& query, pg::RowStore& rows) {
+    const std::string time_zone = pg_get_timezone_name(session_timezone);
+    query.planned(pg::Planning::ByIndex);
+    pg::as_role(shape.owner, [&] { pg::with_fixed_formats(time_zone.c_str(), [&] { query.into(rows); }); });
 }
 
 }  // namespace loadguard

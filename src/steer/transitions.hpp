@@ -38,4 +38,8 @@ std::vector<Transitions> in_slices(const Transitions& transitions);
 std::string select_changes_sql(const Shape& shape, const Transitions& transitions,
                                const Strings& expressions);
 
+// Runs such a query as the table's owner. Values show whole whatever the session prefers, but in its time
+// zone.
+void read_changes(const Shape& shape, pg::Query& query, pg::RowStore& rows);
+
 }  // namespace loadguard

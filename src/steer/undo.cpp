@@ -1,10 +1,10 @@
 // loadguard.undo(): a load that takes another back.
-#include "change/watermark.hpp"
 #include "load/entry_points.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "registry/artefacts.hpp"
 #include "steer/past_load.hpp"
+#include "steer/rewind.hpp"
 #include "steer/undone_rows.hpp"
 
 extern "C" {
@@ -13,22 +13,6 @@ extern "C" {
 
 namespace loadguard {
 namespace {
-
-// Nothing, which is the beginning, if they can no longer be compared.
-std::optional<std::string> earlier_watermark(const Job& job, const std::optional<std::string>& left,
-                                             const std::optional<std::string>& right) {
-    if (!left || !right) return std::nullopt;
-    if (left == right) return left;
-    std::optional<std::string> earlier;
-    pg::attempt([&] {
-        pg::with_scratch([&] {
-            const Shape source(lock_source(job.target, job.target.source_name(), "source"), NoLock);
-            earlier =
-                is_earlier(watermark_field(job.target, job.shape, source), *left, *right) ? left : right;
-        });
-    });
-    return earlier;
-}
 
 class Reversal final : public Steering {
 public:
@@ -53,6 +37,7 @@ private:
 void Reversal::prepare(const Job& job, Engine& engine) {
     load_.target = job.target;
     require_privileges_for_change();
+    require_same_key(load_);
     UndoneRows rows;
     rows.inserted = load_.inserted_rows();
     rows.stamped_at = load_.stamped_at;
@@ -98,8 +83,8 @@ void Reversal::require_values_kept(const Job& job) const {
             if (retired.rfind(prefix, 0) != 0 || pg::call(get_attnum, job.target.artefact(Artefact::History),
                                                           retired.c_str()) == InvalidAttrNumber)
                 continue;
-            pg::Query lost(format("SELECT FROM ONLY {} WHERE ended_by_load_id = $1 AND num_nulls({}) > "
-                                  "num_nulls({}) LIMIT 1",
+            pg::Query lost(format("SELECT FROM ONLY {} WHERE ended_by_load_id = $1"
+                                  " AND num_nulls({}) > num_nulls({}) LIMIT 1",
                                   job.target.artefact_name(Artefact::History), pg::quote_name(name),
                                   pg::quote_name(retired)),
                            {load_.id});
@@ -144,16 +129,15 @@ void Reversal::conclude(const Job& job, Engine&, Tally& tally, TargetState& stat
             .with_hint("An undo is all or nothing. Disable the trigger for it.");
     }
     reverse_rejects(job);
-    state.bookmark_at = std::min(state.bookmark_at, load_.bookmark_before);
-    state.watermark = earlier_watermark(job, state.watermark, load_.watermark_before);
+    rewind_to_before(job.target, load_.id, state);
 }
 
 // Its rejects must not be tried again. Those that it closed are open again, unless a later load may have
 // brought their keys.
 void Reversal::reverse_rejects(const Job& job) const {
     pg::Query reverse(format("UPDATE ONLY {} SET resolved_by_load_id = CASE WHEN load_id = $2 THEN $1 END"
-                             " WHERE (load_id = $2 AND resolved_by_load_id IS NULL) OR ($3 AND "
-                             "resolved_by_load_id = $2 AND load_id <> $2)",
+                             " WHERE (load_id = $2 AND resolved_by_load_id IS NULL)"
+                             " OR ($3 AND resolved_by_load_id = $2 AND load_id <> $2)",
                              job.target.artefact_name(Artefact::Reject)),
                       {job.load_id, load_.id, is_latest_});
     as_owner_of(job.shape.id, [&] { reverse.run(); });
