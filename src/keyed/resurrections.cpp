@@ -43,9 +43,9 @@ void drop_resurrections(const Job& job, const Key& key, Proposal& proposal) {
     const auto inserts =
         changes.select(needed, [](const Change& change) { return change.operation == Operation::Insert; });
 
-    const pg::RowOrder newest(newest_first(proposal.feed.fields(), order));
+    VersionOrder version_order(job.target, proposal.feed.fields(), order);
     const pg::Row deleted = pg::Row::allocate(job.shape.width());
-    pg::PagedBits outdated;
+    pg::PagedBits outdated, unordered;
     const auto judge = [&](pg::Row row) {
         const pg::Row insert = row.from(count_of(order));
         // A value that no longer reads, because its column was retyped, says nothing.
@@ -56,16 +56,20 @@ void drop_resurrections(const Job& job, const Key& key, Proposal& proposal) {
                              : deleted.set(order[i], from_stable_text(row.as_text(i), type));
             }
         });
-        if (!unreadable && newest.compare(insert, deleted) > 0) outdated.set(changes.number_of(insert));
+        if (unreadable) return;
+        const std::optional<int> age = version_order.compare(insert, deleted);
+        if (!age || *age < 0) (age ? outdated : unordered).set(changes.number_of(insert));
     };
     pg::as_role(job.shape.owner,
                 [&] { pg::Query(deletes_sql(job, key, order)).with("inserts", *inserts).for_each(judge); });
     inserts->clear();
 
     changes.for_each_live([&](const Change& change) {
-        if (!outdated.test(change.number)) return;
+        if (!outdated.test(change.number) && !unordered.test(change.number)) return;
         changes.strike_out(change.number);
-        proposal.accept_unchanged(change.origin, change.row);
+        if (outdated.test(change.number)) return proposal.accept_unchanged(change.origin, change.row);
+        proposal.rejects.add({change.row, change.origin, false,
+                              unordered_against(job.shape, order, change.row, "the key's delete")});
     });
 }
 

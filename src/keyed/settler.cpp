@@ -18,6 +18,11 @@ pg::SortKeys newest_first(const pg::Fields& fields, const Positions& order) {
     return keys;
 }
 
+Violation unordered_against(const Shape& shape, const Positions& order, pg::Row version, const char* other) {
+    return {Reason::DuplicateKey, format("order_by does not settle whether the text {} is newer than {}",
+                                         describe_values(shape, order, version), other)};
+}
+
 Settler::Settler(const Job& job, Proposal& proposal)
     : job_(job),
       proposal_(proposal),
@@ -26,8 +31,8 @@ Settler::Settler(const Job& job, Proposal& proposal)
       stored_order_columns_(proposal.feed.order_in_target()),
       untracked_(job.shape.positions_of(job.target.untracked_columns)),
       source_columns_(proposal.feed.supplied()),
-      version_order_(newest_first(proposal.feed.fields(), proposal.feed.order())),
-      stored_order_(newest_first(proposal.feed.fields(), stored_order_columns_)),
+      version_order_(job.target, proposal.feed.fields(), proposal.feed.order()),
+      stored_order_(job.target, proposal.feed.fields(), stored_order_columns_),
       encoder_(job.shape.fields()),
       newest_(pg::describe(proposal.feed.fields())),
       row_(pg::Row::allocate(proposal.feed.width())),
@@ -66,15 +71,30 @@ void Settler::close_rejects(KeyGroup& group, std::optional<pg::Row> brought) {
         if (!is_reject(candidate.origin)) return;
         const bool has_order =
             brought && !stored_order_columns_.empty() && !brought->nulls[stored_order_columns_[0]];
-        const bool is_newer = has_order && stored_order_.compare(candidate.row, *brought) < 0;
+        const bool is_newer = has_order && stored_order_.is_older(*brought, candidate.row);
         is_newer ? rejects.keep_open(candidate.origin) : rejects.close(candidate.origin);
     });
 }
 
+// The group is sorted newest first, but text by the alphabet.
+int64 Settler::find_newest(KeyGroup& group, Origin::Kind kind) {
+    int64 newest = 0;
+    while (group.at(newest).origin.kind != kind) newest++;
+    if (!version_order_.has_text()) return newest;
+    newest_.keep(group.at(newest).row);
+    for (int64 index = newest + 1; index < group.size(); index++) {
+        group.step([&] {
+            const Candidate version = group.at(index);
+            if (version.origin.kind != kind || !version_order_.is_older(newest_.row(), version.row)) return;
+            newest_.keep(version.row);
+            newest = index;
+        });
+    }
+    return newest;
+}
+
 void Settler::settle_versions(KeyGroup& group, Origin::Kind kind, int64 versions, const StoredRow* stored) {
-    int64 index = 0;
-    Candidate newest = group.at(index);
-    while (newest.origin.kind != kind) newest = group.at(++index);
+    Candidate newest = group.at(group.size() > 1 ? find_newest(group, kind) : 0);
     if (group.size() > 1) {
         newest_.keep(newest.row);
         newest.row = newest_.row();
@@ -86,7 +106,7 @@ void Settler::settle_versions(KeyGroup& group, Origin::Kind kind, int64 versions
 void Settler::settle_rivals(KeyGroup& group, const Candidate& newest, int64 versions,
                             const StoredRow* stored) {
     const auto is_contender = [&](const Candidate& version) {
-        return version.is_unordered || version_order_.compare(version.row, newest.row) == 0;
+        return version.is_unordered || !version_order_.is_older(version.row, newest.row);
     };
     bool unsettled = false;
     group.for_each([&](const Candidate& version) {
@@ -125,13 +145,16 @@ bool Settler::is_same(const Candidate& left, const Candidate& right) {
 
 bool Settler::is_outdated(const Candidate& version, const StoredRow& stored) {
     if (!stored_order_columns_.empty())
-        return !version.is_unordered && stored_order_.compare(version.row, stored.row) > 0;
+        return !version.is_unordered && stored_order_.is_older(version.row, stored.row);
     if (version.origin.kind != Origin::Kind::Retry || stored.row.nulls[updated_at_]) return false;
     return stored.row.as_int64(updated_at_) > proposal_.rejects.earlier().rejected_at(version.origin);
 }
 
 void Settler::propose(const Candidate& version, const StoredRow* stored) {
-    if (stored == nullptr ? version.is_delete : is_outdated(version, *stored)) {
+    if (stored != nullptr && stored_order_.has_text() && !stored_order_.compare(version.row, stored->row)) {
+        reject(version,
+               unordered_against(job_.shape, stored_order_columns_, version.row, "the stored version"));
+    } else if (stored == nullptr ? version.is_delete : is_outdated(version, *stored)) {
         proposal_.accept_unchanged(version.origin, version.row, !version.is_delete);
     } else if (version.is_delete) {
         propose_delete(*stored, version.origin, &version);

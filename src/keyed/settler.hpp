@@ -2,12 +2,16 @@
 #pragma once
 
 #include "change/candidates.hpp"
+#include "change/version_order.hpp"
 #include "keyed/proposal.hpp"
 
 namespace loadguard {
 
 // Newest first, with NULL as the oldest.
 pg::SortKeys newest_first(const pg::Fields& fields, const Positions& order);
+
+// For a version whose order_by text cannot be compared with that of another.
+Violation unordered_against(const Shape& shape, const Positions& order, pg::Row version, const char* other);
 
 class Settler {
 public:
@@ -20,6 +24,7 @@ public:
     void propose_delete(const StoredRow& stored, Origin origin, const Candidate* version = nullptr);
 
 private:
+    int64 find_newest(KeyGroup& group, Origin::Kind kind);
     void settle_versions(KeyGroup& group, Origin::Kind kind, int64 versions, const StoredRow* stored);
     void settle_rivals(KeyGroup& group, const Candidate& newest, int64 versions, const StoredRow* stored);
     void propose_insert(const Candidate& version);
@@ -35,7 +40,7 @@ private:
     int width_;
     Positions key_, stored_order_columns_, data_columns_;
     ColumnSet untracked_, source_columns_;
-    pg::RowOrder version_order_, stored_order_;
+    VersionOrder version_order_, stored_order_;
     RowEncoder encoder_;
     pg::KeptRow newest_;
     pg::Row row_;

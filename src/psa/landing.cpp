@@ -67,7 +67,9 @@ Landing::Landing(const Job& job, TableReader& table, Batch& batch, bool may_filt
       timeline_(job, table, batch) {
     append(required_, feed_.order());
     required_.push_back(psa_.timestamp);
-    if (may_filter && table.blocks() > 0 && RepeatFilter::suits(job, batch, table.key()))
+    // The order of text is checked among all of a key's records, repeats too.
+    if (may_filter && !timeline_.orders_by_text() && table.blocks() > 0 &&
+        RepeatFilter::suits(job, batch, table.key()))
         filter_.emplace(job, batch);
 }
 

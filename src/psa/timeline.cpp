@@ -73,7 +73,8 @@ Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
       stored_keys_(psa_.sort_keys(joined(batch.position, psa_.record_order))),
       position_order_(psa_.sort_keys(batch.position)),
       stored_order_(stored_keys_),
-      sequence_order_(psa_.sort_keys(batch.sequence)),
+      sequence_order_(job.target, job.shape.fields(), batch.sequence),
+      order_check_(job, batch.position),
       compared_(batch.compared_columns(batch.supplied)),
       encoder_(job.shape.fields()),
       checker_(job.shape, table, batch.supplied),
@@ -82,6 +83,7 @@ Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
       row_(pg::Row::allocate(batch.appended.description()->natts)) {}
 
 void Timeline::merge(KeyGroup& group, Callback<void(Place)> reached) {
+    order_check_.check(group);
     read_stored(group, reached);
     bool is_first = true;
     int64 records = 0;
@@ -206,11 +208,13 @@ bool Timeline::match_stored(KeyGroup& group, const Run& run) {
 }
 
 bool Timeline::take(const Candidate& record, bool is_first, bool is_last) {
+    if (has_previous_) order_check_.check(previous_.row(), record.row);
+    if (next_stored_) order_check_.check(record.row, *next_stored_);
     met_later_record_ = met_later_record_ || next_stored_;
     // A snapshot with several versions of a key must not record the older ones again when it is rerun.
     const bool seen_before = job_.full && !batch_.has_own_positions && !is_last && is_first &&
                              has_previous_ && !batch_.sequence.empty() &&
-                             sequence_order_.compare(record.row, previous_.row()) <= 0;
+                             sequence_order_.compare(record.row, previous_.row()).value_or(1) <= 0;
     const bool is_compared = is_first || !job_.target.keep_repeats;
     if (!seen_before && !(is_compared && is_repeat(record))) return append_record(record);
     count_unchanged();

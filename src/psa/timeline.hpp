@@ -6,6 +6,7 @@
 #include "change/candidates.hpp"
 #include "change/row_checker.hpp"
 #include "psa/batch.hpp"
+#include "psa/order_check.hpp"
 
 namespace loadguard {
 
@@ -19,6 +20,7 @@ public:
     void append_delete(pg::Row latest, TimestampTz at);
 
     // Whether some key has a stored record later than an incoming one.
+    bool orders_by_text() const { return order_check_.is_needed(); }
     bool met_later_record() const { return met_later_record_; }
 
 private:
@@ -53,7 +55,9 @@ private:
     Batch& batch_;
     TupleDesc stored_description_;
     pg::SortKeys stored_keys_;
-    pg::RowOrder position_order_, stored_order_, sequence_order_;
+    pg::RowOrder position_order_, stored_order_;
+    VersionOrder sequence_order_;
+    OrderCheck order_check_;
     Positions compared_;
     RowEncoder encoder_;
     RowChecker checker_;
