@@ -188,3 +188,14 @@ def test_only_a_role_that_may_read_a_table_holds_back_its_history(db, view, gran
     ann.run(f"CREATE TABLE mine (id int PRIMARY KEY); CREATE VIEW peek {view} AS SELECT id FROM t")
     ann.register("mine", source="peek")
     assert purge(db).history_rows == purged
+
+
+def test_declared_dependent_holds_back_history_only_while_it_may_read(db):
+    make_history(db, "t", history_retention="0")
+    ann = db.as_role("ann")
+    db.run("GRANT CREATE ON SCHEMA public TO ann; GRANT SELECT ON t TO ann")
+    make_table(ann, "mine")
+    ann.call("add_dependency", "mine", "t")
+    assert purge(db).history_rows == 0
+    db.run("REVOKE SELECT ON t FROM ann")
+    assert purge(db).history_rows == 1

@@ -17,6 +17,14 @@ bool means_delete(std::string_view flag) {
     return same_word(flag, "d") || same_word(flag, "delete") || means_true(flag);
 }
 
+// Once the source is consumed, nothing tells such a tombstone from a new one.
+Error tombstones_left(const Target& target) {
+    return Error(ERRCODE_WARNING, format("{} lists keys that this load brought", target.delete_source))
+        .with_hint(
+            "Remove them from it, or the next load deletes their rows, as a consumed source no longer has "
+            "them.");
+}
+
 // What one attempt at comparing leaves for the next.
 struct Lessons {
     std::optional<RowImage> image;
@@ -60,7 +68,7 @@ private:
     bool source_fits_image_ = false;
     // By place: the target's rows, if it was scanned, and those whose key the load has dealt with.
     pg::PagedBits present_, reached_;
-    bool must_repeat_ = false;
+    bool must_repeat_ = false, has_spared_tombstone_ = false;
 };
 
 Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, Lessons& lessons)
@@ -90,6 +98,8 @@ bool Comparison::run() {
 
     candidates_.for_each_key([&](KeyGroup& group) { settle(group); });
     if (must_repeat_) return false;
+    if (has_spared_tombstone_ && job_.consumes_source && !job_.full && !job_.target.delete_source.empty())
+        tally_.warnings.push_back(tombstones_left(job_.target));
     tally_.upsert_base = tally_.delete_base = tally_.rows_before;
     if (proposal_.is_whole_extract) find_absent();
     return true;
@@ -217,6 +227,7 @@ void Comparison::settle(KeyGroup& group) {
         must_repeat_ = true;
     }
     if (must_repeat_) return;
+    if ((in_source || filtered) && group.count(Origin::Kind::DeleteSource) > 0) has_spared_tombstone_ = true;
 
     const int64 changes_before = proposal_.changes.size();
     settler_.settle(group, stored ? &*stored : nullptr, filtered);

@@ -12,7 +12,10 @@ UNION
 SELECT later.target, earlier.target, 'declared'
 FROM loadguard.declared_dependencies d
 JOIN loadguard.registry later ON later.target_id = d.target_id
-JOIN loadguard.registry earlier ON earlier.target_id = d.depends_on_id;
+JOIN loadguard.registry earlier ON earlier.target_id = d.depends_on_id
+JOIN pg_class t ON t.oid = later.target
+WHERE has_table_privilege(t.relowner, earlier.target, 'SELECT')
+   OR has_table_privilege(to_regrole(quote_ident(later.registered_by)), earlier.target, 'SELECT');
 COMMENT ON VIEW loadguard.all_dependencies IS 'Private. Read loadguard.dependencies.';
 
 CREATE VIEW loadguard.dependencies WITH (security_barrier) AS
