@@ -20,9 +20,7 @@ bool means_delete(std::string_view flag) {
 // Once the source is consumed, nothing tells such a tombstone from a new one.
 Error tombstones_left(const Target& target) {
     return Error(ERRCODE_WARNING, format("{} lists keys that this load brought", target.delete_source))
-        .with_hint(
-            "Remove them from it, or the next load deletes their rows, as a consumed source no longer has "
-            "them.");
+        .with_hint("Remove them from it, or the next load deletes their rows.");
 }
 
 // What one attempt at comparing leaves for the next.

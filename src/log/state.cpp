@@ -87,8 +87,8 @@ void write_state(int64 target_id, const TargetState& state) {
                                            state.supplied_columns};
     const int64 updated = pg::catalog(
         "UPDATE loadguard.target_state SET (load_id, stamped_at, bookmark_at, watermark, newest_record,"
-        " target_rows, target_blocks, supplied_columns) = ($2, $3, $4, $5, $6, $7, $8, $9) WHERE target_id = "
-        "$1",
+        " target_rows, target_blocks, supplied_columns) = ($2, $3, $4, $5, $6, $7, $8, $9)"
+        " WHERE target_id = $1",
         values);
     if (updated == 0)
         pg::catalog("INSERT INTO loadguard.target_state VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", values);
