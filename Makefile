@@ -35,7 +35,7 @@ EXTRA_CLEAN = $(OBJS:.o=.d) .compat
 override with_llvm = no
 
 # These targets install what they lack, PGXS included, so they must run without it.
-STANDALONE = demo test test-sanitize test-packages bench lint format dist deb
+STANDALONE = demo test test-citus test-sanitize test-packages bench lint format dist deb
 
 ifneq ($(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -76,6 +76,9 @@ endif
 
 test:
 	@test/scratch once test $(ONLY)
+
+test-citus:
+	@test/citus/run $(ARGS)
 
 test-sanitize:
 	@SANITIZE=1 test/scratch once test $(ONLY)

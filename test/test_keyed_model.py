@@ -31,8 +31,11 @@ class Trial:
         self.batches = Batches(random, self.table, size, amounts_can_overflow=self.source == "wide_source")
         self.create()
 
-    def create(self) -> None:
+    def create_tables(self) -> None:
         self.db.run(";\n".join(self.table.statements()))
+
+    def create(self) -> None:
+        self.create_tables()
         print(*self.table.statements(), f"reuse_deleted_values: {self.table.reuse_deleted_values}",
               f"child registered: {self.table.child_registered}", sep=";\n")
         options = {"reuse_deleted_values": self.table.reuse_deleted_values, **NO_THRESHOLDS}
@@ -60,9 +63,12 @@ class Trial:
         else:
             self.apply(plan, mode)
 
-    def stage(self, share: float) -> list[Row]:
+    def next_batch(self, share: float) -> list[Row]:
         rejected = [reject.row for reject in self.model.open_rejects() if reject.row]
-        rows = self.batches.next([row for _, row in sorted(self.model.rows.items())], sorted(rejected, key=repr), share)
+        return self.batches.next([row for _, row in sorted(self.model.rows.items())], sorted(rejected, key=repr), share)
+
+    def stage(self, share: float) -> list[Row]:
+        rows = self.next_batch(share)
         append_rows(self.db, self.source, Row._fields, rows)
         return rows
 

@@ -2,6 +2,7 @@
 
 #include "change/watermark.hpp"
 #include "citus/packing.hpp"
+#include "citus/recoverable.hpp"
 #include "pg/names.hpp"
 #include "registry/artefacts.hpp"
 
@@ -84,7 +85,7 @@ Cluster::Cluster(const Target& target, Use use, const std::vector<Oid>& other_ta
 }
 
 void Cluster::run(pg::Query query, pg::RowCallback visit) const {
-    as_owner_of(target_.relation, [&] { query.for_each(visit); });
+    recoverably([&] { as_owner_of(target_.relation, [&] { query.for_each(visit); }); });
 }
 
 Strings Cluster::read_known_keys(Use use) const {
@@ -127,15 +128,21 @@ pg::Param Cluster::message_for(Task task, const std::string& arguments) {
 Strings Cluster::ask(Task task, const std::string& arguments) {
     Strings bodies(shards_.size());
     size_t replies = 0;
-    run(pg::Query(format("UPDATE {} SET _lg_load_id = NULL WHERE _lg_kind = 'anchor'"
-                         " RETURNING loadguard.serve_shard(_lg_payload, $1)",
-                         notes_),
-                  {message_for(task, arguments)}),
-        [&](pg::Row row) {
-            auto reply = pg::decode<Reply>(datum_bytes(row.values[0]));
-            bodies.at(reply.index) = std::move(reply.body);
-            replies++;
-        });
+    pg::Query call(format("UPDATE {} SET _lg_load_id = NULL WHERE _lg_kind = 'anchor'"
+                          " RETURNING loadguard.serve_shard(_lg_payload, $1)",
+                          notes_),
+                   {message_for(task, arguments)});
+    const auto take_reply = [&](pg::Row row) {
+        auto reply = pg::decode<Reply>(datum_bytes(row.values[0]));
+        bodies.at(reply.index) = std::move(reply.body);
+        replies++;
+    };
+    if (task == Task::Open) {
+        // What it opens would end with a savepoint of its own.
+        as_owner_of(target_.relation, [&] { call.for_each(take_reply); });
+    } else {
+        run(call, take_reply);
+    }
     if (replies != shards_.size()) {
         throw Error(ERRCODE_DATA_CORRUPTED, format("{} of the {} of {} answered", replies,
                                                    counted(count_of(shards_), "shard"), target_.name))

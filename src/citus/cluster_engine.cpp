@@ -13,10 +13,10 @@
 namespace loadguard {
 namespace {
 
-// A PSA's record that is tried again takes the place in time that it would have had.
+// When a row was rejected decides whether it is still the newest version, and a PSA's record's place in time.
 std::vector<LoadStamp> stamps_for_retries(const Job& job) {
     std::vector<LoadStamp> stamps;
-    if (!job.target.is_psa || job.purpose != Purpose::RetryRejects) return stamps;
+
     pg::Query loads(format("SELECT DISTINCT load_id::bigint FROM {} WHERE resolved_by_load_id IS NULL",
                            job.target.artefact_name(Artefact::Reject)));
     as_owner_of(job.shape.id, [&] {

@@ -3,6 +3,7 @@
 #include "change/bookmark.hpp"
 #include "change/feed.hpp"
 #include "citus/packing.hpp"
+#include "citus/recoverable.hpp"
 #include "citus/support.hpp"
 #include "pg/names.hpp"
 
@@ -24,7 +25,7 @@ public:
           reader_(source, {wanted_key()}, job.target.text) {}
 
     ShardSource route(Reading reading) {
-        can_leave_it_to_citus() ? route_in_citus(reading) : route_here(reading);
+        recoverably([&] { can_leave_it_to_citus() ? route_in_citus(reading) : route_here(reading); });
         return {source_.name, NamedText{kind_, join(strings_of(source_.columns, plain_definition))}};
     }
 

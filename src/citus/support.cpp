@@ -31,6 +31,16 @@ void require_local_rules(const Target& target, const Shape& shape, const std::st
     }
 }
 
+void require_enforced_references(const Shape& shape) {
+    for (const ForeignKey& key : Triggers(shape.id).incoming) {
+        if (distribution_of(key.child)) continue;
+        refuse(shape,
+               format("its shards know nothing of foreign key \"{}\" of the local table {}", key.name,
+                      pg::qualified_name(key.child)),
+               "Distribute that table beside it, or drop the foreign key.");
+    }
+}
+
 bool is_colocated(const Distribution& left, const Distribution& right) {
     return left.kind == right.kind && left.colocation == right.colocation;
 }
@@ -55,6 +65,7 @@ void require_supported_on_citus(const Target& target, const Shape& shape) {
               shape.id))
         refuse(shape, "its shards are replicated", "Distribute it with citus.shard_replication_factor = 1.");
     require_local_rules(target, shape, ShardKey(shape).column());
+    require_enforced_references(shape);
 }
 
 void require_placed(const Target& target) {

@@ -1,6 +1,7 @@
 #include "citus/transit.hpp"
 
 #include "citus/packing.hpp"
+#include "citus/recoverable.hpp"
 #include "pg/names.hpp"
 #include "registry/artefacts.hpp"
 
@@ -30,7 +31,7 @@ void Transit::flush() {
         pg::Query insert(insert_sql("kind", "key::" + key_.type_sql(), "packed") +
                              " FROM unnest($1, $2, $3) sent (kind, key, packed)",
                          {kinds_, keys_, {BYTEAARRAYOID, bytea_array_datum(rows_), false}});
-        as_owner_of(target_.relation, [&] { insert.run(); });
+        recoverably([&] { as_owner_of(target_.relation, [&] { insert.run(); }); });
     });
     kinds_.clear();
     keys_.clear();

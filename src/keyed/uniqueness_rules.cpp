@@ -207,7 +207,9 @@ void UniquenessRules::add_unique_rivals() {
         keys.push_back({kValues + count_of(keys), part.less_than,
                         pg::equality_collation(part.value.collation, part.value.type)});
     }
-    pg::RowSorter sorter(claims_.description(), keys, pg::MemoryUse::Sort);
+    // Then by number, so that which rival a reject names does not depend on the other rows.
+    const pg::SortKey by_number = pg::default_order(kNumber, {"number", INT8OID});
+    pg::RowSorter sorter(claims_.description(), joined(keys, {by_number}), pg::MemoryUse::Sort);
     claims_.for_each([&](pg::Row claim) {
         if (!keepers_.test(claim.as_int64(kNumber))) sorter.add(claim);
     });

@@ -22,7 +22,9 @@ struct Guard {
 // Per row, so that a foreign key's action on the table is refused only if it finds a row.
 constexpr Guard kProtectRows{"loadguard_protect", "AFTER INSERT OR UPDATE OR DELETE", "ROW"};
 constexpr Guard kProtectTable{"loadguard_protect_truncate", "BEFORE TRUNCATE", "STATEMENT"};
-constexpr Guard kInsertOnly{"loadguard_insert_only", "BEFORE UPDATE OR DELETE OR TRUNCATE", "STATEMENT"};
+// Two, as Citus disables a trigger on the shards if it is also for TRUNCATE.
+constexpr Guard kInsertOnly{"loadguard_insert_only", "BEFORE UPDATE OR DELETE", "STATEMENT"};
+constexpr Guard kNoTruncate{"loadguard_insert_only_truncate", "BEFORE TRUNCATE", "STATEMENT"};
 
 void set_guard(Oid root, Oid table, const Guard& guard, bool wanted) {
     if (wanted == (pg::call(get_trigger_oid, table, guard.name, true) != InvalidOid)) return;
@@ -42,6 +44,7 @@ void set_guards(Oid root, bool protect, bool insert_only) {
     for (const Oid table : pg::partition_tree(root, AccessShareLock)) {
         set_guard(root, table, kProtectTable, protect && !insert_only);
         set_guard(root, table, kInsertOnly, insert_only);
+        set_guard(root, table, kNoTruncate, insert_only);
     }
 }
 
@@ -77,7 +80,8 @@ SQL_FUNCTION(loadguard_refuse_write) {
     }
     const auto* trigger = reinterpret_cast<TriggerData*>(fcinfo->context);
     const std::string table = pg::qualified_name(RelationGetRelid(trigger->tg_relation));
-    if (strcmp(trigger->tg_trigger->tgname, kInsertOnly.name) == 0) {
+    if (const std::string_view name = trigger->tg_trigger->tgname;
+        name == kInsertOnly.name || name == kNoTruncate.name) {
         throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                     format("{} is a Persistent Staging Area, and is insert-only", table))
             .with_hint("Load a newer record, or a delete record, for the key.");

@@ -43,14 +43,17 @@ public:
     // A value that is cleared is still in source_row, from where only a conversion reject is read again.
     void follow_in_rejects() {
         if (try_to_alter()) return;
-        as_owner([&] {
-            pg::Query(format("UPDATE {} SET reject_reason = 'conversion', reject_detail = $1 WHERE "
-                             "resolved_by_load_id IS NULL"
-                             " AND num_nulls({}) = 0 AND num_nulls({}) = 1",
-                             target_.artefact_name(artefact_), quoted_, what_fits()),
-                      {format("column \"{}\": the value does not fit the column's new type", column_.name)})
-                .run();
-        });
+        // Marked first, as Citus allows no such function in an UPDATE.
+        alter_artefact(target_, artefact_, "ADD COLUMN _lg_is_lost boolean");
+        alter_artefact(target_, artefact_,
+                       format("ALTER _lg_is_lost TYPE boolean USING num_nulls({}) < num_nulls({})", quoted_,
+                              what_fits()));
+        pg::Query mark(format("UPDATE {} SET reject_reason = 'conversion', reject_detail = $1"
+                              " WHERE resolved_by_load_id IS NULL AND _lg_is_lost",
+                              target_.artefact_name(artefact_)),
+                       {format("column \"{}\": the value does not fit the column's new type", column_.name)});
+        as_owner([&] { mark.run(); });
+        alter_artefact(target_, artefact_, "DROP COLUMN _lg_is_lost");
         alter(what_fits());
     }
 
@@ -89,13 +92,13 @@ private:
         return format("loadguard.value_or_null({}::text, NULL::{})", quoted_, new_type());
     }
 
+    // By a constraint, as Citus gives no rows to any SELECT while an ALTER TABLE runs.
     bool survives_round_trip(const std::string& old_value, const std::string& new_value) const {
-        bool differs = true;
-        const std::string sql = format(
-            "SELECT FROM {} WHERE loadguard.checksum(ROW({})) <> loadguard.checksum(ROW({}::{})) LIMIT 1",
-            target_.artefact_name(artefact_), old_value, new_value,
-            pg::type_sql(old_.base_type, old_.base_typmod));
-        return !pg::attempt([&] { as_owner([&] { differs = pg::Query(sql).has_rows(); }); }) && !differs;
+        const std::string check = format(
+            "ADD CONSTRAINT _lg_round_trip CHECK (loadguard.checksum(ROW({})) = "
+            "loadguard.checksum(ROW({}::{})))",
+            old_value, new_value, pg::type_sql(old_.base_type, old_.base_typmod));
+        return !pg::rehearse([&] { alter_artefact(target_, artefact_, check); });
     }
 
     Target& target_;

@@ -48,8 +48,12 @@ void define_views(Target& target, const std::vector<Artefact>& views) {
         std::string query;
         pg::with_scratch([&] { query = view_query(target, view); });
         // With its reader's rights, a view shows no more than the table would.
-        own_ddl(format("CREATE {}VIEW {} WITH (security_invoker) AS {}", exists ? "OR REPLACE " : "", name,
-                       query));
+        const auto define = [&] {
+            own_ddl(format("CREATE {}VIEW {} WITH (security_invoker) AS {}", exists ? "OR REPLACE " : "",
+                           name, query));
+        };
+        // Citus's workers learn of a new column only after this has run, and need no view.
+        has_citus() ? pg::with_settings({{"citus.enable_ddl_propagation", "off"}}, define) : define();
         if (exists) continue;
         own_ddl(format("COMMENT ON VIEW {} IS {}", name, pg::quote_text(view_comment(view))));
         adopt_artefact(target, view, pg::find_relation(name));

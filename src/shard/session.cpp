@@ -44,7 +44,7 @@ Session& begin_session(const Brief& brief, const Message& message) {
 Session& find_session(const Brief& brief, const Message& message) {
     const Oid shard = own_shard(brief);
     for (Session& session : sessions) {
-        if (session.shard.target().relation != shard || session.began_in != GetCurrentSubTransactionId() ||
+        if (session.shard.target().relation != shard || !SubTransactionIsActive(session.began_in) ||
             session.is_in_step)
             continue;
         if (message.last_reply.value_or(session.last_reply) == session.last_reply) return session;
