@@ -78,3 +78,12 @@ def test_psa_loads_once_the_column_is_retyped(db, stored, later):
     db.run("ALTER TABLE p ALTER seq TYPE bigint USING seq::bigint")
     assert db.load("p").status == "succeeded"
     assert content(db, table="p_current") == [(1, "10")]
+
+
+@pytest.mark.parametrize("first, later", [("9", "10"), ("R99", "R100"), ("2025-01-09", "2025-01-10")])
+def test_text_watermark_skips_no_later_row(db, first, later):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, version text); CREATE TABLE feed (LIKE t)")
+    db.register("t", source="feed", mode="incremental", watermark_column="version")
+    for row in enumerate((first, later)):
+        db.run("INSERT INTO feed VALUES (%s, %s)", row)
+        assert db.load("t").rows_inserted == 1

@@ -78,7 +78,7 @@ void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run)
     if (watermark_ && !job_.full &&
         if_still_valid(job_.previous.watermark, watermark_->column().field.type)) {
         const pg::Param start = watermark_->start(*job_.previous.watermark);
-        const std::optional<std::string> filter = watermark_->filter_sql();
+        const std::optional<std::string> filter = watermark_->filter_sql(*job_.previous.watermark);
         read_only_part_ = !start.is_null;
         if (read_only_part_ && filter) {
             sql += " WHERE " + *filter;

@@ -38,6 +38,14 @@ bool is_plain_number(const std::string& text) {
     return text.find_first_not_of("0123456789. ") == std::string::npos;
 }
 
+bool starts_with_date(const std::string& text) {
+    constexpr std::string_view kPattern = "0000-00-00";
+    const auto fits = [](char wanted, unsigned char found) {
+        return wanted == '-' ? found == '-' : isdigit(found) != 0;
+    };
+    return text.size() >= kPattern.size() && std::equal(kPattern.begin(), kPattern.end(), text.begin(), fits);
+}
+
 Error bad_lookback(const std::string& lookback, const char* hint) {
     return Error(ERRCODE_INVALID_PARAMETER_VALUE, format("invalid value for lookback: \"{}\"", lookback))
         .with_hint(hint);
@@ -156,12 +164,15 @@ pg::Param Watermark::start(const std::string& watermark) const {
     return {type, from_stable_text(start, type), false};
 }
 
-std::optional<std::string> Watermark::filter_sql() const {
+std::optional<std::string> Watermark::filter_sql(const std::string& watermark) const {
     if (needs_converting_) return std::nullopt;
     const pg::Field& field = column_.field;
     const Oid at_or_past = pg::call(get_negator, pg::default_order(0, field).ordering);
     const std::string column = format("{}::{}", pg::quote_name(field.name), pg::type_sql(field.type, -1));
-    return pg::operator_sql(column, field.type, at_or_past, "$1", field.type);
+    std::string filter = pg::operator_sql(column, field.type, at_or_past, "$1", field.type);
+    if (!is_text_type(field.type) || starts_with_date(watermark)) return filter;
+    // A counter that is kept as text grows longer, and 10 sorts before 9.
+    return format("({} OR length({}::text) > length($1::text))", filter, column);
 }
 
 pg::Field watermark_field(const Target& target, const Shape& shape, const Shape& source) {

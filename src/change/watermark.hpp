@@ -32,7 +32,7 @@ public:
     // Where an incremental load starts, given the watermark as text.
     pg::Param start(const std::string& watermark) const;
     // The condition on the source for rows at or past $1. Nothing for text that must be converted first.
-    std::optional<std::string> filter_sql() const;
+    std::optional<std::string> filter_sql(const std::string& watermark) const;
 
 private:
     std::string lookback_sql() const;

@@ -3,6 +3,7 @@
 #include "citus/shard_key.hpp"
 #include "pg/names.hpp"
 #include "registry/artefacts.hpp"
+#include "registry/guard.hpp"
 #include "source/matching.hpp"
 
 namespace loadguard {
@@ -67,6 +68,8 @@ void place(const Target& target, Artefact artefact, const ShardKey& key) {
 
 void place_on_citus(Target& target) {
     if (!distribution_of(target.relation)) return;
+    // Any that it had as a local table would not know its shards. Registering goes on to place new ones.
+    if (target.artefact(Artefact::Notes) == InvalidOid) remove_guards(target.relation);
     std::optional<ShardKey> key;
     pg::with_scratch([&] {
         const Shape shape(target.relation, AccessShareLock);

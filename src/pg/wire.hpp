@@ -43,7 +43,7 @@ private:
     template <typename T>
     void take(T& value) {
         if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-            auto number = static_cast<int64>(value);
+            auto number = static_cast<int64>(value);  // NOLINT(bugprone-signed-char-misuse): it is cast back
             take(number);
             value = static_cast<T>(number);
         } else {

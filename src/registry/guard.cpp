@@ -39,22 +39,22 @@ void set_guard(Oid root, Oid table, const Guard& guard, bool wanted) {
 }
 
 void set_guards(Oid root, bool protect, bool insert_only) {
-    // The server copies row triggers to partitions, but not statement triggers.
-    set_guard(root, root, kProtectRows, protect);
-    for (const Oid table : pg::partition_tree(root, AccessShareLock)) {
-        set_guard(root, table, kProtectTable, protect && !insert_only);
-        set_guard(root, table, kInsertOnly, insert_only);
-        set_guard(root, table, kNoTruncate, insert_only);
-    }
+    const auto set_all = [&] {
+        // The server copies row triggers to partitions, but not statement triggers.
+        set_guard(root, root, kProtectRows, protect);
+        for (const Oid table : pg::partition_tree(root, AccessShareLock)) {
+            set_guard(root, table, kProtectTable, protect && !insert_only);
+            set_guard(root, table, kInsertOnly, insert_only);
+            set_guard(root, table, kNoTruncate, insert_only);
+        }
+    };
+    // Citus calls every trigger unsafe, as it might read other shards. These read nothing.
+    has_citus() ? pg::with_settings({{"citus.enable_unsafe_triggers", "on"}}, set_all) : set_all();
 }
 
 }  // namespace
 
-void place_guards(const Target& target) {
-    const auto place = [&] { set_guards(target.relation, target.protect, target.is_psa); };
-    // Citus calls every trigger unsafe, as it might read other shards. These read nothing.
-    has_citus() ? pg::with_settings({{"citus.enable_unsafe_triggers", "on"}}, place) : place();
-}
+void place_guards(const Target& target) { set_guards(target.relation, target.protect, target.is_psa); }
 
 void remove_guards(Oid table) { set_guards(table, false, false); }
 
@@ -80,8 +80,8 @@ SQL_FUNCTION(loadguard_refuse_write) {
     }
     const auto* trigger = reinterpret_cast<TriggerData*>(fcinfo->context);
     const std::string table = pg::qualified_name(RelationGetRelid(trigger->tg_relation));
-    if (const std::string_view name = trigger->tg_trigger->tgname;
-        name == kInsertOnly.name || name == kNoTruncate.name) {
+    // On a shard the name has Citus's suffix.
+    if (std::string_view(trigger->tg_trigger->tgname).rfind(kInsertOnly.name, 0) == 0) {
         throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                     format("{} is a Persistent Staging Area, and is insert-only", table))
             .with_hint("Load a newer record, or a delete record, for the key.");

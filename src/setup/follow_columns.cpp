@@ -1,7 +1,10 @@
 #include "setup/follow_columns.hpp"
 
+#include <set>
+
 #include "log/column_changes.hpp"
 #include "pg/names.hpp"
+#include "source/json_reader.hpp"
 #include "source/matching.hpp"
 
 extern "C" {
@@ -45,14 +48,17 @@ void retire_in_source_rows(const Target& target, const std::string& column) {
     const std::string rejects = target.artefact_name(Artefact::Reject);
     const char* is_open = "resolved_by_load_id IS NULL AND jsonb_typeof(source_row) = 'object'";
     as_owner_of(target.relation, [&] {
-        Strings keys;
-        pg::Query(
-            format("SELECT DISTINCT jsonb_object_keys(source_row) FROM ONLY {} WHERE {}", rejects, is_open))
-            .for_each([&](pg::Row row) { keys.push_back(row.as_text(0)); });
+        std::set<std::string> keys;
+        // An UPDATE, as Citus gives no rows to any SELECT while an ALTER TABLE runs.
+        pg::Query rows(
+            format("UPDATE ONLY {} SET load_id = load_id WHERE {} RETURNING source_row", rejects, is_open));
+        rows.for_each([&](pg::Row row) {
+            for (const std::string& key : members_of(row).keys) keys.insert(key);
+        });
         for (const std::string& key : keys) {
             if (match_names({key}, {column}, target.former_names)[0] == kNoColumn) continue;
-            pg::Query(format("UPDATE ONLY {} SET source_row = (source_row - $1)"
-                             " || jsonb_build_object($1 || '_dropped', source_row -> $1)"
+            pg::Query(format("UPDATE ONLY {} SET source_row = jsonb_set(source_row - $1, ARRAY[$1 || "
+                             "'_dropped'], source_row -> $1)"
                              " WHERE {} AND source_row ? $1",
                              rejects, is_open),
                       {key})

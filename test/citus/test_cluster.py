@@ -32,6 +32,8 @@ def test_artefacts_are_colocated(citus):
     for statement in ("UPDATE p SET v = 2", "DELETE FROM p", "TRUNCATE p"):
         with refused("insert-only"):
             citus.run(statement)
+    citus.call("unregister", "p", drop_tables=True)
+    citus.run("DELETE FROM p")
 
 
 def test_rows_of_a_colocated_source_stay_on_the_workers(citus):

@@ -226,6 +226,7 @@ def test_action_never_alters_a_registered_child(twins, by):
     twins.call("register", "child")
     twins.run("INSERT INTO parent_staging VALUES (1)")
     assert twins.load("parent")[6:9] == (3, 1, 5)
+    assert "behind its history" in twins.call("erase", "parent", '{"id": 2}')
 
 
 def test_history_loses_no_value_through_ddl(twins):
@@ -242,3 +243,14 @@ def test_history_loses_no_value_through_ddl(twins):
     assert twins.load("u").rows_updated == 1
     assert ("one",) in twins.rows("SELECT v_before_retype FROM u_history")
     assert len(twins.rows("SELECT key, v, y, z FROM u_versions")) == 4
+
+
+def test_column_that_is_added_again_starts_empty(twins):
+    twins.create("t", "id int PRIMARY KEY, v int CHECK (v > 0), w text", by="id")
+    twins.call("register", "t", mode="incremental")
+    twins.run("INSERT INTO t_staging VALUES (1, 1, 'old'), (2, 0, 'old')")
+    twins.load("t")
+    twins.run("ALTER TABLE t DROP w", "ALTER TABLE t ADD w text", "UPDATE t_reject SET v = 2")
+    assert twins.apply("retry_rejects", "t", "t").rows_inserted == 1
+    assert twins.rows("SELECT DISTINCT w FROM t") == [(None,)]
+    assert twins.rows("SELECT source_row ->> 'w_dropped' AS w FROM t_reject") == [("old",)]
