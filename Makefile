@@ -35,7 +35,7 @@ EXTRA_CLEAN = $(OBJS:.o=.d) .compat
 override with_llvm = no
 
 # These targets install what they lack, PGXS included, so they must run without it.
-STANDALONE = demo test test-citus test-sanitize test-packages bench lint format dist deb
+STANDALONE = demo test test-citus test-sanitize test-packages bench bench-citus lint format dist deb
 
 ifneq ($(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -78,7 +78,7 @@ test:
 	@test/scratch once test $(ONLY)
 
 test-citus:
-	@test/citus/run $(ARGS)
+	@test/citus/if-installed test pytest citus $(ARGS)
 
 test-sanitize:
 	@SANITIZE=1 test/scratch once test $(ONLY)
@@ -90,7 +90,10 @@ demo:
 	@test/scratch once run test/demo/run
 
 bench:
-	@test/scratch once run test/bench/run $(ARGS)
+	@test/scratch once run test/bench/run bench $(ARGS)
+
+bench-citus:
+	@test/citus/if-installed run test/bench/run bench.citus $(ARGS)
 
 lint:
 	@test/scripts/lint

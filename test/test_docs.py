@@ -17,11 +17,15 @@ PAGES = {
 }
 
 
+def run_sql_of(page, db):
+    script = "".join(re.findall(r"^```sql\n(.*?)^```", (CHECKOUT / page).read_text(), re.S | re.M))
+    subprocess.run(["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", db.conninfo], input=script, text=True, check=True)
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_sql_runs_as_printed(db, page):
     db.run("DROP EXTENSION pg_loadguard")
-    script = "".join(re.findall(r"^```sql\n(.*?)^```", (CHECKOUT / page).read_text(), re.S | re.M))
-    subprocess.run(["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", db.conninfo], input=script, text=True, check=True)
+    run_sql_of(page, db)
 
     query, expected = PAGES[page]
     assert db.rows(query) == expected

@@ -169,7 +169,9 @@ void Cluster::read(Task task, const std::string& arguments, pg::RowStore& rows) 
 }
 
 void Cluster::forget_keys() {
-    run(pg::Query(format("DELETE FROM {} WHERE _lg_kind = 'anchor'", notes_)), [](pg::Row) {});
+    run(pg::Query(format("DELETE FROM {} WHERE {} NOT IN ({})", notes_, kShardKeyColumn,
+                         key_.made_up_sql(ShardKey::kMostMadeUp))),
+        [](pg::Row) {});
 }
 
 void announce_writes(const Target& target) {

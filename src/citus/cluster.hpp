@@ -35,7 +35,7 @@ public:
     // To read: runs a task on each shard in turn. It needs no row in the notes table, and so writes nothing.
     void read(Task task, const std::string& arguments, pg::RowStore& rows);
 
-    // Drops the shards' notes, whose keys may be those of rows.
+    // Drops the notes of the shards that are addressed by the key of a row, and not by a made-up one.
     void forget_keys();
 
 private:

@@ -8,9 +8,6 @@
 namespace loadguard {
 namespace {
 
-// As many as a smallint has.
-constexpr int kMostMadeUp = 32767;
-
 class AddressBook {
 public:
     AddressBook(const Target& target, const ShardKey& key) : target_(target), key_(key) {
@@ -128,7 +125,7 @@ std::vector<ShardAddress> address_shards(const Target& target, const ShardKey& k
     if (key.is_reference()) return {{0, "0"}};
     AddressBook book(target, key);
     book.try_values(format("SELECT unnest($2)::{}", key.type_sql()), known_keys);
-    for (const int count : {std::min(32 * book.size(), kMostMadeUp), kMostMadeUp}) {
+    for (const int count : {std::min(32 * book.size(), ShardKey::kMostMadeUp), ShardKey::kMostMadeUp}) {
         if (!book.is_complete()) book.try_values(key.made_up_sql(count));
     }
     if (key.has_few_values()) return book.addresses();

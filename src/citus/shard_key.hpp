@@ -10,6 +10,9 @@ namespace loadguard {
 // The type of a target's kShardKeyColumn, and values of it.
 class ShardKey {
 public:
+    // As many as a smallint has.
+    static constexpr int kMostMadeUp = 32767;
+
     // Throws for a type of which it cannot make up values.
     explicit ShardKey(const Shape& target);
 

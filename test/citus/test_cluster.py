@@ -5,6 +5,7 @@ import pytest
 
 from support.cluster import distribute
 from support.steering import approve, refused, undo
+from test_docs import run_sql_of
 
 
 def make_target(db, by="id", columns="id int PRIMARY KEY, v int", **options):
@@ -16,6 +17,12 @@ def make_target(db, by="id", columns="id int PRIMARY KEY, v int", **options):
 def load_series(db, last, value=0, **arguments):
     db.run("INSERT INTO t_staging SELECT i, %s FROM generate_series(1, %s) i", [value, last])
     return db.load("t", **arguments)
+
+
+def test_manuals_sql_runs_as_printed(citus):
+    citus.run("DROP EXTENSION pg_loadguard")
+    run_sql_of("docs/citus.md", citus)
+    assert citus.rows("SELECT rows_inserted FROM loadguard.load_statistics") == [(2,)]
 
 
 def test_artefacts_are_colocated(citus):
@@ -90,6 +97,8 @@ def test_shards_can_move_split_and_be_isolated(citus, cluster):
     assert citus.rows("SELECT v FROM t WHERE id = 123456") == citus.rows("SELECT v FROM t WHERE id = 77") == [(2,)]
     assert len(citus.call("diff", first.load_id)) == 200
     assert undo(citus, result)[4:7] == (0, 200, 1)
+    citus.call("erase", "t", '{"id": 123456}')
+    assert 123456 not in citus.column("SELECT _lg_shard_key FROM t_notes")
 
 
 @pytest.mark.parametrize("by", ["id", None])

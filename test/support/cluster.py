@@ -69,8 +69,9 @@ class Cluster:
             for role in session.column("SELECT oid::regrole::text FROM pg_roles WHERE oid > 16383"):
                 session.run(f"DROP OWNED BY {role}")
                 session.run(f"DROP ROLE {role}")
-            for statement in ("CREATE SCHEMA public", "GRANT ALL ON SCHEMA public TO PUBLIC", "CREATE EXTENSION pg_loadguard"):
-                session.run(statement)
+            session.run("CREATE SCHEMA public")
+            session.run("GRANT ALL ON SCHEMA public TO PUBLIC")
+            session.run("CREATE EXTENSION pg_loadguard")
 
 
 def distribute(db: Database, table: str, column: str | None) -> None:
@@ -107,8 +108,8 @@ class Distributing(Database):
                                   "AND confrelid NOT IN (0, conrelid) AND conparentid = 0", [table]):
             if not self._is_distributed(parent):
                 distribute(self, parent, None)
-        columns = self.column("SELECT attname FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0]) "
-                              "WHERE indrelid = %s::regclass AND indisprimary", [table])
+        columns = self.column("SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid "
+                              "AND attnum = indkey[0] WHERE indrelid = %s::regclass AND indisprimary", [table])
         try:
             with self.transaction():
                 distribute(self, table, columns[0] if columns else None)

@@ -52,8 +52,9 @@ class Twins:
         return None if isinstance(outcome, str) else outcome[0]
 
     def compare(self, table: str) -> None:
-        artefacts = self.single.row("SELECT history_table::text, reject_table::text, upsert_table::text, delete_table::text, "
-                                    "staging_table::text FROM loadguard.targets WHERE target = %s::regclass", [table])
+        artefacts = self.single.value(
+            "SELECT ARRAY[staging_table, history_table, reject_table, upsert_table, delete_table]::text[] "
+            "FROM loadguard.targets WHERE target = %s::regclass", [table])
         for relation in filter(None, (table, *artefacts)):
             self.rows(f"SELECT (to_jsonb(r) - %s::text[])::text FROM {relation} r", [self.uncompared])
         self.rows("SELECT table_name, load_id, watermark FROM loadguard.refresh_bookmark")
