@@ -56,6 +56,10 @@ std::vector<NamedText> settings_for_shards(const Target& target) {
     std::vector<NamedText> settings = {{"loadguard.work_mem", work_mem_of_shard(target)}};
     for (const char* name : {"TimeZone", "DateStyle", "IntervalStyle", "extra_float_digits", "bytea_output"})
         settings.push_back({name, pg::call(GetConfigOption, name, false, false)});
+    // For the table's own checks and triggers. Nobody else's path may decide what runs as the owner.
+    settings.push_back({"search_path", acts_for_owner_of(target.relation)
+                                           ? pg::call(GetConfigOption, "search_path", false, false)
+                                           : R"("$user", public)"});
     return settings;
 }
 
@@ -74,8 +78,9 @@ Cluster::Cluster(const Target& target, Use use, const std::vector<Oid>& other_ta
     }
     append(tables, other_tables);
     // First, as its locks keep the shards from being split or moved.
-    const Strings known_keys = read_known_keys(use);
-    shards_ = address_shards(target, key_, known_keys, tables);
+    const Strings known_keys = use == Use::Write ? take_anchors() : Strings{};
+    const auto address = [&] { shards_ = address_shards(target, key_, known_keys, tables); };
+    use == Use::Write ? as_owner_of(target.relation, address) : as_reader_of(target.relation, address);
     write_briefs(tables);
     if (use == Use::Write) plant_anchors();
 
@@ -88,11 +93,9 @@ void Cluster::run(pg::Query query, pg::RowCallback visit) const {
     recoverably([&] { as_owner_of(target_.relation, [&] { query.for_each(visit); }); });
 }
 
-Strings Cluster::read_known_keys(Use use) const {
-    const std::string anchors = format("FROM {} WHERE _lg_kind = 'anchor'", notes_);
+Strings Cluster::take_anchors() const {
     Strings keys;
-    run(pg::Query(use == Use::Write ? format("DELETE {} RETURNING {}", anchors, kShardKeyColumn)
-                                    : format("SELECT {} {}", kShardKeyColumn, anchors)),
+    run(pg::Query(format("DELETE FROM {} WHERE _lg_kind = 'anchor' RETURNING {}", notes_, kShardKeyColumn)),
         [&](pg::Row row) { keys.push_back(stable_text(row.values[0], key_.field().type)); });
     return keys;
 }
@@ -137,8 +140,8 @@ Strings Cluster::ask(Task task, const std::string& arguments) {
         bodies.at(reply.index) = std::move(reply.body);
         replies++;
     };
-    if (task == Task::Open) {
-        // What it opens would end with a savepoint of its own.
+    if (task == Task::Begin) {
+        // What it begins would end with a savepoint of its own. So it does nothing else, and cannot fail.
         as_owner_of(target_.relation, [&] { call.for_each(take_reply); });
     } else {
         run(call, take_reply);
@@ -156,15 +159,17 @@ void Cluster::read(Task task, const std::string& arguments, pg::RowStore& rows) 
     const Packer packer(rows.description());
     const pg::Param message = message_for(task, arguments);
     // Citus sends all of a query that needs one shard there, and the count gives it exactly one row.
-    const std::string sql =
-        format("SELECT loadguard.read_shard($2, $3) FROM (SELECT count(*) FROM {} WHERE {}) one", notes_,
-               equals_sql(key_.field(), kShardKeyColumn, "$1"));
+    const std::string sql = format(
+        "SELECT loadguard.read_shard($2, $3) FROM (SELECT count(*) FROM {} WHERE ctid = '(0,0)' AND {}) one",
+        target_.name,
+        key_.is_reference() ? "$1 = 0" : equals_sql(key_.field(), pg::quote_name(key_.column()), "$1"));
+    const Oid type = key_.field().type;
     for (size_t i = 0; i < shards_.size(); i++) {
-        const Oid type = key_.field().type;
-        run(pg::Query(
-                sql,
-                {{type, from_stable_text(shards_[i].key, type), false}, bytea_param(briefs_[i]), message}),
-            [&](pg::Row row) { rows.add(packer.unpack(datum_bytes(row.values[0]))); });
+        pg::Query query(
+            sql, {{type, from_stable_text(shards_[i].key, type), false}, bytea_param(briefs_[i]), message});
+        as_reader_of(target_.relation, [&] {
+            query.for_each([&](pg::Row row) { rows.add(packer.unpack(datum_bytes(row.values[0]))); });
+        });
     }
 }
 

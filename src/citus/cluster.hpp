@@ -39,7 +39,7 @@ public:
     void forget_keys();
 
 private:
-    Strings read_known_keys(Use use) const;
+    Strings take_anchors() const;
     void write_briefs(const std::vector<Oid>& tables);
     void plant_anchors() const;
     pg::Param message_for(Task task, const std::string& arguments);

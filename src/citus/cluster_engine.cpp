@@ -95,6 +95,7 @@ std::vector<Oid> ClusterEngine::sources_beside() const {
 
 void ClusterEngine::open(const Opening& opening) {
     for (const bool is_last_try : {false, true}) {
+        cluster_->ask(Task::Begin, "");
         const std::vector<int64> misplaced = cluster_->ask_all<int64>(Task::Open, opening);
         if (all_of(misplaced, [](int64 rejects) { return rejects == 0; })) return;
         if (is_last_try) throw concurrent_write(job_.shape);
@@ -184,8 +185,8 @@ void ClusterEngine::consume(Oid source) {
 }
 
 void ClusterEngine::close() {
+    if (transit_.is_used()) cluster_->ask(Task::EmptyTransit, "");
     cluster_->ask(Task::Close, "");
-    transit_.empty();
 }
 
 }  // namespace

@@ -20,10 +20,10 @@ Node* mutable_default(const Shape& shape, int position) {
 
 void compute(const Shape& shape, int position, int64 times, Callback<void(std::string)> take) {
     const Column& column = shape.columns[position];
-    const Packer packer({column.without_domain()});
+    // The shard applies the modifier, as a cast here would cut a value short and not refuse it.
+    const Packer packer(pg::Fields{{column.name, column.base_type}});
     pg::Query(format("SELECT ({})::{} FROM generate_series(1, $1)",
-                     deparse(shape.relation, shape.default_of(position)),
-                     pg::type_sql(column.base_type, column.base_typmod)),
+                     deparse(shape.relation, shape.default_of(position)), pg::type_sql(column.base_type, -1)),
               {times})
         .for_each([&](pg::Row row) { take(packer.pack(row)); });
 }

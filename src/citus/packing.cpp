@@ -11,6 +11,7 @@ extern "C" {
 #include "utils/array.h"
 #include "utils/float.h"
 #include "utils/typcache.h"
+#include "utils/xml.h"
 }
 
 namespace loadguard {
@@ -18,12 +19,14 @@ namespace {
 
 constexpr uint32 kNullLength = UINT32_MAX;
 
-// These are all the settings that could make a value read back as another. Setting them the usual way would
-// cost more than a row does.
+// The settings that could make a value read back as another. Setting them the usual way would cost more than
+// a row does.
 struct ExactFormats {
     Override<int> dates{DateStyle, USE_ISO_DATES};
     Override<int> intervals{IntervalStyle, INTSTYLE_POSTGRES};
     Override<int> floats{extra_float_digits, 1};
+    Override<bool> arrays{Array_nulls, true};
+    Override<int> xml{xmloption, XMLOPTION_CONTENT};
 };
 
 std::string_view take(std::string_view& bytes, size_t length) {
@@ -56,8 +59,10 @@ Packer::Packer(TupleDesc description)
             Oid output = InvalidOid;
             Oid input = InvalidOid;
             bool is_varlena = false;
-            getTypeOutputInfo(attribute->atttypid, &output, &is_varlena);
-            getTypeInputInfo(attribute->atttypid, &input, &codecs_[i].input_parameter);
+            // The text of money depends on lc_monetary, and its number does not.
+            const Oid type = attribute->atttypid == MONEYOID ? INT8OID : attribute->atttypid;
+            getTypeOutputInfo(type, &output, &is_varlena);
+            getTypeInputInfo(type, &input, &codecs_[i].input_parameter);
             fmgr_info(output, &codecs_[i].output);
             fmgr_info(input, &codecs_[i].input);
         }

@@ -26,12 +26,15 @@ bool has_own_shard_key(Artefact artefact) {
 }
 
 void add_shard_key(const Target& target, Artefact artefact, const ShardKey& key) {
-    if (pg::call(get_attnum, target.artefact(artefact), kShardKeyColumn) != InvalidAttrNumber) return;
     const std::string table = target.artefact_name(artefact);
-    const std::string type = key.type_sql() + pg::collate_sql(key.field().collation);
-    own_ddl(format("ALTER TABLE {} ADD COLUMN {} {}", table, kShardKeyColumn, type));
-    own_ddl(format("COMMENT ON COLUMN {}.{} IS 'Says which shard has the row.'", table, kShardKeyColumn));
-    if (artefact != Artefact::Reject) return;
+    // A table that was restored as a local one has it already.
+    if (pg::call(get_attnum, target.artefact(artefact), kShardKeyColumn) == InvalidAttrNumber) {
+        own_ddl(format("ALTER TABLE {} ADD COLUMN {} {}{}", table, kShardKeyColumn, key.type_sql(),
+                       pg::collate_sql(key.field().collation)));
+        own_ddl(format("COMMENT ON COLUMN {}.{} IS 'Says which shard has the row.'", table, kShardKeyColumn));
+    }
+    if (info(artefact).is_internal()) return own_ddl("TRUNCATE " + table);
+
     const std::string own =
         key.is_reference() ? "NULL" : pg::quote_name(artefact_column_name(artefact, key.column()));
     pg::Query fill(

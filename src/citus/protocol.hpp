@@ -39,7 +39,7 @@ inline void carry(pg::Wire& wire, Brief& brief) { wire(brief.index, brief.key, b
 // What every shard is sent.
 struct Message {
     int version = kProtocolVersion;
-    Task task = Task::Open;
+    Task task = Task::Begin;
     // The target's row of the registry as JSON, and the names of its artefacts.
     std::string options;
     Strings artefacts;
@@ -51,13 +51,15 @@ struct Message {
     std::string arguments;
 };
 inline void carry(pg::Wire& wire, Message& message) {
-    wire(message.version);
+    wire(message.version, message.task);
+    // It must not fail, whatever the version.
+    if (message.task == Task::Begin) return;
     if (message.version != kProtocolVersion) {
         throw Error(ERRCODE_PROTOCOL_VIOLATION,
                     "this node has another version of pg_loadguard than the coordinator")
             .with_hint("Install the same version on every node.");
     }
-    wire(message.task, message.options, message.artefacts, message.distribution_column, message.settings,
+    wire(message.options, message.artefacts, message.distribution_column, message.settings,
          message.last_reply, message.arguments);
 }
 

@@ -5,6 +5,7 @@
 #include "citus/packing.hpp"
 #include "citus/recoverable.hpp"
 #include "citus/support.hpp"
+#include "citus/trusted_types.hpp"
 #include "pg/names.hpp"
 
 namespace loadguard {
@@ -25,6 +26,7 @@ public:
           reader_(source, {wanted_key()}, job.target.text) {}
 
     ShardSource route(Reading reading) {
+        if (!acts_for_owner_of(job_.shape.id)) require_types_trusted_by(job_.shape.owner, source_);
         recoverably([&] { can_leave_it_to_citus() ? route_in_citus(reading) : route_here(reading); });
         return {source_.name, NamedText{kind_, join(strings_of(source_.columns, plain_definition))}};
     }

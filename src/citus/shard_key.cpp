@@ -37,14 +37,13 @@ public:
     // A shard that holds one tenant has one hash, which no search would hit upon.
     void try_rows_of(Oid table) {
         const std::string column = distribution_of(table).column;
-        if (column.empty()) return;
+        if (column.empty() || !has_privileges(table, ACL_SELECT)) return;
         for (Shard& shard : shards_) {
             if (shard.key) continue;
             pg::Query query(format("SELECT {} FROM {} WHERE worker_hash({}) BETWEEN $1 AND $2 LIMIT 1",
                                    pg::quote_name(column), pg::qualified_name(table), pg::quote_name(column)),
                             {shard.first_hash, shard.last_hash});
-            as_owner_of(target_.relation,
-                        [&] { query.for_each([&](pg::Row row) { note(shard, row.values[0]); }); });
+            query.for_each([&](pg::Row row) { note(shard, row.values[0]); });
         }
     }
 

@@ -43,7 +43,8 @@ struct ShardAddress {
 };
 
 // In the order of their hashes. The known keys are tried first, then made-up ones, and last those in the
-// tables, which must be co-located. A shard that is left out has no row in any of them.
+// tables, which must be co-located, and are read as the current role. A shard that is left out has no row in
+// any of them.
 std::vector<ShardAddress> address_shards(const Target& target, const ShardKey& key, const Strings& known_keys,
                                          const std::vector<Oid>& tables);
 

@@ -6,6 +6,10 @@
 #include "shape/constraints.hpp"
 #include "source/matching.hpp"
 
+extern "C" {
+#include "utils/typcache.h"
+}
+
 namespace loadguard {
 namespace {
 
@@ -19,26 +23,37 @@ void require_local_rules(const Target& target, const Shape& shape, const std::st
         refuse(shape, format("its key lacks the distribution column \"{}\"", column),
                "Add that column to the key, or distribute the table by a column of its key.");
     }
+    const Oid equality =
+        pg::call(lookup_type_cache, shape.columns[shape.position_of(column)].type, TYPECACHE_EQ_OPR)->eq_opr;
+    // Values that clash must hash alike.
+    const auto keeps_to_a_shard = [&](const Uniqueness::Part& part) {
+        return part.sql == format("({})", pg::quote_name(column)) && part.clash_operator == equality &&
+               (part.value.collation == InvalidOid ||
+                pg::call(get_collation_isdeterministic, part.value.collation));
+    };
     for (const Uniqueness& rule : read_uniqueness(shape)) {
-        if (any_of(rule.parts, [&](const Uniqueness::Part& part) {
-                return part.sql == format("({})", pg::quote_name(column));
-            }))
-            continue;
-        refuse(shape,
-               format("constraint \"{}\" lacks the distribution column, so Citus does not enforce it",
-                      rule.name),
-               format("Add \"{}\" to the constraint, or drop it.", column));
+        if (any_of(rule.parts, keeps_to_a_shard)) continue;
+        refuse(
+            shape, format("Citus does not enforce constraint \"{}\" across shards", rule.name),
+            format("Give it the distribution column \"{}\", with that column's own collation and equality.",
+                   column));
     }
 }
 
-void require_enforced_references(const Shape& shape) {
-    for (const ForeignKey& key : Triggers(shape.id).incoming) {
-        if (distribution_of(key.child)) continue;
+void require_enforced_references(const Shape& shape, const Distribution& distribution) {
+    const auto require_shards = [&](const ForeignKey& key, Oid other) {
+        if (distribution_of(other).kind == Kind::Hash || distribution_of(other).kind == Kind::Reference)
+            return;
         refuse(shape,
-               format("its shards know nothing of foreign key \"{}\" of the local table {}", key.name,
-                      pg::qualified_name(key.child)),
-               "Distribute that table beside it, or drop the foreign key.");
-    }
+               format("its shards know nothing of foreign key \"{}\" with the local table {}", key.name,
+                      pg::qualified_name(other)),
+               "Distribute that table too, or drop the foreign key.");
+    };
+    const Triggers triggers(shape.id);
+    for (const ForeignKey& key : triggers.outgoing) require_shards(key, key.parent);
+    // The coordinator tells the copies of a reference table what references it.
+    if (distribution.kind == Kind::Reference) return;
+    for (const ForeignKey& key : triggers.incoming) require_shards(key, key.child);
 }
 
 bool is_colocated(const Distribution& left, const Distribution& right) {
@@ -59,13 +74,19 @@ void require_supported_on_citus(const Target& target, const Shape& shape) {
         refuse(shape, "it is a Citus local or single-shard table",
                "Make it a reference table, or distribute it by a column.");
     }
+    if (!acts_for_owner_of(shape.id) &&
+        !holds("SELECT FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = $1 AND rolcanlogin",
+               shape.id)) {
+        refuse(shape, "its shards would have to work as its owner, who cannot log in",
+               format("Load as a member of {}.", pg::quote_name(pg::role_name(shape.owner))));
+    }
+    require_enforced_references(shape, distribution);
     if (distribution.kind == Kind::Reference) return;
     if (holds("SELECT FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) WHERE logicalrelid = $1"
               " GROUP BY shardid HAVING count(*) > 1",
               shape.id))
         refuse(shape, "its shards are replicated", "Distribute it with citus.shard_replication_factor = 1.");
     require_local_rules(target, shape, ShardKey(shape).column());
-    require_enforced_references(shape);
 }
 
 void require_placed(const Target& target) {

@@ -6,7 +6,8 @@
 namespace loadguard {
 
 enum class Task : uint8 {
-    // The steps of a load, from Open to Close. The shard keeps an engine between them.
+    // The steps of a load, from Begin to Close. The shard keeps an engine between them.
+    Begin,
     Open,
     Prepare,
     Propose,
@@ -16,6 +17,7 @@ enum class Task : uint8 {
     Conclude,
     Digest,
     Consume,
+    EmptyTransit,
     Close,
     // Each of these stands alone.
     Erase,

@@ -39,10 +39,4 @@ void Transit::flush() {
     bytes_ = 0;
 }
 
-void Transit::empty() {
-    if (!std::exchange(is_used_, false)) return;
-    as_owner_of(target_.relation,
-                [&] { pg::utility("TRUNCATE " + target_.artefact_name(Artefact::Transit)); });
-}
-
 }  // namespace loadguard

@@ -15,7 +15,7 @@ public:
     // Sends a packed row, at the latest on flush(). The key is text.
     void send(const std::string& kind, const std::string& key, std::string row);
     void flush();
-    void empty();
+    bool is_used() const { return is_used_; }
 
 private:
     const Target& target_;

@@ -25,7 +25,7 @@ void record_held(const Job& job, Engine& engine, const TargetState& state) {
     held.key = job.target.key;
     held.written_columns = job.shape.names(engine.tally().written_columns);
     held.all_deletes_flagged = !job.full && job.delete_source == nullptr;
-    held.reject_rows = rows_of_load(job.target, Artefact::Reject, job.load_id);
+    held.reject_rows = rows_of_load(job.target, Artefact::Reject, job.load_id, as_owner_of);
     if (job.consumes_source) held.source_digest = engine.digest_of(job.source->id).text();
     held.state = state;
     write_held(job.target.id, held);
@@ -46,11 +46,12 @@ WithdrawnLoad describe_withdrawn(const Request& request, const Job& job, Engine&
             request.effective_at, digest_of_sources(job, engine)};
 }
 
-int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Snapshot snapshot) {
+int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Identity identity,
+                   Snapshot snapshot) {
     pg::Query count(format("SELECT count(*) FROM ONLY {} WHERE load_id = $1", target.artefact_name(artefact)),
                     {load_id});
     int64 rows = 0;
-    as_owner_of(target.relation, [&] { rows = count.under(snapshot).int64_value().value_or(0); });
+    identity(target.relation, [&] { rows = count.under(snapshot).int64_value().value_or(0); });
     return rows;
 }
 

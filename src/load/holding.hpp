@@ -13,7 +13,8 @@ void clear_held(const Target& target, std::optional<int64> except);
 void record_held(const Job& job, Engine& engine, const TargetState& state);
 
 // The rows that a load wrote to the reject table or to a held table.
-int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Snapshot snapshot = nullptr);
+int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Identity identity,
+                   Snapshot snapshot = nullptr);
 
 // What approve needs to repeat a load whose new columns are taken back, and the digest of its sources.
 WithdrawnLoad describe_withdrawn(const Request& request, const Job& job, Engine& engine);

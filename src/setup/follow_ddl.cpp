@@ -1,5 +1,6 @@
 // The event triggers. They fire for all DDL in the database, a restore's too, and so act only on what the
 // statement in hand did to a registered table.
+#include "citus/replacement.hpp"
 #include "log/load_log.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
@@ -60,9 +61,12 @@ void before_command(Node* statement) {
         }
     } else if (IsA(statement, DropStmt)) {
         const auto* drop = reinterpret_cast<DropStmt*>(statement);
-        if (drop->removeType != OBJECT_TABLE || drop->behavior == DROP_CASCADE) return;
-        for (List* name : pg::items<List>(drop->objects))
-            set_views_aside_of(pg::call(makeRangeVarFromNameList, name), false);
+        if (drop->removeType != OBJECT_TABLE) return;
+        for (List* parts : pg::items<List>(drop->objects)) {
+            const RangeVar* name = pg::call(makeRangeVarFromNameList, parts);
+            refuse_replacing_drop(find_by_name(name));
+            if (drop->behavior != DROP_CASCADE) set_views_aside_of(name, false);
+        }
     }
 }
 
@@ -147,6 +151,7 @@ void follow_rename(const RenameStmt& rename, const ObjectAddress& address) {
     if (address.classId != RelationRelationId) return;
     std::optional<Target> target = find_target(address.objectId);
     if (address.objectSubId == 0) {
+        refuse_replacing_rename(address.objectId);
         if (target) follow_table_name(*target, true);
         return;
     }

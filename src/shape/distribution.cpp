@@ -39,4 +39,9 @@ void as_owner_of(Oid table, Action action) {
                              : pg::as_role(pg::relation_owner(table), action);
 }
 
+void as_reader_of(Oid table, Action action) {
+    distribution_of(table) ? pg::with_pinned_search_path(action)
+                           : pg::as_role(pg::relation_owner(table), action);
+}
+
 }  // namespace loadguard

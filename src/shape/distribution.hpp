@@ -26,4 +26,11 @@ bool acts_for_owner_of(Oid table);
 // use a shard in a transaction, so there a role that has the owner's privileges stays itself.
 void as_owner_of(Oid table, Action action);
 
+// Likewise, to read what the caller may read too. On Citus every role stays itself, as the owner may be
+// unable to log in.
+void as_reader_of(Oid table, Action action);
+
+// One of the two.
+using Identity = void (*)(Oid, Action);
+
 }  // namespace loadguard

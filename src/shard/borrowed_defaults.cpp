@@ -6,7 +6,10 @@
 extern "C" {
 #include "access/xact.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "parser/parse_func.h"
+#include "utils/fmgroids.h"
 }
 
 namespace loadguard {
@@ -26,6 +29,32 @@ Expr* constant_of(const pg::Field& field, const std::string& packed) {
                                                  get_typlen(field.type), value.values[0], value.nulls[0],
                                                  get_typbyval(field.type)));
     });
+}
+
+// CASE WHEN now() IS NOT NULL THEN value END. A constant that does not fit its column would fail the
+// planning, where the default that it stands for fails only the rows that need it.
+Expr* not_constant(Expr* value) {
+    return pg::call([&] {
+        NullTest* test = makeNode(NullTest);
+        test->arg = reinterpret_cast<Expr*>(
+            makeFuncExpr(F_NOW, TIMESTAMPTZOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
+        test->nulltesttype = IS_NOT_NULL;
+        CaseWhen* always = makeNode(CaseWhen);
+        always->expr = reinterpret_cast<Expr*>(test);
+        always->result = value;
+        CaseExpr* choice = makeNode(CaseExpr);
+        choice->casetype = exprType(reinterpret_cast<Node*>(value));
+        choice->casecollid = exprCollation(reinterpret_cast<Node*>(value));
+        choice->args = lappend(NIL, always);
+        choice->defresult = value;
+        return reinterpret_cast<Expr*>(choice);
+    });
+}
+
+Expr* assigned_to(const Column& column, Expr* value) {
+    return reinterpret_cast<Expr*>(pg::call(coerce_to_target_type, nullptr, reinterpret_cast<Node*>(value),
+                                            column.base_type, column.type, column.typmod, COERCION_ASSIGNMENT,
+                                            COERCE_IMPLICIT_CAST, -1));
 }
 
 Expr* call_of_next_default(const pg::Field& field, int position) {
@@ -48,12 +77,13 @@ BorrowedDefaults::BorrowedDefaults(const std::vector<BorrowedDefault>& defaults,
     for (const BorrowedDefault& borrowed : defaults) {
         const int position = shape.position_of(borrowed.column);
         Column& column = shape.columns[position];
-        const pg::Field field = column.without_domain();
+        const pg::Field field{column.name, column.base_type, -1, column.collation};
         if (!borrowed.value) drawn_.try_emplace(position, field);
         column.identity = borrowed.identity;
-        column.borrowed_default =
-            borrowed.value ? constant_of(field, *borrowed.value) : call_of_next_default(field, position);
-        column.borrowed_default_sql = deparse(shape.relation, column.borrowed_default);
+        Expr* value = borrowed.value ? not_constant(constant_of(field, *borrowed.value))
+                                     : call_of_next_default(field, position);
+        column.borrowed_default_sql = deparse(shape.relation, value);
+        column.borrowed_default = assigned_to(column, value);
     }
 }
 

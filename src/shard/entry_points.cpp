@@ -76,7 +76,9 @@ SQL_FUNCTION(loadguard_read_shard) {
     const Call call(fcinfo);
     pg::ResultSet result(fcinfo);
     call.with_callers_settings([&] {
-        call.message.task == Task::Diff ? read<DiffRows>(call, result) : read<RowEvents>(call, result);
+        if (call.message.task == Task::Diff) return read<DiffRows>(call, result);
+        if (call.message.task == Task::Timeline) return read<RowEvents>(call, result);
+        throw Error(ERRCODE_PROTOCOL_VIOLATION, "the task is not one that only reads");
     });
     PG_RETURN_VOID();
 }

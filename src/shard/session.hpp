@@ -5,7 +5,7 @@
 
 namespace loadguard {
 
-// Runs one step, from Task::Open to Task::Close, and returns the reply.
+// Runs one step, from Task::Begin to Task::Close, and returns the reply.
 std::string take_step(const Brief& brief, const Message& message);
 
 }  // namespace loadguard

@@ -1,6 +1,7 @@
 #include "shard/shard.hpp"
 
 #include "pg/names.hpp"
+#include "registry/artefacts.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -21,16 +22,19 @@ void replace_all(std::string& text, const std::string& from, const std::string& 
         text.replace(at, from.size(), to);
 }
 
-}  // namespace
-
-Oid own_shard(const Brief& brief) {
-    const Oid shard = require_shard(brief.shards.at(0));
-    require_owner(shard);
-    // A load reads the heap itself, where no policy applies.
-    require_privileges(shard, ACL_SELECT);
+void require_access(Oid shard, Oid target, Task task) {
     pg::call(LockRelationOid, shard, AccessShareLock);
-    return shard;
+    const char kind = pg::relation_kind(shard);
+    if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
+        pg::relation_owner(shard) != pg::relation_owner(target)) {
+        throw Error(ERRCODE_WRONG_OBJECT_TYPE, format("{} is not a table with the owner of {}",
+                                                      pg::qualified_name(shard), pg::qualified_name(target)))
+            .with_hint("Give the artefacts the owner of their target.");
+    }
+    if (task != Task::Diff && task != Task::Timeline) require_owner(shard);
 }
+
+}  // namespace
 
 Shard::Shard(Brief brief, const Message& message)
     : brief_(std::move(brief)),
@@ -46,11 +50,15 @@ Target Shard::read_target(const Message& message) const {
     Target target = find_targets("SELECT * FROM jsonb_populate_record(NULL::loadguard.registry, $1::jsonb)",
                                  {message.options})
                         .at(0);
-    target.relation = own_shard(brief_);
-    for (size_t i = 0; i < target.artefacts.size(); i++) {
-        const std::string& name = message.artefacts.at(i);
-        target.artefacts[i] = name.empty() ? InvalidOid : shard_of(name);
-        if (!name.empty()) require_owner(target.artefacts[i]);
+    target.relation = require_shard(brief_.shards.at(0));
+    require_access(target.relation, target.relation, message.task);
+    require_privileges(target.relation, ACL_SELECT);
+    for (const ArtefactInfo& artefact : kArtefacts) {
+        const std::string& name = message.artefacts.at(static_cast<int>(artefact.artefact));
+        if (name.empty()) continue;
+        const Oid shard = target.artefacts[static_cast<int>(artefact.artefact)] = shard_of(name);
+        require_access(shard, target.relation, message.task);
+        if (artefact.holds_rows()) require_privileges(shard, ACL_SELECT);
     }
     return target;
 }
@@ -69,6 +77,17 @@ std::string Shard::transit_sql(const std::string& kind, const std::string& colum
         " loadguard.unpack(_lg_payload) sent ({}))",
         target_.artefact_name(Artefact::Transit), pg::quote_text(kind),
         distribution_column_.empty() ? " ORDER BY 1" : "", columns_sql);
+}
+
+void Shard::empty_transit() const {
+    const Oid transit = target_.artefact(Artefact::Transit);
+    const std::string name = target_.artefact_name(Artefact::Transit);
+    // TRUNCATE leaves nothing to vacuum, but must not wait for a dump.
+    const bool is_free = pg::call(ConditionalLockRelationOid, transit, AccessExclusiveLock);
+    pg::as_role(pg::relation_owner(transit), [&] {
+        is_free ? own_ddl("TRUNCATE ONLY " + name)
+                : static_cast<void>(pg::Query("DELETE FROM ONLY " + name).run());
+    });
 }
 
 void Shard::learn(const Opening& opening) {

@@ -1,7 +1,7 @@
 // One shard of a target and of each table beside it, as the coordinator has described them.
 //
-// The description is not trusted: anybody can call a shard. But only the owner of its tables gets this far,
-// and nothing here runs with more privileges than the owner's.
+// The description is not trusted, as anybody can call a shard. All its tables must have one owner, whose
+// privileges it takes to write, and SELECT on them to read. Nothing here runs with more than the owner's.
 #pragma once
 
 #include "citus/protocol.hpp"
@@ -11,6 +11,7 @@ namespace loadguard {
 
 class Shard final : public Site {
 public:
+    // Throws unless the current role may do the task.
     Shard(Brief brief, const Message& message);
     Shard(const Shard&) = delete;
     Shard& operator=(const Shard&) = delete;
@@ -23,6 +24,7 @@ public:
     Oid shard_of(const std::string& table) const;
     // For a FROM clause: the rows of one kind that the coordinator has sent.
     std::string transit_sql(const std::string& kind, const std::string& columns_sql) const;
+    void empty_transit() const;
     void learn(const Opening& opening);
 
     std::optional<std::string> shard_key_sql() const override;
@@ -52,8 +54,5 @@ private:
 
 // Runs the action, and puts what it throws in the terms that the user knows.
 void in_users_terms(const Shard& shard, Action action);
-
-// The shard of the target, which only its owner may work on.
-Oid own_shard(const Brief& brief);
 
 }  // namespace loadguard

@@ -8,7 +8,7 @@ COMMENT ON FUNCTION loadguard.serve_shard IS 'Internal: does one step of a load 
 
 CREATE FUNCTION loadguard.read_shard(brief bytea, message bytea) RETURNS TABLE (packed bytea)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'loadguard_read_shard';
-COMMENT ON FUNCTION loadguard.read_shard IS 'Internal: a Citus shard''s part of a diff or a timeline, for the shard''s owner.';
+COMMENT ON FUNCTION loadguard.read_shard IS 'Internal: a Citus shard''s part of a diff or a timeline, for a role that may read it.';
 
 CREATE FUNCTION loadguard.next_default(column_position integer, model anyelement) RETURNS anyelement
     LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_next_default';

@@ -54,9 +54,14 @@ std::string ShardLoad::dispatch(Task task, const std::string& arguments) {
         case Task::Consume:
             engine_->consume(shard_.shard_of(pg::decode<std::string>(arguments)));
             return "";
-        default:
+        case Task::EmptyTransit:
+            shard_.empty_transit();
+            return "";
+        case Task::Close:
             if (stage_ == Stage::Applied) shard_.notes().note_applied(job_, engine_->tally());
             return "";
+        default:
+            throw Error(ERRCODE_PROTOCOL_VIOLATION, "the task is no step of a load");
     }
 }
 

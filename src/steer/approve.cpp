@@ -31,9 +31,10 @@ private:
 
 void Approval::prepare(const Job& job, Engine& engine) {
     load_.target = job.target;
-    held_ = require_held(load_, job.snapshot);
+    held_ = require_held(load_, as_owner_of, job.snapshot);
     require_privileges_for_change();
-    if (rows_of_load(job.target, Artefact::Reject, load_.id, job.snapshot) != held_.reject_rows) {
+    if (rows_of_load(job.target, Artefact::Reject, load_.id, as_owner_of, job.snapshot) !=
+        held_.reject_rows) {
         throw refusal(format("some rejects of {} have been removed", load_.label()),
                       "Load again, and review that.");
     }

@@ -25,8 +25,8 @@ DiffRows describe_diff(const PastLoad& load, bool is_summary, Snapshot snapshot)
     DiffRows diff{load.inserted_rows(), load.stamped_at, load.known_columns(shape, shape.names()),
                   std::nullopt, is_summary};
     if (load.is_held()) {
-        diff.held_columns =
-            load.known_columns(shape, joined(require_held(load, snapshot).written_columns, load.target.key));
+        diff.held_columns = load.known_columns(
+            shape, joined(require_held(load, as_reader_of, snapshot).written_columns, load.target.key));
     }
     return diff;
 }

@@ -97,14 +97,15 @@ Request steered_request(const PastLoad& load, Purpose purpose, Steering& steerin
     return request;
 }
 
-HeldChange require_held(const PastLoad& load, Snapshot snapshot) {
+HeldChange require_held(const PastLoad& load, Identity identity, Snapshot snapshot) {
     const std::optional<HeldChange> held = read_held(load.id, snapshot);
     if (!held) throw no_longer_held(load);
     if (held->key != load.target.key)
         throw refusal(format("{} was compared by another key", load.label()), "Load again, and review that.");
     const Counts& counts = load.counts;
-    if (rows_of_load(load.target, Artefact::Upsert, load.id, snapshot) != counts.inserted + counts.updated ||
-        rows_of_load(load.target, Artefact::Delete, load.id, snapshot) != counts.deleted) {
+    if (rows_of_load(load.target, Artefact::Upsert, load.id, identity, snapshot) !=
+            counts.inserted + counts.updated ||
+        rows_of_load(load.target, Artefact::Delete, load.id, identity, snapshot) != counts.deleted) {
         throw refusal(format("the held change of {} is no longer complete", load.label()),
                       "Load again, and review that.")
             .with_detail("Retyping a column, erasing and deleting by hand all remove held rows.");

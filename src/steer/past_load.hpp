@@ -36,7 +36,7 @@ Error refusal(const std::string& message, const std::string& hint);
 Request steered_request(const PastLoad& load, Purpose purpose, Steering& steering);
 
 // Throws if the load's change is no longer held, or no longer whole.
-HeldChange require_held(const PastLoad& load, Snapshot snapshot = nullptr);
+HeldChange require_held(const PastLoad& load, Identity identity, Snapshot snapshot);
 
 // Throws if the load updated rows under another key, as only the key pairs an old version with its new one.
 void require_same_key(const PastLoad& load);

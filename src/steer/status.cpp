@@ -12,8 +12,8 @@ SQL_FUNCTION(loadguard_open_rejects) {
     pg::Query count(format("SELECT count(*) FROM ONLY {} WHERE resolved_by_load_id IS NULL",
                            target.artefact_name(Artefact::Reject)));
     int64 open = 0;
-    as_owner_of(target.relation,
-                [&] { open = count.planned(pg::Planning::ByIndex).int64_value().value_or(0); });
+    as_reader_of(target.relation,
+                 [&] { open = count.planned(pg::Planning::ByIndex).int64_value().value_or(0); });
     return Int64GetDatum(open);
 }
 

@@ -58,7 +58,7 @@ SQL_FUNCTION(loadguard_as_of) {
         require_not_purged(target, instant);
         const Shape shape(relation, NoLock);
         pg::Query query(as_of_sql(target, shape), {pg::Param::instant(instant)});
-        as_owner_of(shape.id, [&] { result.add_all(query.under(snapshot)); });
+        as_reader_of(shape.id, [&] { result.add_all(query.under(snapshot)); });
     };
     between_loads(target, [&] { pg::with_scratch(read); });
     PG_RETURN_VOID();

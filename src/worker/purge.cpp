@@ -60,7 +60,9 @@ std::vector<Expiry> read_expiries(Cutoff log) {
 }
 
 void as_owner(const Target& target, Action action) {
-    pg::as_role(pg::relation_owner(target.relation), action);
+    // A superuser purges everybody's tables, and must never run their triggers as itself.
+    superuser() ? pg::as_role(pg::relation_owner(target.relation), action)
+                : as_owner_of(target.relation, action);
 }
 
 int64 purge_history(const Target& target, TimestampTz cutoff) {

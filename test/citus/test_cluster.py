@@ -1,22 +1,11 @@
-"""What only a cluster has: placement, roles on several nodes, moving shards, and tables that Citus takes over."""
+"""What only a cluster has: placement, moving shards, and tables that Citus takes over."""
 
 import psycopg
 import pytest
 
-from support.cluster import distribute
+from support.cluster import distribute, load_series, make_target
 from support.steering import approve, refused, undo
 from test_docs import run_sql_of
-
-
-def make_target(db, by="id", columns="id int PRIMARY KEY, v int", **options):
-    db.run(f"CREATE TABLE t ({columns})")
-    distribute(db, "t", by)
-    db.register("t", **options)
-
-
-def load_series(db, last, value=0, **arguments):
-    db.run("INSERT INTO t_staging SELECT i, %s FROM generate_series(1, %s) i", [value, last])
-    return db.load("t", **arguments)
 
 
 def test_manuals_sql_runs_as_printed(citus):
@@ -128,25 +117,6 @@ def test_copies_of_a_reference_table_that_differ_fail_the_load(citus, cluster):
     assert result.status == "failed" and "copies of reference table public.t differ" in result.message
 
 
-def test_roles(citus):
-    owner, writer, reader = (citus.as_role(role) for role in ("owner", "writer", "reader"))
-    make_target(owner)
-    owner.run("GRANT SELECT, INSERT, UPDATE, DELETE ON t TO writer")
-    owner.run("GRANT SELECT ON t TO reader")
-    load_series(owner, 5)
-    assert load_series(writer, 5, value=1).rows_updated == 5
-    with citus.transaction():
-        load = load_series(citus, 5, value=2)
-        assert len(citus.call("diff", load.load_id)) == 5
-    assert len(reader.call("diff", load.load_id)) == len(reader.rows("SELECT loadguard.as_of(NULL::t, now())")) == 5
-    for session, statement in ((reader, "SELECT loadguard.load('t')"), (writer, "DELETE FROM t_history"),
-                               (writer, "TABLE t_notes")):
-        with refused("permission denied"):
-            session.run(statement)
-    citus.run("ALTER TABLE t OWNER TO writer")
-    assert load_series(writer, 5, value=3).rows_updated == 5
-
-
 def test_shard_refuses_a_message_that_is_not_one(citus):
     for function in ("serve_shard", "read_shard"):
         with pytest.raises(psycopg.errors.ProtocolViolation):
@@ -214,12 +184,72 @@ DISTRIBUTE = "SELECT create_distributed_table('t', 'id')"
     (["SET citus.shard_replication_factor = 2", DISTRIBUTE], "replicated"),
     (["SET citus.allow_unsafe_constraints = on", "CREATE UNIQUE INDEX ON t (v)", DISTRIBUTE], "does not enforce"),
     (["ALTER TABLE t ALTER id TYPE inet USING NULL", DISTRIBUTE], "of type inet"),
+    (["CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+      "ALTER TABLE t ALTER id TYPE text", "CREATE UNIQUE INDEX ON t (id COLLATE loose)", DISTRIBUTE],
+     "does not enforce"),
+    (["SELECT create_reference_table('t')", "CREATE TABLE p (v int PRIMARY KEY)",
+      "ALTER TABLE t ADD FOREIGN KEY (v) REFERENCES p"], "local table public.p"),
     ([DISTRIBUTE, "CREATE TABLE child (id int REFERENCES t)"], "local table public.child")])
 def test_what_citus_cannot_support_is_refused(citus, set_up, reason):
     for statement in ["CREATE TABLE t (id int PRIMARY KEY, v int)", *set_up]:
         citus.run(statement)
     with refused(reason):
         citus.register("t")
+
+
+@pytest.mark.parametrize("is_distributed, statement", [
+    (False, "ALTER TABLE t ADD FOREIGN KEY (v) REFERENCES parent"),
+    (False, "SELECT citus_add_local_table_to_metadata('t')"),
+    (True, "SELECT undistribute_table('t')"),
+    (True, "SELECT undistribute_table('t_history')"),
+    (True, "SELECT alter_distributed_table('t', shard_count => 2, cascade_to_colocated => true)")])
+def test_citus_may_not_replace_a_registered_table(citus, is_distributed, statement):
+    citus.run("CREATE TABLE parent (v int PRIMARY KEY)")
+    distribute(citus, "parent", None)
+    citus.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    if is_distributed:
+        citus.run(DISTRIBUTE)
+    citus.register("t")
+    citus.run("INSERT INTO t_staging VALUES (1, NULL)")
+    with refused("cannot let Citus replace public.t"):
+        citus.run(statement)
+    assert citus.load("t").rows_inserted == 1
+    citus.call("unregister", "t")
+    citus.run(statement)
+
+
+def test_routed_load_does_not_wait_for_a_dump(citus):
+    make_target(citus, text_staging=True)
+    citus.run("SET statement_timeout = '20s'")
+    with citus.connect() as dump, dump.transaction():
+        dump.run("SELECT count(*) FROM t_transit")
+        assert load_series(citus, 20).rows_inserted == 20
+    assert citus.value("SELECT count(*) FROM t_transit") == 0
+    assert load_series(citus, 21).rows_inserted == 1
+    assert citus.value("SELECT count(*) FROM t_transit") == 0
+
+
+def test_copies_of_a_reference_table_agree_under_the_callers_settings(citus):
+    citus.run("CREATE FUNCTION is_small(n int) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN n < 9; END'")
+    make_target(citus, None, "id int PRIMARY KEY, v text[]")
+    citus.run("CREATE FUNCTION is_fine(n int) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN is_small(n); END'")
+    citus.run("ALTER TABLE t ADD CHECK (is_fine(id))")
+    citus.run("INSERT INTO t_staging VALUES (1, ARRAY[NULL, 'NULL']), (9, NULL)")
+    citus.run("SET array_nulls = off")
+    assert citus.load("t")[2:9] == ("succeeded", 2, 1, 0, 0, 0, 1)
+    copies = citus.column("SELECT result FROM run_command_on_placements('t', 'SELECT v FROM %s')")
+    assert copies == ['{NULL,"NULL"}'] * 3
+
+
+def test_error_as_a_shard_opens_is_logged(citus, cluster):
+    make_target(citus, text_staging=True)
+    citus.run("SET citus.enable_ddl_propagation = off")
+    citus.run("CREATE TYPE only_here AS ENUM ('1')")
+    citus.run("ALTER TABLE t_staging ALTER v TYPE only_here USING NULL")
+    citus.run("RESET citus.enable_ddl_propagation")
+    citus.run("INSERT INTO t_staging VALUES ('1', '1')")
+    citus.load("t")
+    assert citus.rows("SELECT status, sqlstate FROM loadguard.load_log") == [("failed", "42704")]
 
 
 def test_worker_registers_nothing(citus, cluster):

@@ -254,3 +254,23 @@ def test_column_that_is_added_again_starts_empty(twins):
     assert twins.apply("retry_rejects", "t", "t").rows_inserted == 1
     assert twins.rows("SELECT DISTINCT w FROM t") == [(None,)]
     assert twins.rows("SELECT source_row ->> 'w_dropped' AS w FROM t_reject") == [("old",)]
+
+
+def test_default_that_does_not_fit_rejects_the_row(twins):
+    twins.create("t", "id int PRIMARY KEY, year varchar(3) DEFAULT to_char(now(), 'YYYY')", by="id")
+    twins.call("register", "t", mode="incremental")
+    twins.run("INSERT INTO t_staging VALUES (1)")
+    assert twins.load("t").rows_rejected == 1
+
+
+def test_partitioned_table(twins):
+    twins.run("CREATE TABLE t (k int, id int, v int CHECK (v > 0), PRIMARY KEY (k, id)) PARTITION BY RANGE (id)",
+              "CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (0) TO (10)",
+              "CREATE TABLE t2 PARTITION OF t FOR VALUES FROM (10) TO (30)")
+    distribute(twins.citus, "t", "k")
+    twins.call("register", "t")
+    for first, value in ((1, "i"), (3, "i - 5")):
+        twins.run(f"INSERT INTO t_staging SELECT i % 7, i, {value} FROM generate_series({first}, 31) i")
+        result = twins.load("t")
+        assert len(twins.call("diff", result.load_id)) > 20
+    assert twins.apply("undo", "t", result.load_id).status == "succeeded"

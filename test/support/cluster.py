@@ -63,6 +63,9 @@ class Cluster:
             session.run("SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
                         "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()")
             session.run("DROP EXTENSION IF EXISTS pg_loadguard CASCADE")
+            # First, as Citus cannot drop a table after the type of its distribution column.
+            for table in session.column("SELECT logicalrelid::text FROM pg_dist_partition"):
+                session.run(f"DROP TABLE IF EXISTS {table} CASCADE")
             for schema in session.column("SELECT oid::regnamespace::text FROM pg_namespace "
                                          "WHERE oid > 16383 AND nspname !~ '^(pg_|citus|columnar)'"):
                 session.run(f"DROP SCHEMA {schema} CASCADE")
@@ -80,6 +83,18 @@ def distribute(db: Database, table: str, column: str | None) -> None:
         db.run("SELECT create_distributed_table(%s, %s)", [table, column])
     else:
         db.run("SELECT create_reference_table(%s)", [table])
+
+
+def make_target(db: Database, by: str | None = "id", columns: str = "id int PRIMARY KEY, v int",
+                **options: Any) -> None:
+    db.run(f"CREATE TABLE t ({columns})")
+    distribute(db, "t", by)
+    db.register("t", **options)
+
+
+def load_series(db: Database, last: int, value: int = 0, **arguments: Any) -> Any:
+    db.run("INSERT INTO t_staging SELECT i, %s FROM generate_series(1, %s) i", [value, last])
+    return db.load("t", **arguments)
 
 
 class Distributing(Database):
