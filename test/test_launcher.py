@@ -96,7 +96,8 @@ def test_later_rounds_purge_what_has_expired_since_and_otherwise_write_no_wal(st
 def test_between_rounds_only_the_launcher_is_left_and_it_sleeps(start_server):
     server = start_server({**QUIET, "loadguard.visit_interval": "1d"})
     db = server.connect()
-    make_table(db, "t", load_every="1 day")
+    make_table(db, "t")
+    db.register("t", load_every="1 day")
     db.wait_for("SELECT count(*) FROM t")
     await_no_processes(db)
     pid = db.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_loadguard launcher'")

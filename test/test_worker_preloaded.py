@@ -115,7 +115,7 @@ def test_polls_leave_an_aborted_change_to_be_reviewed_until_it_differs(db, regis
 
 
 def test_load_every_waits_out_its_interval_and_a_pause(db):
-    make_table(db, "hourly", load_every="1 hour")
+    make_table(db, "hourly")
     make_table(db, "paused", paused=True, load_every=OFTEN)
     db.register("hourly", load_every="1 hour")
     db.wait_for("SELECT count(*) FROM hourly")
