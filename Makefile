@@ -4,8 +4,10 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).c
 PG_CONFIG ?= pg_config
 
 MODULE_big = $(EXTENSION)
-SOURCES := $(sort $(wildcard src/*.cpp src/*/*.cpp))
-OBJS = $(SOURCES:.cpp=.o)
+# Each folder is compiled as one unit: reading the headers once a file would take most of the time.
+SOURCES := $(sort $(wildcard src/*/*.cpp))
+UNITS := $(patsubst src/%/,.build/%.cpp,$(sort $(dir $(SOURCES))))
+OBJS = src/module.o $(UNITS:.cpp=.o)
 
 # Each folder declares its SQL objects beside its C++: its tables first, then the rest by name.
 SQL_FOLDERS = pg checksum registry log change keyed psa engine citus setup load steer shard worker comments
@@ -21,7 +23,7 @@ ISOLATION := $(sort $(basename $(notdir $(wildcard test/isolation/specs/*.spec))
 ISOLATION_OPTS = $(TEST_DATABASE_OPTS) --inputdir=test/isolation
 
 # The server's headers count as system headers, so that warnings are about this source alone.
-PG_CPPFLAGS = -Isrc -isystem $(shell $(PG_CONFIG) --includedir-server) -idirafter .compat
+PG_CPPFLAGS = -Isrc -isystem $(shell $(PG_CONFIG) --includedir-server) -idirafter .build
 # PostgreSQL 15 leaves this empty, which would hide the entry points along with everything else.
 PG_CPPFLAGS += '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 PG_CXXFLAGS = -std=c++17 -O2 -Wall -Wextra -Wno-unused-parameter -fvisibility=hidden -MMD -MP
@@ -29,7 +31,7 @@ PG_CXXFLAGS += $(if $(WERROR),-Werror)
 PG_CXXFLAGS += $(if $(UNOPTIMIZED),-O0 -g0)
 PG_CXXFLAGS += $(if $(SANITIZE),$(SANITIZER_FLAGS))
 SANITIZER_FLAGS = -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-EXTRA_CLEAN = $(OBJS:.o=.d) .compat
+EXTRA_CLEAN = src/module.d .build
 
 # JIT bitcode would need clang, and nothing here gains from being inlined into a query.
 override with_llvm = no
@@ -57,16 +59,19 @@ override COMPILER = $(CXX) $(CXXFLAGS)
 $(DATA_built): $(SQL_PARTS)
 	cat $^ > $@
 
+$(UNITS): .build/%.cpp: src/%
+	mkdir -p $(@D) && printf '#include "%s"\n' $(patsubst src/%,%,$(filter $</%,$(SOURCES))) > $@
+
 # The headers of a server built against a glibc before 2.26 ask for this one, which has since gone.
-$(OBJS): | .compat/xlocale.h
-.compat/xlocale.h:
+$(OBJS): | .build/xlocale.h
+.build/xlocale.h:
 	mkdir -p $(@D) && echo '#include <locale.h>' > $@
 
-# One target a file, so that make -j runs them side by side.
-TIDY = $(SOURCES:.cpp=.tidy)
+# One target a unit, so that make -j runs them side by side.
+TIDY = $(OBJS:.o=.tidy)
 .PHONY: tidy $(TIDY)
 tidy: $(TIDY)
-$(TIDY): %.tidy: %.cpp | .compat/xlocale.h
+$(TIDY): %.tidy: %.cpp | .build/xlocale.h
 	clang-tidy --quiet $< -- -std=c++17 -fno-caret-diagnostics $(CPPFLAGS)
 
 -include $(OBJS:.o=.d)

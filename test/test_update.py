@@ -102,6 +102,7 @@ def test_every_forgotten_step_is_found(db, start_server, extension_folder):
 def test_make_installs_any_update_script(tmp_path):
     for name in ("Makefile", "pg_loadguard.control"):
         shutil.copy(CHECKOUT / name, tmp_path)
+    (tmp_path / "src").symlink_to(CHECKOUT / "src")
     (tmp_path / "updates").mkdir()
     (tmp_path / "updates" / "pg_loadguard--1--2.sql").touch()
     commands = subprocess.check_output(["make", "--dry-run", "install", f"PG_CONFIG={scratch_folder()}/bin/pg_config"],

@@ -26,10 +26,6 @@ bool with_bookmark(Oid target, TimestampTz bookmark, Action action) {
     return answer.asked;
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_bookmark) {
     const Oid relation = PG_GETARG_OID(0);
     if (current_answer != nullptr && current_answer->target == relation) {
@@ -65,3 +61,5 @@ SQL_FUNCTION(loadguard_reset_bookmark) {
     write_state(target.id, state);
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

@@ -7,7 +7,7 @@
 namespace loadguard {
 namespace {
 
-enum { kOrigin, kOperation, kReason, kDetail, kSuperseded, kSourceRow, kOwnFields };
+enum { kRejectOrigin, kOperation, kReason, kDetail, kSuperseded, kSourceRow, kRejectFields };
 
 pg::Fields reject_fields(const Shape& shape) {
     pg::Fields fields = shape.fields();
@@ -43,7 +43,7 @@ Rejects::Rejects(const Job& job, ColumnSet supplied)
       supplied_(std::move(supplied)),
       earlier_(job),
       rows_(reject_fields(job.shape)),
-      row_(pg::Row::allocate(job.shape.width() + kOwnFields)) {
+      row_(pg::Row::allocate(job.shape.width() + kRejectFields)) {
     if (job.source != nullptr)
         arrivals_[static_cast<int>(Origin::Kind::Source)].emplace(job.source->fields());
     if (job.delete_source != nullptr) {
@@ -71,7 +71,7 @@ void Rejects::add(const Reject& reject) {
         if (!shows_stored_row && !supplied_.has(column)) row_.set_null(column);
     }
     const pg::Row own = row_.from(width);
-    own.set_int64(kOrigin, reject.origin.packed());
+    own.set_int64(kRejectOrigin, reject.origin.packed());
     own.set_text(kOperation, reject.is_delete ? "delete" : "upsert");
     own.set_text(kReason, reason_name(reject.violation.reason));
     own.set_text(kDetail, job_.site.in_users_terms(reject.violation.detail));
@@ -120,7 +120,7 @@ void Rejects::insert(bool open) {
     TupleDesc supplied_description = pg::describe(supplied_fields);
     const pg::Row supplied_values = pg::Row::allocate(width);
     const auto add_source_row = [&](pg::Row row) {
-        const Origin origin = Origin::unpack(row.as_int64(width + kOrigin));
+        const Origin origin = Origin::unpack(row.as_int64(width + kRejectOrigin));
         if (origin.kind == Origin::Kind::Source && job_.prepared != nullptr) {
             // A held row is all that is left of the row as it arrived.
             for (int i = 0; i < count_of(supplied); i++) supplied_values.take(i, row, supplied[i]);
@@ -132,7 +132,7 @@ void Rejects::insert(bool open) {
         complete.add(row);
     };
     pg::with_fixed_formats(job_.target.text.time_zone.c_str(),
-                           [&] { rows_.for_each_by(width + kOrigin, add_source_row); });
+                           [&] { rows_.for_each_by(width + kRejectOrigin, add_source_row); });
     std::vector<ExtraColumn> extras = {
         {"load_id", "$1"},
         {"operation", "_lg_operation"},

@@ -4,8 +4,7 @@
 #include "checksum/encoder.hpp"
 #include "pg/function.hpp"
 
-using namespace loadguard;
-
+namespace loadguard {
 namespace {
 
 struct CallSite {
@@ -47,3 +46,5 @@ SQL_FUNCTION(loadguard_checksum_of_values) {
     });
     return uuid_datum(hash_bytes128(site.encoded.view(), 0));
 }
+
+}  // namespace loadguard

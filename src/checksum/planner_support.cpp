@@ -12,8 +12,7 @@ extern "C" {
 #include "utils/typcache.h"
 }
 
-using namespace loadguard;
-
+namespace loadguard {
 namespace {
 
 bool has_outer_join(const Query* query) {
@@ -95,3 +94,5 @@ SQL_FUNCTION(loadguard_checksum_support) {
     if (!IsA(request, SupportRequestSimplify)) return PointerGetDatum(nullptr);
     return PointerGetDatum(pg::call(simplify, reinterpret_cast<const SupportRequestSimplify*>(request)));
 }
+
+}  // namespace loadguard

@@ -113,10 +113,6 @@ Datum bytea_array_datum(const Strings& elements) {
 
 std::string datum_bytes(Datum bytea) { return std::string(pg::call(pg::bytes_of, bytea)); }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_pack) {
     HeapTupleHeader header = pg::call([&] { return PG_GETARG_HEAPTUPLEHEADER(0); });
     const Oid type = HeapTupleHeaderGetTypeId(header);
@@ -147,3 +143,5 @@ SQL_FUNCTION(loadguard_unpack) {
     return pg::call(
         [&] { return HeapTupleGetDatum(heap_form_tuple(packer->description(), row.values, row.nulls)); });
 }
+
+}  // namespace loadguard

@@ -69,10 +69,6 @@ Outcome load_and_commit(const Request& request, Action commit) {
     return outcome;
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_load) { return load_for_sql(fcinfo, load_request(fcinfo)); }
 
 SQL_FUNCTION(loadguard_retry_rejects) {
@@ -101,3 +97,5 @@ SQL_FUNCTION(loadguard_run) {
     pg::call(SPI_finish);
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

@@ -154,10 +154,6 @@ void rename_in_log(int64 target_id, const std::string& table_name) {
     pg::catalog("UPDATE loadguard.loads SET table_name = $2 WHERE target_id = $1", {target_id, table_name});
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_was_interrupted) {
     const int64 load_id = PG_GETARG_INT64(0);
     // A standby cannot see the primary's claims.
@@ -166,3 +162,5 @@ SQL_FUNCTION(loadguard_was_interrupted) {
     return BoolGetDatum(
         pg::catalog("SELECT FROM loadguard.loads WHERE load_id = $1 AND status = 'running'", {load_id}) > 0);
 }
+
+}  // namespace loadguard

@@ -63,10 +63,6 @@ void writing_to(Oid table, Action action) {
     action();
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_is_loading) {
     const Oid table = PG_GETARG_OID(0);
     return BoolGetDatum(table_being_written != InvalidOid &&
@@ -90,3 +86,5 @@ SQL_FUNCTION(loadguard_refuse_write) {
                 format("{} is protected: only loads may write to it", table))
         .with_hint("Load the change, or register the table with protect => false.");
 }
+
+}  // namespace loadguard

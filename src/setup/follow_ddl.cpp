@@ -199,9 +199,6 @@ void after_command() {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_follow_ddl) {
     if (!CALLED_AS_EVENT_TRIGGER(fcinfo)) {
@@ -216,3 +213,5 @@ SQL_FUNCTION(loadguard_follow_ddl) {
     if (event == "ddl_command_end") after_command();
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

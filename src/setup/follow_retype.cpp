@@ -136,10 +136,6 @@ void follow_retyped_column(Target& target, const std::string& name, const std::s
     copy_staging_default(target, shape, position);
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_value_or_null) {
     fcinfo->isnull = true;
     if (PG_ARGISNULL(0)) return 0;
@@ -157,3 +153,5 @@ SQL_FUNCTION(loadguard_value_or_null) {
     fcinfo->isnull = !knows_type || pg::attempt_on_data([&] { pg::call(parse); }, &Error::could_be_bad_input);
     return value;
 }
+
+}  // namespace loadguard

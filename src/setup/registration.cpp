@@ -143,10 +143,6 @@ void forget_target(const Target& target) {
     pg::catalog("DELETE FROM loadguard.registry WHERE target_id = $1", {target.id});
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_register) {
     const pg::Arguments arguments(fcinfo);
     register_table(arguments.required_relation("target"), arguments, false);
@@ -183,3 +179,5 @@ SQL_FUNCTION(loadguard_unregister) {
     forget_target(target);
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

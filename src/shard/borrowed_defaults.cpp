@@ -137,10 +137,6 @@ void BorrowedDefaults::end_subtransaction(int level, bool is_committed) {
     }
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_next_default) {
     if (lender == nullptr || PG_ARGISNULL(0))
         throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -149,3 +145,5 @@ SQL_FUNCTION(loadguard_next_default) {
     fcinfo->isnull = value.nulls[0];
     return value.values[0];
 }
+
+}  // namespace loadguard

@@ -58,9 +58,6 @@ void read(const Call& call, pg::ResultSet& result) {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_serve_shard) {
     const Call call(fcinfo);
@@ -82,3 +79,5 @@ SQL_FUNCTION(loadguard_read_shard) {
     });
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

@@ -12,10 +12,10 @@ namespace {
 // Without its note, a load's rows are found by scanning, and undo cannot see that one was updated by hand.
 constexpr int64 kLoadsTraced = 100;
 
-struct Size {
+struct ShardSize {
     int64 rows = 0, blocks = 0;
 };
-void carry(pg::Wire& wire, Size& size) { wire(size.rows, size.blocks); }
+void carry(pg::Wire& wire, ShardSize& size) { wire(size.rows, size.blocks); }
 
 struct LoadNote {
     Trace trace;
@@ -56,7 +56,7 @@ std::optional<std::string> Notes::read(const char* kind, std::optional<int64> lo
 
 void Notes::read_size(TargetState& state) const {
     const std::optional<std::string> note = read("size", std::nullopt);
-    const Size size = note ? pg::decode<Size>(*note) : Size{};
+    const ShardSize size = note ? pg::decode<ShardSize>(*note) : ShardSize{};
     state.target_rows = size.rows;
     state.target_blocks = size.blocks;
 }
@@ -69,7 +69,7 @@ void Notes::note_applied(const Job& job, const Tally& tally) const {
     forget_held({});
     forget_size();
     write("size", std::nullopt,
-          pg::encode(Size{tally.target_rows, TableReader(job.shape, Key{}, job.snapshot).blocks()}));
+          pg::encode(ShardSize{tally.target_rows, TableReader(job.shape, Key{}, job.snapshot).blocks()}));
 
     const int64 inserted = tally.inserted + (target_.is_psa ? tally.updated + tally.deleted : 0);
     const Footprint& footprint = tally.footprint;

@@ -124,9 +124,6 @@ private:
 };
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_approve) {
     const int64 load_id = DatumGetInt64(pg::Arguments(fcinfo).required("load_id"));
@@ -146,3 +143,5 @@ SQL_FUNCTION(loadguard_approve) {
     if (held && held->replays_past) request.effective_at = held->instant;
     return load_for_sql(fcinfo, request);
 }
+
+}  // namespace loadguard

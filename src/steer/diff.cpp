@@ -70,10 +70,9 @@ Datum diff_for_sql(FunctionCallInfo call_info, bool is_summary) {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_diff) { return diff_for_sql(fcinfo, false); }
 
 SQL_FUNCTION(loadguard_diff_summary) { return diff_for_sql(fcinfo, true); }
+
+}  // namespace loadguard

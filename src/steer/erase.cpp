@@ -79,9 +79,6 @@ void log_erasure(LogEntry entry, const Strings& removals) {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_erase) {
     const pg::Arguments arguments(fcinfo);
@@ -117,3 +114,5 @@ SQL_FUNCTION(loadguard_erase) {
     log_erasure(entry, removals);
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

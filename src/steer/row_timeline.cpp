@@ -32,9 +32,6 @@ void list_events(const Target& target, const std::string& key, pg::ResultSet& re
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_row_timeline) {
     const pg::Arguments arguments(fcinfo);
@@ -44,3 +41,5 @@ SQL_FUNCTION(loadguard_row_timeline) {
     between_loads(target, [&] { pg::with_scratch([&] { list_events(target, key, result); }); });
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

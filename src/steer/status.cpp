@@ -4,7 +4,7 @@
 #include "pg/result_set.hpp"
 #include "steer/past_load.hpp"
 
-using namespace loadguard;
+namespace loadguard {
 
 SQL_FUNCTION(loadguard_open_rejects) {
     const Target target = readable_target(pg::Arguments(fcinfo).required_relation("target"));
@@ -24,3 +24,5 @@ SQL_FUNCTION(loadguard_suggest_thresholds) {
     pg::as_extension_owner([&] { result.add_all(suggestion); });
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

@@ -43,9 +43,6 @@ std::string as_of_sql(const Target& target, const Shape& shape) {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_as_of) {
     const Oid relation = table_of_row_type(fcinfo);
@@ -78,3 +75,5 @@ SQL_FUNCTION(loadguard_create_views) {
     }
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

@@ -160,9 +160,6 @@ void require_reversible(const PastLoad& load) {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_undo) {
     const int64 load_id = DatumGetInt64(pg::Arguments(fcinfo).required("load_id"));
@@ -172,3 +169,5 @@ SQL_FUNCTION(loadguard_undo) {
     Reversal reversal(load);
     return load_for_sql(fcinfo, steered_request(load, Purpose::Undo, reversal));
 }
+
+}  // namespace loadguard

@@ -84,10 +84,6 @@ bool is_own_batch(int64 batch_id) {
     return pg::call([&] { return has_privs_of_role(GetUserId(), get_role_oid(owner->c_str(), true)); });
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_enqueue) {
     const pg::Arguments arguments(fcinfo);
     return enqueue_named({arguments.required_relation("target")}, arguments);
@@ -117,3 +113,5 @@ SQL_FUNCTION(loadguard_cancel) {
     if (!running_jobs().empty()) summon_dispatcher();
     return Int64GetDatum(stopped);
 }
+
+}  // namespace loadguard

@@ -94,9 +94,6 @@ Declaration declaration_of(FunctionCallInfo call_info) {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_add_dependency) {
     const auto [target, depends_on] = declaration_of(fcinfo);
@@ -123,3 +120,5 @@ SQL_FUNCTION(loadguard_remove_dependency) {
     }
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard

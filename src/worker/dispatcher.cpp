@@ -150,10 +150,6 @@ bool summon_dispatcher() {
     return revive_dispatcher();
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 PROCESS_MAIN(loadguard_dispatcher_main) {
     pg::call(on_proc_exit, exit_for_good_unless_deserving, Datum{0});
     const Orders orders = begin_process();
@@ -162,3 +158,5 @@ PROCESS_MAIN(loadguard_dispatcher_main) {
     // By now another process is free to dispatch, so a long purge delays no load.
     if (orders.purges || has_run_a_batch) purge_in_background();
 }
+
+}  // namespace loadguard

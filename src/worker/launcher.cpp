@@ -20,7 +20,7 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-constexpr int kRestartSeconds = 5;
+constexpr int kLauncherRestartSeconds = 5;
 constexpr int64 kNoSlotPauseUs = USECS_PER_SEC;
 // Lets one visit end before the next takes another slot.
 constexpr int64 kBetweenVisitsUs = 50 * 1000;
@@ -130,7 +130,7 @@ void preload_launcher() {
                              mailbox = static_cast<Mailbox*>(memory);
                              SpinLockInit(&mailbox->lock);
                          }});
-    BackgroundWorker description = describe_process("launcher", {}, kRestartSeconds);
+    BackgroundWorker description = describe_process("launcher", {}, kLauncherRestartSeconds);
     pg::call(RegisterBackgroundWorker, &description);
 }
 
@@ -145,12 +145,10 @@ void request_visit(TimestampTz at) {
     if (launcher != nullptr) SetLatch(launcher);
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 PROCESS_MAIN(loadguard_launcher_main) {
     begin_process();
     pgstat_report_activity(STATE_IDLE, nullptr);
     for (Launcher launcher;; reload_settings_if_asked()) nap(1 - milliseconds_since(launcher.step()));
 }
+
+}  // namespace loadguard

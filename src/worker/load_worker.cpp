@@ -171,9 +171,6 @@ bool run_job(Callback<std::optional<QueuedJob>()> lock) {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 PROCESS_MAIN(loadguard_worker_main) {
     const Orders orders = begin_process();
@@ -187,3 +184,5 @@ PROCESS_MAIN(loadguard_worker_main) {
     };
     for (bool goes_on = run_job(first); goes_on;) goes_on = run_job(next);
 }
+
+}  // namespace loadguard

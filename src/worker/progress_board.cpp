@@ -113,10 +113,6 @@ void showing_phases_of(const std::string& table_name, Action action) {
     action();
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_loads_in_progress) {
     pg::ResultSet result(fcinfo);
     for (int i = 0; board != nullptr && i < MaxBackends; i++) {
@@ -126,3 +122,5 @@ SQL_FUNCTION(loadguard_loads_in_progress) {
     }
     return 0;
 }
+
+}  // namespace loadguard

@@ -188,10 +188,6 @@ void purge_in_background() {
     }
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_purge) {
     require_primary("purge");
     const Cutoff log = log_cutoff();
@@ -207,3 +203,5 @@ SQL_FUNCTION(loadguard_purge) {
     row.set_int64(2, purged.log_rows);
     return pg::result_row(fcinfo, row);
 }
+
+}  // namespace loadguard

@@ -85,10 +85,6 @@ std::optional<TimestampTz> queue_due_loads() {
     return next_look;
 }
 
-}  // namespace loadguard
-
-using namespace loadguard;
-
 SQL_FUNCTION(loadguard_follow_schedule) {
     if (!has_launcher()) {
         pg::warn(Error(ERRCODE_WARNING, "load_every has no effect until pg_loadguard is preloaded")
@@ -98,3 +94,5 @@ SQL_FUNCTION(loadguard_follow_schedule) {
     }
     return PointerGetDatum(nullptr);
 }
+
+}  // namespace loadguard

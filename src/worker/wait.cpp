@@ -17,7 +17,7 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-constexpr int64 kLongestPauseMs = 100;
+constexpr int64 kLongestPollMs = 100;
 
 bool may_commit(FunctionCallInfo call_info) {
     const Node* context = call_info->context;
@@ -121,7 +121,7 @@ void raise_unless_loaded(int64 batch_id) {
 
 void await_batch(int64 batch_id, bool commits) {
     DispatcherWatch dispatcher;
-    Backoff backoff(kLongestPauseMs);
+    Backoff backoff(kLongestPollMs);
     for (bool waits = true; waits;) {
         // Committing starts a batch queued in this transaction, and frees its locks and its snapshot.
         if (commits) pg::call(SPI_commit);
@@ -135,9 +135,6 @@ void await_batch(int64 batch_id, bool commits) {
 }
 
 }  // namespace
-}  // namespace loadguard
-
-using namespace loadguard;
 
 SQL_FUNCTION(loadguard_wait) {
     const int64 batch_id = DatumGetInt64(pg::Arguments(fcinfo).required("batch_id"));
@@ -151,3 +148,5 @@ SQL_FUNCTION(loadguard_wait) {
     pg::call(SPI_finish);
     PG_RETURN_VOID();
 }
+
+}  // namespace loadguard
