@@ -41,46 +41,58 @@ bool RowImage::fits(TupleDesc description, const std::vector<int>& attribute_of_
 }
 
 // Trailing zeros go, as they may be padding. The data is read by its layout, so that makes no two rows alike.
-uint8* RowImage::finish_data() {
+Hash128 RowImage::hash_with(const uint8* present) {
     bytes_.truncate(bytes_.view().find_last_not_of('\0') + 1);
-    return reinterpret_cast<uint8*>(bytes_.extend(bitmap_bytes_));
+    auto* bitmap = reinterpret_cast<uint8*>(bytes_.extend(bitmap_bytes_));
+    for (size_t i = 0; i < bitmap_bytes_; i++) bitmap[i] = present != nullptr ? present[i] : 0xFF;
+    if (const size_t bits = columns_.size() % 8)
+        bitmap[bitmap_bytes_ - 1] &= static_cast<uint8>((1 << bits) - 1);
+    return hash_bytes128(bytes_.view(), seed_);
 }
 
-void RowImage::add_value(const Layout& layout, Datum value) {
-    const auto align = [&] {
-        while (bytes_.size() % layout.alignment != 0) *bytes_.extend(1) = 0;
-    };
+inline void RowImage::align(const Layout& layout) {
+    const size_t aligned = TYPEALIGN(layout.alignment, bytes_.size());
+    bytes_.add_little_endian(uint64{0});
+    bytes_.truncate(aligned);
+}
+
+void RowImage::add_referenced(const Layout& layout, Datum value) {
     const char* pointer = DatumGetPointer(value);
-    if (layout.by_value) {
-        align();
-        store_att_byval(bytes_.extend(layout.length), value, layout.length);
-    } else if (layout.length > 0) {
-        align();
+    if (layout.length > 0) {
+        align(layout);
         bytes_.add({pointer, static_cast<size_t>(layout.length)});
     } else if (VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_EXTERNAL_ONDISK(pointer)) {
-        add_value(layout,
-                  PointerGetDatum(detoast_external_attr(reinterpret_cast<varlena*>(DatumGetPointer(value)))));
+        add_referenced(
+            layout,
+            PointerGetDatum(detoast_external_attr(reinterpret_cast<varlena*>(DatumGetPointer(value)))));
     } else if (layout.packable && VARATT_CAN_MAKE_SHORT(pointer)) {
         const size_t size = VARATT_CONVERTED_SHORT_SIZE(pointer);
         char* place = bytes_.extend(size);
         SET_VARSIZE_SHORT(place, size);
         memcpy(place + VARHDRSZ_SHORT, VARDATA(pointer), size - VARHDRSZ_SHORT);
     } else {
-        if (!VARATT_IS_SHORT(pointer)) align();
+        if (!VARATT_IS_SHORT(pointer)) align(layout);
         bytes_.add({pointer, VARSIZE_ANY(pointer)});
     }
 }
 
 Hash128 RowImage::of_row(pg::Row row) {
+    uint8 present[BITMAPLEN(MaxTupleAttributeNumber)];
+    memset(present, 0xFF, bitmap_bytes_);
     bytes_.clear();
     for (size_t i = 0; i < columns_.size(); i++) {
-        if (!row.nulls[columns_[i]]) add_value(layouts_[i], row.values[columns_[i]]);
+        const Layout layout = layouts_[i];
+        const Datum value = row.values[columns_[i]];
+        if (row.nulls[columns_[i]]) {
+            present[i / 8] &= static_cast<uint8>(~(1 << i % 8));
+        } else if (layout.by_value) {
+            align(layout);
+            store_att_byval(bytes_.extend(layout.length), value, layout.length);
+        } else {
+            add_referenced(layout, value);
+        }
     }
-    uint8* present = finish_data();
-    memset(present, 0, bitmap_bytes_);
-    for (size_t i = 0; i < columns_.size(); i++)
-        present[i / 8] |= static_cast<uint8>(row.nulls[columns_[i]] ? 0 : 1 << i % 8);
-    return hash_bytes128(bytes_.view(), seed_);
+    return hash_with(present);
 }
 
 std::optional<Hash128> RowImage::of_tuple(const HeapTupleData& tuple) {
@@ -94,11 +106,7 @@ std::optional<Hash128> RowImage::of_tuple(const HeapTupleData& tuple) {
     for (int i = wanted; i < stored; i++) size -= has_nulls && att_isnull(i, header->t_bits) ? 0 : kWordBytes;
     bytes_.clear();
     bytes_.add({reinterpret_cast<const char*>(header) + header->t_hoff, size});
-
-    uint8* present = finish_data();
-    for (size_t i = 0; i < bitmap_bytes_; i++) present[i] = has_nulls ? header->t_bits[i] : 0xFF;
-    if (wanted % 8 != 0) present[bitmap_bytes_ - 1] &= static_cast<uint8>((1 << wanted % 8) - 1);
-    return hash_bytes128(bytes_.view(), seed_);
+    return hash_with(has_nulls ? header->t_bits : nullptr);
 }
 
 }  // namespace loadguard

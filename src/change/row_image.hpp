@@ -29,8 +29,10 @@ private:
         uint8 alignment;
     };
 
-    void add_value(const Layout& layout, Datum value);
-    uint8* finish_data();
+    void align(const Layout& layout);
+    void add_referenced(const Layout& layout, Datum value);
+    // The bitmap has a bit for each column that is not NULL, as a tuple's has. Without one, none is.
+    Hash128 hash_with(const uint8* present);
 
     Positions columns_;
     std::vector<Layout> layouts_;

@@ -63,18 +63,14 @@ std::optional<Error> attempt_on_data(Action action, ErrorTest is_expected) {
     return failure;
 }
 
-void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error,
-                  ErrorTest is_expected) {
+void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error) {
     int64 next = 0;
+    const auto take_rest = [&] {
+        for (; next < count; next++) step(next);
+    };
     while (next < count) {
-        const auto failure = attempt_on_data(
-            [&] {
-                call([&] {
-                    for (; next < count; next++) step(next);
-                });
-            },
-            is_expected);
-        if (failure) on_error(next++, *failure);
+        if (const std::optional<Error> failure = attempt_on_data([&] { call(take_rest); }))
+            on_error(next++, *failure);
     }
 }
 

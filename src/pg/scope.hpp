@@ -26,8 +26,7 @@ std::optional<Error> rehearse(Action action);
 
 // Calls step(0) to step(count - 1) inside a gate. They must write nothing to the database. Bad data ends only
 // its own step, and is passed to on_error. Costs one subtransaction, and one more for each error.
-void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error,
-                  ErrorTest is_expected = &Error::is_bad_data);
+void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error);
 
 // Afterwards frees the memory, temporary files, relation references and snapshots that the action took.
 // That is why the classes that hold such things need no destructors.

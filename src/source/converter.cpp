@@ -94,17 +94,19 @@ bool Converter::is_lost(Datum original, Datum converted) {
 }
 
 Parsed Converter::convert(Datum value, bool is_null) {
-    Parsed result{value, is_null, nullptr};
-    if (parser_ && !is_null) {
-        result =
-            parser_->parse(printer_ != nullptr ? OutputFunctionCall(printer_, value) : pg::bytes_of(value));
-    }
-    if (cast_ == nullptr || result.problem != nullptr) return result;
-    result.value = evaluate(cast_, result.value, result.is_null);
-    if (source_encoder_ != nullptr && !result.is_null && is_lost(value, result.value)) {
+    const Parsed parsed =
+        !parser_ || is_null
+            ? Parsed::of(value, is_null)
+            : parser_->parse(printer_ != nullptr ? OutputFunctionCall(printer_, value) : pg::bytes_of(value));
+    return cast_ == nullptr || parsed.problem() != nullptr ? parsed : apply_cast(parsed, value);
+}
+
+Parsed Converter::apply_cast(Parsed parsed, Datum original) {
+    bool is_null = parsed.is_null();
+    const Datum value = evaluate(cast_, parsed.value(), is_null);
+    if (source_encoder_ != nullptr && !is_null && is_lost(original, value))
         return Parsed::refused("cannot be stored as it came: widen the column");
-    }
-    return result;
+    return Parsed::of(value, is_null);
 }
 
 Conversion Converter::convert_safely(Datum value, bool is_null) {
@@ -113,11 +115,11 @@ Conversion Converter::convert_safely(Datum value, bool is_null) {
     const auto convert_in_gate = [&] { result = pg::call([&] { return convert(value, is_null); }); };
     const std::optional<Error> error = pg::attempt_on_data(
         [&] { pg::with_fixed_formats(time_zone_.c_str(), convert_in_gate); }, &Error::could_be_bad_input);
-    if (!error && result.problem == nullptr) return {result.value, result.is_null};
+    if (!error && result.problem() == nullptr) return {result.value(), result.is_null()};
     const std::string text = is_null ? "NULL" : pg::value_text(value, from_type_);
-    return {
-        0, true,
-        error ? conversion_detail(column_, text, *error) : conversion_detail(column_, text, result.problem)};
+    return {0, true,
+            error ? conversion_detail(column_, text, *error)
+                  : conversion_detail(column_, text, result.problem())};
 }
 
 std::string conversion_detail(const std::string& column, const std::string& value, const char* problem) {

@@ -34,6 +34,7 @@ public:
     Conversion convert_safely(Datum value, bool is_null);
 
 private:
+    Parsed apply_cast(Parsed parsed, Datum original);
     Datum evaluate(ExprState* cast, Datum value, bool& is_null);
     bool is_lost(Datum original, Datum converted);
 

@@ -32,9 +32,8 @@ SourceReader::SourceReader(const Shape& source, std::vector<WantedColumn> wanted
         if (source_column == kNoColumn) continue;
         Converter converter(source.columns[source_column], field, options);
         if (must_be_exact) converter.refuse_loss(source.columns[source_column], field);
-        if (converter.changes_nothing()) continue;
-        converters_[column] = converter;
-        converted_columns_.push_back(column);
+        if (!converter.changes_nothing()) converters_[column] = converter;
+        (converters_[column] ? converted_columns_ : untouched_columns_).push_back(column);
     }
 }
 
@@ -97,12 +96,8 @@ void SourceReader::flush(Action on_batch) {
     pg::check_for_interrupts();
     pg::in_context(batch_context_, [&] {
         if (size_ == 0) return;
-        if (!converted_columns_.empty()) {
-            for (int index = 0; index < size_; index++) source_row(index);
-            pg::with_fixed_formats(options_.time_zone.c_str(), [&] {
-                for (const int column : converted_columns_) convert_column(column);
-            });
-        }
+        if (!converted_columns_.empty())
+            pg::with_fixed_formats(options_.time_zone.c_str(), [&] { convert_batch(); });
         on_batch();
         count_rows_done(size_);
     });
@@ -137,35 +132,46 @@ pg::Row SourceReader::source_row(int index) {
 pg::Row SourceReader::values(int index) {
     const pg::Row source = source_row(index);
     const pg::Row row = wanted_row(index);
-    for (int column = 0; column < count_of(wanted_); column++) {
-        if (const int from = untouched_source_of(column); from != kNoColumn) row.take(column, source, from);
-    }
+    for (const int column : untouched_columns_) row.take(column, source, wanted_[column].source_column);
     return row;
 }
 
-void SourceReader::convert_column(int column) {
+template <typename Cause>
+void SourceReader::note_flaw(int index, int column, const Cause& cause) {
     const int from = wanted_[column].source_column;
+    const pg::Row source = source_row(index);
+    const std::string value =
+        source.nulls[from] ? "NULL"
+                           : pg::value_text(source.values[from], TupleDescAttr(description_, from)->atttypid);
+    wanted_row(index).set_null(column);
+    flaws_[index].push_back({column, conversion_detail(wanted_[column].field.name, value, cause)});
+}
+
+// Column by column, in one subtransaction. Only a value that raises an error costs another.
+void SourceReader::convert_batch() {
+    for (int index = 0; index < size_; index++) source_row(index);
+    auto column = converted_columns_.begin();
+    int index = 0;
+    const auto convert_rest = [&] {
+        for (; column != converted_columns_.end(); ++column, index = 0) convert_column(*column, index);
+    };
+    while (const std::optional<Error> error =
+               pg::attempt_on_data([&] { pg::call(convert_rest); }, &Error::could_be_bad_input))
+        note_flaw(index++, *column, *error);
+}
+
+void SourceReader::convert_column(int column, int& index) {
     Converter& converter = *converters_[column];
-    const auto note_flaw = [&](int index, const auto& cause) {
-        const pg::Row source = source_row(index);
-        const std::string value =
-            source.nulls[from]
-                ? "NULL"
-                : pg::value_text(source.values[from], TupleDescAttr(description_, from)->atttypid);
-        wanted_row(index).set_null(column);
-        flaws_[index].push_back({column, conversion_detail(wanted_[column].field.name, value, cause)});
-    };
-    const auto convert = [&](int64 step) {
-        const int index = static_cast<int>(step);
-        const pg::Row source = source_rows_.from(index * description_->natts);
-        const Parsed result = converter.convert(source.values[from], source.nulls[from]);
-        wanted_row(index).values[column] = result.value;
-        wanted_row(index).nulls[column] = result.is_null;
-        if (result.problem != nullptr) note_flaw(index, result.problem);
-    };
-    pg::attempt_each(
-        size_, convert, [&](int64 step, const Error& error) { note_flaw(static_cast<int>(step), error); },
-        &Error::could_be_bad_input);
+    const pg::Row source = source_rows_.from(wanted_[column].source_column);
+    const pg::Row wanted = wanted_rows_.from(column);
+    const int source_width = description_->natts, wanted_width = count_of(wanted_);
+    for (; index < size_; index++) {
+        const Parsed result =
+            converter.convert(source.values[index * source_width], source.nulls[index * source_width]);
+        wanted.values[index * wanted_width] = result.value();
+        wanted.nulls[index * wanted_width] = result.is_null();
+        if (result.problem() != nullptr) note_flaw(index, column, result.problem());
+    }
 }
 
 }  // namespace loadguard

@@ -52,11 +52,15 @@ private:
     bool is_blank(int index);
 
     pg::Row wanted_row(int index) const { return wanted_rows_.from(index * count_of(wanted_)); }
-    void convert_column(int column);
+    void convert_batch();
+    // From the row `index` on. After an error, `index` is the row that raised it.
+    void convert_column(int column, int& index);
+    template <typename Cause>
+    void note_flaw(int index, int column, const Cause& cause);
 
     std::vector<WantedColumn> wanted_;
     std::vector<std::optional<Converter>> converters_;
-    std::vector<int> converted_columns_;
+    std::vector<int> converted_columns_, untouched_columns_;
     const TextOptions& options_;
     TupleDesc description_;
     std::vector<bool> is_text_;

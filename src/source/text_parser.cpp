@@ -15,16 +15,6 @@ bool is_ascii_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
 bool has_wide_spaces() { return GetDatabaseEncoding() == PG_UTF8 || GetDatabaseEncoding() == PG_SQL_ASCII; }
 
-size_t trailing_space(std::string_view text) {
-    if (text.empty()) return 0;
-    if (!IS_HIGHBIT_SET(text.back())) return is_ascii_space(text.back()) ? 1 : 0;
-    for (const std::string_view space : kWideSpaces) {
-        const bool ends_so = text.size() >= space.size() && text.substr(text.size() - space.size()) == space;
-        if (ends_so && has_wide_spaces()) return space.size();
-    }
-    return 0;
-}
-
 bool holds_datetimes(Oid type) {
     check_stack_depth();
     type = getBaseType(type);
@@ -62,10 +52,10 @@ DateOrderOption date_order_of(const std::string& option) {
 }
 
 Parsed parse_boolean(std::string_view text) {
-    if (means_true(text)) return Parsed::of(BoolGetDatum(true));
     constexpr std::string_view kWords[] = {"false", "f", "no", "n", "off", "0"};
-    return is_one_of(text, kWords) ? Parsed::of(BoolGetDatum(false))
-                                   : Parsed::refused("is not true/false, yes/no, on/off or 1/0");
+    if (is_one_of(text, kWords)) return Parsed::of(BoolGetDatum(false));
+    return means_true(text) ? Parsed::of(BoolGetDatum(true))
+                            : Parsed::refused("is not true/false, yes/no, on/off or 1/0");
 }
 
 }  // namespace
@@ -79,10 +69,14 @@ size_t leading_space(std::string_view text) {
     return 0;
 }
 
-std::string_view trim(std::string_view text) {
-    while (const size_t length = leading_space(text)) text.remove_prefix(length);
-    while (const size_t length = trailing_space(text)) text.remove_suffix(length);
-    return text;
+size_t trailing_space(std::string_view text) {
+    if (text.empty()) return 0;
+    if (!IS_HIGHBIT_SET(text.back())) return is_ascii_space(text.back()) ? 1 : 0;
+    for (const std::string_view space : kWideSpaces) {
+        const bool ends_so = text.size() >= space.size() && text.substr(text.size() - space.size()) == space;
+        if (ends_so && has_wide_spaces()) return space.size();
+    }
+    return 0;
 }
 
 bool means_true(std::string_view text) {
@@ -140,7 +134,7 @@ TextParser::TextParser(Oid type, int32 typmod, const TextOptions& options)
 
 Parsed TextParser::parse(std::string_view text) {
     text = trim(text);
-    if (text.empty() || contains(*null_strings_, text)) return {0, true, nullptr};
+    if (text.empty() || (!null_strings_->empty() && contains(*null_strings_, text))) return {};
     switch (kind_) {
         case Kind::Number:
             return parse_number(text, decimal_mark_, type_, typmod_);

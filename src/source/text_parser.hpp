@@ -6,13 +6,28 @@
 
 namespace loadguard {
 
-struct Parsed {
-    Datum value = 0;
-    bool is_null = false;
-    const char* problem = nullptr;  // the rest of a sentence that starts with the value
+// Two words, so that it is returned in registers.
+class Parsed {
+public:
+    Parsed() = default;
 
-    static Parsed of(Datum value) { return {value, false, nullptr}; }
-    static Parsed refused(const char* problem) { return {0, true, problem}; }
+    static Parsed of(Datum value, bool is_null = false) {
+        return {value, is_null ? State::Null : State::Value};
+    }
+    static Parsed refused(const char* problem) { return {CStringGetDatum(problem), State::Refused}; }
+
+    Datum value() const { return is_null() ? 0 : datum_; }
+    bool is_null() const { return state_ != State::Value; }
+    // The rest of a sentence that starts with the value, or nullptr.
+    const char* problem() const { return state_ == State::Refused ? DatumGetCString(datum_) : nullptr; }
+
+private:
+    enum class State : uint64 { Value, Null, Refused };
+
+    Parsed(Datum datum, State state) : datum_(datum), state_(state) {}
+
+    Datum datum_ = 0;
+    State state_ = State::Null;
 };
 
 enum class DateOrderOption : uint8 { Unset, DMY, MDY, YMD };
@@ -26,9 +41,17 @@ Parsed parse_datetime(std::string_view text, DateOrderOption order, Oid type, in
 // The type is time or timetz.
 Parsed parse_time(std::string_view text, Oid type, int32 typmod);
 
-// The length of the space, no-break space or byte-order mark that the text starts with, or 0.
+// The length of the space, no-break space or byte-order mark that the text starts or ends with, or 0.
 size_t leading_space(std::string_view text);
-std::string_view trim(std::string_view text);
+size_t trailing_space(std::string_view text);
+
+inline std::string_view trim(std::string_view text) {
+    const auto is_visible_ascii = [](char c) { return c > ' ' && !IS_HIGHBIT_SET(c); };
+    if (!text.empty() && is_visible_ascii(text.front()) && is_visible_ascii(text.back())) return text;
+    while (const size_t length = leading_space(text)) text.remove_prefix(length);
+    while (const size_t length = trailing_space(text)) text.remove_suffix(length);
+    return text;
+}
 
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
