@@ -9,12 +9,13 @@ extern "C" {
 
 namespace loadguard {
 
-void between_loads(const Target& target, Action read) {
+void between_loads(Oid target, Action read) {
+    require_privileges(target, ACL_SELECT);
     // A standby takes no such lock.
-    if (!distribution_of(target.relation) || pg::call(RecoveryInProgress)) return read();
-    lock_target(target.relation, ShareLock);
+    if (!distribution_of(target) || pg::call(RecoveryInProgress)) return read();
+    lock_target(target, ShareLock);
     read();
-    unlock_target(target.relation, ShareLock);
+    unlock_target(target, ShareLock);
 }
 
 void read_shards(const Target& target, Task task, const std::string& arguments, pg::RowStore& rows) {

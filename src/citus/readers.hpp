@@ -9,7 +9,8 @@
 namespace loadguard {
 
 // Citus has no snapshot across nodes, so there the action waits for a load, and keeps the next from starting.
-void between_loads(const Target& target, Action read);
+// Throws unless the caller may read the table.
+void between_loads(Oid target, Action read);
 
 void read_shards(const Target& target, Task task, const std::string& arguments, pg::RowStore& rows);
 

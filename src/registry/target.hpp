@@ -109,6 +109,7 @@ void store_former_names(Target& target);
 void follow_source_name(const std::string& before, const std::string& after);
 
 // Held until the transaction ends, by loads and by changes of options. It blocks no reader or writer.
+// Take it before any lock on the table: its holder may need ACCESS EXCLUSIVE there, to add a column.
 void lock_target(Oid relation, LOCKMODE mode = ExclusiveLock);
 
 void unlock_target(Oid relation, LOCKMODE mode);

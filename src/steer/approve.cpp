@@ -128,7 +128,7 @@ private:
 SQL_FUNCTION(loadguard_approve) {
     const int64 load_id = DatumGetInt64(pg::Arguments(fcinfo).required("load_id"));
     require_primary("approve a load");
-    const PastLoad load(load_id);
+    const PastLoad load = load_to_steer(load_id);
     if (!load.is_held()) {
         throw refusal(format("{} holds no change to approve: its status is {}", load.label(), load.status),
                       "Only an aborted load or a dry run can be approved.");

@@ -64,7 +64,7 @@ void show_diff(int64 load_id, bool is_summary, pg::ResultSet& result) {
 Datum diff_for_sql(FunctionCallInfo call_info, bool is_summary) {
     const int64 load_id = DatumGetInt64(pg::Arguments(call_info).required("load_id"));
     pg::ResultSet result(call_info);
-    between_loads(PastLoad(load_id).target,
+    between_loads(table_of_load(load_id),
                   [&] { pg::with_scratch([&] { show_diff(load_id, is_summary, result); }); });
     return 0;
 }

@@ -11,6 +11,15 @@ extern "C" {
 namespace loadguard {
 namespace {
 
+void read_load(const char* select, int64 load_id, Snapshot snapshot, pg::RowCallback read) {
+    pg::Query query(format("{} WHERE load_id = $1", select), {load_id});
+    bool exists = false;
+    pg::as_extension_owner([&] { exists = query.under(snapshot).for_each(read) > 0; });
+    if (exists) return;
+    throw Error(ERRCODE_UNDEFINED_OBJECT, format("load {} does not exist", load_id))
+        .with_hint("Find its load_id in loadguard.load_log.");
+}
+
 Error no_longer_held(const PastLoad& load) {
     std::optional<int64> applied;
     bool was_approved = false;
@@ -45,38 +54,39 @@ Error refusal(const std::string& message, const std::string& hint) {
     return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint(hint);
 }
 
-PastLoad::PastLoad(int64 load_id, Snapshot snapshot) : id(load_id) {
+Oid table_of_load(int64 load_id, Snapshot snapshot) {
     Oid relation = InvalidOid;
+    read_load("SELECT target FROM loadguard.loads LEFT JOIN loadguard.registry USING (target_id)", load_id,
+              snapshot, [&](pg::Row row) { relation = row.as_oid(0); });
+    if (relation != InvalidOid) return relation;
+    throw refusal(format("the table of load {} has been dropped or unregistered since", load_id),
+                  "Read its history table, if that was kept.");
+}
+
+PastLoad::PastLoad(int64 load_id, Snapshot snapshot)
+    : id(load_id), target(readable_target(table_of_load(load_id, snapshot))) {
     const auto read = [&](pg::Row row) {
-        relation = row.as_oid(0);
-        status = row.as_text(1);
-        action = row.as_text(2);
-        ended_at = row.optional_int64(3).value_or(0);
-        stamped_at = row.optional_int64(4).value_or(0);
-        bookmark_before = row.optional_int64(5).value_or(DT_NOBEGIN);
-        watermark_before = row.optional_text(6);
-        counts = {row.as_int64(7),  row.as_int64(8),  row.as_int64(9),  row.as_int64(10), row.as_int64(11),
-                  row.as_int64(12), row.as_int64(13), row.as_int64(14), row.as_int64(15)};
+        status = row.as_text(0);
+        action = row.as_text(1);
+        ended_at = row.optional_int64(2).value_or(0);
+        stamped_at = row.optional_int64(3).value_or(0);
+        bookmark_before = row.optional_int64(4).value_or(DT_NOBEGIN);
+        watermark_before = row.optional_text(5);
+        counts = {row.as_int64(6),  row.as_int64(7),  row.as_int64(8),  row.as_int64(9), row.as_int64(10),
+                  row.as_int64(11), row.as_int64(12), row.as_int64(13), row.as_int64(14)};
     };
-    pg::as_extension_owner([&] {
-        pg::Query(
-            "SELECT r.target, status, action, ended_at, stamped_at, bookmark_before, watermark_before,"
-            " rows_staged, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected,"
-            " target_rows, upsert_base, delete_base"
-            " FROM loadguard.loads LEFT JOIN loadguard.registry r USING (target_id) WHERE load_id = $1",
-            {load_id})
-            .under(snapshot)
-            .for_each(read);
-    });
-    if (status.empty()) {
-        throw Error(ERRCODE_UNDEFINED_OBJECT, format("load {} does not exist", load_id))
-            .with_hint("Find its load_id in loadguard.load_log.");
-    }
-    if (relation == InvalidOid) {
-        throw refusal(format("the table of load {} has been dropped or unregistered since", load_id),
-                      "Read its history table, if that was kept.");
-    }
-    target = readable_target(relation);
+    read_load(
+        "SELECT status, action, ended_at, stamped_at, bookmark_before, watermark_before,"
+        " rows_staged, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected,"
+        " target_rows, upsert_base, delete_base FROM loadguard.loads",
+        load_id, snapshot, read);
+}
+
+PastLoad load_to_steer(int64 load_id) {
+    const Oid relation = table_of_load(load_id);
+    require_privileges(relation, ACL_SELECT);
+    lock_target(relation);
+    return PastLoad(load_id);
 }
 
 Strings PastLoad::known_columns(const Shape& shape, const Strings& names) const {

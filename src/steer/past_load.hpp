@@ -10,8 +10,11 @@ namespace loadguard {
 // The registered table, locked against DDL. Throws unless the caller may read all of it.
 Target readable_target(Oid relation);
 
+// Takes no lock. Throws if the log lacks the load, or its table is no longer registered.
+Oid table_of_load(int64 load_id, Snapshot snapshot = nullptr);
+
 struct PastLoad {
-    // Throws if the log lacks it, or its table is no longer registered or not the caller's to read.
+    // Throws as table_of_load() and readable_target() do.
     explicit PastLoad(int64 load_id, Snapshot snapshot = nullptr);
 
     bool is_held() const { return status == "aborted" || status == "dry_run"; }
@@ -29,6 +32,9 @@ struct PastLoad {
     TimestampTz ended_at = 0, stamped_at = 0, bookmark_before = 0;
     std::optional<std::string> watermark_before;
 };
+
+// Waits for any load of the same table, and keeps the next from starting.
+PastLoad load_to_steer(int64 load_id);
 
 Error refusal(const std::string& message, const std::string& hint);
 

@@ -35,10 +35,11 @@ void list_events(const Target& target, const std::string& key, pg::ResultSet& re
 
 SQL_FUNCTION(loadguard_row_timeline) {
     const pg::Arguments arguments(fcinfo);
-    const Target target = readable_target(arguments.required_relation("target"));
+    const Oid relation = arguments.required_relation("target");
     pg::ResultSet result(fcinfo);
     const std::string key = pg::value_text(arguments.required("key"), JSONBOID);
-    between_loads(target, [&] { pg::with_scratch([&] { list_events(target, key, result); }); });
+    between_loads(relation,
+                  [&] { pg::with_scratch([&] { list_events(readable_target(relation), key, result); }); });
     PG_RETURN_VOID();
 }
 

@@ -46,10 +46,10 @@ std::string as_of_sql(const Target& target, const Shape& shape) {
 
 SQL_FUNCTION(loadguard_as_of) {
     const Oid relation = table_of_row_type(fcinfo);
-    const Target target = readable_target(relation);
     const TimestampTz instant = DatumGetTimestampTz(pg::Arguments(fcinfo).required("at"));
     pg::ResultSet result(fcinfo);
     const auto read = [&] {
+        const Target target = readable_target(relation);
         // In this order, so that a purge in between is not missed.
         Snapshot snapshot = pg::take_snapshot();
         require_not_purged(target, instant);
@@ -57,7 +57,7 @@ SQL_FUNCTION(loadguard_as_of) {
         pg::Query query(as_of_sql(target, shape), {pg::Param::instant(instant)});
         as_reader_of(shape.id, [&] { result.add_all(query.under(snapshot)); });
     };
-    between_loads(target, [&] { pg::with_scratch(read); });
+    between_loads(relation, [&] { pg::with_scratch(read); });
     PG_RETURN_VOID();
 }
 

@@ -164,7 +164,7 @@ void require_reversible(const PastLoad& load) {
 SQL_FUNCTION(loadguard_undo) {
     const int64 load_id = DatumGetInt64(pg::Arguments(fcinfo).required("load_id"));
     require_primary("undo a load");
-    const PastLoad load(load_id);
+    const PastLoad load = load_to_steer(load_id);
     require_reversible(load);
     Reversal reversal(load);
     return load_for_sql(fcinfo, steered_request(load, Purpose::Undo, reversal));

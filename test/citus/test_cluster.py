@@ -1,5 +1,7 @@
 """What only a cluster has: placement, moving shards, and tables that Citus takes over."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
@@ -227,6 +229,20 @@ def test_routed_load_does_not_wait_for_a_dump(citus):
     assert citus.value("SELECT count(*) FROM t_transit") == 0
     assert load_series(citus, 21).rows_inserted == 1
     assert citus.value("SELECT count(*) FROM t_transit") == 0
+
+
+@pytest.mark.parametrize("reader", ["diff({})", "as_of(NULL::t, now())", """row_timeline('t', '{{"id": 1}}')"""])
+def test_waiting_reader_holds_no_lock_that_adding_a_column_needs(citus, reader):
+    make_target(citus)
+    first = load_series(citus, 1)
+    with citus.connect() as session, ThreadPoolExecutor() as threads:
+        with citus.transaction():
+            citus.register("t", paused=False)
+            read = threads.submit(session.rows, f"SELECT * FROM loadguard.{reader.format(first.load_id)}")
+            citus.wait_for("SELECT count(*) FROM pg_locks WHERE NOT granted")
+            locks = "SELECT count(*) FROM pg_locks WHERE pid = %s AND relation = 't'::regclass"
+            assert citus.value(locks, [session.pid]) == 0
+        assert read.result()
 
 
 def test_copies_of_a_reference_table_agree_under_the_callers_settings(citus):

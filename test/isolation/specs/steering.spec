@@ -4,7 +4,9 @@ setup
 {
     SET client_min_messages = warning;
     CREATE TABLE t (id int PRIMARY KEY, v text);
-    SELECT loadguard.register('t');
+    SELECT loadguard.register('t', on_new_column => 'add');
+    CREATE TABLE nothing (id int, v text);
+    CREATE TABLE wider AS SELECT 1 AS id, 'wider' AS v, 2 AS extra;
     INSERT INTO t_staging VALUES (1, 'first');
     CREATE TABLE ids AS SELECT load_id AS applied, NULL::bigint AS held FROM loadguard.load('t');
     INSERT INTO t_staging VALUES (1, 'held');
@@ -23,7 +25,7 @@ setup
 teardown
 {
     SET client_min_messages = warning;
-    DROP TABLE t, t_history, t_reject, ids;
+    DROP TABLE t, t_history, t_reject, nothing, wider, ids;
     DROP FUNCTION outcome;
 }
 
@@ -31,6 +33,8 @@ session first
 setup { BEGIN; }
 step first_approves { SELECT outcome('approve(held)'); }
 step first_edits { UPDATE t SET v = 'by hand'; }
+step first_loads_nothing { SELECT status FROM loadguard.load('t', source => 'nothing', mode => 'incremental'); }
+step first_adds_a_column { SELECT status FROM loadguard.load('t', source => 'wider'); }
 step first_commits { COMMIT; }
 
 session second
@@ -41,3 +45,7 @@ step second_reads { SELECT id, v FROM t; }
 permutation first_approves second_approves first_commits second_reads
 permutation first_approves second_undoes first_commits second_reads
 permutation first_edits second_undoes first_commits second_reads
+
+# While they wait they hold no lock on the table, which a new column would deadlock with.
+permutation first_loads_nothing second_approves first_adds_a_column first_commits second_reads
+permutation first_loads_nothing second_undoes first_adds_a_column first_commits second_reads
