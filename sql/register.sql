@@ -36,6 +36,7 @@ SELECT loadguard.reset_option('orders', 'source');
 :register('orders', key => '{id,NULL}');
 :register('orders', untracked_columns => '{id}');
 :register('orders', order_by => '{price}', untracked_columns => '{price}');
+:register('orders', scope_columns => '{price}', untracked_columns => '{price}');
 :register('orders', order_by => '{nope}');
 :register('orders', delete_flag => 'price');
 :register('orders', on_empty => '');

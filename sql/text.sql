@@ -13,7 +13,7 @@ END $$;
 SELECT * FROM read_as('int', '', ' 12 ', '+5', '-0', '007', '3.0', '1 234 567', '', '3.7', '1,234', '12 34', '1.2E+3', '2147483648', '0x1F', '1_000', '12%', '-', 'NaN');
 SELECT * FROM read_as('bigint', $$, decimal_mark => '.', null_strings => '{N/A,-}'$$, '1,234', '-9223372036854775808', '9,223,372,036,854,775,807', 'N/A', ' - ',
                       '9223372036854775808', '1,23', '1234,567', '0,123', '1,234 567');
-SELECT * FROM read_as('numeric(6,2)', $$, decimal_mark => ','$$, '3,141', '1.234,5', '1 234,5', U&'1\00A0234', U&'\22120,5', ',5', '5,', '1,2e2', 'nan', '1.5', '1,234.5', '12345,6');
+SELECT * FROM read_as('numeric(6,2)', $$, decimal_mark => ','$$, '3,141', '1.234,5', '1 234,5', U&'1\00A0234', U&'\22120,5', ',5', '5,', '1,2e2', '1.234E+02', 'nan', '1.5', '1,234.5', '12345,6');
 SELECT * FROM read_as('numeric', '', '8.500', '0.00001', '-0.0', '10000', '12345678901234567890.123', '1e-3', '-Infinity', '1,5', '1.234.567', '(5)', '$5');
 SELECT * FROM read_as('float8', '', '0.1', '123456789.123456789', '1e308', 'inf', '1e999');
 SELECT * FROM read_as('bool', '', 'Yes', 'n', 'TRUE', ' off ', '1', 'maybe', 'tr');
@@ -66,6 +66,12 @@ ALTER TABLE sheet RENAME "größe" TO "Größe ";
 :load('stock');
 SELECT item_no, unit_price FROM stock;
 SELECT item_no, unit_price, "Größe", source_row ->> ' UNIT PRICE ' AS as_it_arrived FROM stock_reject;
+
+-- A row of only null_strings is blank, but not where they are a text column's value.
+CREATE TABLE blanks (id int PRIMARY KEY, note text);
+:register('blanks', text_staging => true, null_strings => '{NA}');
+INSERT INTO blanks_staging VALUES ('1', 'NA'), ('NA', ''), ('NA', 'NA');
+:load('blanks');
 
 -- The staging table can turn to text, with defaults that its options read.
 SELECT loadguard.reset_option('stock', 'source');

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from models.trials import NO_THRESHOLDS, append_rows, assert_same_rows, seeds
+from support.steering import counts, make_psa, snapshot
 
 KEYS = range(12)
 
@@ -82,3 +83,21 @@ def test_only_real_changes_are_appended_as_columns_drift(db, seed, mode):
     for _ in range(10):
         psa.drift()
         psa.load()
+
+
+def test_landing_that_reuses_a_name_fails_until_the_psa_follows(db):
+    make_psa(db)
+    snapshot(db, (1, "Ann"))
+    db.run("ALTER TABLE l RENAME v TO first_name; ALTER TABLE l ADD v text")
+    assert 'was fed by "first_name"' in db.load("p").message
+    db.run("ALTER TABLE p RENAME v TO first_name")
+    assert counts(db.load("p")) == ("succeeded", 0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("wider", ["float8", "bigint", "numeric"])
+def test_widened_landing_is_not_rounded_into_a_float(db, wider):
+    db.run("CREATE TABLE l (id int, v real)")
+    db.call("register_psa", "p", "l", ["id"], mode="full")
+    snapshot(db, (1, 2**24), (2, 5))
+    db.run(f"ALTER TABLE l ALTER v TYPE {wider}")
+    assert counts(snapshot(db, (1, 2**24 + 1), (2, 5))) == ("succeeded", 0, 0, 0, 1)

@@ -80,17 +80,24 @@ void OpenRejects::read(Callback<void(const OpenReject&)> visit) {
                           row.as_bool(kIsDelete),
                           {},
                           {}};
-        entries_.push({row.as_int64(kLoadId), row.as_tid(kTid), reason, retried});
-        if (retried) restore(reject, reason, row.from(kSourceRow));
+        const JsonMembers arrived = retried ? members_of(row.from(kSourceRow)) : JsonMembers{};
+        entries_.push({row.as_int64(kLoadId), row.as_tid(kTid), reason, retried,
+                       retried && reject.is_delete && !has_delete_flag(arrived)});
+        if (retried) restore(reject, reason, arrived);
         if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
         visit(reject);
     });
 }
 
+bool OpenRejects::has_delete_flag(const JsonMembers& arrived) const {
+    const Target& target = job_.target;
+    return !target.delete_flag.empty() &&
+           match_names(arrived.keys, {target.delete_flag}, target.former_names)[0] != kNoColumn;
+}
+
 // A column holds what converted, or a correction. If it is NULL, only the row as it arrived can tell whether
 // that was the value, the value did not convert, or the source had no such column.
-void OpenRejects::restore(OpenReject& reject, Reason reason, pg::Row source_row) {
-    const JsonMembers arrived = members_of(source_row);
+void OpenRejects::restore(OpenReject& reject, Reason reason, const JsonMembers& arrived) {
     if (arrived.keys != known_keys_) {
         key_of_column_ = match_names(arrived.keys, job_.shape.names(), job_.target.former_names);
         known_keys_ = arrived.keys;

@@ -35,6 +35,8 @@ public:
 
     Reason reason(Origin origin) const { return entries_.get(origin.position).reason; }
     ItemPointerData tid(Origin origin) const { return entries_.get(origin.position).tid; }
+    // Whether a retry deletes a key because the source lacked it, rather than for a delete flag.
+    bool is_tombstone(Origin origin) const { return entries_.get(origin.position).is_tombstone; }
     // The instant of the load that rejected the row.
     TimestampTz rejected_at(Origin origin);
 
@@ -57,12 +59,14 @@ private:
         ItemPointerData tid;
         Reason reason;
         bool closed;
+        bool is_tombstone;
     };
 
     void set_closed(Origin origin, bool closed);
     void select_into(pg::RowStore& rows);
     bool is_retried(Reason reason, bool is_delete) const;
-    void restore(OpenReject& reject, Reason reason, pg::Row source_row);
+    bool has_delete_flag(const JsonMembers& arrived) const;
+    void restore(OpenReject& reject, Reason reason, const JsonMembers& arrived);
     Conversion read_again(int column, const JsonbValue& arrived);
     Conversion check_domain(int column, pg::Row row);
     void write_failures();

@@ -127,9 +127,9 @@ struct Opening {
 };
 inline void carry(pg::Wire& wire, Opening& opening) {
     TargetState& previous = opening.previous;
-    wire(opening.terms, previous.bookmark_at, previous.watermark, previous.newest_record, opening.source,
-         opening.delete_source, opening.whole_source, opening.shares_scope, opening.defaults,
-         opening.remote_keys, opening.registered, opening.stamps);
+    wire(opening.terms, previous.stamped_at, previous.bookmark_at, previous.watermark, previous.newest_record,
+         previous.undone_loads, opening.source, opening.delete_source, opening.whole_source,
+         opening.shares_scope, opening.defaults, opening.remote_keys, opening.registered, opening.stamps);
 }
 
 inline void carry(pg::Wire& wire, Extract& extract) {

@@ -46,7 +46,8 @@ private:
     bool is_filtered_out(int index, Hash128 hash);
     bool is_delete(pg::Row row) const;
     void add_candidate(int index);
-    void read_open_rejects();
+    void read_deletes_and_rejects();
+    void read_open_rejects(pg::RowStore& tombstones);
     void settle(KeyGroup& group);
     void find_absent();
     void find_absent_in_scope(Callback<void(Place)> absent);
@@ -90,9 +91,7 @@ bool Comparison::run() {
     while (filter_ && filter_->begin_round()) {
         feed_.reader().read_again([&](auto visit) { filter_->replay(visit); }, [&] { take_batch(false); });
     }
-    if (job_.delete_source != nullptr) read_delete_source(job_, table_.key(), proposal_, candidates_);
-    // A whole extract closes every open reject, whatever its key.
-    if (!proposal_.is_whole_extract || !scans_whole_target()) read_open_rejects();
+    read_deletes_and_rejects();
 
     candidates_.for_each_key([&](KeyGroup& group) { settle(group); });
     if (must_repeat_) return false;
@@ -205,13 +204,24 @@ void Comparison::add_candidate(int index) {
     if (!reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) candidates_.add(candidate);
 }
 
-void Comparison::read_open_rejects() {
+void Comparison::read_deletes_and_rejects() {
+    pg::RowStore tombstones(feed_.fields());
+    if (job_.delete_source != nullptr)
+        read_delete_source(job_, table_.key(), proposal_, candidates_, tombstones);
+    // A whole extract closes every open reject, whatever its key.
+    if (!proposal_.is_whole_extract || !scans_whole_target()) read_open_rejects(tombstones);
+    look_up_in_source(job_, table_.key(), feed_, tombstones, candidates_);
+}
+
+void Comparison::read_open_rejects(pg::RowStore& tombstones) {
     const pg::Row row = pg::Row::allocate(feed_.width());
     proposal_.rejects.earlier().read([&](const OpenReject& reject) {
         const Candidate candidate = candidate_of(reject, job_.shape, row);
         if (job_.purpose == Purpose::RetryRejects && reject.origin.kind == Origin::Kind::Retry)
             tally_.staged++;
-        if (!reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) candidates_.add(candidate);
+        if (reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) return;
+        candidates_.add(candidate);
+        if (proposal_.rejects.earlier().is_tombstone(reject.origin)) tombstones.add(row);
     });
 }
 

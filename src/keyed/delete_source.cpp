@@ -35,10 +35,13 @@ std::string among_tombstones(const Job& job, const Key& key, const SourceReader&
     return format(" WHERE EXISTS (SELECT FROM tombstones d WHERE {})", join(conditions, " AND "));
 }
 
-void look_up_in_source(const Job& job, const Key& key, const pg::Fields& fields,
-                       const pg::RowStore& tombstones, Candidates& candidates) {
+}  // namespace
+
+void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const pg::RowStore& tombstones,
+                       Candidates& candidates) {
+    if (tombstones.empty() || (!feed.read_only_part() && job.whole_source == nullptr)) return;
     const Shape& source = job.whole_source != nullptr ? *job.whole_source : *job.source;
-    SourceReader reader(source, key_only(job, source, key, fields), job.target.text);
+    SourceReader reader(source, key_only(job, source, key, feed.fields()), job.target.text);
     pg::Query query(format("SELECT * FROM {} s{}", source.rows_sql, among_tombstones(job, key, reader)));
     query.with("tombstones", tombstones).under(job.snapshot).planned(pg::Planning::Source);
     const auto note_keys = [&] {
@@ -50,12 +53,10 @@ void look_up_in_source(const Job& job, const Key& key, const pg::Fields& fields,
     with_bookmark(job.shape.id, DT_NOBEGIN, [&] { reader.read(query, note_keys); });
 }
 
-}  // namespace
-
-void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Candidates& candidates) {
+void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Candidates& candidates,
+                        pg::RowStore& tombstones) {
     const pg::Fields& fields = proposal.feed.fields();
     SourceReader reader(*job.delete_source, key_only(job, *job.delete_source, key, fields), job.target.text);
-    pg::RowStore tombstones(fields);
     const auto take_batch = [&] {
         for (int index = 0; index < reader.batch_size(); index++) {
             const pg::Row row = reader.values(index);
@@ -75,8 +76,6 @@ void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Cand
     query.under(job.snapshot).planned(pg::Planning::Source);
     with_bookmark(job.shape.id, job.full ? DT_NOBEGIN : job.previous.bookmark_at,
                   [&] { reader.read(query, take_batch); });
-    if (!tombstones.empty() && (proposal.feed.read_only_part() || job.whole_source != nullptr))
-        look_up_in_source(job, key, fields, tombstones, candidates);
 }
 
 }  // namespace loadguard

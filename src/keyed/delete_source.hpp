@@ -6,8 +6,13 @@
 
 namespace loadguard {
 
-// Adds a candidate for each key of the job's delete source, and a sign for each that the source still has
-// among the rows that a watermark or bookmark kept from the load. Call after the source has been read.
-void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Candidates& candidates);
+// Adds a candidate and a tombstone for each key of the job's delete source.
+void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Candidates& candidates,
+                        pg::RowStore& tombstones);
+
+// Adds a sign for each tombstone whose key the source still has, among the rows that a watermark or bookmark
+// kept from the load. Call after the source has been read.
+void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const pg::RowStore& tombstones,
+                       Candidates& candidates);
 
 }  // namespace loadguard

@@ -23,6 +23,17 @@ Positions remembered_delete_order(const Job& job, const Feed& feed) {
     return job.target.delete_flag.empty() ? Positions{} : feed.order_in_target();
 }
 
+// It is kept under the name that the column had then.
+std::string delete_order_sql(const Target& target, const std::string& column, const std::string& prefix) {
+    Strings names = {column};
+    for (const FormerName& name : target.former_names) {
+        if (name.current == column) names.push_back(name.former);
+    }
+    return format("coalesce({})", join(strings_of(names, [&](const std::string& name) {
+                      return format("{}{} ->> {}", prefix, kDeleteOrderColumn, pg::quote_text(name));
+                  })));
+}
+
 HistoryWriter::HistoryWriter(const Job& job, TableReader& table, Positions delete_order)
     : job_(job),
       table_(table),

@@ -7,6 +7,8 @@ namespace loadguard {
 
 // The order_by columns by which a flagged delete is remembered in the history; empty if none is.
 Positions remembered_delete_order(const Job& job, const Feed& feed);
+// A flagged delete's own value of such a column, as text, from a row of the history.
+std::string delete_order_sql(const Target& target, const std::string& column, const std::string& prefix = "");
 
 class HistoryWriter {
 public:

@@ -45,6 +45,7 @@ private:
 void KeyedLoader::propose() {
     proposal_ = job_.prepared != nullptr ? propose_prepared(job_, table_) : compare(job_, table_);
     drop_resurrections(job_, key_, *proposal_);
+    drop_overtaken_retries(job_, key_, *proposal_);
     if (job_.replays_past) require_in_order();
     // Which rows are in scope depends on which source rows are accepted.
     if (proposal_->unchanged_scope) {

@@ -8,28 +8,34 @@
 namespace loadguard {
 namespace {
 
-// The delete's value of a column is kept as text, under the name that the column had then.
-std::string deleted_at_sql(const Target& target, const Column& column) {
-    Strings texts = {format("h.{} ->> {}", kDeleteOrderColumn, pg::quote_text(column.name))};
-    for (const FormerName& name : target.former_names) {
-        if (name.current == column.name)
-            texts.push_back(format("h.{} ->> {}", kDeleteOrderColumn, pg::quote_text(name.former)));
-    }
-    return format("coalesce({})", join(texts));
+std::string history_key_sql(const Shape& shape, const Key& key) {
+    return join(strings_of(shape.names(key.columns()), [](const std::string& name) {
+        return format("{} AS {}", pg::quote_name(artefact_column_name(Artefact::History, name)),
+                      pg::quote_name(name));
+    }));
 }
 
 std::string deletes_sql(const Job& job, const Key& key, const Positions& order) {
     const Shape& shape = job.shape;
-    const Strings deleted_at =
-        strings_of(order, [&](int column) { return deleted_at_sql(job.target, shape.columns[column]); });
-    const Strings renamed = strings_of(shape.names(key.columns()), [](const std::string& name) {
-        return format("{} AS {}", pg::quote_name(artefact_column_name(Artefact::History, name)),
-                      pg::quote_name(name));
-    });
-    return format("SELECT {}, c.* FROM inserts c JOIN (SELECT {}, {} FROM {}) h ON {} WHERE h.{} IS NOT NULL",
-                  join(deleted_at), join(renamed), kDeleteOrderColumn,
-                  job.target.artefact_name(Artefact::History), key.match_sql(shape, "h", "c"),
-                  kDeleteOrderColumn);
+    const Strings deleted_at = strings_of(
+        order, [&](int column) { return delete_order_sql(job.target, shape.columns[column].name, "h."); });
+    return format(
+        "SELECT {}, c.* FROM inserts c JOIN (SELECT {}, {} FROM {} WHERE ended_by_load_id <> ALL "
+        "($1::bigint[])) h"
+        " ON {} WHERE h.{} IS NOT NULL",
+        join(deleted_at), history_key_sql(shape, key), kDeleteOrderColumn,
+        job.target.artefact_name(Artefact::History), key.match_sql(shape, "h", "c"), kDeleteOrderColumn);
+}
+
+std::string latest_change_sql(const Job& job, const Key& key) {
+    return format(
+        "SELECT c._lg_number, (SELECT max(_lg_changed_at) FROM (SELECT {}, greatest("
+        "  CASE WHEN row_load_id <> ALL ($1::bigint[]) THEN row_updated_at::timestamptz END,"
+        "  CASE WHEN ended_by_load_id <> ALL ($1::bigint[]) THEN row_deleted_at::timestamptz END) AS "
+        "_lg_changed_at"
+        " FROM {}) h WHERE {}) FROM retries c",
+        history_key_sql(job.shape, key), job.target.artefact_name(Artefact::History),
+        key.match_sql(job.shape, "h", "c"));
 }
 
 }  // namespace
@@ -60,8 +66,8 @@ void drop_resurrections(const Job& job, const Key& key, Proposal& proposal) {
         const std::optional<int> age = version_order.compare(insert, deleted);
         if (!age || *age < 0) (age ? outdated : unordered).set(changes.number_of(insert));
     };
-    pg::as_role(job.shape.owner,
-                [&] { pg::Query(deletes_sql(job, key, order)).with("inserts", *inserts).for_each(judge); });
+    pg::Query deletes(deletes_sql(job, key, order), {job.previous.undone_loads});
+    pg::as_role(job.shape.owner, [&] { deletes.with("inserts", *inserts).for_each(judge); });
     inserts->clear();
 
     changes.for_each_live([&](const Change& change) {
@@ -71,6 +77,35 @@ void drop_resurrections(const Job& job, const Key& key, Proposal& proposal) {
         proposal.rejects.add({change.row, change.origin, false,
                               unordered_against(job.shape, order, change.row, "the key's delete")});
     });
+}
+
+void drop_overtaken_retries(const Job& job, const Key& key, Proposal& proposal) {
+    ChangeSet& changes = proposal.changes;
+    // Where order_by is stored, it says which version is the newer, and which flagged delete.
+    const bool is_ordered = !proposal.feed.order_in_target().empty();
+    const bool has_retries = changes.live_retries(Operation::Insert) +
+                                 changes.live_retries(Operation::Update) +
+                                 changes.live_retries(Operation::Delete) >
+                             0;
+    if (!has_retries || job.prepared != nullptr || !remembered_delete_order(job, proposal.feed).empty())
+        return;
+    const auto retries = changes.select(key.columns(), [&](const Change& change) {
+        return change.origin.kind == Origin::Kind::Retry &&
+               (!is_ordered || change.operation == Operation::Insert);
+    });
+
+    pg::RowStore changed({{"number", INT8OID}, {"at", TIMESTAMPTZOID}});
+    pg::Query latest(latest_change_sql(job, key), {job.previous.undone_loads});
+    latest.with("retries", *retries).under(job.snapshot).planned(pg::Planning::ByIndex);
+    pg::as_role(job.shape.owner, [&] { latest.into(changed); });
+    retries->clear();
+    changed.for_each([&](pg::Row row) {
+        const Change change = changes.at(row.as_int64(0));
+        if (row.nulls[1] || row.as_int64(1) <= proposal.rejects.earlier().rejected_at(change.origin)) return;
+        changes.strike_out(change.number);
+        proposal.accept_unchanged(change.origin, change.row);
+    });
+    changed.clear();
 }
 
 }  // namespace loadguard

@@ -1,4 +1,4 @@
-// A change feed may deliver a key's old version after its delete.
+// Old versions that only the history shows to be old: from a change feed after their delete, or from a retry.
 #pragma once
 
 #include "keyed/proposal.hpp"
@@ -7,5 +7,8 @@ namespace loadguard {
 
 // Strikes out, as unchanged, each insert that is older than a flagged delete of its key in the history.
 void drop_resurrections(const Job& job, const Key& key, Proposal& proposal);
+
+// Strikes out, as unchanged, each retry whose key a load has changed or deleted since the row was rejected.
+void drop_overtaken_retries(const Job& job, const Key& key, Proposal& proposal);
 
 }  // namespace loadguard

@@ -58,9 +58,19 @@ void Settler::settle(KeyGroup& group, const StoredRow* stored, bool filtered) {
         while (group.at(index).origin.kind != Kind::DeleteSource) index++;
         if (stored != nullptr) propose_delete(*stored, group.at(index).origin);
         close_rejects(group, std::nullopt);
-    } else if (group.count(Kind::Retry) > 0) {
+    } else if (group.count(Kind::Retry) > 0 && !has_come_back(group)) {
         settle_versions(group, Kind::Retry, group.count(Kind::Retry), stored);
     }
+}
+
+// Whether all that is tried again is the delete of a key that the source has by now.
+bool Settler::has_come_back(KeyGroup& group) {
+    bool has_come_back = group.count(Origin::Kind::StillInSource) > 0;
+    group.for_each([&](const Candidate& candidate) {
+        if (candidate.origin.kind != Origin::Kind::Retry) return;
+        has_come_back = has_come_back && proposal_.rejects.earlier().is_tombstone(candidate.origin);
+    });
+    return has_come_back;
 }
 
 // The key has been brought or deleted. A replay of something older than a reject says nothing about it,
@@ -147,7 +157,12 @@ bool Settler::is_outdated(const Candidate& version, const StoredRow& stored) {
     if (!stored_order_columns_.empty())
         return !version.is_unordered && stored_order_.is_older(version.row, stored.row);
     if (version.origin.kind != Origin::Kind::Retry || stored.row.nulls[updated_at_]) return false;
-    return stored.row.as_int64(updated_at_) > proposal_.rejects.earlier().rejected_at(version.origin);
+    // For a version that an undo restored, only the history can tell.
+    const bool is_restored =
+        !stored.row.nulls[load_id_] &&
+        contains(job_.previous.undone_loads, std::to_string(stored.row.as_int64(load_id_)));
+    return !is_restored &&
+           stored.row.as_int64(updated_at_) > proposal_.rejects.earlier().rejected_at(version.origin);
 }
 
 void Settler::propose(const Candidate& version, const StoredRow* stored) {

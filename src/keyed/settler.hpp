@@ -31,6 +31,7 @@ private:
     void propose_update(const Candidate& version, const StoredRow& stored);
     void close_rejects(KeyGroup& group, std::optional<pg::Row> brought);
 
+    bool has_come_back(KeyGroup& group);
     bool is_same(const Candidate& left, const Candidate& right);
     bool is_outdated(const Candidate& version, const StoredRow& stored);
     void reject(const Candidate& version, Violation violation, bool superseded = false);

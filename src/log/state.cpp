@@ -60,14 +60,22 @@ bool has_missed_a_commit() {
 TargetState read_state(int64 target_id, Snapshot snapshot) {
     TargetState state;
     const auto read = [&](pg::Row row) {
-        state = {row.optional_int64(0), row.optional_int64(1), row.as_int64(2), row.optional_text(3),
-                 row.optional_text(4),  row.as_int64(5),       row.as_int64(6), {}};
+        state = {row.optional_int64(0),
+                 row.optional_int64(1),
+                 row.as_int64(2),
+                 row.optional_text(3),
+                 row.optional_text(4),
+                 row.as_int64(5),
+                 row.as_int64(6),
+                 {},
+                 {}};
         if (!row.nulls[7]) state.supplied_columns = pg::datum_text_array(row.values[7], "supplied_columns");
+        if (!row.nulls[8]) state.undone_loads = pg::datum_text_array(row.values[8], "undone_loads");
     };
     pg::as_extension_owner([&] {
         pg::Query(
             "SELECT load_id, stamped_at, bookmark_at, watermark, newest_record, target_rows, target_blocks,"
-            " supplied_columns FROM loadguard.target_state WHERE target_id = $1",
+            " supplied_columns, undone_loads::text[] FROM loadguard.target_state WHERE target_id = $1",
             {target_id})
             .under(snapshot)
             .for_each(read);
@@ -84,14 +92,18 @@ void write_state(int64 target_id, const TargetState& state) {
                                            state.newest_record,
                                            state.target_rows,
                                            state.target_blocks,
-                                           state.supplied_columns};
+                                           state.supplied_columns,
+                                           state.undone_loads};
     const int64 updated = pg::catalog(
         "UPDATE loadguard.target_state SET (load_id, stamped_at, bookmark_at, watermark, newest_record,"
-        " target_rows, target_blocks, supplied_columns) = ($2, $3, $4, $5, $6, $7, $8, $9)"
+        " target_rows, target_blocks, supplied_columns, undone_loads)"
+        " = ($2, $3, $4, $5, $6, $7, $8, $9, $10::bigint[])"
         " WHERE target_id = $1",
         values);
     if (updated == 0)
-        pg::catalog("INSERT INTO loadguard.target_state VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", values);
+        pg::catalog(
+            "INSERT INTO loadguard.target_state VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10::bigint[])",
+            values);
 }
 
 void forget_state(int64 target_id) {

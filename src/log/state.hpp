@@ -15,6 +15,9 @@ struct TargetState {
     // The row count, and the size of the table when it held.
     int64 target_rows = 0, target_blocks = 0;
     Strings supplied_columns;
+    // The ids of the loads that have been taken back, and of their undos. What they wrote is no news of a
+    // key.
+    Strings undone_loads;
 };
 
 // The latest state, or the one that a snapshot sees.

@@ -51,8 +51,9 @@ Batch::Batch(const Job& job, const PsaShape& psa)
     if (!has_own_positions) {
         position = {psa.timestamp};
         append(position, supplied.has(psa.record_id) ? Positions{psa.record_id} : sequence);
-    } else if (job.source != nullptr) {
-        if (psa.is_in_arrival_order() && !supplied.has(psa.record_id)) position = {psa.timestamp};
+    } else if (job.prepared == nullptr) {
+        if (job.source != nullptr && psa.is_in_arrival_order() && !supplied.has(psa.record_id))
+            position = {psa.timestamp};
         newest.emplace(psa.shape.columns[position[0]].without_domain(), job.previous.newest_record);
     }
     if (job.full && !job.target.scope_columns.empty()) scope.emplace(job);

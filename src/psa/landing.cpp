@@ -119,7 +119,9 @@ void Landing::read_open_rejects() {
         Candidate retry = record;
         std::optional<Violation> violation = open.flaw ? Violation{Reason::Conversion, *open.flaw}
                                                        : check(row, open.supplied, retry.is_delete, true);
-        violation ? reject(retry, *violation) : candidates_.add(retry);
+        if (violation) return reject(retry, *violation);
+        if (!open.supplied.has(psa_.timestamp)) timeline_.place_retry(retry);
+        candidates_.add(retry);
     });
 }
 

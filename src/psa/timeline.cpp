@@ -88,18 +88,41 @@ void Timeline::merge(KeyGroup& group, Callback<void(Place)> reached) {
     bool is_first = true;
     int64 records = 0;
     const int64 rejected_before = batch_.rejects.count();
+    const int64 unchanged_before = batch_.tally.unchanged;
     for (Run run{0, 0, 0}; run.end < group.size();) {
         run = run_from(group, run.end);
         records += run.records;
         if (run.records > 0) group.step([&] { is_first = !merge_run(group, run, is_first) && is_first; });
     }
-    // Reading to the end frees the sorter.
-    while (next_stored_) next_stored_ = stored_ahead_->next();
+    const bool has_later_records = next_stored_.has_value();
+    for (; next_stored_; next_stored_ = stored_ahead_->next())
+        remember(*next_stored_, is_delete_record(psa_, *next_stored_));
+    if (has_later_records && previous_is_delete_ && records > 0 &&
+        batch_.tally.unchanged == unchanged_before + records)
+        group.step([&] { revive(group); });
 
     if (job_.full && job_.target.order_by.empty() && records > 1) {
         batch_.tally.sharing_key += records;
         batch_.tally.sharing_key_accepted += records - (batch_.rejects.count() - rejected_before);
     }
+}
+
+// A key may return to a snapshot with the timestamp that it had before it vanished. Unless the whole snapshot
+// is as old as that delete, and so a replay, the key is recorded again at the snapshot's time.
+void Timeline::revive(KeyGroup& group) {
+    const TimestampTz now = std::max(batch_.tally.extract.snapshot_time, job_.elsewhere.snapshot_time);
+    if (!job_.full || !batch_.supplied.has(psa_.timestamp) || !psa_.is_in_arrival_order() ||
+        previous_.row().as_int64(psa_.timestamp) >= now)
+        return;
+    int64 last = group.size() - 1;
+    while (!is_record(group.at(last))) last--;
+    Candidate record = group.at(last);
+    if (record.is_delete) return;
+    run_start_.keep(record.row);
+    record.row = run_start_.row();
+    record.row.set_int64(psa_.timestamp, now);
+    append_record(record);
+    batch_.tally.unchanged--;
 }
 
 // Reads backwards from the latest record to the one just before the first incoming. Usually those are the
@@ -239,12 +262,37 @@ bool Timeline::append_record(const Candidate& record) {
         batch_.rejects.add({record.row, record.origin, record.is_delete, *violation});
         return false;
     }
-    if (next_stored_ || (batch_.newest && batch_.newest->is_before_earlier(row_, batch_.position[0])))
-        batch_.tally.late++;
+    if (is_late(record)) batch_.tally.late++;
     add_to_batch(record.is_delete, has_previous_ && !previous_is_delete_);
     batch_.accept(record.origin, record.row);
     remember(row_, record.is_delete);
     return true;
+}
+
+bool Timeline::is_late(const Candidate& record) {
+    if (next_stored_ || (batch_.newest && batch_.newest->is_before_earlier(row_, batch_.position[0])))
+        return true;
+    // Without positions, any load since the reject may have dropped a repeat that came after it.
+    return record.origin.kind == Origin::Kind::Retry && !job_.previous.newest_record &&
+           batch_.rejects.earlier().rejected_at(record.origin) <
+               job_.previous.stamped_at.value_or(DT_NOBEGIN);
+}
+
+void Timeline::place_retry(const Candidate& retry) {
+    if (!psa_.is_in_arrival_order() || retry.supplied->has(psa_.record_id)) return;
+    VersionOrder sequence(job_.target, job_.shape.fields(),
+                          batch_.sequence.empty() ? Positions{psa_.source_timestamp} : batch_.sequence);
+    const int64 timestamp = retry.row.as_int64(psa_.timestamp);
+    bool is_overtaken = false;
+    const auto visit = [&](const StoredRow& stored) {
+        const int64 its_timestamp = stored.row.as_int64(psa_.timestamp);
+        is_overtaken =
+            is_overtaken || (its_timestamp == timestamp && sequence.is_older(retry.row, stored.row));
+        return its_timestamp >= timestamp;
+    };
+    for (Partition& partition : table_.partitions())
+        table_.walk(partition, retry.row, count_of(psa_.key), BackwardScanDirection, visit);
+    if (is_overtaken) retry.row.set_int64(psa_.timestamp, timestamp - 1);
 }
 
 void Timeline::derive(const ColumnSet& given) {

@@ -64,7 +64,7 @@ COMMENT ON COLUMN loadguard.registry.source IS 'NULL for the staging table, what
 COMMENT ON COLUMN loadguard.registry.artefact_schema IS 'NULL for the target''s schema, wherever it moves.';
 COMMENT ON COLUMN loadguard.registry.record_order IS 'The columns that put a PSA key''s records in order.';
 COMMENT ON COLUMN loadguard.registry.retired_columns IS 'Columns of the history that the target no longer has.';
-COMMENT ON COLUMN loadguard.registry.former_names IS 'Pairs of a name that a column was known by, and its name now.';
+COMMENT ON COLUMN loadguard.registry.former_names IS 'Triples of a name that a column was known by, its name now, and whether the ''target'' or its ''landing'' was renamed.';
 
 CREATE FUNCTION loadguard.can_read(target regclass) RETURNS boolean
     LANGUAGE sql STABLE STRICT PARALLEL SAFE

@@ -80,8 +80,9 @@ Target read_target(const RegistryRow& row) {
     }
     target.record_order = row.list("record_order");
     target.retired_columns = row.list("retired_columns");
-    const Strings pairs = row.list("former_names");
-    for (size_t i = 0; i + 1 < pairs.size(); i += 2) target.former_names.push_back({pairs[i], pairs[i + 1]});
+    const Strings triples = row.list("former_names");
+    for (size_t i = 0; i + 2 < triples.size(); i += 3)
+        target.former_names.push_back({triples[i], triples[i + 1], triples[i + 2] == "landing"});
     return target;
 }
 
@@ -154,9 +155,10 @@ void store_default(Target& target, const std::string& column) {
 }
 
 void store_former_names(Target& target) {
-    Strings pairs;
-    for (const FormerName& name : target.former_names) append(pairs, {name.former, name.current});
-    store(target, "former_names", pairs);
+    Strings triples;
+    for (const FormerName& name : target.former_names)
+        append(triples, {name.former, name.current, name.is_in_landing ? "landing" : "target"});
+    store(target, "former_names", triples);
 }
 
 void follow_source_name(const std::string& before, const std::string& after) {

@@ -63,6 +63,8 @@ struct TextOptions {
 
 struct FormerName {
     std::string former, current;
+    // Whether it is the PSA's landing that was renamed, to `former`.
+    bool is_in_landing;
 };
 
 // An option that is not set is empty.

@@ -31,19 +31,20 @@ void rename_in_source_options(Target& target, const std::string& before, const s
     if (target.watermark_column == before) store(target, "watermark_column", after);
 }
 
-void remember_name(Target& target, const std::string& former, const std::string& current) {
+void remember_name(Target& target, const FormerName& renamed) {
     std::vector<FormerName>& names = target.former_names;
     names.erase(std::remove_if(names.begin(), names.end(),
                                [&](const FormerName& name) {
-                                   return name.former == former || name.former == name.current;
+                                   return name.former == renamed.former || name.former == name.current;
                                }),
                 names.end());
-    if (former != current) names.push_back({former, current});
+    if (renamed.former != renamed.current) names.push_back(renamed);
     store_former_names(target);
 }
 
-// Or a retry would take a dropped column's value for that of its namesake.
-void retire_in_source_rows(const Target& target, const std::string& column) {
+// Or a retry would take the value that arrived for one column for that of its later namesake.
+void rename_in_source_rows(const Target& target,
+                           Callback<std::optional<std::string>(const std::string&)> new_name) {
     if (target.artefact(Artefact::Reject) == InvalidOid) return;
     const std::string rejects = target.artefact_name(Artefact::Reject);
     const char* is_open = "resolved_by_load_id IS NULL AND jsonb_typeof(source_row) = 'object'";
@@ -56,24 +57,39 @@ void retire_in_source_rows(const Target& target, const std::string& column) {
             for (const std::string& key : members_of(row).keys) keys.insert(key);
         });
         for (const std::string& key : keys) {
-            if (match_names({key}, {column}, target.former_names)[0] == kNoColumn) continue;
-            pg::Query(format("UPDATE ONLY {} SET source_row = jsonb_set(source_row - $1, ARRAY[$1 || "
-                             "'_dropped'], source_row -> $1)"
-                             " WHERE {} AND source_row ? $1",
-                             rejects, is_open),
-                      {key})
+            const std::optional<std::string> renamed = new_name(key);
+            if (!renamed) continue;
+            pg::Query(
+                format(
+                    "UPDATE ONLY {} SET source_row = jsonb_set(source_row - $1, ARRAY[$2], source_row -> $1)"
+                    " WHERE {} AND source_row ? $1 AND NOT source_row ? $2",
+                    rejects, is_open),
+                {key, *renamed})
                 .run();
         }
     });
 }
 
 // A column that the target once had may still stand in the history and the rejects under this name.
-void make_room_for(Target& target, const std::string& column) {
+void make_room_after_drop(Target& target, const std::string& column) {
     const std::string name = artefact_column_name(Artefact::History, column);
     if (!contains(target.retired_columns, name)) return;
-    retire_in_source_rows(target, column);
+    rename_in_source_rows(target, [&](const std::string& key) {
+        const bool is_its = match_names({key}, {column}, target.former_names)[0] != kNoColumn;
+        return is_its ? std::optional(key + "_dropped") : std::nullopt;
+    });
     if (artefact_has(target, Artefact::History, name)) retire_history_column(target, name, name, "dropped");
     store(target, "retired_columns", without(target.retired_columns, name));
+}
+
+void make_room_for(Target& target, const std::string& column) {
+    make_room_after_drop(target, column);
+    for (const FormerName& name : target.former_names) {
+        if (match_names({name.former}, {column})[0] == kNoColumn) continue;
+        rename_in_source_rows(target, [&](const std::string& key) {
+            return match_names({key}, {column})[0] != kNoColumn ? std::optional(name.current) : std::nullopt;
+        });
+    }
 }
 
 bool staging_feeds(const Target& target, const Shape& shape, int position) {
@@ -194,14 +210,14 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
     for (FormerName& name : target.former_names) {
         if (name.current == before) name.current = after;
     }
-    remember_name(target, before, after);
+    remember_name(target, {before, after, false});
 }
 
 void follow_renamed_landing_column(Target& psa, const std::string& before, const std::string& after) {
     const Strings names = Shape(psa.relation, AccessShareLock).names();
     const std::vector<int> fed = match_names({before}, names, psa.former_names);
     const auto column = std::find(fed.begin(), fed.end(), 0);
-    if (column != fed.end()) return remember_name(psa, after, names[column - fed.begin()]);
+    if (column != fed.end()) return remember_name(psa, {after, names[column - fed.begin()], true});
     rename_in_source_options(psa, before, after);
     rename_in_list(psa, "retired_columns", psa.retired_columns, before, after);
 }

@@ -1,15 +1,15 @@
 // Making a target's artefacts and options follow changes to its columns. Each is called after the change.
 #pragma once
 
-#include "registry/artefacts.hpp"
+#include "setup/retyping.hpp"
 
 namespace loadguard {
 
 void follow_added_columns(Target& target, const Strings& names);
 void follow_dropped_column(Target& target, const std::string& name);
 void follow_renamed_column(Target& target, const std::string& before, const std::string& after);
-// The conversion is the statement's USING expression, as SQL, or empty.
-void follow_retyped_column(Target& target, const std::string& name, const std::string& conversion);
+// All that one statement retyped.
+void follow_retyped_columns(Target& target, std::vector<Retyping> retypings);
 
 // A column of a PSA's landing was renamed, and still feeds the same column.
 void follow_renamed_landing_column(Target& psa, const std::string& before, const std::string& after);

@@ -74,9 +74,22 @@ void guard_new_partition(Oid table) {
     if (const std::optional<Target> target = find_target(pg::partition_root(table))) place_guards(*target);
 }
 
-std::string conversion_of(const Target& target, const AlterTableCmd& command) {
-    Node* expression = reinterpret_cast<ColumnDef*>(command.def)->cooked_default;
-    return expression == nullptr ? "" : deparse(Shape(target.relation, NoLock).relation, expression);
+// The server lists a command again for each partition.
+bool alters(const CollectedATSubcmd& subcommand, Oid table) {
+    return subcommand.address.classId != RelationRelationId || subcommand.address.objectId == table;
+}
+
+void follow_retypes(Target& target, const std::vector<CollectedATSubcmd*>& subcommands) {
+    std::optional<Shape> shape;
+    std::vector<Retyping> retypings;
+    for (const CollectedATSubcmd* subcommand : subcommands) {
+        const auto& command = *reinterpret_cast<AlterTableCmd*>(subcommand->parsetree);
+        if (command.subtype != AT_AlterColumnType || !alters(*subcommand, target.relation)) continue;
+        if (!shape) shape.emplace(target.relation, NoLock);
+        retypings.emplace_back(*shape, command.name,
+                               reinterpret_cast<ColumnDef*>(command.def)->cooked_default);
+    }
+    follow_retyped_columns(target, retypings);
 }
 
 void follow_subcommand(Target& target, const AlterTableCmd& command) {
@@ -86,8 +99,6 @@ void follow_subcommand(Target& target, const AlterTableCmd& command) {
 #endif
         case AT_AddColumn:
             return follow_added_columns(target, {reinterpret_cast<ColumnDef*>(command.def)->colname});
-        case AT_AlterColumnType:
-            return follow_retyped_column(target, command.name, conversion_of(target, command));
         case AT_ColumnDefault: {
             const Shape shape(target.relation, NoLock);
             return copy_staging_default(target, shape, shape.position_of(command.name));
@@ -106,15 +117,15 @@ void follow_alter_table(const CollectedCommand& collected) {
     const Oid table = collected.d.alterTable.objectId;
     std::optional<Target> target = find_target(table);
     bool changes_columns = false;
-    for (const CollectedATSubcmd* subcommand : pg::items<CollectedATSubcmd>(collected.d.alterTable.subcmds)) {
+    const std::vector<CollectedATSubcmd*> subcommands =
+        pg::items<CollectedATSubcmd>(collected.d.alterTable.subcmds);
+    if (target) pg::with_scratch([&] { follow_retypes(*target, subcommands); });
+    for (const CollectedATSubcmd* subcommand : subcommands) {
         const auto& command = *reinterpret_cast<AlterTableCmd*>(subcommand->parsetree);
         if (command.subtype == AT_AttachPartition) guard_new_partition(table);
         if (command.subtype == AT_DetachPartition)
             remove_guards(find_by_name(reinterpret_cast<PartitionCmd*>(command.def)->name));
-        // The server lists a command again for each partition.
-        const Oid altered =
-            subcommand->address.classId == RelationRelationId ? subcommand->address.objectId : table;
-        if (!target || altered != table) continue;
+        if (!target || !alters(*subcommand, table)) continue;
         pg::with_scratch([&] { follow_subcommand(*target, command); });
         changes_columns = changes_columns || (command.def != nullptr && IsA(command.def, ColumnDef));
     }

@@ -3,6 +3,10 @@ CREATE FUNCTION loadguard.value_or_null(value text, model anyelement) RETURNS an
     LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_value_or_null';
 COMMENT ON FUNCTION loadguard.value_or_null IS 'Internal: the text as a value of the model''s type, or NULL if it does not fit.';
 
+CREATE FUNCTION loadguard.text_or_null(query text, VARIADIC parameters "any") RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_text_or_null';
+COMMENT ON FUNCTION loadguard.text_or_null IS 'Internal: the text that the query gives, run as the caller, or NULL if a value does not suit it.';
+
 CREATE FUNCTION loadguard.follow_ddl() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_follow_ddl';
 COMMENT ON FUNCTION loadguard.follow_ddl IS 'Internal: makes artefacts follow DDL on their target.';

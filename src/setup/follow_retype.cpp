@@ -1,8 +1,12 @@
 // A column changes type. The artefacts get the new type, and no value that they hold may be lost on the way.
+#include <functional>
+
+#include "keyed/history.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "setup/follow_columns.hpp"
 #include "setup/keyed_setup.hpp"
+#include "source/matching.hpp"
 
 extern "C" {
 #include "nodes/nodeFuncs.h"
@@ -13,13 +17,13 @@ namespace {
 
 class Retype {
 public:
-    Retype(Target& target, Artefact artefact, const Column& column, const std::string& conversion)
+    Retype(Target& target, Artefact artefact, const Column& column, const Retyping& retyping)
         : target_(target),
           artefact_(artefact),
           column_(column),
           name_(artefact_column_name(artefact, column.name)),
           quoted_(pg::quote_name(name_)),
-          conversion_(conversion) {
+          retyping_(retyping) {
         pg::with_scratch([&] {
             const Shape table(target.artefact(artefact), AccessExclusiveLock);
             old_ = table.columns[table.position_of(name_)];
@@ -35,6 +39,7 @@ public:
     void follow_in_staging() {
         alter_artefact(target_, artefact_, format("ALTER {} DROP DEFAULT", quoted_));
         if (try_to_alter()) return;
+        if (!retyping_.is_cast()) return alter_if_empty();
         alter_artefact(target_, artefact_, format("ALTER {} TYPE text", quoted_));
         pg::notice(format("column \"{}\" of {} is now text, as a staged value does not fit the new type",
                           name_, target_.artefact_name(artefact_)));
@@ -58,7 +63,8 @@ public:
     }
 
     void follow_in_history() {
-        if (conversion_.empty() && survives_round_trip(quoted_, format("{}::{}", quoted_, new_type())) &&
+        convert_delete_order();
+        if (!retyping_.has_using() && survives_round_trip(quoted_, format("{}::{}", quoted_, new_type())) &&
             try_to_alter())
             return;
         const std::string copy = "_lg_old_values";
@@ -78,39 +84,77 @@ private:
 
     void alter(const std::string& conversion) const {
         alter_artefact(target_, artefact_,
-                       format("ALTER {} TYPE {}{}", quoted_, plain_type_sql(column_),
-                              conversion.empty() ? "" : " USING " + conversion));
+                       format("ALTER {} TYPE {} USING {}", quoted_, plain_type_sql(column_), conversion));
+    }
+
+    // In a reject, NULL also stands for a value that did not convert or that the source lacked.
+    std::string keeping_nulls(const std::string& conversion) const {
+        if (artefact_ != Artefact::Reject || retyping_.is_cast()) return conversion;
+        return format("CASE WHEN num_nulls({}) = 0 THEN {} END", quoted_, conversion);
     }
 
     // The conversion may name a column that the artefact lacks, or fail on a value that the target no longer
     // has.
     bool try_to_alter() const {
-        return !pg::attempt([&] { alter(conversion_); });
+        const std::optional<std::string> conversion = retyping_.sql(target_, artefact_);
+        return conversion && !pg::attempt([&] { alter(keeping_nulls(*conversion)); });
     }
 
     std::string what_fits() const {
-        return format("loadguard.value_or_null({}::text, NULL::{})", quoted_, new_type());
+        const std::string text = retyping_.is_cast()
+                                     ? quoted_ + "::text"
+                                     : retyping_.tolerant_sql(target_, artefact_).value_or("NULL::text");
+        return keeping_nulls(format("loadguard.value_or_null({}, NULL::{})", text, new_type()));
+    }
+
+    // Left as text, a staged value would be loaded as if it had been converted.
+    void alter_if_empty() const {
+        if (holds_for_all_rows("false")) return alter("NULL");
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    format("cannot apply the USING clause of column \"{}\" to the rows in {}", name_,
+                           target_.artefact_name(artefact_)))
+            .with_hint("Load or delete the staged rows first.");
+    }
+
+    // A later version of a deleted key is judged by these values, which must therefore mean the same.
+    void convert_delete_order() const {
+        if (retyping_.is_cast() || !artefact_has(target_, artefact_, kDeleteOrderColumn) ||
+            !any_of(target_.order_by,
+                    [&](const std::string& name) { return match_names({name}, {column_.name})[0] == 0; }))
+            return;
+        const std::string kept = delete_order_sql(target_, column_.name);
+        const std::string old_value = format("loadguard.value_or_null({}, NULL::{})", kept,
+                                             pg::type_sql(old_.base_type, old_.base_typmod));
+        const std::string converted = format(
+            "ALTER {} TYPE jsonb USING CASE WHEN {} IS NULL THEN {} ELSE {} || jsonb_build_object({}, {}) "
+            "END",
+            kDeleteOrderColumn, kept, kDeleteOrderColumn, kDeleteOrderColumn, pg::quote_text(column_.name),
+            retyping_.tolerant_sql(target_, artefact_, old_value).value_or("NULL"));
+        pg::with_settings({{"DateStyle", "ISO"}}, [&] { alter_artefact(target_, artefact_, converted); });
+    }
+
+    bool survives_round_trip(const std::string& old_value, const std::string& new_value) const {
+        return holds_for_all_rows(format("loadguard.checksum(ROW({})) = loadguard.checksum(ROW({}::{}))",
+                                         old_value, new_value,
+                                         pg::type_sql(old_.base_type, old_.base_typmod)));
     }
 
     // By a constraint, as Citus gives no rows to any SELECT while an ALTER TABLE runs.
-    bool survives_round_trip(const std::string& old_value, const std::string& new_value) const {
-        const std::string check = format(
-            "ADD CONSTRAINT _lg_round_trip CHECK (loadguard.checksum(ROW({})) = "
-            "loadguard.checksum(ROW({}::{})))",
-            old_value, new_value, pg::type_sql(old_.base_type, old_.base_typmod));
+    bool holds_for_all_rows(const std::string& condition) const {
+        const std::string check = format("ADD CONSTRAINT _lg_test CHECK ({})", condition);
         return !pg::rehearse([&] { alter_artefact(target_, artefact_, check); });
     }
 
     Target& target_;
     Artefact artefact_;
     const Column& column_;
-    std::string name_, quoted_, conversion_;
+    std::string name_, quoted_;
+    const Retyping& retyping_;
     Column old_;
 };
 
-}  // namespace
-
-void follow_retyped_column(Target& target, const std::string& name, const std::string& conversion) {
+void follow_retyped_column(Target& target, const Retyping& retyping) {
+    const std::string& name = retyping.column();
     if (is_row_column(name)) require_not_maintained(target, name, "retype");
     const Shape shape(target.relation, NoLock);
     const int position = shape.position_of(name);
@@ -118,7 +162,7 @@ void follow_retyped_column(Target& target, const std::string& name, const std::s
         const Artefact artefact = table.artefact;
         if (table.is_view || !artefact_has(target, artefact, artefact_column_name(artefact, name))) continue;
         if (artefact == Artefact::Staging && target.text_staging) continue;
-        Retype retype(target, artefact, shape.columns[position], conversion);
+        Retype retype(target, artefact, shape.columns[position], retyping);
         switch (artefact) {
             case Artefact::Staging:
                 retype.follow_in_staging();
@@ -134,6 +178,19 @@ void follow_retyped_column(Target& target, const std::string& name, const std::s
         }
     }
     copy_staging_default(target, shape, position);
+}
+
+}  // namespace
+
+// Each USING clause saw the old values of all columns, so those that read another column go first.
+void follow_retyped_columns(Target& target, std::vector<Retyping> retypings) {
+    std::stable_partition(retypings.begin(), retypings.end(), std::mem_fn(&Retyping::reads_other_columns));
+    for (auto next = retypings.begin(); next != retypings.end(); ++next) {
+        if (std::any_of(retypings.begin(), next,
+                        [&](const Retyping& done) { return next->reads(done.column()); }))
+            next->give_up();
+        follow_retyped_column(target, *next);
+    }
 }
 
 SQL_FUNCTION(loadguard_value_or_null) {

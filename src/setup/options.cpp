@@ -139,6 +139,11 @@ void check_columns(Target& target, const Shape& shape) {
         }
     }
     for (const int column : respell(target, shape, "scope_columns", Strings(target.scope_columns))) {
+        if (contains(target.untracked_columns, shape.columns[column].name)) {
+            throw invalid(
+                "untracked_columns", shape.columns[column].name,
+                "A scope column must be tracked, or a row would be deleted from a scope that it has left.");
+        }
         pg::call(get_sort_group_operators, shape.columns[column].base_type, false, true, false, nullptr,
                  nullptr, nullptr, nullptr);
     }

@@ -44,13 +44,22 @@ std::string precedes_sql(const PsaShape& psa) {
     return format("CASE{} ELSE false END", cases);
 }
 
+// When the first of the key's later records arrived. Under order_by that need not be the next one.
+std::string succeeded_at_sql(const PsaShape& psa, const std::string& inscribed_at) {
+    if (psa.record_order.front() == psa.timestamp)
+        return format("lead({}) OVER ({})", inscribed_at, record_window_sql(psa));
+    return format(
+        "min({}) OVER (PARTITION BY {} ORDER BY {} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)",
+        inscribed_at, psa.shape.column_list(psa.key, "t."), order_sql(psa, true));
+}
+
 std::string psa_versions_query(const Target& target, const PsaShape& psa) {
     const std::string inscribed_at = inscribed_at_sql(target, psa, "t");
     return format(
-        "SELECT {} AS valid_from, t._lg_next AS valid_to, {} FROM (SELECT t.*,"
-        " coalesce(lead({}) OVER ({}), {}) AS _lg_next FROM {} t) t WHERE {}",
-        inscribed_at, view_columns(Artefact::Versions, psa.shape, "t"), inscribed_at, record_window_sql(psa),
-        kEndOfTimeSql, only_sql(psa.shape.id), is_live_sql(psa));
+        "SELECT {} AS valid_from, greatest({}, t._lg_next) AS valid_to, {} FROM (SELECT t.*,"
+        " coalesce({}, {}) AS _lg_next FROM {} t) t WHERE {}",
+        inscribed_at, inscribed_at, view_columns(Artefact::Versions, psa.shape, "t"),
+        succeeded_at_sql(psa, inscribed_at), kEndOfTimeSql, only_sql(psa.shape.id), is_live_sql(psa));
 }
 
 // It probes for each record's predecessor, as a window would keep a condition on the time from the index.

@@ -71,9 +71,14 @@ Converter::Converter(const pg::Field& from, const pg::Field& to, const TextOptio
 }
 
 void Converter::refuse_loss(const pg::Field& from, const pg::Field& to) {
-    constexpr Oid kExactTypes[] = {NUMERICOID, TIMESTAMPOID, TIMESTAMPTZOID, TIMEOID, TIMETZOID, INTERVALOID};
+    constexpr Oid kIntegers[] = {INT2OID, INT4OID, INT8OID};
+    constexpr Oid kFractional[] = {NUMERICOID,     FLOAT4OID, FLOAT8OID, TIMESTAMPOID,
+                                   TIMESTAMPTZOID, TIMEOID,   TIMETZOID, INTERVALOID};
     const Oid from_base = pg::call(getBaseType, from.type);
-    if (cast_ == nullptr || !contains(kExactTypes, from_base) || is_text_type(to.type)) return;
+    const bool may_round = contains(kIntegers, from_base)
+                               ? !contains(kIntegers, pg::call(getBaseType, to.type))
+                               : contains(kFractional, from_base);
+    if (cast_ == nullptr || !may_round || is_text_type(to.type)) return;
     if (plan_cast(to.type, to.typmod, {from.name, from_base}, cast_back_))
         source_encoder_ = pg::call(Encoder::for_type, from_base);
 }

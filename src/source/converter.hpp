@@ -26,6 +26,7 @@ public:
     // From now on, refuses a number or time that the cast would round or cut short.
     void refuse_loss(const pg::Field& from, const pg::Field& to);
 
+    bool parses_text() const { return parser_.has_value(); }
     bool changes_nothing() const { return !parser_ && cast_ == nullptr; }
 
     // Call inside a gate, under pg::with_fixed_formats(). A bad value is refused, or raises an error.

@@ -82,6 +82,20 @@ private:
     std::vector<bool> taken_;
 };
 
+// A landing column that fed a PSA's column under another name would now be taken for a new one.
+void require_not_displaced(const Target& psa, const Shape& shape, const Shape& landing,
+                           const std::string& name) {
+    const auto renamed =
+        std::find_if(psa.former_names.begin(), psa.former_names.end(), [&](const FormerName& known) {
+            return known.is_in_landing && known.former == name && shape.find(known.current) >= 0;
+        });
+    if (renamed == psa.former_names.end()) return;
+    throw Error(ERRCODE_AMBIGUOUS_COLUMN,
+                format("column \"{}\" of {} was fed by \"{}\", but {} now has a column of its own name too",
+                       renamed->current, shape.name, name, landing.name))
+        .with_hint(format("Rename it to \"{}\", or add a column of that name to {}.", name, shape.name));
+}
+
 }  // namespace
 
 bool is_control_column(const std::string& name) {
@@ -127,6 +141,7 @@ SourceColumns match_columns(const Target& target, const Shape& shape, const Shap
     for (int i = 0; i < source.width(); i++) {
         const std::string& name = source.columns[i].name;
         if (contains(columns.of_target, i) || is_row_column(name) || is_control_column(name)) continue;
+        if (target.is_psa) require_not_displaced(target, shape, source, name);
         // What was dropped from a PSA on purpose must not come back with the next load.
         if (!target.is_psa || match_names(target.retired_columns, {name})[0] == kNoColumn)
             columns.unknown.push_back(i);

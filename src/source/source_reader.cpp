@@ -17,6 +17,7 @@ SourceReader::SourceReader(const Shape& source, std::vector<WantedColumn> wanted
       converters_(wanted_.size()),
       options_(options),
       description_(pg::describe(source.fields())),
+      is_parsed_(source.width()),
       // Its first block holds a usual batch, and is never given back.
       batch_context_(pg::call([] {
           return AllocSetContextCreate(CurrentMemoryContext, "pg_loadguard batch", kBatchBytes, kBatchBytes,
@@ -32,6 +33,7 @@ SourceReader::SourceReader(const Shape& source, std::vector<WantedColumn> wanted
         if (source_column == kNoColumn) continue;
         Converter converter(source.columns[source_column], field, options);
         if (must_be_exact) converter.refuse_loss(source.columns[source_column], field);
+        if (converter.parses_text()) is_parsed_[source_column] = true;
         if (!converter.changes_nothing()) converters_[column] = converter;
         (converters_[column] ? converted_columns_ : untouched_columns_).push_back(column);
     }
@@ -114,7 +116,9 @@ bool SourceReader::is_blank(int index) {
         if ((tuple->t_infomask & HEAP_HASNULL) != 0 && att_isnull(column, tuple->t_bits)) continue;
         if (!is_text_[column]) return false;
         const Datum text = source_row(index).values[column];
-        if (pg::call([&] { return !trim(pg::bytes_of(text)).empty(); })) return false;
+        const std::string_view trimmed = trim(pg::call(pg::bytes_of, text));
+        if (!trimmed.empty() && !(is_parsed_[column] && contains(options_.null_strings, trimmed)))
+            return false;
     }
     return true;
 }

@@ -63,7 +63,8 @@ private:
     std::vector<int> converted_columns_, untouched_columns_;
     const TextOptions& options_;
     TupleDesc description_;
-    std::vector<bool> is_text_;
+    // By source column.
+    std::vector<bool> is_text_, is_parsed_;
 
     MemoryContext batch_context_;
     int size_ = 0;

@@ -61,7 +61,8 @@ public:
         if (!rest_.empty() && rest_[0] != number_.mark) read_groups(leading_digits, start);
         if (skip({&number_.mark, 1})) number_.scale = read_digits();
         number_.mantissa = start.substr(0, start.size() - rest_.size());
-        read_exponent();
+        // Nobody groups a mantissa, so that mark was meant as a decimal one.
+        if (number_.digits == leading_digits + number_.scale) read_exponent();
         return rest_.empty() && number_.digits > 0 ? nullptr : problem();
     }
 

@@ -28,6 +28,7 @@ private:
     void require_values_kept(const Job& job) const;
     std::vector<int64> read_harmless_loads();
     void reverse_rejects(const Job& job) const;
+    void note_undone(const Job& job, Strings& undone) const;
 
     PastLoad load_;
     // Whether every later load has been taken back.
@@ -130,6 +131,19 @@ void Reversal::conclude(const Job& job, Engine&, Tally& tally, TargetState& stat
     }
     reverse_rejects(job);
     rewind_to_before(job.target, load_.id, state);
+    note_undone(job, state.undone_loads);
+}
+
+// Undoing an undo brings the first load back, and undoing that takes it back again.
+void Reversal::note_undone(const Job& job, Strings& undone) const {
+    Strings chain = {std::to_string(job.load_id)};
+    pg::catalog(
+        "WITH RECURSIVE chain (id) AS (SELECT $1 UNION ALL"
+        " SELECT of_load_id FROM chain JOIN loadguard.loads ON load_id = id AND action = 'undo') TABLE chain",
+        {load_.id}, [&](pg::Row row) { chain.push_back(std::to_string(row.as_int64(0))); });
+    if (!contains(undone, std::to_string(load_.id))) return append(undone, chain);
+    const auto is_in_chain = [&](const std::string& id) { return contains(chain, id); };
+    undone.erase(std::remove_if(undone.begin(), undone.end(), is_in_chain), undone.end());
 }
 
 // Its rejects must not be tried again. Those that it closed are open again, unless a later load may have

@@ -1,4 +1,4 @@
-"""The property tests of one server, on distributed and on reference tables."""
+"""The property tests of one server, and some of its others, on distributed and on reference tables."""
 
 from random import Random
 
@@ -15,6 +15,9 @@ from test_psa_model import (test_large_and_small_batches_mix,  # noqa: F401
                             test_replay_repairs_the_current_values_after_late_records,
                             test_snapshots_record_changes_departures_and_returns,
                             test_stream_gives_the_same_however_it_is_cut_and_replayed)
+from test_psa_order import *  # noqa: F401,F403
+from test_retries import *  # noqa: F401,F403
+from test_retype import *  # noqa: F401,F403
 from test_steering_properties import test_undo_as_of_and_diff_agree_with_copies  # noqa: F401
 
 

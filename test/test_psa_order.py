@@ -1,0 +1,25 @@
+"""Records that reach a PSA in another order than that of their positions."""
+
+from support.steering import content, counts, snapshot
+
+
+def test_key_returns_to_a_snapshot_with_its_old_timestamp(db):
+    db.run("CREATE TABLE l (id int, inscription_timestamp timestamptz)")
+    db.call("register_psa", "p", "l", ["id"], mode="full")
+    one, two, three = (1, "2025-01-01"), (2, "2025-01-02"), (3, "2025-02-01")
+    snapshot(db, one, two)
+    assert counts(snapshot(db, two)) == ("succeeded", 0, 0, 1, 0)
+    assert counts(snapshot(db, one, two)) == ("succeeded", 0, 0, 0, 0), "this is a replay of the first"
+    assert counts(snapshot(db, one, two, three)) == ("succeeded", 2, 0, 0, 0)
+    assert snapshot(db, one, two, three).rows_unchanged == 3
+    assert content(db, "id", "p_current") == [(1,), (2,), (3,)]
+
+
+def test_late_record_was_never_the_valid_version(db):
+    db.run("CREATE TABLE l (id int, v text, seq int)")
+    db.call("register_psa", "p", "l", ["id"], order_by=["seq"])
+    for record in ((1, "first", 1), (1, "last", 5), (1, "late", 3)):
+        snapshot(db, record)
+    db.call("create_views", "p")
+    first, late, last = db.rows("SELECT valid_from, valid_to FROM p_versions ORDER BY seq")
+    assert first.valid_to == last.valid_from < late.valid_from == late.valid_to

@@ -1,0 +1,144 @@
+"""A retried reject never overrides what has happened to its key since, and undone loads do not count."""
+
+import pytest
+
+from support.steering import undo
+
+FEED = {"source": "s", "mode": "incremental", "consume_source": True, "delete_flag": "op"}
+
+
+def feed(db, *rows, target="t"):
+    db.run(f"INSERT INTO s VALUES {', '.join(rows)}")
+    result = db.load(target)
+    assert result.status == "succeeded"
+    return result
+
+
+def retry(db, target="t"):
+    result = db.call("retry_rejects", target)[0]
+    assert result.status == "succeeded"
+    return result
+
+
+def open_rejects(db):
+    return db.value("SELECT count(*) FROM t_reject WHERE resolved_by_load_id IS NULL")
+
+
+def block_delete(db, **options):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE s (id int, ts int, op text); CREATE TABLE gone (id int)")
+    db.register("t", source="s", mode="incremental", watermark_column="ts", on_new_column="ignore", **options)
+    feed(db, "(1, 1, 'u')", "(2, 2, 'u')")
+    db.run("CREATE TABLE child (id int PRIMARY KEY)")
+    db.register("child")
+    db.run("ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t; INSERT INTO child VALUES (1)")
+
+
+@pytest.mark.parametrize("options", [{}, {"delete_flag": "op"}])
+@pytest.mark.parametrize("is_still_listed", [True, False])
+def test_blocked_delete_is_dropped_when_the_source_has_the_key_again(db, is_still_listed, options):
+    block_delete(db, delete_source="gone", **options)
+    db.run("DELETE FROM s WHERE id = 1; INSERT INTO gone VALUES (1)")
+    assert db.load("t").rows_rejected == 1
+    db.run("DELETE FROM child; DELETE FROM gone WHERE NOT " + str(is_still_listed))
+    assert feed(db, "(1, 1, 'u')").rows_deleted == 0
+    assert open_rejects(db) == 0
+
+
+def test_blocked_flagged_delete_applies_though_the_feed_still_lists_the_key(db):
+    block_delete(db, delete_flag="op", order_by=["ts"])
+    assert feed(db, "(1, 3, 'd')", "(2, 4, 'u')").rows_rejected == 1
+    db.run("DELETE FROM child")
+    assert db.load("t").rows_deleted == 1
+
+
+@pytest.mark.parametrize("undos, value", [(1, "second"), (2, "third"), (3, "second")])
+def test_reject_that_an_undo_reopens_is_applied(db, undos, value):
+    db.run("CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);"
+           "CREATE TABLE t (id int PRIMARY KEY, p int REFERENCES parent, v text); CREATE TABLE s (LIKE t, op text)")
+    db.register("t", **FEED)
+    feed(db, "(1, 1, 'first')")
+    assert feed(db, "(1, 2, 'second')").rows_rejected == 1
+    load = feed(db, "(1, 1, 'third')")
+    for _ in range(undos):
+        load = undo(db, load)
+    db.run("INSERT INTO parent VALUES (2)")
+    feed(db, "(2, 1, 'other')")
+    assert (db.value("SELECT v FROM t WHERE id = 1"), open_rejects(db)) == (value, 0)
+
+
+def reject_unreadable_key(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE s (id text, v text, op text)")
+    db.register("t", **FEED)
+    assert feed(db, "('1,000', 'old')").rows_rejected == 1
+    db.register("t", decimal_mark=".")
+
+
+def test_retry_does_not_bring_back_a_key_that_was_deleted_since(db):
+    reject_unreadable_key(db)
+    feed(db, "('1000', 'new')")
+    feed(db, "('1000', NULL, 'd')")
+    assert retry(db).rows_unchanged == 1
+    assert (db.rows("TABLE t"), open_rejects(db)) == ([], 0)
+
+
+def test_retry_does_not_overwrite_a_newer_version_that_an_undo_restored(db):
+    reject_unreadable_key(db)
+    feed(db, "('1000', 'new')")
+    undo(db, feed(db, "('1000', 'wrong')"))
+    assert retry(db).rows_unchanged == 1
+    assert db.value("SELECT v FROM t") == "new"
+
+
+def test_retry_that_was_undone_can_be_made_again(db):
+    reject_unreadable_key(db)
+    undo(db, retry(db))
+    assert retry(db).rows_inserted == 1
+
+
+def test_undone_flagged_delete_holds_back_no_version(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, seq int); CREATE TABLE s (LIKE t, op text)")
+    db.register("t", order_by=["seq"], **FEED)
+    feed(db, "(1, 1)")
+    undo(db, feed(db, "(1, 999, 'd')"))
+    feed(db, "(1, 3, 'd')")
+    assert feed(db, "(1, 2)").rows_unchanged == 1
+    assert feed(db, "(1, 4)").rows_inserted == 1
+
+
+@pytest.mark.parametrize("changes, columns", [
+    (["RENAME a TO c", "ADD a int"], "c, b, a"),
+    (["RENAME a TO c", "RENAME b TO a", "RENAME c TO b"], "b, a, NULL")])
+def test_retry_follows_a_column_whose_old_name_is_used_again(db, changes, columns):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a int, b int)")
+    db.register("t", text_staging=True, mode="incremental")
+    db.run("INSERT INTO t_staging VALUES (1, '1,000', '2,000')")
+    db.load("t")
+    for change in changes:
+        db.run(f"ALTER TABLE t {change}")
+    db.register("t", decimal_mark=".")
+    retry(db)
+    assert db.row(f"SELECT {columns} FROM t") == (1000, 2000, None)
+
+
+def make_psa(db, columns, **options):
+    db.run(f"CREATE TABLE s (id int, v int{columns})")
+    db.call("register_psa", "p", "s", ["id"], consume_source=True, **options)
+    db.run("ALTER TABLE p ADD CHECK (v > 0)")
+
+
+@pytest.mark.parametrize("bad_day, current", [(1, 3), (3, 3), (5, 9)])
+def test_retried_record_is_current_only_if_it_is_the_latest_of_its_batch(db, bad_day, current):
+    make_psa(db, ", source_timestamp timestamptz")
+    feed(db, "(1, 1, '2025-01-02')", "(1, 3, '2025-01-04')", f"(1, -9, '2025-01-0{bad_day}')", target="p")
+    db.run("UPDATE p_reject SET v = 9")
+    assert ("came late" in (retry(db, "p").message or "")) == (current != 9)
+    assert (db.value("SELECT v FROM p_current"), db.value("SELECT count(*) FROM p")) == (current, 3)
+
+
+@pytest.mark.parametrize("options", [{"order_by": ["seq"]}, {"untracked_columns": ["seq"]}])
+def test_retry_before_a_dropped_repeat_warns(db, options):
+    make_psa(db, ", seq int", **options)
+    for record in ("(1, 1, 1)", "(1, -2, 2)", "(1, 1, 3)"):
+        feed(db, record, target="p")
+    db.run("UPDATE p_reject SET v = 2")
+    assert "came late" in retry(db, "p").message
