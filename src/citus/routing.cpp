@@ -95,6 +95,15 @@ ShardSource route_at_bookmark(const Job& job, Router& router, const Shape& sourc
     });
 }
 
+bool has_blocked_deletes(const Job& job) {
+    pg::Query blocked(
+        format("SELECT FROM {} WHERE resolved_by_load_id IS NULL AND operation = 'delete' LIMIT 1",
+               job.target.artefact_name(Artefact::Reject)));
+    bool found = false;
+    as_owner_of(job.shape.id, [&] { found = blocked.has_rows(); });
+    return found;
+}
+
 }  // namespace
 
 bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening) {
@@ -121,7 +130,7 @@ bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Openin
                          .route([&](const std::string& head, Callback<void(pg::Query&)> run) {
                              feed.query_source(head, run);
                          });
-    if (tombstones > 0 && feed.read_only_part()) {
+    if (feed.read_only_part() && (tombstones > 0 || has_blocked_deletes(job))) {
         Router router(job, key, transit, *job.source, kWholeSourceRows);
         opening.whole_source = route_at_bookmark(job, router, *job.source, DT_NOBEGIN);
     }
