@@ -9,10 +9,38 @@ def test_key_returns_to_a_snapshot_with_its_old_timestamp(db):
     one, two, three = (1, "2025-01-01"), (2, "2025-01-02"), (3, "2025-02-01")
     snapshot(db, one, two)
     assert counts(snapshot(db, two)) == ("succeeded", 0, 0, 1, 0)
-    assert counts(snapshot(db, one, two)) == ("succeeded", 0, 0, 0, 0), "this is a replay of the first"
+    assert counts(replay := snapshot(db, one, two)) == ("succeeded", 0, 0, 0, 0)
+    assert "came late" in replay.message
     assert counts(snapshot(db, one, two, three)) == ("succeeded", 2, 0, 0, 0)
     assert snapshot(db, one, two, three).rows_unchanged == 3
     assert content(db, "id", "p_current") == [(1,), (2,), (3,)]
+
+
+def test_key_returns_changed_with_a_timestamp_before_its_delete(db):
+    db.run("CREATE TABLE l (id int, v text, inscription_timestamp timestamptz)")
+    db.call("register_psa", "p", "l", ["id"], mode="full")
+    snapshot(db, (1, "a", "2025-01-01"), (2, "b", "2025-01-05"))
+    snapshot(db, (2, "b", "2025-01-05"))
+    latest = (1, "changed", "2025-01-03"), (2, "c", "2025-01-09")
+    snapshot(db, *latest)
+    assert content(db, table="p_current") == [(1, "changed"), (2, "c")]
+    assert snapshot(db, *latest).rows_unchanged == 2
+
+
+def test_old_snapshot_does_not_delete_a_key_that_came_after_it(db):
+    db.run("CREATE TABLE l (id int, inscription_timestamp timestamptz)")
+    db.call("register_psa", "p", "l", ["id"], mode="full")
+    snapshot(db, (1, "2025-01-01"))
+    snapshot(db, (1, "2025-01-02"), (2, "2025-01-02"))
+    assert counts(snapshot(db, (1, "2025-01-01"))) == ("succeeded", 0, 0, 0, 0)
+    assert snapshot(db, (1, "2025-01-03")).rows_deleted == 1
+
+
+def test_snapshot_cannot_go_before_what_a_delta_stored(db):
+    db.run("CREATE TABLE l (id int, v text, seq int)")
+    db.call("register_psa", "p", "l", ["id"], order_by=["seq"])
+    snapshot(db, (1, "a", 10), (2, "a", 10))
+    assert counts(snapshot(db, (1, "b", 0), (2, "a", 0), mode="full")) == ("succeeded", 0, 0, 0, 1)
 
 
 def test_late_record_was_never_the_valid_version(db):

@@ -44,6 +44,35 @@ def test_blocked_delete_is_dropped_when_the_source_has_the_key_again(db, is_stil
     assert open_rejects(db) == 0
 
 
+def test_retry_rejects_too_spares_a_key_that_the_source_has_again(db):
+    block_delete(db, delete_source="gone")
+    db.run("DELETE FROM s WHERE id = 1; INSERT INTO gone VALUES (1)")
+    assert db.load("t").rows_rejected == 1
+    db.run("DELETE FROM child; INSERT INTO s VALUES (1, 1, 'u')")
+    assert (retry(db).rows_deleted, open_rejects(db)) == (0, 0)
+
+
+@pytest.mark.parametrize("delete, deleted", [("('1000', '03/04/2025', 'd')", 1), ("('1000', '03/01/2025', 'd')", 0),
+                                             ("('1,000', NULL, 'd')", 1)])
+def test_flagged_delete_that_did_not_convert_is_retried_in_its_place(db, delete, deleted):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, day date); CREATE TABLE s (id text, day text, op text)")
+    db.register("t", order_by=["day"], **FEED)
+    feed(db, "('1000', '2025-02-01')")
+    assert feed(db, delete).rows_rejected == 1
+    db.register("t", date_order="DMY", decimal_mark=".")
+    assert retry(db).rows_deleted == deleted
+
+
+def test_retry_gives_the_default_to_a_column_that_its_load_ignored(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL); CREATE TABLE s (id int, n int, extra text, op text)")
+    db.register("t", on_new_column="ignore", **FEED)
+    feed(db, "(1, NULL, 'x')")
+    db.run("ALTER TABLE t ADD extra text DEFAULT 'default'")
+    db.run("UPDATE t_reject SET n = 1, extra = NULL")
+    retry(db)
+    assert db.value("SELECT extra FROM t") == "default"
+
+
 def test_blocked_flagged_delete_applies_though_the_feed_still_lists_the_key(db):
     block_delete(db, delete_flag="op", order_by=["ts"])
     assert feed(db, "(1, 3, 'd')", "(2, 4, 'u')").rows_rejected == 1
@@ -126,13 +155,15 @@ def make_psa(db, columns, **options):
     db.run("ALTER TABLE p ADD CHECK (v > 0)")
 
 
-@pytest.mark.parametrize("bad_day, current", [(1, 3), (3, 3), (5, 9)])
-def test_retried_record_is_current_only_if_it_is_the_latest_of_its_batch(db, bad_day, current):
+@pytest.mark.parametrize("values", [(-2, 3, 4), (2, -1, 3), (2, 3, -4), (2, -3, -4, 5), (-2, -3, 4, -5, -6)])
+def test_retried_records_take_their_places_among_those_of_their_batch(db, values):
     make_psa(db, ", source_timestamp timestamptz")
-    feed(db, "(1, 1, '2025-01-02')", "(1, 3, '2025-01-04')", f"(1, -9, '2025-01-0{bad_day}')", target="p")
-    db.run("UPDATE p_reject SET v = 9")
-    assert ("came late" in (retry(db, "p").message or "")) == (current != 9)
-    assert (db.value("SELECT v FROM p_current"), db.value("SELECT count(*) FROM p")) == (current, 3)
+    feed(db, "(1, 1, '2024-01-01')", target="p")
+    feed(db, *(f"(1, {v}, '2025-01-0{day}')" for day, v in enumerate(values, 1)), "(2, 1, '2025-01-02')", target="p")
+    db.run("UPDATE p_reject SET v = -v")
+    assert retry(db, "p").rows_rejected == 0
+    assert db.column("SELECT v FROM p WHERE id = 1 ORDER BY inscription_timestamp, inscription_record_id") == [
+        1, *map(abs, values)]
 
 
 @pytest.mark.parametrize("options", [{"order_by": ["seq"]}, {"untracked_columns": ["seq"]}])

@@ -40,17 +40,61 @@ def test_each_clause_sees_the_old_value_of_another_column(db):
 
 @pytest.mark.parametrize("change", ["ALTER a TYPE bigint USING a * b, DROP b",
                                     "ALTER b TYPE bigint USING a, ALTER a TYPE bigint USING b"])
-def test_clause_that_the_artefacts_cannot_follow_waits_for_the_staged_rows(db, change):
+def test_statement_that_the_history_cannot_follow_is_refused(db, change):
     make(db, "a int, b int")
     load(db, "(1, 10, 2)")
-    db.run("INSERT INTO t_staging VALUES (1, 12, 2)")
-    with refused("cannot apply the USING clause"):
+    load(db, "(1, 12, 2)")
+    with refused("of the rows in public.t_history"):
         db.run(f"ALTER TABLE t {change}")
-    latest = db.load("t")
-    db.run(f"ALTER TABLE t {change}")
-    assert db.row("SELECT a, a_before_retype FROM t_history") == (None, 10)
+
+
+@pytest.mark.parametrize("options, value, change", [
+    ({}, "30000000", "int USING n::int * 100"),
+    ({"text_staging": True}, "12", "int USING n * 100"),
+    ({"decimal_mark": ","}, "1234.567", "numeric(4,3)")])
+def test_staged_row_is_never_left_to_be_misread(db, options, value, change):
+    make(db, "n numeric", **options)
+    db.run(f"INSERT INTO t_staging VALUES (1, {value})")
+    with refused("of the rows in public.t_staging"):
+        db.run(f"ALTER TABLE t ALTER n TYPE {change}")
+    db.run("DELETE FROM t_staging")
+    db.run(f"ALTER TABLE t ALTER n TYPE {change}")
+
+
+def test_open_reject_is_never_left_to_be_read_without_the_clause(db):
+    make(db, "n int, required int NOT NULL")
+    load(db, "(1, 30000000, NULL)")
+    with refused("of the rows in public.t_reject"):
+        db.run("ALTER TABLE t ALTER n TYPE int USING n * 100")
+    db.run("UPDATE t_reject SET resolved_by_load_id = load_id")
+    db.run("ALTER TABLE t ALTER n TYPE int USING n * 100")
+
+
+def test_open_reject_that_fits_neither_way_becomes_a_conversion_reject(db):
+    make(db, "n text, required int NOT NULL")
+    load(db, "(1, 'n/a', NULL), (2, '1,000', NULL)")
+    db.run("ALTER TABLE t ALTER n TYPE int USING replace(n, ',', '')::int")
+    assert db.rows("SELECT n, reject_reason FROM t_reject ORDER BY id") == [(None, "conversion"), (1000, "existence")]
+
+
+def test_undo_knows_of_a_lost_value_after_a_rename(db):
+    make(db, "n text")
+    load(db, "(1, 'n/a')")
+    latest = load(db, "(1, '1')")
+    db.run("ALTER TABLE t ALTER n TYPE int USING n::int")
+    db.run("ALTER TABLE t RENAME n TO m")
     with refused("does not fit its new type"):
         undo(db, latest)
+
+
+def test_watermark_in_the_old_unit_is_forgotten(db):
+    db.run("CREATE TABLE s AS SELECT 1 AS id, 5000 AS ts")
+    make(db, "ts int", source="s", watermark_column="ts")
+    db.load("t")
+    for table in "st":
+        db.run(f"ALTER TABLE {table} ALTER ts TYPE int USING ts / 1000")
+    db.run("INSERT INTO s VALUES (2, 6)")
+    assert db.load("t").rows_inserted == 1
 
 
 def test_clause_does_not_read_the_reject_tables_own_columns(db):
@@ -69,17 +113,22 @@ def test_clause_does_not_fill_a_value_that_had_not_converted(db):
     assert db.value("SELECT n FROM t") is True
 
 
-def test_flagged_deletes_keep_their_place_in_the_order(db):
-    db.run("CREATE TABLE s (id int, ts bigint, op text)")
-    make(db, "ts bigint", source="s", consume_source=True, order_by=["ts"], delete_flag="op")
+@pytest.mark.parametrize("type_, change, values", [
+    ("bigint", "bigint USING ts / 1000", (1000, 5000, 4, 6)),
+    ("timestamp", "timestamptz", [f"2025-01-01 {hour}:00" for hour in (10, 15, 14, 16)])])
+def test_flagged_deletes_keep_their_place_in_the_order(db, type_, change, values):
+    if db.value("SELECT to_regclass('pg_dist_node')") and type_ == "timestamp":
+        pytest.skip("Citus converts the target in its workers' zone, not in the session's")
+    db.run(f"SET TimeZone = 'Asia/Tokyo'; CREATE TABLE s (id int, ts {type_}, op text)")
+    make(db, f"ts {type_}", source="s", consume_source=True, order_by=["ts"], delete_flag="op")
 
     def inserted(ts, op="u"):
-        db.run("INSERT INTO s VALUES (1, %s, %s)", [ts, op])
+        db.run(f"INSERT INTO s VALUES (1, '{ts}', '{op}')")
         return db.load("t").rows_inserted
 
-    assert (inserted(1000), inserted(5000, "d")) == (1, 0)
-    db.run("ALTER TABLE t ALTER ts TYPE bigint USING ts / 1000")
-    assert (inserted(4), inserted(6)) == (0, 1)
+    assert (inserted(values[0]), inserted(values[1], "d")) == (1, 0)
+    db.run(f"ALTER TABLE t ALTER ts TYPE {change}")
+    assert (inserted(values[2]), inserted(values[3])) == (0, 1)
 
 
 @pytest.mark.parametrize("query", ["", "SELECT", "SELECT WHERE false", "VACUUM", "DROP TABLE t", "COMMIT", "SELECT $9"])

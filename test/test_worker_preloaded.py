@@ -80,7 +80,7 @@ def test_a_bad_row_is_logged_once_and_another_in_its_place_too(db):
 
 
 def test_idle_polls_of_a_psa_add_no_rows(db):
-    db.run("CREATE TABLE landing AS SELECT 1 AS id, 1 AS v")
+    db.run("CREATE TABLE landing (id, v) AS VALUES (1, 1), (NULL, 2)")
     db.run("SELECT loadguard.register_psa('psa', 'landing', '{id}', mode => 'full', load_every => %s)", [OFTEN])
     await_polls(db, "psa")
     assert (count(db, "psa"), log(db)) == (1, [("psa", "succeeded")])

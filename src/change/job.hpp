@@ -35,15 +35,16 @@ private:
 struct Extract {
     void add(const Extract& other) {
         *this = {has_rows || other.has_rows, hides_identity || other.hides_identity,
-                 met_later_record || other.met_later_record, std::max(snapshot_time, other.snapshot_time)};
+                 met_later_record || other.met_later_record, std::max(snapshot_time, other.snapshot_time),
+                 std::min(snapshot_start, other.snapshot_start)};
     }
 
     bool has_rows = false;
     // A key or scope value did not convert.
     bool hides_identity = false;
-    // For a PSA: whether some record is older than a stored one, and the latest timestamp.
+    // For a PSA: whether some record is older than a stored one, and the latest and earliest timestamp.
     bool met_later_record = false;
-    TimestampTz snapshot_time = DT_NOBEGIN;
+    TimestampTz snapshot_time = DT_NOBEGIN, snapshot_start = DT_NOEND;
 };
 
 // The scope values that the shards of a load tell each other, as the target's columns.
@@ -91,7 +92,7 @@ struct Job : JobTerms {
     // The rest are for a shard. What the other shards have found:
     Extract elsewhere{};
     SharedScope* shared_scope = nullptr;
-    // All of a source of which only a part was routed here.
+    // All of a source of which only a part was routed here, or which a retry reads only to look keys up.
     const Shape* whole_source = nullptr;
 };
 

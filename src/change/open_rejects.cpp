@@ -1,6 +1,7 @@
 #include "change/open_rejects.hpp"
 
 #include "change/artefact_rows.hpp"
+#include "change/feed.hpp"
 #include "registry/artefacts.hpp"
 #include "source/matching.hpp"
 
@@ -34,6 +35,7 @@ OpenRejects::OpenRejects(const Job& job)
     : job_(job),
       context_(CurrentMemoryContext),
       columns_(artefact_columns(Artefact::Reject, job.target, job.shape)),
+      order_(named_in_order_by(job.target, job.shape)),
       restored_(job.shape.fields()),
       failures_({{"position", INT8OID}, {"reason", TEXTOID}, {"detail", TEXTOID}}),
       from_stored_(job.shape.width()),
@@ -105,7 +107,8 @@ void OpenRejects::restore(OpenReject& reject, Reason reason, const JsonMembers& 
     for (const int column : columns_) {
         const Column& to = job_.shape.columns[column];
         const int key = key_of_column_[column];
-        const bool is_needed = !reject.is_delete || job_.target.is_psa || contains(job_.target.key, to.name);
+        const bool is_needed = !reject.is_delete || job_.target.is_psa ||
+                               contains(job_.target.key, to.name) || contains(order_, column);
         if (to.generated || !is_needed || (reject.row.nulls[column] && key == kNoColumn)) continue;
         reject.supplied.add(column);
 

@@ -74,7 +74,7 @@ private:
 
     const Job& job_;
     MemoryContext context_;
-    Positions columns_;
+    Positions columns_, order_;
     bool is_held_ = false;
     pg::PagedArray<Entry> entries_;
     pg::RowStore restored_, failures_;

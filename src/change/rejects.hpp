@@ -26,6 +26,8 @@ public:
     void add(const Reject& reject);
     OpenRejects& earlier() { return earlier_; }
 
+    // Each row starts with the target's columns.
+    void for_each(pg::RowCallback visit) { rows_.for_each(visit); }
     int64 count() const { return count_; }
     int64 count_from_source() const { return count_from_source_; }
 

@@ -128,12 +128,14 @@ struct Opening {
 inline void carry(pg::Wire& wire, Opening& opening) {
     TargetState& previous = opening.previous;
     wire(opening.terms, previous.stamped_at, previous.bookmark_at, previous.watermark, previous.newest_record,
-         previous.undone_loads, opening.source, opening.delete_source, opening.whole_source,
-         opening.shares_scope, opening.defaults, opening.remote_keys, opening.registered, opening.stamps);
+         previous.snapshot_start, previous.supplied_columns, previous.undone_loads, opening.source,
+         opening.delete_source, opening.whole_source, opening.shares_scope, opening.defaults,
+         opening.remote_keys, opening.registered, opening.stamps);
 }
 
 inline void carry(pg::Wire& wire, Extract& extract) {
-    wire(extract.has_rows, extract.hides_identity, extract.met_later_record, extract.snapshot_time);
+    wire(extract.has_rows, extract.hides_identity, extract.met_later_record, extract.snapshot_time,
+         extract.snapshot_start);
 }
 
 // What one shard has found of a full extract, or, as the argument of Task::Propose, what all have.

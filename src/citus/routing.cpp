@@ -95,6 +95,12 @@ ShardSource route_at_bookmark(const Job& job, Router& router, const Shape& sourc
     });
 }
 
+void route_whole(const Job& job, const ShardKey& key, Transit& transit, const Shape& source,
+                 Opening& opening) {
+    Router router(job, key, transit, source, kWholeSourceRows);
+    opening.whole_source = route_at_bookmark(job, router, source, DT_NOBEGIN);
+}
+
 bool has_blocked_deletes(const Job& job) {
     pg::Query blocked(
         format("SELECT FROM {} WHERE resolved_by_load_id IS NULL AND operation = 'delete' LIMIT 1",
@@ -107,6 +113,8 @@ bool has_blocked_deletes(const Job& job) {
 }  // namespace
 
 bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening) {
+    if (job.whole_source != nullptr && has_blocked_deletes(job))
+        route_whole(job, key, transit, *job.whole_source, opening);
     if (job.source == nullptr) return false;
     Feed feed(job);
     const bool source_lies_beside = lies_beside(job.target, job.source->id);
@@ -130,10 +138,8 @@ bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Openin
                          .route([&](const std::string& head, Callback<void(pg::Query&)> run) {
                              feed.query_source(head, run);
                          });
-    if (feed.read_only_part() && (tombstones > 0 || has_blocked_deletes(job))) {
-        Router router(job, key, transit, *job.source, kWholeSourceRows);
-        opening.whole_source = route_at_bookmark(job, router, *job.source, DT_NOBEGIN);
-    }
+    if (feed.read_only_part() && (tombstones > 0 || has_blocked_deletes(job)))
+        route_whole(job, key, transit, *job.source, opening);
     return feed.used_bookmark();
 }
 

@@ -28,6 +28,7 @@ Tally total_of(const Job& job, const std::vector<Standing>& standings) {
         const Tally& part = standing.tally;
         for (int64 Tally::*const count : kTallyCounts) total.*count += part.*count;
         written.add_all(ColumnSet(part.written_columns));
+        total.extract.add(standing.discoveries.extract);
         total.supplied_columns = part.supplied_columns;
         for (const Error& warning : part.warnings) {
             if (!any_of(total.warnings, [&](const Error& known) { return known.message == warning.message; }))

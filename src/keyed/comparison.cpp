@@ -45,6 +45,7 @@ private:
     void hash_batch(Hash128* hashes);
     bool is_filtered_out(int index, Hash128 hash);
     bool is_delete(pg::Row row) const;
+    bool is_bare_delete(const Candidate& candidate) const;
     void add_candidate(int index);
     void read_deletes_and_rejects();
     void read_open_rejects(pg::RowStore& tombstones);
@@ -184,14 +185,18 @@ bool Comparison::is_delete(pg::Row row) const {
            means_delete(pg::call(pg::bytes_of, row.values[feed_.flag()]));
 }
 
+bool Comparison::is_bare_delete(const Candidate& candidate) const {
+    const auto is_null = [&](int column) { return candidate.row.nulls[column]; };
+    return candidate.is_delete && !feed_.order().empty() && all_of(feed_.order(), is_null);
+}
+
 void Comparison::add_candidate(int index) {
     SourceReader& reader = feed_.reader();
     const pg::Row row = reader.values(index);
     Candidate candidate{row, proposal_.rejects.keep(Origin::Kind::Source, reader.raw(index)), is_delete(row)};
 
     const Positions& order = feed_.order();
-    const auto is_null = [&](int column) { return row.nulls[column]; };
-    candidate.is_unordered = candidate.is_delete && !order.empty() && all_of(order, is_null);
+    candidate.is_unordered = is_bare_delete(candidate);
     if (const Flaws& flaws = reader.flaws(index); !flaws.empty()) {
         candidate.flaw = flaws_in(flaws, [&](int column) {
             return !candidate.is_delete || contains(key_, column) || contains(order, column);
@@ -216,7 +221,8 @@ void Comparison::read_deletes_and_rejects() {
 void Comparison::read_open_rejects(pg::RowStore& tombstones) {
     const pg::Row row = pg::Row::allocate(feed_.width());
     proposal_.rejects.earlier().read([&](const OpenReject& reject) {
-        const Candidate candidate = candidate_of(reject, job_.shape, row);
+        Candidate candidate = candidate_of(reject, job_.shape, row);
+        candidate.is_unordered = is_bare_delete(candidate);
         if (job_.purpose == Purpose::RetryRejects && reject.origin.kind == Origin::Kind::Retry)
             tally_.staged++;
         if (reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) return;

@@ -18,7 +18,8 @@ std::vector<WantedColumn> key_only(const Job& job, const Shape& relation, const 
 }
 
 // Empty where the source's key must be converted before it can be compared.
-std::string among_tombstones(const Job& job, const Key& key, const SourceReader& reader) {
+std::string among_tombstones(const Job& job, const Shape& source, const Key& key,
+                             const SourceReader& reader) {
     // Citus cannot join its tables to the tombstones, and a view may read such a table.
     if (!job.site.is_shard() && has_citus()) return "";
     Strings conditions;
@@ -26,8 +27,8 @@ std::string among_tombstones(const Job& job, const Key& key, const SourceReader&
         const int from = reader.untouched_source_of(part.column);
         if (from == kNoColumn) return "";
         const Column& column = job.shape.columns[part.column];
-        const std::string theirs = format("s.{}::{}", pg::quote_name(job.source->columns[from].name),
-                                          pg::type_sql(column.base_type, -1));
+        const std::string theirs =
+            format("s.{}::{}", pg::quote_name(source.columns[from].name), pg::type_sql(column.base_type, -1));
         conditions.push_back(pg::operator_sql(theirs, column.base_type, part.equality,
                                               "d." + pg::quote_name(column.name), column.type) +
                              pg::collate_sql(part.collation));
@@ -42,7 +43,8 @@ void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const p
     if (tombstones.empty() || (!feed.read_only_part() && job.whole_source == nullptr)) return;
     const Shape& source = job.whole_source != nullptr ? *job.whole_source : *job.source;
     SourceReader reader(source, key_only(job, source, key, feed.fields()), job.target.text);
-    pg::Query query(format("SELECT * FROM {} s{}", source.rows_sql, among_tombstones(job, key, reader)));
+    pg::Query query(
+        format("SELECT * FROM {} s{}", source.rows_sql, among_tombstones(job, source, key, reader)));
     query.with("tombstones", tombstones).under(job.snapshot).planned(pg::Planning::Source);
     const auto note_keys = [&] {
         for (int index = 0; index < reader.batch_size(); index++) {

@@ -154,8 +154,8 @@ bool Settler::is_same(const Candidate& left, const Candidate& right) {
 }
 
 bool Settler::is_outdated(const Candidate& version, const StoredRow& stored) {
-    if (!stored_order_columns_.empty())
-        return !version.is_unordered && stored_order_.is_older(version.row, stored.row);
+    if (!stored_order_columns_.empty() && !version.is_unordered)
+        return stored_order_.is_older(version.row, stored.row);
     if (version.origin.kind != Origin::Kind::Retry || stored.row.nulls[updated_at_]) return false;
     // For a version that an undo restored, only the history can tell.
     const bool is_restored =

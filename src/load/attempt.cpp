@@ -70,6 +70,7 @@ void Attempt::load(const Sources& sources) {
     if (sources.source != InvalidOid) job.source = &source.emplace(sources.source, NoLock);
     if (sources.delete_source != InvalidOid)
         job.delete_source = &delete_source.emplace(sources.delete_source, NoLock);
+    if (sources.looked_up != InvalidOid) job.whole_source = &source.emplace(sources.looked_up, NoLock);
     job.full = request_.is_full(target_);
     job.force = request_.force;
     job.dry_run = request_.dry_run;
@@ -182,6 +183,8 @@ TargetState Attempt::state_after(const Tally& tally, const Sources& sources) con
     if (bookmark_ && may_move_bookmark(tally, sources)) state.bookmark_at = *bookmark_;
     if (tally.watermark) state.watermark = tally.watermark;
     if (tally.newest_record) state.newest_record = tally.newest_record;
+    if (tally.extract.snapshot_start != DT_NOEND)
+        state.snapshot_start = std::max(state.snapshot_start, tally.extract.snapshot_start);
     if (tally.supplied_columns) state.supplied_columns = *tally.supplied_columns;
     return state;
 }

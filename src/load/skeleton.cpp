@@ -2,9 +2,11 @@
 
 #include "load/attempt.hpp"
 #include "pg/names.hpp"
+#include "source/matching.hpp"
 
 extern "C" {
 #include "access/xact.h"
+#include "storage/lmgr.h"
 }
 
 namespace loadguard {
@@ -27,6 +29,14 @@ std::optional<Error> Outcome::problem() const {
         .with_detail(failure->detail.empty() ? cause : format("{}\n{}", failure->detail, cause))
         .with_hint(failure->hint.empty() ? "Nothing was changed. Mend the cause, and load again."
                                          : failure->hint);
+}
+
+void lock_for_load(Oid relation) {
+    // The rollback lets go of each. An error, such as a timeout, is met again by the load, which logs it.
+    pg::rehearse([&] { pg::call(LockRelationOid, relation, RowExclusiveLock); });
+    if (const std::optional<Target> target = find_target(relation); target && target->consume_source)
+        pg::rehearse([&] { lock_source(*target, target->source_name(), "source"); });
+    lock_target(relation);
 }
 
 LogEntry new_entry(const Request& request, const Target& target) {
@@ -63,7 +73,7 @@ Outcome perform(const Request& request, LogEntry entry) {
     with_this_one.push_back(request.target);
     const Override<std::vector<Oid>> in_progress(loads_in_progress, with_this_one);
 
-    lock_target(request.target);
+    lock_for_load(request.target);
     if (request.effective_at)
         require_valid_instant(request, require_target(request.target), read_state(entry.target_id));
     fail_interrupted_loads(entry.target_id);

@@ -22,4 +22,9 @@ Outcome perform(const Request& request, LogEntry entry);
 
 Outcome log_failure(LogEntry entry, const Error& error);
 
+// lock_target(), after waiting for a transaction that has altered the table or truncated its staging table.
+// That one is likely to register or load next, and would deadlock with a load that held the lock while it
+// waited.
+void lock_for_load(Oid relation);
+
 }  // namespace loadguard

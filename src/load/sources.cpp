@@ -15,6 +15,12 @@ Oid lock_readable(const Target& target, Oid given, const std::string& registered
     return relation;
 }
 
+bool may_look_up(const Target& target) {
+    if (target.is_psa || target.consume_source) return false;
+    const Oid source = pg::find_relation(target.source_name());
+    return source != InvalidOid && has_privileges(source, ACL_SELECT);
+}
+
 Error unknown_columns(const Target& target, const std::string& source, const Strings& names,
                       const Strings& unsupplied) {
     const auto quoted = [](const Strings& list) {
@@ -34,6 +40,8 @@ Error unknown_columns(const Target& target, const std::string& source, const Str
 }  // namespace
 
 Sources::Sources(const Request& request, const Target& target) {
+    if (request.purpose == Purpose::RetryRejects && !request.only_blocked_deletes && may_look_up(target))
+        looked_up = lock_readable(target, InvalidOid, target.source_name(), "source");
     if (request.purpose != Purpose::Load) return;
     const bool is_given = request.source != InvalidOid;
     source = lock_readable(target, request.source, is_given ? "" : target.source_name(), "source");

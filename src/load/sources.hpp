@@ -10,6 +10,8 @@ struct Sources {
     Sources(const Request& request, const Target& target);
 
     Oid source = InvalidOid, delete_source = InvalidOid;
+    // For a retry: the source, in which a key that is to be deleted may have come back.
+    Oid looked_up = InvalidOid;
     bool is_registered_source = false;
     bool is_consumed = false;
 };

@@ -71,11 +71,13 @@ TargetState read_state(int64 target_id, Snapshot snapshot) {
                  {}};
         if (!row.nulls[7]) state.supplied_columns = pg::datum_text_array(row.values[7], "supplied_columns");
         if (!row.nulls[8]) state.undone_loads = pg::datum_text_array(row.values[8], "undone_loads");
+        state.snapshot_start = row.as_int64(9);
     };
     pg::as_extension_owner([&] {
         pg::Query(
             "SELECT load_id, stamped_at, bookmark_at, watermark, newest_record, target_rows, target_blocks,"
-            " supplied_columns, undone_loads::text[] FROM loadguard.target_state WHERE target_id = $1",
+            " supplied_columns, undone_loads::text[], snapshot_start FROM loadguard.target_state WHERE "
+            "target_id = $1",
             {target_id})
             .under(snapshot)
             .for_each(read);
@@ -93,16 +95,18 @@ void write_state(int64 target_id, const TargetState& state) {
                                            state.target_rows,
                                            state.target_blocks,
                                            state.supplied_columns,
-                                           state.undone_loads};
+                                           state.undone_loads,
+                                           pg::Param::instant(state.snapshot_start)};
     const int64 updated = pg::catalog(
         "UPDATE loadguard.target_state SET (load_id, stamped_at, bookmark_at, watermark, newest_record,"
-        " target_rows, target_blocks, supplied_columns, undone_loads)"
-        " = ($2, $3, $4, $5, $6, $7, $8, $9, $10::bigint[])"
+        " target_rows, target_blocks, supplied_columns, undone_loads, snapshot_start)"
+        " = ($2, $3, $4, $5, $6, $7, $8, $9, $10::bigint[], $11)"
         " WHERE target_id = $1",
         values);
     if (updated == 0)
         pg::catalog(
-            "INSERT INTO loadguard.target_state VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10::bigint[])",
+            "INSERT INTO loadguard.target_state VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10::bigint[], "
+            "$11)",
             values);
 }
 

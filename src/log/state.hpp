@@ -18,6 +18,8 @@ struct TargetState {
     // The ids of the loads that have been taken back, and of their undos. What they wrote is no news of a
     // key.
     Strings undone_loads;
+    // For a PSA: the earliest timestamp in its newest snapshot. A snapshot wholly before that is an old one.
+    TimestampTz snapshot_start = DT_NOBEGIN;
 };
 
 // The latest state, or the one that a snapshot sees.

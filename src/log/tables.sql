@@ -119,6 +119,7 @@ CREATE TABLE loadguard.target_state (
     target_blocks bigint NOT NULL,
     supplied_columns text[],
     undone_loads bigint[],
+    snapshot_start timestamptz NOT NULL,
     history_purged_until timestamptz,
     key_changed_at timestamptz
 );
@@ -128,6 +129,7 @@ COMMENT ON COLUMN loadguard.target_state.newest_record IS 'For a PSA: how far in
 COMMENT ON COLUMN loadguard.target_state.target_blocks IS 'The size of the table when target_rows held.';
 COMMENT ON COLUMN loadguard.target_state.supplied_columns IS 'The columns that the source had.';
 COMMENT ON COLUMN loadguard.target_state.undone_loads IS 'The loads that have been taken back, and those that took them back.';
+COMMENT ON COLUMN loadguard.target_state.snapshot_start IS 'For a PSA: the earliest timestamp in its newest snapshot.';
 COMMENT ON COLUMN loadguard.target_state.history_purged_until IS 'The greatest row_deleted_at that purge has removed from the history, or when that was replaced by an empty one.';
 COMMENT ON COLUMN loadguard.target_state.key_changed_at IS 'When the key option last changed. Earlier loads paired versions by another.';
 

@@ -11,6 +11,7 @@ enum LockKind : uint16 {
     kGrantLock = 0x4C41,
     kTargetLock = 0x4C47,
     kRunningLock = 0x4C52,
+    kSourceLock = 0x4C53,
     kWorkLock = 0x4C60,
     kDispatcherLock,
     kPurgerLock,

@@ -48,7 +48,10 @@ Batch::Batch(const Job& job, const PsaShape& psa)
       written(supplied) {
     if (job.source != nullptr) require_registered_order(job);
     if (sequence.empty() && supplied.has(psa.source_timestamp)) sequence = {psa.source_timestamp};
-    if (!has_own_positions) {
+    if (job.source == nullptr && job.prepared == nullptr) order_retries(job);
+    if (retries_by_sequence) {
+        position = joined(Positions{psa.timestamp}, sequence);
+    } else if (!has_own_positions) {
         position = {psa.timestamp};
         append(position, supplied.has(psa.record_id) ? Positions{psa.record_id} : sequence);
     } else if (job.prepared == nullptr) {
@@ -57,6 +60,15 @@ Batch::Batch(const Job& job, const PsaShape& psa)
         newest.emplace(psa.shape.columns[position[0]].without_domain(), job.previous.newest_record);
     }
     if (job.full && !job.target.scope_columns.empty()) scope.emplace(job);
+}
+
+void Batch::order_retries(const Job& job) {
+    const auto landed = [&](int column) {
+        return contains(job.previous.supplied_columns, psa.shape.columns[column].name);
+    };
+    if (!psa.is_in_arrival_order() || landed(psa.timestamp) || landed(psa.record_id)) return;
+    if (sequence.empty() && landed(psa.source_timestamp)) sequence = {psa.source_timestamp};
+    retries_by_sequence = !sequence.empty();
 }
 
 void Batch::accept(Origin origin, pg::Row row) {

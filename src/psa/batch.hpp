@@ -26,6 +26,8 @@ struct Batch {
     Positions sequence;
     // Whether the landing itself says where in time its records belong.
     bool has_own_positions;
+    // Whether these are retries from a landing that ordered its records by the sequence alone.
+    bool retries_by_sequence = false;
     std::optional<Greatest> newest;
     std::optional<Scope> scope;
 
@@ -34,6 +36,9 @@ struct Batch {
     ColumnSet written;
 
     Tally tally;
+
+private:
+    void order_retries(const Job& job);
 };
 
 }  // namespace loadguard

@@ -120,7 +120,6 @@ void Landing::read_open_rejects() {
         std::optional<Violation> violation = open.flaw ? Violation{Reason::Conversion, *open.flaw}
                                                        : check(row, open.supplied, retry.is_delete, true);
         if (violation) return reject(retry, *violation);
-        if (!open.supplied.has(psa_.timestamp)) timeline_.place_retry(retry);
         candidates_.add(retry);
     });
 }
@@ -162,8 +161,10 @@ std::optional<Landing::Arrival> Landing::admit(int index) {
         reject({row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)), is_delete}, *violation);
         return std::nullopt;
     }
-    TimestampTz& latest = batch_.tally.extract.snapshot_time;
-    latest = std::max(latest, row.as_int64(psa_.timestamp));
+    Extract& extract = batch_.tally.extract;
+    extract.snapshot_time = std::max(extract.snapshot_time, row.as_int64(psa_.timestamp));
+    if (job_.full && batch_.supplied.has(psa_.timestamp))
+        extract.snapshot_start = std::min(extract.snapshot_start, row.as_int64(psa_.timestamp));
     return Arrival{row, is_delete, filtering_ ? filter_->probe(row, is_delete) : RepeatFilter::Probe{}};
 }
 
@@ -208,6 +209,7 @@ void Landing::find_absent() {
     whole.add(job_.elsewhere);
     const bool has_own_time = batch_.supplied.has(psa_.timestamp) && whole.snapshot_time != DT_NOBEGIN;
     const TimestampTz at = has_own_time ? whole.snapshot_time : DatumGetTimestampTz(now_);
+    const bool is_old = whole.met_later_record || (has_own_time && at < job_.previous.snapshot_start);
 
     if (batch_.scope) batch_.scope->share(job_);
     const Scope* scope = batch_.scope ? &*batch_.scope : nullptr;
@@ -225,8 +227,7 @@ void Landing::find_absent() {
         if (withheld || reached_.test(place)) return;
         const pg::Row stored = table_.fetch(place).row;
         // An old snapshot, replayed, cannot speak for a key that came after it.
-        if (!whole.met_later_record || stored.as_int64(psa_.timestamp) <= at)
-            timeline_.append_delete(stored, at);
+        if (!is_old || stored.as_int64(psa_.timestamp) <= at) timeline_.append_delete(stored, at);
     });
 }
 

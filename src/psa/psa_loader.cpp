@@ -48,11 +48,11 @@ void PsaLoader::propose() {
     table_.close();
     const bool derives_both = job_.source != nullptr && !batch_->supplied.has(psa_.timestamp) &&
                               !batch_->supplied.has(psa_.record_id);
-    if (derives_both && !batch_->sequence.empty() && batch_->appended.size() > 1) number_across_keys();
+    if (derives_both && !batch_->sequence.empty() && !batch_->appended.empty()) number_across_keys();
 }
 
 // The ids so far count within each key. With a timestamp that is all its own, the load can number the whole
-// batch.
+// batch. A reject takes a number too, which leaves room for its retry.
 void PsaLoader::number_across_keys() {
     pg::RowStore& appended = batch_->appended;
     Positions order = batch_->sequence;
@@ -60,11 +60,19 @@ void PsaLoader::number_across_keys() {
     pg::RowSorter sorter(appended.description(), psa_.sort_keys(order), pg::MemoryUse::Sort);
     appended.for_each([&](pg::Row record) { sorter.add(record); });
     appended.clear();
+    const int is_new = batch_->feed.width();
+    const pg::Row gap = pg::Row::allocate(appended.description()->natts);
+    batch_->rejects.for_each([&](pg::Row reject) {
+        gap.take_all(reject, job_.shape.width());
+        if (!gap.nulls[order[0]]) sorter.add(gap);
+    });
+    int64 id = 0;
     const Datum now = inscription_time(job_, psa_, job_.instant);
     sorter.drain([&](pg::Row record) {
+        id++;
+        if (record.nulls[is_new]) return;
         if (record.values[psa_.timestamp] == now)
-            record.set(psa_.record_id,
-                       counter_datum(job_.shape.columns[psa_.record_id], appended.size() + 1));
+            record.set(psa_.record_id, counter_datum(job_.shape.columns[psa_.record_id], id));
         appended.add(record);
     });
 }

@@ -97,9 +97,8 @@ void Timeline::merge(KeyGroup& group, Callback<void(Place)> reached) {
     const bool has_later_records = next_stored_.has_value();
     for (; next_stored_; next_stored_ = stored_ahead_->next())
         remember(*next_stored_, is_delete_record(psa_, *next_stored_));
-    if (has_later_records && previous_is_delete_ && records > 0 &&
-        batch_.tally.unchanged == unchanged_before + records)
-        group.step([&] { revive(group); });
+    if (has_later_records && previous_is_delete_ && records > 0 && batch_.rejects.count() == rejected_before)
+        group.step([&] { revive(group, batch_.tally.unchanged == unchanged_before + records); });
 
     if (job_.full && job_.target.order_by.empty() && records > 1) {
         batch_.tally.sharing_key += records;
@@ -109,20 +108,23 @@ void Timeline::merge(KeyGroup& group, Callback<void(Place)> reached) {
 
 // A key may return to a snapshot with the timestamp that it had before it vanished. Unless the whole snapshot
 // is as old as that delete, and so a replay, the key is recorded again at the snapshot's time.
-void Timeline::revive(KeyGroup& group) {
-    const TimestampTz now = std::max(batch_.tally.extract.snapshot_time, job_.elsewhere.snapshot_time);
-    if (!job_.full || !batch_.supplied.has(psa_.timestamp) || !psa_.is_in_arrival_order() ||
-        previous_.row().as_int64(psa_.timestamp) >= now)
-        return;
+void Timeline::revive(KeyGroup& group, bool was_unchanged) {
+    if (!job_.full || !batch_.supplied.has(psa_.timestamp) || !psa_.is_in_arrival_order()) return;
     int64 last = group.size() - 1;
     while (!is_record(group.at(last))) last--;
     Candidate record = group.at(last);
     if (record.is_delete) return;
+    const TimestampTz now = std::max(batch_.tally.extract.snapshot_time, job_.elsewhere.snapshot_time);
+    if (previous_.row().as_int64(psa_.timestamp) >= now) {
+        // It could be a return all the same, so it must not pass in silence.
+        if (was_unchanged && now >= job_.previous.snapshot_start) batch_.tally.late++;
+        return;
+    }
     run_start_.keep(record.row);
     record.row = run_start_.row();
     record.row.set_int64(psa_.timestamp, now);
     append_record(record);
-    batch_.tally.unchanged--;
+    if (was_unchanged) batch_.tally.unchanged--;
 }
 
 // Reads backwards from the latest record to the one just before the first incoming. Usually those are the
@@ -239,15 +241,33 @@ bool Timeline::take(const Candidate& record, bool is_first, bool is_last) {
                              has_previous_ && !batch_.sequence.empty() &&
                              sequence_order_.compare(record.row, previous_.row()).value_or(1) <= 0;
     const bool is_compared = is_first || !job_.target.keep_repeats;
-    if (!seen_before && !(is_compared && is_repeat(record))) return append_record(record);
-    count_unchanged();
-    batch_.accept(record.origin, record.row);
-    return !seen_before;
+    if (seen_before || (is_compared && is_repeat(record))) {
+        count_unchanged();
+        batch_.accept(record.origin, record.row);
+        return !seen_before;
+    }
+    if (!is_before_latest_in_snapshot(record)) return append_record(record);
+    reject_duplicate(record,
+                     "has a stored record that is later by order_by, which a snapshot cannot replace");
+    return false;
+}
+
+// A snapshot's records come last in time, but the views of a PSA that was registered for deltas follow
+// order_by.
+bool Timeline::is_before_latest_in_snapshot(const Candidate& record) {
+    return !batch_.has_own_positions && !psa_.is_in_arrival_order() && has_previous_ &&
+           sequence_order_.is_older(record.row, previous_.row());
 }
 
 bool Timeline::append_record(const Candidate& record) {
     ColumnSet given = record.supplied ? *record.supplied : batch_.supplied;
     row_.take_all(record.row, batch_.feed.width());
+    const bool goes_between = row_.nulls[psa_.record_id] && next_stored_ && batch_.retries_by_sequence &&
+                              next_stored_->values[psa_.timestamp] == row_.values[psa_.timestamp];
+    if (goes_between && !take_id_before(*next_stored_)) {
+        reject_duplicate(record, "has no record id free between the stored records around it");
+        return false;
+    }
     derive(given);
     if (record.supplied) batch_.written.add_all(given);
     for (const int column : {psa_.timestamp, psa_.record_id, psa_.indicator, psa_.checksum})
@@ -278,21 +298,15 @@ bool Timeline::is_late(const Candidate& record) {
                job_.previous.stamped_at.value_or(DT_NOBEGIN);
 }
 
-void Timeline::place_retry(const Candidate& retry) {
-    if (!psa_.is_in_arrival_order() || retry.supplied->has(psa_.record_id)) return;
-    VersionOrder sequence(job_.target, job_.shape.fields(),
-                          batch_.sequence.empty() ? Positions{psa_.source_timestamp} : batch_.sequence);
-    const int64 timestamp = retry.row.as_int64(psa_.timestamp);
-    bool is_overtaken = false;
-    const auto visit = [&](const StoredRow& stored) {
-        const int64 its_timestamp = stored.row.as_int64(psa_.timestamp);
-        is_overtaken =
-            is_overtaken || (its_timestamp == timestamp && sequence.is_older(retry.row, stored.row));
-        return its_timestamp >= timestamp;
-    };
-    for (Partition& partition : table_.partitions())
-        table_.walk(partition, retry.row, count_of(psa_.key), BackwardScanDirection, visit);
-    if (is_overtaken) retry.row.set_int64(psa_.timestamp, timestamp - 1);
+// The load that rejected a record left a gap for it in the ids, if it could read the record's place.
+bool Timeline::take_id_before(pg::Row later) {
+    const Column& column = job_.shape.columns[psa_.record_id];
+    const auto id_of = [&](pg::Row stored) { return counter_value(column, stored.values[psa_.record_id]); };
+    const bool follows =
+        has_previous_ && previous_.row().values[psa_.timestamp] == later.values[psa_.timestamp];
+    const int64 id = follows ? id_of(previous_.row()) + 1 : id_of(later) > 1 ? 1 : id_of(later) - 1;
+    row_.set(psa_.record_id, counter_datum(column, id));
+    return id < id_of(later);
 }
 
 void Timeline::derive(const ColumnSet& given) {

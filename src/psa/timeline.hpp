@@ -16,9 +16,6 @@ public:
 
     // Calls back with the place of each stored record that it reads, the key's latest among them.
     void merge(KeyGroup& group, Callback<void(Place)> reached);
-    // For a retry that has the timestamp of the load that rejected it. That load's record ids leave no gap,
-    // so if it stored a later record of the key, the retry goes just before that load.
-    void place_retry(const Candidate& retry);
     // Appends a delete record with the last values of a key that a snapshot lacks.
     void append_delete(pg::Row latest, TimestampTz at);
 
@@ -41,8 +38,10 @@ private:
     bool match_stored(KeyGroup& group, const Run& run);
     bool take(const Candidate& record, bool is_first, bool is_last);
     bool append_record(const Candidate& record);
+    bool is_before_latest_in_snapshot(const Candidate& record);
     bool is_late(const Candidate& record);
-    void revive(KeyGroup& group);
+    void revive(KeyGroup& group, bool was_unchanged);
+    bool take_id_before(pg::Row later);
     void derive(const ColumnSet& given);
     void add_to_batch(bool is_delete, bool was_live);
     void close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted);

@@ -70,14 +70,18 @@ void rename_in_source_rows(const Target& target,
     });
 }
 
+void retire_in_source_rows(const Target& target, const std::string& column, const char* suffix) {
+    rename_in_source_rows(target, [&](const std::string& key) {
+        const bool is_its = match_names({key}, {column}, target.former_names)[0] != kNoColumn;
+        return is_its ? std::optional(key + suffix) : std::nullopt;
+    });
+}
+
 // A column that the target once had may still stand in the history and the rejects under this name.
 void make_room_after_drop(Target& target, const std::string& column) {
     const std::string name = artefact_column_name(Artefact::History, column);
     if (!contains(target.retired_columns, name)) return;
-    rename_in_source_rows(target, [&](const std::string& key) {
-        const bool is_its = match_names({key}, {column}, target.former_names)[0] != kNoColumn;
-        return is_its ? std::optional(key + "_dropped") : std::nullopt;
-    });
+    retire_in_source_rows(target, column, "_dropped");
     if (artefact_has(target, Artefact::History, name)) retire_history_column(target, name, name, "dropped");
     store(target, "retired_columns", without(target.retired_columns, name));
 }
@@ -137,11 +141,25 @@ void retire_history_column(Target& target, const std::string& name, const std::s
                       target.artefact_name(Artefact::History), original, free_name));
 }
 
+Strings kept_before_retype(const Target& target, const std::string& column) {
+    const std::string name = artefact_column_name(Artefact::History, column);
+    const std::string prefix = pg::call(makeObjectName, name.c_str(), nullptr, kBeforeRetype);
+    Strings kept;
+    for (const std::string& retired : target.retired_columns) {
+        if (retired.rfind(prefix, 0) == 0 && artefact_has(target, Artefact::History, retired))
+            kept.push_back(retired);
+    }
+    return kept;
+}
+
 void follow_added_columns(Target& target, const Strings& names) {
     const Shape shape(target.relation, NoLock);
     for (const int position : shape.positions_of(names)) {
         const std::string& name = shape.columns[position].name;
         make_room_for(target, name);
+        // The loads that rejected them ignored it, and their other rows got its default.
+        if (!artefact_has(target, Artefact::Reject, artefact_column_name(Artefact::Reject, name)))
+            retire_in_source_rows(target, name, "_ignored");
         if (!artefact_has(target, Artefact::Upsert, artefact_column_name(Artefact::Upsert, name)))
             note_added_column(target.id, name);
         for (const ArtefactInfo& table : kArtefacts) {
@@ -199,6 +217,8 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
         alter_artefact(target, table.artefact,
                        format("RENAME {} TO {}", pg::quote_name(from), pg::quote_name(to)));
     }
+    for (const std::string& kept : kept_before_retype(target, before))
+        retire_history_column(target, kept, artefact_column_name(Artefact::History, after), kBeforeRetype);
     note_renamed_column(target.id, before, after);
     rename_in_list(target, "key", target.key, before, after);
     rename_in_list(target, "untracked_columns", target.untracked_columns, before, after);

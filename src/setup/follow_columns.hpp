@@ -18,6 +18,10 @@ void follow_renamed_landing_column(Target& psa, const std::string& before, const
 void retire_history_column(Target& target, const std::string& name, const std::string& original,
                            const char* suffix);
 
+constexpr const char* kBeforeRetype = "before_retype";
+// The columns of the history that hold this one's values as they were before it was retyped.
+Strings kept_before_retype(const Target& target, const std::string& column);
+
 void require_not_maintained(const Target& target, const std::string& name, const char* verb);
 
 // Runs ALTER TABLE on an artefact, as its owner.

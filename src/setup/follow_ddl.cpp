@@ -34,10 +34,17 @@ void for_each_artefact(const Target& target, Callback<void(Artefact)> visit) {
 }
 
 // The statement has yet to check privileges, and will refuse anyone but the owner.
-void set_views_aside_of(const RangeVar* name, bool cascade) {
+std::optional<Target> find_own_target(const RangeVar* name) {
     std::optional<Target> target = find_target(find_by_name(name));
-    if (target && pg::call(pg::owns_relation, GetUserId(), target->relation))
-        set_views_aside(*target, cascade);
+    return target && pg::call(pg::owns_relation, GetUserId(), target->relation) ? target : std::nullopt;
+}
+
+void set_views_aside_of(const RangeVar* name, bool cascade) {
+    if (std::optional<Target> target = find_own_target(name)) set_views_aside(*target, cascade);
+}
+
+void lock_views_of(const RangeVar* name) {
+    if (const std::optional<Target> target = find_own_target(name)) lock_views(*target);
 }
 
 // GRANT takes no lock, so one on a target would race one on its artefact, as they do in a parallel restore.
@@ -56,9 +63,14 @@ void before_command(Node* statement) {
     } else if (IsA(statement, AlterTableStmt)) {
         const auto* alter = reinterpret_cast<AlterTableStmt*>(statement);
         for (const AlterTableCmd* command : pg::items<AlterTableCmd>(alter->cmds)) {
+            if (command->subtype == AT_AddColumn) lock_views_of(alter->relation);
             if (command->subtype != AT_DropColumn && command->subtype != AT_AlterColumnType) continue;
             set_views_aside_of(alter->relation, command->behavior == DROP_CASCADE);
         }
+    } else if (IsA(statement, RenameStmt)) {
+        const auto* rename = reinterpret_cast<RenameStmt*>(statement);
+        if (rename->renameType == OBJECT_COLUMN || rename->renameType == OBJECT_TABLE)
+            lock_views_of(rename->relation);
     } else if (IsA(statement, DropStmt)) {
         const auto* drop = reinterpret_cast<DropStmt*>(statement);
         if (drop->removeType != OBJECT_TABLE) return;

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "keyed/history.hpp"
+#include "log/state.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "setup/follow_columns.hpp"
@@ -14,6 +15,8 @@ extern "C" {
 
 namespace loadguard {
 namespace {
+
+constexpr const char* kLoadStagedRows = "Load or delete the staged rows first.";
 
 class Retype {
 public:
@@ -37,10 +40,16 @@ public:
     }
 
     void follow_in_staging() {
+        if (target_.text_staging) return retyping_.is_cast() ? void() : require_all("false", kLoadStagedRows);
         alter_artefact(target_, artefact_, format("ALTER {} DROP DEFAULT", quoted_));
         if (try_to_alter()) return;
-        if (!retyping_.is_cast()) return alter_if_empty();
-        alter_artefact(target_, artefact_, format("ALTER {} TYPE text", quoted_));
+        // As text, such a value would be read as another.
+        if (!retyping_.is_cast() || (target_.text.decimal_mark == "," && !is_text_type(old_.base_type))) {
+            require_all("false", kLoadStagedRows);
+            return alter("NULL");
+        }
+        pg::with_settings({{"DateStyle", "ISO"}},
+                          [&] { alter_artefact(target_, artefact_, format("ALTER {} TYPE text", quoted_)); });
         pg::notice(format("column \"{}\" of {} is now text, as a staged value does not fit the new type",
                           name_, target_.artefact_name(artefact_)));
     }
@@ -48,6 +57,12 @@ public:
     // A value that is cleared is still in source_row, from where only a conversion reject is read again.
     void follow_in_rejects() {
         if (try_to_alter()) return;
+        // One that fits as it arrived would then miss the USING clause.
+        if (!retyping_.is_cast()) {
+            require_all(format("resolved_by_load_id IS NOT NULL OR num_nulls({}) <= num_nulls({})",
+                               what_fits(), if_it_fits(quoted_ + "::text")),
+                        "Correct or resolve the open rejects that the USING clause cannot take.");
+        }
         // Marked first, as Citus allows no such function in an UPDATE.
         alter_artefact(target_, artefact_, "ADD COLUMN _lg_is_lost boolean");
         alter_artefact(target_, artefact_,
@@ -63,6 +78,8 @@ public:
     }
 
     void follow_in_history() {
+        if (!retyping_.sql(target_, artefact_))
+            require_all("false", "Drop or retype the other columns that USING reads in a later statement.");
         convert_delete_order();
         if (!retyping_.has_using() && survives_round_trip(quoted_, format("{}::{}", quoted_, new_type())) &&
             try_to_alter())
@@ -74,7 +91,7 @@ public:
         if (!try_to_alter()) alter(what_fits());
         if (survives_round_trip(copy, quoted_))
             return alter_artefact(target_, artefact_, "DROP COLUMN " + copy);
-        retire_history_column(target_, copy, name_, "before_retype");
+        retire_history_column(target_, copy, name_, kBeforeRetype);
     }
 
 private:
@@ -100,25 +117,31 @@ private:
         return conversion && !pg::attempt([&] { alter(keeping_nulls(*conversion)); });
     }
 
+    std::string if_it_fits(const std::string& text) const {
+        return format("loadguard.value_or_null({}, NULL::{})", text, new_type());
+    }
+
     std::string what_fits() const {
         const std::string text = retyping_.is_cast()
                                      ? quoted_ + "::text"
                                      : retyping_.tolerant_sql(target_, artefact_).value_or("NULL::text");
-        return keeping_nulls(format("loadguard.value_or_null({}, NULL::{})", text, new_type()));
+        return keeping_nulls(if_it_fits(text));
     }
 
-    // Left as text, a staged value would be loaded as if it had been converted.
-    void alter_if_empty() const {
-        if (holds_for_all_rows("false")) return alter("NULL");
-        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                    format("cannot apply the USING clause of column \"{}\" to the rows in {}", name_,
-                           target_.artefact_name(artefact_)))
-            .with_hint("Load or delete the staged rows first.");
+    void require_all(const std::string& condition, const char* hint) const {
+        if (holds_for_all_rows(condition)) return;
+        throw Error(
+            ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            format("cannot convert column \"{}\" of the rows in {}", name_, target_.artefact_name(artefact_)))
+            .with_hint(hint);
     }
 
     // A later version of a deleted key is judged by these values, which must therefore mean the same.
     void convert_delete_order() const {
-        if (retyping_.is_cast() || !artefact_has(target_, artefact_, kDeleteOrderColumn) ||
+        const bool involves_zone =
+            (old_.base_type == TIMESTAMPTZOID) != (column_.base_type == TIMESTAMPTZOID);
+        if ((retyping_.is_cast() && !involves_zone) ||
+            !artefact_has(target_, artefact_, kDeleteOrderColumn) ||
             !any_of(target_.order_by,
                     [&](const std::string& name) { return match_names({name}, {column_.name})[0] == 0; }))
             return;
@@ -153,6 +176,14 @@ private:
     Column old_;
 };
 
+void reset_watermark(const Target& target) {
+    TargetState state = read_state(target.id);
+    if (!std::exchange(state.watermark, std::nullopt)) return;
+    write_state(target.id, state);
+    pg::notice(format("the next load of {} reads its whole source, as the watermark's values have changed",
+                      target.name));
+}
+
 void follow_retyped_column(Target& target, const Retyping& retyping) {
     const std::string& name = retyping.column();
     if (is_row_column(name)) require_not_maintained(target, name, "retype");
@@ -161,7 +192,6 @@ void follow_retyped_column(Target& target, const Retyping& retyping) {
     for (const ArtefactInfo& table : kArtefacts) {
         const Artefact artefact = table.artefact;
         if (table.is_view || !artefact_has(target, artefact, artefact_column_name(artefact, name))) continue;
-        if (artefact == Artefact::Staging && target.text_staging) continue;
         Retype retype(target, artefact, shape.columns[position], retyping);
         switch (artefact) {
             case Artefact::Staging:
@@ -178,6 +208,8 @@ void follow_retyped_column(Target& target, const Retyping& retyping) {
         }
     }
     copy_staging_default(target, shape, position);
+    if (!retyping.is_cast() && match_names({target.watermark_column}, {name})[0] == 0)
+        reset_watermark(target);
 }
 
 }  // namespace

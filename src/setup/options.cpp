@@ -4,11 +4,14 @@
 
 #include "change/feed.hpp"
 #include "citus/support.hpp"
+#include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
 #include "registry/artefacts.hpp"
 
 extern "C" {
+#include "catalog/pg_extension.h"
 #include "parser/parse_oper.h"
+#include "storage/lmgr.h"
 }
 
 namespace loadguard {
@@ -158,6 +161,9 @@ void check_consumption(const Target& target, Oid source) {
         throw conflict(format("cannot consume {}, which pg_loadguard maintains", pg::qualified_name(source)),
                        "Register with consume_source => false.");
     }
+    // Or two registrations at once would not see each other.
+    pg::call(LockDatabaseObject, ExtensionRelationId, source, pg::kSourceLock,
+             target.consume_source ? ExclusiveLock : ShareLock);
     const std::vector<Target> rivals = find_targets(
         "SELECT * FROM loadguard.registry WHERE target_id <> $1 AND ($2 OR consume_source)"
         " AND (source = $3 OR (source IS NULL AND staging_table = $4))",

@@ -62,6 +62,7 @@ Retyping::Retyping(const Shape& target, const std::string& column, Node* express
     : column_(column),
       new_type_(pg::type_sql(target.columns[target.position_of(column)].base_type, -1)),
       expression_(expression) {
+    if (!has_using()) inputs_.push_back({InvalidAttrNumber, column});
     for (const Var* variable : variables_in(expression)) {
         const AttrNumber number = variable->varattno;
         if (any_of(inputs_, [&](const Input& input) { return input.number == number; })) continue;

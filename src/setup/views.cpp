@@ -6,6 +6,10 @@
 #include "registry/artefacts.hpp"
 #include "setup/version_queries.hpp"
 
+extern "C" {
+#include "storage/lmgr.h"
+}
+
 namespace loadguard {
 namespace {
 
@@ -58,6 +62,11 @@ void define_views(Target& target, const std::vector<Artefact>& views) {
         own_ddl(format("COMMENT ON VIEW {} IS {}", name, pg::quote_text(view_comment(view))));
         adopt_artefact(target, view, pg::find_relation(name));
     }
+}
+
+void lock_views(const Target& target) {
+    for (const Artefact view : existing_views(target))
+        pg::call(LockRelationOid, target.artefact(view), AccessExclusiveLock);
 }
 
 void set_views_aside(Target& target, bool cascade) {

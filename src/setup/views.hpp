@@ -16,4 +16,7 @@ void set_views_aside(Target& target, bool cascade);
 bool has_views_set_aside(const Target& target);
 void restore_views(Target& target);
 
+// Before the table is locked for a change that the views must follow, as their readers lock them first too.
+void lock_views(const Target& target);
+
 }  // namespace loadguard

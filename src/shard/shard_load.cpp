@@ -111,7 +111,8 @@ bool ShardLoad::would_learn_from(const Discoveries& anywhere) {
     scope.insert(told_scope_.begin(), told_scope_.end());
 
     const Extract& whole = anywhere.extract;
-    const bool time_matters = engine_->tally().deleted > 0 || known.met_later_record;
+    const bool time_matters = engine_->tally().deleted > 0 || known.met_later_record ||
+                              known.snapshot_time < job_.previous.snapshot_start;
     const bool time_differs =
         known.snapshot_time != whole.snapshot_time || known.met_later_record != whole.met_later_record;
     return (job_.consumes_source && known.has_rows != whole.has_rows) ||

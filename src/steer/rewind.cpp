@@ -34,6 +34,7 @@ void rewind_to_before(const Target& target, int64 load_id, TargetState& state) {
     state.bookmark_at = std::min(state.bookmark_at, before.bookmark_at);
     state.watermark = earlier_watermark(target, state.watermark, before.watermark);
     state.newest_record.reset();
+    state.snapshot_start = DT_NOBEGIN;
 }
 
 }  // namespace loadguard

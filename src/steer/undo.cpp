@@ -2,14 +2,10 @@
 #include "load/entry_points.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
-#include "registry/artefacts.hpp"
+#include "setup/follow_columns.hpp"
 #include "steer/past_load.hpp"
 #include "steer/rewind.hpp"
 #include "steer/undone_rows.hpp"
-
-extern "C" {
-#include "commands/defrem.h"
-}
 
 namespace loadguard {
 namespace {
@@ -79,11 +75,7 @@ void Reversal::require_privileges_for_change() const {
 void Reversal::require_values_kept(const Job& job) const {
     for (const Column& column : job.shape.columns) {
         const std::string name = artefact_column_name(Artefact::History, column.name);
-        const std::string prefix = pg::call(makeObjectName, name.c_str(), nullptr, "before_retype");
-        for (const std::string& retired : job.target.retired_columns) {
-            if (retired.rfind(prefix, 0) != 0 || pg::call(get_attnum, job.target.artefact(Artefact::History),
-                                                          retired.c_str()) == InvalidAttrNumber)
-                continue;
+        for (const std::string& retired : kept_before_retype(job.target, column.name)) {
             pg::Query lost(format("SELECT FROM ONLY {} WHERE ended_by_load_id = $1"
                                   " AND num_nulls({}) > num_nulls({}) LIMIT 1",
                                   job.target.artefact_name(Artefact::History), pg::quote_name(name),

@@ -75,7 +75,7 @@ void Run::load() {
     if (!target_) throw job_.target_is_gone();
     const Request request = job_.request(*target_);
     showing_phases_of(target_->name, [&] {
-        lock_target(request.target);
+        lock_for_load(request.target);
         if (job_.is_named) return perform_and_judge(request);
         without_trusting_owner(request.target, [&] { perform_and_judge(request); });
     });

@@ -29,9 +29,10 @@ OpenRejectCounts count_open_rejects(const Target& target) {
 
 std::string digest_of_open_rejects(const Target& target) {
     std::string digest;
-    read_open_rejects(
-        target, "sum(hashtextextended(concat(operation, reject_reason, reject_detail, source_row), 0))::text",
-        [&](pg::Row row) { digest = row.as_text(0); });
+    read_open_rejects(target,
+                      "sum(DISTINCT hashtextextended(concat(operation, reject_reason, reject_detail, "
+                      "source_row), 0))::text",
+                      [&](pg::Row row) { digest = row.as_text(0); });
     return digest;
 }
 
