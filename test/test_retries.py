@@ -136,6 +136,7 @@ def test_undone_flagged_delete_holds_back_no_version(db):
 
 @pytest.mark.parametrize("changes, columns", [
     (["RENAME a TO c", "ADD a int"], "c, b, a"),
+    (['ADD "A" int'], 'a, b, "A"'),
     (["RENAME a TO c", "RENAME b TO a", "RENAME c TO b"], "b, a, NULL")])
 def test_retry_follows_a_column_whose_old_name_is_used_again(db, changes, columns):
     db.run("CREATE TABLE t (id int PRIMARY KEY, a int, b int)")

@@ -83,10 +83,8 @@ void drop_overtaken_retries(const Job& job, const Key& key, Proposal& proposal) 
     ChangeSet& changes = proposal.changes;
     // Where order_by is stored, it says which version is the newer, and which flagged delete.
     const bool is_ordered = !proposal.feed.order_in_target().empty();
-    const bool has_retries = changes.live_retries(Operation::Insert) +
-                                 changes.live_retries(Operation::Update) +
-                                 changes.live_retries(Operation::Delete) >
-                             0;
+    const bool has_retries = any_of(std::array{Operation::Insert, Operation::Update, Operation::Delete},
+                                    [&](Operation operation) { return changes.live_retries(operation) > 0; });
     if (!has_retries || job.prepared != nullptr || !remembered_delete_order(job, proposal.feed).empty())
         return;
     const auto retries = changes.select(key.columns(), [&](const Change& change) {

@@ -4,6 +4,7 @@
 
 #include "change/intake.hpp"
 #include "change/row_count.hpp"
+#include "psa/control_values.hpp"
 #include "psa/repeat_filter.hpp"
 #include "psa/timeline.hpp"
 
@@ -119,8 +120,7 @@ void Landing::read_open_rejects() {
         Candidate retry = record;
         std::optional<Violation> violation = open.flaw ? Violation{Reason::Conversion, *open.flaw}
                                                        : check(row, open.supplied, retry.is_delete, true);
-        if (violation) return reject(retry, *violation);
-        candidates_.add(retry);
+        violation ? reject(retry, *violation) : candidates_.add(retry);
     });
 }
 

@@ -2,6 +2,7 @@
 
 #include "change/artefact_rows.hpp"
 #include "psa/append.hpp"
+#include "psa/control_values.hpp"
 #include "psa/landing.hpp"
 #include "psa/prepared.hpp"
 #include "psa/timeline.hpp"

@@ -76,9 +76,4 @@ private:
     std::map<int64, int64> last_record_id_;  // by timestamp
 };
 
-// The load's instant as a value of the PSA's inscription timestamp.
-Datum inscription_time(const Job& job, const PsaShape& psa, TimestampTz instant);
-// Throws if the column is not of a type that can count.
-Datum counter_datum(const Column& column, int64 value);
-
 }  // namespace loadguard

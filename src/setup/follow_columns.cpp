@@ -70,10 +70,17 @@ void rename_in_source_rows(const Target& target,
     });
 }
 
+bool is_key_of(const Target& target, const std::string& key, const std::string& column,
+               const std::vector<FormerName>& former) {
+    const bool names_another =
+        key != column && pg::call(get_attnum, target.relation, key.c_str()) != InvalidAttrNumber;
+    return !names_another && match_names({key}, {column}, former)[0] != kNoColumn;
+}
+
 void retire_in_source_rows(const Target& target, const std::string& column, const char* suffix) {
     rename_in_source_rows(target, [&](const std::string& key) {
-        const bool is_its = match_names({key}, {column}, target.former_names)[0] != kNoColumn;
-        return is_its ? std::optional(key + suffix) : std::nullopt;
+        return is_key_of(target, key, column, target.former_names) ? std::optional(key + suffix)
+                                                                   : std::nullopt;
     });
 }
 
@@ -91,7 +98,7 @@ void make_room_for(Target& target, const std::string& column) {
     for (const FormerName& name : target.former_names) {
         if (match_names({name.former}, {column})[0] == kNoColumn) continue;
         rename_in_source_rows(target, [&](const std::string& key) {
-            return match_names({key}, {column})[0] != kNoColumn ? std::optional(name.current) : std::nullopt;
+            return is_key_of(target, key, column, {}) ? std::optional(name.current) : std::nullopt;
         });
     }
 }

@@ -1,7 +1,7 @@
 #include "steer/held_rows.hpp"
 
 #include "change/open_rejects.hpp"
-#include "psa/timeline.hpp"
+#include "psa/control_values.hpp"
 #include "registry/artefacts.hpp"
 #include "setup/version_queries.hpp"
 
