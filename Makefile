@@ -9,10 +9,11 @@ SOURCES := $(sort $(wildcard src/*/*.cpp))
 UNITS := $(patsubst src/%/,.build/%.cpp,$(sort $(dir $(SOURCES))))
 OBJS = src/module.o $(UNITS:.cpp=.o)
 
-# Each folder declares its SQL objects beside its C++: its tables first, then the rest by name.
-SQL_FOLDERS = pg checksum registry log change keyed psa engine citus setup load steer shard worker comments
-SQL_PARTS := $(foreach folder,$(SQL_FOLDERS),$(wildcard src/$(folder)/tables.sql) \
-	$(filter-out %/tables.sql,$(sort $(wildcard src/$(folder)/*.sql))))
+# Each folder declares its SQL objects beside its C++: first the tables, which the rest refer to.
+SQL_FOLDERS = checksum catalog source load ddl commands upgrade citus scheduler comments
+SQL_TABLES := $(wildcard src/pg/schema.sql src/catalog/registry.sql src/catalog/log.sql src/scheduler/jobs.sql)
+SQL_PARTS := $(SQL_TABLES) \
+	$(filter-out $(SQL_TABLES),$(foreach folder,$(SQL_FOLDERS),$(sort $(wildcard src/$(folder)/*.sql))))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 DATA = $(sort $(wildcard updates/$(EXTENSION)--*--*.sql))
 

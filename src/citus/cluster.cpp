@@ -1,10 +1,10 @@
 #include "citus/cluster.hpp"
 
-#include "change/watermark.hpp"
-#include "citus/packing.hpp"
+#include "catalog/artefacts.hpp"
 #include "citus/recoverable.hpp"
 #include "pg/names.hpp"
-#include "registry/artefacts.hpp"
+#include "pg/packing.hpp"
+#include "source/watermark.hpp"
 
 extern "C" {
 #include "utils/guc.h"
@@ -68,7 +68,7 @@ std::vector<NamedText> settings_for_shards(const Target& target) {
 Cluster::Cluster(const Target& target, Use use, const std::vector<Oid>& other_tables)
     : target_(target),
       notes_(target.artefact_name(Artefact::Notes)),
-      key_(Shape(target.relation, AccessShareLock)) {
+      key_(TableDesc(target.relation, AccessShareLock)) {
     std::vector<Oid> tables = {target.relation};
     for (const ArtefactInfo& artefact : kArtefacts) {
         const Oid table = target.artefact(artefact.artefact);

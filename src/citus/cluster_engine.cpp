@@ -1,14 +1,14 @@
 #include "citus/cluster_engine.hpp"
 
+#include "catalog/held.hpp"
 #include "citus/lent_defaults.hpp"
 #include "citus/placement.hpp"
 #include "citus/references.hpp"
 #include "citus/routing.hpp"
 #include "citus/support.hpp"
 #include "citus/totals.hpp"
-#include "engine/consume.hpp"
-#include "log/held.hpp"
 #include "pg/names.hpp"
+#include "source/consume.hpp"
 
 namespace loadguard {
 namespace {
@@ -19,7 +19,7 @@ std::vector<LoadStamp> stamps_for_retries(const Job& job) {
 
     pg::Query loads(format("SELECT DISTINCT load_id::bigint FROM {} WHERE resolved_by_load_id IS NULL",
                            job.target.artefact_name(Artefact::Reject)));
-    as_owner_of(job.shape.id, [&] {
+    as_owner_of(job.desc.id, [&] {
         loads.for_each([&](pg::Row row) {
             if (const auto stamp = stamp_of_load(row.as_int64(0)))
                 stamps.push_back({row.as_int64(0), *stamp});
@@ -55,13 +55,13 @@ private:
     References references_;
     std::vector<Oid> sources_beside_;
     std::optional<Cluster> cluster_;
-    std::vector<Standing> standings_;
+    std::vector<ShardReport> shard_reports_;
     bool used_bookmark_ = false, is_validated_ = false;
 };
 
 ClusterEngine::ClusterEngine(const Job& job)
     : job_(job),
-      key_(job.shape),
+      key_(job.desc),
       transit_(job.target, key_),
       references_(job, key_),
       sources_beside_(sources_beside()) {
@@ -71,7 +71,7 @@ ClusterEngine::ClusterEngine(const Job& job)
     opening.previous = job.previous;
     opening.shares_scope =
         has_scope() && !key_.is_reference() && !contains(job.target.scope_columns, key_.column());
-    opening.defaults = describe_defaults(job.shape);
+    opening.defaults = describe_defaults(job.desc);
     opening.stamps = stamps_for_retries(job);
     references_.describe(opening);
     used_bookmark_ = route_sources(job, key_, transit_, opening);
@@ -81,7 +81,7 @@ ClusterEngine::ClusterEngine(const Job& job)
 
 std::vector<Oid> ClusterEngine::sources_beside() const {
     std::vector<Oid> sources;
-    for (const Shape* source : {job_.source, job_.delete_source}) {
+    for (const TableDesc* source : {job_.source, job_.delete_source}) {
         if (source != nullptr) sources.push_back(source->id);
     }
     // An approve reads no source, but may consume one.
@@ -98,7 +98,7 @@ void ClusterEngine::open(const Opening& opening) {
         cluster_->ask(Task::Begin, "");
         const std::vector<int64> misplaced = cluster_->ask_all<int64>(Task::Open, opening);
         if (all_of(misplaced, [](int64 rejects) { return rejects == 0; })) return;
-        if (is_last_try) throw concurrent_write(job_.shape);
+        if (is_last_try) throw concurrent_write(job_.desc);
         cluster_->ask(Task::Close, "");
         rehome_rejects(job_.target);
     }
@@ -121,14 +121,14 @@ void ClusterEngine::propose() {
     if (has_scope()) references_.prepare_for(true, true, transit_);
     Discoveries told;
     for (int round = 0; round < kMostRounds; round++) {
-        standings_ = cluster_->ask_all<Standing>(Task::Propose, told);
-        if (!job_.full || standings_.size() == 1) return;
-        Discoveries found = pooled(standings_);
+        shard_reports_ = cluster_->ask_all<ShardReport>(Task::Propose, told);
+        if (!job_.full || shard_reports_.size() == 1) return;
+        Discoveries found = pooled(shard_reports_);
         if (pg::encode(found) == pg::encode(told)) return;
         told = std::move(found);
     }
     throw Error(ERRCODE_FEATURE_NOT_SUPPORTED,
-                format("the shards of {} cannot agree on the scope of the extract", job_.shape.name))
+                format("the shards of {} cannot agree on the scope of the extract", job_.desc.name))
         .with_hint("Add the distribution column to scope_columns.");
 }
 
@@ -136,35 +136,34 @@ void ClusterEngine::validate() {
     if (std::exchange(is_validated_, true)) return;
     const Tally proposed = tally();
     references_.prepare_for(proposed.deleted > 0, proposed.updated > 0, transit_);
-    draw_defaults(job_, cluster_->shards(), standings_, transit_);
-    standings_ = cluster_->ask_all<Standing>(Task::Validate, Nothing{});
+    draw_defaults(job_, cluster_->shards(), shard_reports_, transit_);
+    shard_reports_ = cluster_->ask_all<ShardReport>(Task::Validate, Nothing{});
 }
 
 bool ClusterEngine::apply() {
-    const Strings scope = pooled(standings_).scope;
-    standings_ = cluster_->ask_all<Standing>(Task::Apply, Nothing{});
-    if (pooled(standings_).scope != scope) throw late_rejects("narrow the scope of the extract");
-    return all_of(standings_, [](const Standing& standing) { return standing.is_applied; });
+    const Strings scope = pooled(shard_reports_).scope;
+    shard_reports_ = cluster_->ask_all<ShardReport>(Task::Apply, Nothing{});
+    if (pooled(shard_reports_).scope != scope) throw late_rejects("narrow the scope of the extract");
+    return all_of(shard_reports_, [](const ShardReport& shard_report) { return shard_report.is_applied; });
 }
 
 void ClusterEngine::hold() {
-    if (any_of(standings_, [](const Standing& standing) { return standing.is_applied; }))
+    if (any_of(shard_reports_, [](const ShardReport& shard_report) { return shard_report.is_applied; }))
         throw late_rejects("pass max_reject_pct");
-    standings_ = cluster_->ask_all<Standing>(Task::Hold, held_loads(job_.target.id));
+    shard_reports_ = cluster_->ask_all<ShardReport>(Task::Hold, held_loads(job_.target.id));
 }
 
 // The other shards have written their part by then, so the load can only fail.
 Error ClusterEngine::late_rejects(const char* consequence) const {
-    return Error(
-               ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
-               format("the rows that {} refused only as they were written {}", job_.shape.name, consequence))
+    return Error(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
+                 format("the rows that {} refused only as they were written {}", job_.desc.name, consequence))
         .with_hint(
             "Check the source against the table's triggers, and its constraints on columns that fill "
             "themselves.");
 }
 
 Tally ClusterEngine::tally() {
-    Tally total = total_of(job_, standings_);
+    Tally total = total_of(job_, shard_reports_);
     total.used_bookmark = used_bookmark_;
     return total;
 }

@@ -1,7 +1,7 @@
 // The engine of a Citus table. Each shard runs the usual one, and only counts come back.
 #pragma once
 
-#include "engine/engine.hpp"
+#include "load/engine.hpp"
 
 namespace loadguard {
 

@@ -1,6 +1,6 @@
 #include "citus/horizon.hpp"
 
-#include "log/state.hpp"
+#include "catalog/state.hpp"
 #include "pg/function.hpp"
 
 extern "C" {
@@ -12,10 +12,10 @@ namespace loadguard {
 // A transaction may have begun on a worker, or have ended here and still be prepared there. So this node is
 // asked first: what ends here afterwards has been seen, and what ended before is seen on the worker, or has
 // committed.
-std::optional<TimestampTz> settled_in_cluster() {
+std::optional<TimestampTz> bookmark_horizon_of_cluster(std::optional<TimestampTz> until) {
     // A worker's snapshot may be older than anything that the worker can tell of.
     if (IsolationUsesXactSnapshot()) return std::nullopt;
-    std::optional<TimestampTz> until = settled_until();
+
     pg::catalog(
         "SELECT CASE WHEN success AND result <> '' THEN result::bigint END"
         " FROM run_command_on_workers('SELECT loadguard.settled_until()')",
@@ -26,7 +26,7 @@ std::optional<TimestampTz> settled_in_cluster() {
 }  // namespace loadguard
 
 SQL_FUNCTION(loadguard_settled_until) {
-    const std::optional<TimestampTz> until = loadguard::settled_until();
+    const std::optional<TimestampTz> until = loadguard::bookmark_horizon();
     fcinfo->isnull = !until;
     return Int64GetDatum(until.value_or(0));
 }

@@ -5,7 +5,7 @@
 
 namespace loadguard {
 
-// settled_until(), over all the nodes of a Citus cluster.
-std::optional<TimestampTz> settled_in_cluster();
+// Takes this node's bookmark_horizon(), and gives that of all the nodes.
+std::optional<TimestampTz> bookmark_horizon_of_cluster(std::optional<TimestampTz> until);
 
 }  // namespace loadguard

@@ -7,10 +7,10 @@
 
 namespace loadguard {
 
-std::vector<BorrowedDefault> describe_defaults(const Shape& shape);
+std::vector<BorrowedDefault> describe_defaults(const TableDesc& desc);
 
 // Sends each shard a value of each volatile default for every row that may need one.
 void draw_defaults(const Job& job, const std::vector<ShardAddress>& shards,
-                   const std::vector<Standing>& standings, Transit& transit);
+                   const std::vector<ShardReport>& shard_reports, Transit& transit);
 
 }  // namespace loadguard

@@ -1,9 +1,9 @@
 #include "citus/placement.hpp"
 
+#include "catalog/artefacts.hpp"
+#include "catalog/guard.hpp"
 #include "citus/shard_key.hpp"
 #include "pg/names.hpp"
-#include "registry/artefacts.hpp"
-#include "registry/guard.hpp"
 #include "source/matching.hpp"
 
 namespace loadguard {
@@ -75,10 +75,10 @@ void place_on_citus(Target& target) {
     if (target.artefact(Artefact::Notes) == InvalidOid) remove_guards(target.relation);
     std::optional<ShardKey> key;
     pg::with_scratch([&] {
-        const Shape shape(target.relation, AccessShareLock);
-        key.emplace(shape);
+        const TableDesc desc(target.relation, AccessShareLock);
+        key.emplace(desc);
         for (const Artefact artefact : {Artefact::Transit, Artefact::Notes}) {
-            if (target.artefact(artefact) == InvalidOid) create_artefact_table(target, shape, artefact);
+            if (target.artefact(artefact) == InvalidOid) create_artefact_table(target, desc, artefact);
         }
     });
     for (const ArtefactInfo& artefact : kArtefacts) {
@@ -96,9 +96,9 @@ void distribute_like_landing(Oid psa, Oid landing, const Strings& key) {
     const bool key_has_it = match_names(key, {distribution.column})[0] != kNoColumn;
     std::string column;
     pg::with_scratch([&] {
-        const Shape shape(psa, AccessShareLock);
-        column = shape.columns[require_matching(shape, key_has_it ? distribution.column : key.front(), "key")]
-                     .name;
+        const TableDesc desc(psa, AccessShareLock);
+        column =
+            desc.columns[require_matching(desc, key_has_it ? distribution.column : key.front(), "key")].name;
     });
     distribute(psa, column, key_has_it ? pg::qualified_name(landing) : "default");
     if (key_has_it) return;
@@ -110,7 +110,7 @@ void distribute_like_landing(Oid psa, Oid landing, const Strings& key) {
 void rehome_rejects(const Target& target) {
     const std::string column = distribution_of(target.relation).column;
     if (column.empty() || target.artefact(Artefact::Reject) == InvalidOid) return;
-    const Shape rejects(target.artefact(Artefact::Reject), RowExclusiveLock);
+    const TableDesc rejects(target.artefact(Artefact::Reject), RowExclusiveLock);
     const std::string key = pg::quote_name(artefact_column_name(Artefact::Reject, column));
     const Strings values = strings_of(rejects.names(), [&](const std::string& name) {
         return name == kShardKeyColumn ? key : pg::quote_name(name);
@@ -121,7 +121,7 @@ void rehome_rejects(const Target& target) {
     as_owner_of(target.relation, [&] { move.run(); });
 }
 
-std::string is_misplaced_sql(const Shape& rejects, const std::string& distribution_column) {
+std::string is_misplaced_sql(const TableDesc& rejects, const std::string& distribution_column) {
     const Column& key =
         rejects.columns[rejects.position_of(artefact_column_name(Artefact::Reject, distribution_column))];
     return format("resolved_by_load_id IS NULL AND NOT ({})",

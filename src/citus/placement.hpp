@@ -1,8 +1,8 @@
 // Putting a target's artefacts, and the rows in them, where Citus has put the target.
 #pragma once
 
-#include "registry/target.hpp"
-#include "shape/shape.hpp"
+#include "catalog/target.hpp"
+#include "table/table_desc.hpp"
 
 namespace loadguard {
 
@@ -15,6 +15,6 @@ void distribute_like_landing(Oid psa, Oid landing, const Strings& key);
 // Moves each open reject whose key has been corrected to the shard of that key.
 void rehome_rejects(const Target& target);
 // A condition that a row of the reject table is such a one.
-std::string is_misplaced_sql(const Shape& rejects, const std::string& distribution_column);
+std::string is_misplaced_sql(const TableDesc& rejects, const std::string& distribution_column);
 
 }  // namespace loadguard

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "citus/tasks.hpp"
-#include "engine/engine.hpp"
+#include "load/engine.hpp"
 #include "pg/wire.hpp"
 
 namespace loadguard {
@@ -149,16 +149,16 @@ inline void carry(pg::Wire& wire, Discoveries& found) { wire(found.extract, foun
 inline void carry(pg::Wire& wire, Error& warning) { wire(warning.sqlstate, warning.message, warning.hint); }
 
 // The reply to a step of the loader.
-struct Standing {
+struct ShardReport {
     Tally tally;
     Discoveries discoveries;
     bool is_applied = false;
 };
-inline void carry(pg::Wire& wire, Standing& standing) {
-    Tally& tally = standing.tally;
+inline void carry(pg::Wire& wire, ShardReport& shard_report) {
+    Tally& tally = shard_report.tally;
     for (int64 Tally::*const count : kTallyCounts) wire(tally.*count);
     wire(tally.watermark, tally.newest_record, tally.supplied_columns, tally.written_columns, tally.warnings);
-    wire(standing.discoveries, standing.is_applied);
+    wire(shard_report.discoveries, shard_report.is_applied);
 }
 
 inline void carry(pg::Wire& wire, Findings& findings) {

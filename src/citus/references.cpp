@@ -1,8 +1,8 @@
 #include "citus/references.hpp"
 
-#include "citus/packing.hpp"
-#include "keyed/referencing_rows.hpp"
 #include "pg/names.hpp"
+#include "pg/packing.hpp"
+#include "validate/referencing_rows.hpp"
 
 namespace loadguard {
 namespace {
@@ -13,9 +13,10 @@ bool has_action(const ForeignKey& key) {
 
 std::optional<std::string> registered_within_any_reach(const ForeignKey& key) {
     std::optional<std::string> name;
-    if (alters_children(key.on_delete)) name = registered_within_reach(Site::this_server(), key, true);
+    if (alters_children(key.on_delete))
+        name = registered_within_reach(CatalogAccess::this_server(), key, true);
     if (!name && alters_children(key.on_update))
-        name = registered_within_reach(Site::this_server(), key, false);
+        name = registered_within_reach(CatalogAccess::this_server(), key, false);
     return name;
 }
 
@@ -28,7 +29,7 @@ References::References(const Job& job, const ShardKey& key) : job_(job) {
         if (const std::optional<Target> registered = find_target(table)) registered_.push_back(*registered);
     }
     for (const ForeignKey& incoming : job.triggers.incoming) {
-        if (key.is_reference() && incoming.child != job.shape.id) remote_keys_.push_back(incoming);
+        if (key.is_reference() && incoming.child != job.desc.id) remote_keys_.push_back(incoming);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "citus/replacement.hpp"
 
+#include "catalog/target.hpp"
 #include "pg/names.hpp"
-#include "registry/target.hpp"
 
 extern "C" {
 #include "common/hashfn.h"

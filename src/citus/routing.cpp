@@ -1,12 +1,12 @@
 #include "citus/routing.hpp"
 
-#include "change/bookmark.hpp"
-#include "change/feed.hpp"
-#include "citus/packing.hpp"
 #include "citus/recoverable.hpp"
 #include "citus/support.hpp"
 #include "citus/trusted_types.hpp"
 #include "pg/names.hpp"
+#include "pg/packing.hpp"
+#include "source/bookmark.hpp"
+#include "source/feed.hpp"
 
 namespace loadguard {
 namespace {
@@ -17,7 +17,7 @@ using Reading = Callback<void(const std::string&, Callback<void(pg::Query&)>)>;
 // Routes the rows as they arrived. The shard converts them again, and rejects those that are bad.
 class Router {
 public:
-    Router(const Job& job, const ShardKey& key, Transit& transit, const Shape& source, const char* kind)
+    Router(const Job& job, const ShardKey& key, Transit& transit, const TableDesc& source, const char* kind)
         : job_(job),
           key_(key),
           transit_(transit),
@@ -26,7 +26,7 @@ public:
           reader_(source, {wanted_key()}, job.target.text) {}
 
     ShardSource route(Reading reading) {
-        if (!acts_for_owner_of(job_.shape.id)) require_types_trusted_by(job_.shape.owner, source_);
+        if (!acts_for_owner_of(job_.desc.id)) require_types_trusted_by(job_.desc.owner, source_);
         recoverably([&] { can_leave_it_to_citus() ? route_in_citus(reading) : route_here(reading); });
         return {source_.name, NamedText{kind_, join(strings_of(source_.columns, plain_definition))}};
     }
@@ -35,18 +35,18 @@ public:
 
 private:
     WantedColumn wanted_key() const {
-        const SourceColumns columns = match_columns(job_.target, job_.shape, source_);
-        require_supplied(job_.shape, source_, columns, job_.target.key, "key");
+        const SourceColumns columns = match_columns(job_.target, job_.desc, source_);
+        require_supplied(job_.desc, source_, columns, job_.target.key, "key");
         if (key_.is_reference()) return {kNoColumn, key_.field()};
-        const int position = job_.shape.position_of(key_.column());
-        return {columns.of_target[position], job_.shape.columns[position], job_.target.is_psa};
+        const int position = job_.desc.position_of(key_.column());
+        return {columns.of_target[position], job_.desc.columns[position], job_.target.is_psa};
     }
 
     // One statement has one role, for reading and writing. And a source that is consumed must be read under
     // exactly the load's snapshot.
     bool can_leave_it_to_citus() const {
         return (key_.is_reference() || reader_.untouched_source_of(0) != kNoColumn) &&
-               acts_for_owner_of(job_.shape.id) && !job_.consumes_source;
+               acts_for_owner_of(job_.desc.id) && !job_.consumes_source;
     }
 
     // Citus moves the rows of a distributed source from worker to worker.
@@ -80,22 +80,22 @@ private:
     const Job& job_;
     const ShardKey& key_;
     Transit& transit_;
-    const Shape& source_;
+    const TableDesc& source_;
     const char* kind_;
     SourceReader reader_;
     int64 rows_ = 0;
 };
 
 // Without a watermark.
-ShardSource route_at_bookmark(const Job& job, Router& router, const Shape& source, TimestampTz bookmark) {
+ShardSource route_at_bookmark(const Job& job, Router& router, const TableDesc& source, TimestampTz bookmark) {
     return router.route([&](const std::string& head, Callback<void(pg::Query&)> run) {
         pg::Query query(format("{} FROM {} s", head, source.name));
-        with_bookmark(job.shape.id, bookmark,
+        with_bookmark(job.desc.id, bookmark,
                       [&] { run(query.under(job.snapshot).planned(pg::Planning::Source)); });
     });
 }
 
-void route_whole(const Job& job, const ShardKey& key, Transit& transit, const Shape& source,
+void route_whole(const Job& job, const ShardKey& key, Transit& transit, const TableDesc& source,
                  Opening& opening) {
     Router router(job, key, transit, source, kWholeSourceRows);
     opening.whole_source = route_at_bookmark(job, router, source, DT_NOBEGIN);
@@ -106,7 +106,7 @@ bool has_blocked_deletes(const Job& job) {
         format("SELECT FROM {} WHERE resolved_by_load_id IS NULL AND operation = 'delete' LIMIT 1",
                job.target.artefact_name(Artefact::Reject)));
     bool found = false;
-    as_owner_of(job.shape.id, [&] { found = blocked.has_rows(); });
+    as_owner_of(job.desc.id, [&] { found = blocked.has_rows(); });
     return found;
 }
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "change/watermark.hpp"
 #include "pg/names.hpp"
+#include "source/watermark.hpp"
 
 namespace loadguard {
 namespace {
@@ -73,7 +73,7 @@ private:
 
 }  // namespace
 
-ShardKey::ShardKey(const Shape& target) : column_(distribution_of(target.id).column) {
+ShardKey::ShardKey(const TableDesc& target) : column_(distribution_of(target.id).column) {
     if (is_reference()) {
         all_values_sql_ = "VALUES (0)";
         return;

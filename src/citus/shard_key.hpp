@@ -2,8 +2,8 @@
 // to address a shard inside a transaction.
 #pragma once
 
-#include "registry/target.hpp"
-#include "shape/shape.hpp"
+#include "catalog/target.hpp"
+#include "table/table_desc.hpp"
 
 namespace loadguard {
 
@@ -14,7 +14,7 @@ public:
     static constexpr int kMostMadeUp = 32767;
 
     // Throws for a type of which it cannot make up values.
-    explicit ShardKey(const Shape& target);
+    explicit ShardKey(const TableDesc& target);
 
     bool is_reference() const { return column_.empty(); }
     // The target's distribution column, unless it is a reference table.

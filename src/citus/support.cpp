@@ -1,10 +1,10 @@
 #include "citus/support.hpp"
 
+#include "catalog/supported.hpp"
 #include "citus/shard_key.hpp"
 #include "pg/names.hpp"
-#include "registry/supported.hpp"
-#include "shape/constraints.hpp"
 #include "source/matching.hpp"
+#include "table/constraints.hpp"
 
 extern "C" {
 #include "utils/typcache.h"
@@ -18,38 +18,38 @@ using Kind = Distribution::Kind;
 bool holds(const char* sql, Oid table) { return pg::catalog(sql, {pg::Param::relation(table)}) > 0; }
 
 // A shard can judge only those rules that no row of another shard could break.
-void require_local_rules(const Target& target, const Shape& shape, const std::string& column) {
+void require_local_rules(const Target& target, const TableDesc& desc, const std::string& column) {
     if (!target.key.empty() && !contains(target.key, column)) {
-        refuse(shape, format("its key lacks the distribution column \"{}\"", column),
+        refuse(desc, format("its key lacks the distribution column \"{}\"", column),
                "Add that column to the key, or distribute the table by a column of its key.");
     }
     const Oid equality =
-        pg::call(lookup_type_cache, shape.columns[shape.position_of(column)].type, TYPECACHE_EQ_OPR)->eq_opr;
+        pg::call(lookup_type_cache, desc.columns[desc.position_of(column)].type, TYPECACHE_EQ_OPR)->eq_opr;
     // Values that clash must hash alike.
     const auto keeps_to_a_shard = [&](const Uniqueness::Part& part) {
         return part.sql == format("({})", pg::quote_name(column)) && part.clash_operator == equality &&
                (part.value.collation == InvalidOid ||
                 pg::call(get_collation_isdeterministic, part.value.collation));
     };
-    for (const Uniqueness& rule : read_uniqueness(shape)) {
+    for (const Uniqueness& rule : read_uniqueness(desc)) {
         if (any_of(rule.parts, keeps_to_a_shard)) continue;
         refuse(
-            shape, format("Citus does not enforce constraint \"{}\" across shards", rule.name),
+            desc, format("Citus does not enforce constraint \"{}\" across shards", rule.name),
             format("Give it the distribution column \"{}\", with that column's own collation and equality.",
                    column));
     }
 }
 
-void require_enforced_references(const Shape& shape, const Distribution& distribution) {
+void require_enforced_references(const TableDesc& desc, const Distribution& distribution) {
     const auto require_shards = [&](const ForeignKey& key, Oid other) {
         if (distribution_of(other).kind == Kind::Hash || distribution_of(other).kind == Kind::Reference)
             return;
-        refuse(shape,
+        refuse(desc,
                format("its shards know nothing of foreign key \"{}\" with the local table {}", key.name,
                       pg::qualified_name(other)),
                "Distribute that table too, or drop the foreign key.");
     };
-    const Triggers triggers(shape.id);
+    const Triggers triggers(desc.id);
     for (const ForeignKey& key : triggers.outgoing) require_shards(key, key.parent);
     // The coordinator tells the copies of a reference table what references it.
     if (distribution.kind == Kind::Reference) return;
@@ -62,31 +62,31 @@ bool is_colocated(const Distribution& left, const Distribution& right) {
 
 }  // namespace
 
-void require_supported_on_citus(const Target& target, const Shape& shape) {
+void require_supported_on_citus(const Target& target, const TableDesc& desc) {
     if (!has_citus()) return;
-    if (holds("SELECT WHERE relation_is_a_known_shard($1)", shape.id))
-        refuse(shape, "it is a shard of a Citus table", "Register the table itself.");
-    const Distribution distribution = distribution_of(shape.id);
+    if (holds("SELECT WHERE relation_is_a_known_shard($1)", desc.id))
+        refuse(desc, "it is a shard of a Citus table", "Register the table itself.");
+    const Distribution distribution = distribution_of(desc.id);
     if (!distribution) return;
-    if (!holds("SELECT $1 WHERE citus_is_coordinator()", shape.id))
-        refuse(shape, "this is not Citus's coordinator", "Connect to the coordinator, which keeps the log.");
+    if (!holds("SELECT $1 WHERE citus_is_coordinator()", desc.id))
+        refuse(desc, "this is not Citus's coordinator", "Connect to the coordinator, which keeps the log.");
     if (distribution.kind == Kind::Other) {
-        refuse(shape, "it is a Citus local or single-shard table",
+        refuse(desc, "it is a Citus local or single-shard table",
                "Make it a reference table, or distribute it by a column.");
     }
-    if (!acts_for_owner_of(shape.id) &&
+    if (!acts_for_owner_of(desc.id) &&
         !holds("SELECT FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = $1 AND rolcanlogin",
-               shape.id)) {
-        refuse(shape, "its shards would have to work as its owner, who cannot log in",
-               format("Load as a member of {}.", pg::quote_name(pg::role_name(shape.owner))));
+               desc.id)) {
+        refuse(desc, "its shards would have to work as its owner, who cannot log in",
+               format("Load as a member of {}.", pg::quote_name(pg::role_name(desc.owner))));
     }
-    require_enforced_references(shape, distribution);
+    require_enforced_references(desc, distribution);
     if (distribution.kind == Kind::Reference) return;
     if (holds("SELECT FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) WHERE logicalrelid = $1"
               " GROUP BY shardid HAVING count(*) > 1",
-              shape.id))
-        refuse(shape, "its shards are replicated", "Distribute it with citus.shard_replication_factor = 1.");
-    require_local_rules(target, shape, ShardKey(shape).column());
+              desc.id))
+        refuse(desc, "its shards are replicated", "Distribute it with citus.shard_replication_factor = 1.");
+    require_local_rules(target, desc, ShardKey(desc).column());
 }
 
 void require_placed(const Target& target) {
@@ -116,13 +116,13 @@ bool lies_beside(const Target& target, Oid source_id) {
     if (own.kind != Kind::Hash || !is_colocated(own, theirs)) return false;
     bool feeds_key = false;
     pg::with_scratch([&] {
-        const Shape shape(target.relation, AccessShareLock);
-        const Shape source(source_id, AccessShareLock);
-        const int key = shape.position_of(own.column);
+        const TableDesc desc(target.relation, AccessShareLock);
+        const TableDesc source(source_id, AccessShareLock);
+        const int key = desc.position_of(own.column);
         const int from = source.position_of(theirs.column);
         // A modifier may round or cut a value into one of another shard.
-        const int32 typmod = shape.columns[key].typmod;
-        feeds_key = match_columns(target, shape, source).of_target[key] == from &&
+        const int32 typmod = desc.columns[key].typmod;
+        feeds_key = match_columns(target, desc, source).of_target[key] == from &&
                     (typmod < 0 || typmod == source.columns[from].typmod);
     });
     // The shards are called as the target's owner, unless the caller has the owner's privileges.

@@ -1,13 +1,13 @@
 // What can be loaded on Citus. Without Citus, each of these costs one cache lookup.
 #pragma once
 
-#include "registry/target.hpp"
-#include "shape/shape.hpp"
+#include "catalog/target.hpp"
+#include "table/table_desc.hpp"
 
 namespace loadguard {
 
 // Throws, with the reason, for a table that Citus holds in a way that a load would misread.
-void require_supported_on_citus(const Target& target, const Shape& shape);
+void require_supported_on_citus(const Target& target, const TableDesc& desc);
 
 // Throws unless the artefacts lie where the target does.
 void require_placed(const Target& target);

@@ -2,18 +2,18 @@
 
 #include <set>
 
-#include "change/watermark.hpp"
-#include "shape/column_set.hpp"
+#include "source/watermark.hpp"
+#include "table/column_set.hpp"
 
 namespace loadguard {
 namespace {
 
-std::optional<std::string> greatest_of(const std::vector<Standing>& standings,
+std::optional<std::string> greatest_of(const std::vector<ShardReport>& shard_reports,
                                        std::optional<std::string> Tally::*value,
                                        Callback<pg::Field()> field) {
     std::optional<std::string> greatest;
-    for (const Standing& standing : standings) {
-        const std::optional<std::string>& own = standing.tally.*value;
+    for (const ShardReport& shard_report : shard_reports) {
+        const std::optional<std::string>& own = shard_report.tally.*value;
         if (own && (!greatest || is_earlier(field(), *greatest, *own))) greatest = own;
     }
     return greatest;
@@ -21,14 +21,14 @@ std::optional<std::string> greatest_of(const std::vector<Standing>& standings,
 
 }  // namespace
 
-Tally total_of(const Job& job, const std::vector<Standing>& standings) {
+Tally total_of(const Job& job, const std::vector<ShardReport>& shard_reports) {
     Tally total;
     ColumnSet written;
-    for (const Standing& standing : standings) {
-        const Tally& part = standing.tally;
+    for (const ShardReport& shard_report : shard_reports) {
+        const Tally& part = shard_report.tally;
         for (int64 Tally::*const count : kTallyCounts) total.*count += part.*count;
         written.add_all(ColumnSet(part.written_columns));
-        total.extract.add(standing.discoveries.extract);
+        total.extract.add(shard_report.discoveries.extract);
         total.supplied_columns = part.supplied_columns;
         for (const Error& warning : part.warnings) {
             if (!any_of(total.warnings, [&](const Error& known) { return known.message == warning.message; }))
@@ -36,20 +36,20 @@ Tally total_of(const Job& job, const std::vector<Standing>& standings) {
         }
     }
     total.written_columns = written.positions();
-    total.watermark = greatest_of(standings, &Tally::watermark,
-                                  [&] { return watermark_field(job.target, job.shape, *job.source); });
-    total.newest_record = greatest_of(standings, &Tally::newest_record, [&] {
-        return job.shape.columns[job.shape.position_of(job.target.record_order.front())].without_domain();
+    total.watermark = greatest_of(shard_reports, &Tally::watermark,
+                                  [&] { return watermark_field(job.target, job.desc, *job.source); });
+    total.newest_record = greatest_of(shard_reports, &Tally::newest_record, [&] {
+        return job.desc.columns[job.desc.position_of(job.target.record_order.front())].without_domain();
     });
     return total;
 }
 
-Discoveries pooled(const std::vector<Standing>& standings) {
+Discoveries pooled(const std::vector<ShardReport>& shard_reports) {
     Extract extract;
     std::set<std::string> scope;
-    for (const Standing& standing : standings) {
-        extract.add(standing.discoveries.extract);
-        scope.insert(standing.discoveries.scope.begin(), standing.discoveries.scope.end());
+    for (const ShardReport& shard_report : shard_reports) {
+        extract.add(shard_report.discoveries.extract);
+        scope.insert(shard_report.discoveries.scope.begin(), shard_report.discoveries.scope.end());
     }
     return {extract, {scope.begin(), scope.end()}};
 }

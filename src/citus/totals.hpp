@@ -5,7 +5,7 @@
 
 namespace loadguard {
 
-Tally total_of(const Job& job, const std::vector<Standing>& standings);
-Discoveries pooled(const std::vector<Standing>& standings);
+Tally total_of(const Job& job, const std::vector<ShardReport>& shard_reports);
+Discoveries pooled(const std::vector<ShardReport>& shard_reports);
 
 }  // namespace loadguard

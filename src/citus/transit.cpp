@@ -1,9 +1,9 @@
 #include "citus/transit.hpp"
 
-#include "citus/packing.hpp"
+#include "catalog/artefacts.hpp"
 #include "citus/recoverable.hpp"
 #include "pg/names.hpp"
-#include "registry/artefacts.hpp"
+#include "pg/packing.hpp"
 
 namespace loadguard {
 

@@ -5,7 +5,7 @@
 
 namespace loadguard {
 
-void require_types_trusted_by(Oid owner, const Shape& source) {
+void require_types_trusted_by(Oid owner, const TableDesc& source) {
     // A column's own domain is not sent.
     const Strings types =
         strings_of(source.columns, [](const Column& column) { return std::to_string(column.base_type); });

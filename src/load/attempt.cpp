@@ -1,12 +1,10 @@
 #include "load/attempt.hpp"
 
-#include "citus/cluster_engine.hpp"
-#include "citus/horizon.hpp"
-#include "citus/support.hpp"
-#include "log/progress.hpp"
+#include "catalog/activity.hpp"
+#include "catalog/supported.hpp"
 #include "pg/names.hpp"
-#include "registry/supported.hpp"
-#include "shape/table_reader.hpp"
+#include "table/identity.hpp"
+#include "table/table_reader.hpp"
 
 extern "C" {
 #include "access/xact.h"
@@ -25,8 +23,8 @@ bool needs_check_to_hold(const Job& job, const Tally& tally) {
 
 // Only a view can depend on the bookmark.
 bool may_read_other_nodes(const Sources& sources) {
-    return has_citus() && (pg::relation_kind(sources.source) == RELKIND_VIEW ||
-                           pg::relation_kind(sources.delete_source) == RELKIND_VIEW);
+    return adapter().is_active() && (pg::relation_kind(sources.source) == RELKIND_VIEW ||
+                                     pg::relation_kind(sources.delete_source) == RELKIND_VIEW);
 }
 
 }  // namespace
@@ -55,18 +53,18 @@ void Attempt::run() {
 }
 
 void Attempt::load(const Sources& sources) {
-    const Shape shape(request_.target, NoLock);
-    require_supported(shape);
-    require_supported_on_citus(target_, shape);
-    require_placed(target_);
-    const Triggers triggers(shape.id);
+    const TableDesc desc(request_.target, NoLock);
+    require_supported(desc);
+    adapter().require_supported(target_, desc);
+    adapter().require_placed(target_);
+    const Triggers triggers(desc.id);
     // Keeping writers out also keeps autovacuum out, so a load usually does without, and starts again if it
     // meets one. But where a trigger may skip rows, it could not tell that it had.
     excludes_writers_ = excludes_writers_ || triggers.before_row;
-    if (excludes_writers_) lock_out_writers(shape.id);
+    if (excludes_writers_) lock_out_writers(desc.id);
 
-    std::optional<Shape> source, delete_source;
-    Job job{{request_.purpose}, target_, shape, triggers, previous_, Site::this_server()};
+    std::optional<TableDesc> source, delete_source;
+    Job job{{request_.purpose}, target_, desc, triggers, previous_, CatalogAccess::this_server()};
     if (sources.source != InvalidOid) job.source = &source.emplace(sources.source, NoLock);
     if (sources.delete_source != InvalidOid)
         job.delete_source = &delete_source.emplace(sources.delete_source, NoLock);
@@ -83,15 +81,18 @@ void Attempt::load(const Sources& sources) {
     job.instant = request_.effective_at.value_or(
         std::max(GetCurrentTimestamp(), previous_.stamped_at.value_or(DT_NOBEGIN) + 1));
 
-    bookmark_ = may_read_other_nodes(sources) ? settled_in_cluster() : settled_until();
+    bookmark_ = bookmark_horizon();
+    if (may_read_other_nodes(sources)) bookmark_ = adapter().limit_bookmark(bookmark_);
     job.snapshot = pg::take_snapshot();
     if (IsolationUsesXactSnapshot() && read_state(target_.id, job.snapshot).load_id != previous_.load_id)
-        throw concurrent_write(shape);
+        throw concurrent_write(desc);
 
     pg::call(PushCopiedSnapshot, job.snapshot);
     std::unique_ptr<Engine> engine;
-    timed("comparing", entry_.times.compare,
-          [&] { engine = distribution_of(shape.id) ? make_cluster_engine(job) : make_local_engine(job); });
+    timed("comparing", entry_.times.compare, [&] {
+        if (is_remote(desc.id)) return adapter().make_engine(job, engine);
+        engine = make_local_engine(job);
+    });
     is_preparing_ = true;
     if (request_.steering != nullptr) request_.steering->prepare(job, *engine);
     is_preparing_ = false;
@@ -146,7 +147,7 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
     const Tally tally = engine.tally();
     record_held(job, engine, state_after(tally, sources));
     if (!added_columns_.empty()) to_repeat_ = describe_withdrawn(request_, job, engine);
-    warn_of_lost_columns(tally, job.shape);
+    warn_of_lost_columns(tally, job.desc);
     if (!request_.dry_run) entry_.sqlstate = kLoadAborted;
     const std::string rejects =
         tally.rejected > 0 && added_columns_.empty()
@@ -196,14 +197,14 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources) {
     if (request_.steering != nullptr) request_.steering->conclude(job, engine, tally, state);
     clear_held(target_, std::nullopt);
 
-    entry_.footprint = tally.footprint;
+    entry_.written_rows = tally.written_rows;
     state.load_id = job.load_id;
     state.stamped_at = entry_.stamped_at = job.instant;
     state.target_rows = tally.target_rows;
-    state.target_blocks = TableReader(job.shape, Key{}, job.snapshot).blocks();
+    state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).blocks();
     write_state(target_.id, state);
 
-    warn_of_lost_columns(tally, job.shape);
+    warn_of_lost_columns(tally, job.desc);
     take_warnings(tally);
     Strings notes = strings_of(warnings_, [](const Error& warning) { return warning.message; });
     if (!added_columns_.empty()) notes.push_back("added columns: " + join(added_columns_));
@@ -220,15 +221,15 @@ bool Attempt::may_move_bookmark(const Tally& tally, const Sources& sources) cons
            pg::relation_kind(pg::find_relation(target_.source)) != RELKIND_VIEW;
 }
 
-void Attempt::warn_of_lost_columns(const Tally& tally, const Shape& shape) {
+void Attempt::warn_of_lost_columns(const Tally& tally, const TableDesc& desc) {
     Strings lost;
     for (const std::string& name : previous_.supplied_columns) {
-        if (tally.supplied_columns && !contains(*tally.supplied_columns, name) && shape.find(name) >= 0)
+        if (tally.supplied_columns && !contains(*tally.supplied_columns, name) && desc.find(name) >= 0)
             lost.push_back(format("\"{}\"", name));
     }
     if (lost.empty()) return;
     warnings_.push_back(
-        Error(ERRCODE_WARNING, format("the source of {} no longer has {}", shape.name, join(lost)))
+        Error(ERRCODE_WARNING, format("the source of {} no longer has {}", desc.name, join(lost)))
             .with_hint("Stored values stay as they are, and new rows get the default."));
 }
 

@@ -33,7 +33,7 @@ private:
     void end_unchanged(Status status, const Tally& tally, const std::string& message);
     std::string next_step(const Instability& instability) const;
     void take_warnings(const Tally& tally);
-    void warn_of_lost_columns(const Tally& tally, const Shape& shape);
+    void warn_of_lost_columns(const Tally& tally, const TableDesc& desc);
     bool may_move_bookmark(const Tally& tally, const Sources& sources) const;
 
     const Request& request_;

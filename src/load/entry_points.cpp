@@ -71,6 +71,18 @@ Outcome load_and_commit(const Request& request, Action commit) {
 
 SQL_FUNCTION(loadguard_load) { return load_for_sql(fcinfo, load_request(fcinfo)); }
 
+SQL_FUNCTION(loadguard_resync) {
+    const pg::Arguments arguments(fcinfo);
+    Request request;
+    request.target = arguments.required_relation("target");
+    request.source = arguments.relation("source");
+    request.mode = "full";
+    request.dry_run = arguments.flag("dry_run");
+    request.force = arguments.flag("force");
+    request.forgets_positions = true;
+    return load_for_sql(fcinfo, request);
+}
+
 SQL_FUNCTION(loadguard_retry_rejects) {
     const pg::Arguments arguments(fcinfo);
     Request request;

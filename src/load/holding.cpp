@@ -1,8 +1,8 @@
 #include "load/holding.hpp"
 
-#include "change/artefact_rows.hpp"
-#include "log/held.hpp"
+#include "catalog/held.hpp"
 #include "pg/names.hpp"
+#include "store/artefact_rows.hpp"
 
 namespace loadguard {
 
@@ -23,7 +23,7 @@ void record_held(const Job& job, Engine& engine, const TargetState& state) {
     held.instant = job.instant;
     held.replays_past = job.replays_past;
     held.key = job.target.key;
-    held.written_columns = job.shape.names(engine.tally().written_columns);
+    held.written_columns = job.desc.names(engine.tally().written_columns);
     held.all_deletes_flagged = !job.full && job.delete_source == nullptr;
     held.reject_rows = rows_of_load(job.target, Artefact::Reject, job.load_id, as_owner_of);
     if (job.consumes_source) held.source_digest = engine.digest_of(job.source->id).text();
@@ -32,7 +32,7 @@ void record_held(const Job& job, Engine& engine, const TargetState& state) {
 }
 
 std::string digest_of_sources(const Job& job, Engine& engine) {
-    const auto digest = [&](const Shape* relation) {
+    const auto digest = [&](const TableDesc* relation) {
         return relation != nullptr ? engine.digest_of(relation->id).text() : "";
     };
     return format("{}; {}; {}", join(job.source->names()), digest(job.source), digest(job.delete_source));

@@ -1,8 +1,8 @@
 // Keeping the change of an aborted load or a dry run, for review and for approve.
 #pragma once
 
+#include "catalog/withdrawn.hpp"
 #include "load/sources.hpp"
-#include "log/withdrawn.hpp"
 
 namespace loadguard {
 

@@ -45,3 +45,9 @@ COMMENT ON PROCEDURE loadguard.run IS
 CREATE FUNCTION loadguard.retry_rejects(target regclass, dry_run boolean DEFAULT false, force boolean DEFAULT false)
     RETURNS loadguard.load_result LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_retry_rejects';
 COMMENT ON FUNCTION loadguard.retry_rejects IS 'Loads the open rejects, with any corrections made in the reject table.';
+
+CREATE FUNCTION loadguard.resync(
+    target regclass, source regclass DEFAULT NULL, dry_run boolean DEFAULT false, force boolean DEFAULT false
+) RETURNS loadguard.load_result LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_resync';
+COMMENT ON FUNCTION loadguard.resync IS
+    'A full load that takes the source as the truth: it forgets positions, remembered deletes and the watermark.';

@@ -1,7 +1,7 @@
 // What a caller asks of one load.
 #pragma once
 
-#include "engine/engine.hpp"
+#include "load/engine.hpp"
 
 namespace loadguard {
 
@@ -29,6 +29,8 @@ struct Request {
     Oid source = InvalidOid, delete_source = InvalidOid;
     std::optional<std::string> mode;
     bool dry_run = false, force = false;
+    // For resync, and for approving one.
+    bool forgets_positions = false;
     // With Purpose::RetryRejects: only the deletes that a foreign key blocked.
     bool only_blocked_deletes = false;
     std::optional<TimestampTz> effective_at;

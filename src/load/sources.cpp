@@ -1,8 +1,8 @@
 #include "load/sources.hpp"
 
-#include "citus/support.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
+#include "table/identity.hpp"
 
 namespace loadguard {
 namespace {
@@ -49,7 +49,7 @@ Sources::Sources(const Request& request, const Target& target) {
                                                                          : pg::find_relation(target.source));
     is_consumed = !is_given && target.consume_source;
     if (is_consumed) require_consumable(source);
-    if (is_consumed) require_consumable_on_citus(target, source);
+    if (is_consumed) adapter().require_consumable(target, source);
     if (request.delete_source != InvalidOid || !target.delete_source.empty()) {
         delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
     }
@@ -59,16 +59,16 @@ Strings handle_new_columns(const Target& target, const Sources& sources) {
     if (sources.source == InvalidOid || target.on_new_column == "ignore") return {};
     Strings names, additions;
     pg::with_scratch([&] {
-        const Shape shape(target.relation, NoLock);
-        const Shape source(sources.source, NoLock);
-        const SourceColumns columns = match_source(target, shape, source);
+        const TableDesc desc(target.relation, NoLock);
+        const TableDesc source(sources.source, NoLock);
+        const SourceColumns columns = match_source(target, desc, source);
         names = source.names(columns.unknown);
         if (!names.empty() && target.on_new_column == "fail") {
             Strings unsupplied;
-            for (int position = 0; position < shape.width(); position++) {
-                const Column& column = shape.columns[position];
+            for (int position = 0; position < desc.width(); position++) {
+                const Column& column = desc.columns[position];
                 const bool is_expected = !is_row_column(column.name) && !is_control_column(column.name) &&
-                                         shape.default_of(position) == nullptr;
+                                         desc.default_of(position) == nullptr;
                 if (is_expected && columns.of_target[position] == kNoColumn)
                     unsupplied.push_back(column.name);
             }

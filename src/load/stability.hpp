@@ -1,7 +1,7 @@
 // Whether a change is too abnormal to apply.
 #pragma once
 
-#include "change/job.hpp"
+#include "model/job.hpp"
 
 namespace loadguard {
 

@@ -2,7 +2,7 @@
 
 #include "pg/names.hpp"
 #include "pg/varlena.hpp"
-#include "shape/shape.hpp"
+#include "table/table_desc.hpp"
 
 extern "C" {
 #include "executor/executor.h"

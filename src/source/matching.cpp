@@ -83,17 +83,17 @@ private:
 };
 
 // A landing column that fed a PSA's column under another name would now be taken for a new one.
-void require_not_displaced(const Target& psa, const Shape& shape, const Shape& landing,
+void require_not_displaced(const Target& psa, const TableDesc& desc, const TableDesc& landing,
                            const std::string& name) {
     const auto renamed =
         std::find_if(psa.former_names.begin(), psa.former_names.end(), [&](const FormerName& known) {
-            return known.is_in_landing && known.former == name && shape.find(known.current) >= 0;
+            return known.is_in_landing && known.former == name && desc.find(known.current) >= 0;
         });
     if (renamed == psa.former_names.end()) return;
     throw Error(ERRCODE_AMBIGUOUS_COLUMN,
                 format("column \"{}\" of {} was fed by \"{}\", but {} now has a column of its own name too",
-                       renamed->current, shape.name, name, landing.name))
-        .with_hint(format("Rename it to \"{}\", or add a column of that name to {}.", name, shape.name));
+                       renamed->current, desc.name, name, landing.name))
+        .with_hint(format("Rename it to \"{}\", or add a column of that name to {}.", name, desc.name));
 }
 
 }  // namespace
@@ -121,42 +121,42 @@ std::vector<int> match_names(const Strings& offered, const Strings& wanted,
     return matcher.matches();
 }
 
-int find_matching(const Shape& shape, const std::string& name) {
-    return match_names(shape.names(), {name})[0];
+int find_matching(const TableDesc& desc, const std::string& name) {
+    return match_names(desc.names(), {name})[0];
 }
 
-int require_matching(const Shape& shape, const std::string& name, const char* option) {
-    const int position = find_matching(shape, name);
+int require_matching(const TableDesc& desc, const std::string& name, const char* option) {
+    const int position = find_matching(desc, name);
     if (position != kNoColumn) return position;
     throw Error(ERRCODE_UNDEFINED_COLUMN,
-                format("{} names column \"{}\", which {} does not have", option, name, shape.name))
-        .with_hint(format("Add the column, or name one of: {}.", join(shape.names())));
+                format("{} names column \"{}\", which {} does not have", option, name, desc.name))
+        .with_hint(format("Add the column, or name one of: {}.", join(desc.names())));
 }
 
-SourceColumns match_columns(const Target& target, const Shape& shape, const Shape& source) {
+SourceColumns match_columns(const Target& target, const TableDesc& desc, const TableDesc& source) {
     // A PSA keeps all that lands, so a column renamed at one end only must not look like a new one.
     SourceColumns columns;
-    columns.of_target = match_names(source.names(), shape.names(),
+    columns.of_target = match_names(source.names(), desc.names(),
                                     target.is_psa ? target.former_names : std::vector<FormerName>{});
     for (int i = 0; i < source.width(); i++) {
         const std::string& name = source.columns[i].name;
         if (contains(columns.of_target, i) || is_row_column(name) || is_control_column(name)) continue;
-        if (target.is_psa) require_not_displaced(target, shape, source, name);
+        if (target.is_psa) require_not_displaced(target, desc, source, name);
         // What was dropped from a PSA on purpose must not come back with the next load.
         if (!target.is_psa || match_names(target.retired_columns, {name})[0] == kNoColumn)
             columns.unknown.push_back(i);
     }
-    for (int position = 0; position < shape.width(); position++) {
-        const Column& column = shape.columns[position];
+    for (int position = 0; position < desc.width(); position++) {
+        const Column& column = desc.columns[position];
         if (column.generated || is_row_column(column.name)) columns.of_target[position] = kNoColumn;
     }
     return columns;
 }
 
-SourceColumns match_source(const Target& target, const Shape& shape, const Shape& source) {
-    SourceColumns columns = match_columns(target, shape, source);
+SourceColumns match_source(const Target& target, const TableDesc& desc, const TableDesc& source) {
+    SourceColumns columns = match_columns(target, desc, source);
     const auto read_for = [&](const std::string& name, const char* option) {
-        const int in_target = find_matching(shape, name);
+        const int in_target = find_matching(desc, name);
         const bool supplied = in_target != kNoColumn && columns.of_target[in_target] != kNoColumn;
         const int column = supplied ? columns.of_target[in_target] : require_matching(source, name, option);
         // A PSA stores the columns that order its records.
@@ -173,12 +173,12 @@ SourceColumns match_source(const Target& target, const Shape& shape, const Shape
     return columns;
 }
 
-void require_supplied(const Shape& shape, const Shape& source, const SourceColumns& columns,
+void require_supplied(const TableDesc& desc, const TableDesc& source, const SourceColumns& columns,
                       const Strings& names, const char* role) {
     for (const std::string& name : names) {
-        if (columns.of_target[shape.position_of(name)] != kNoColumn) continue;
+        if (columns.of_target[desc.position_of(name)] != kNoColumn) continue;
         throw Error(ERRCODE_UNDEFINED_COLUMN,
-                    format("{} lacks {} column \"{}\" of {}", source.name, role, name, shape.name))
+                    format("{} lacks {} column \"{}\" of {}", source.name, role, name, desc.name))
             .with_hint(format("Add or rename a column. It has: {}.", join(source.names())));
     }
 }

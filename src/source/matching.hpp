@@ -1,8 +1,8 @@
 // Deciding which column of a source feeds which column of a target.
 #pragma once
 
-#include "registry/target.hpp"
-#include "shape/shape.hpp"
+#include "catalog/target.hpp"
+#include "table/table_desc.hpp"
 
 namespace loadguard {
 
@@ -22,9 +22,9 @@ bool is_control_column(const std::string& name);
 std::vector<int> match_names(const Strings& offered, const Strings& wanted,
                              const std::vector<FormerName>& former = {});
 
-int find_matching(const Shape& shape, const std::string& name);
+int find_matching(const TableDesc& desc, const std::string& name);
 // Throws, naming the option, if there is no such column.
-int require_matching(const Shape& shape, const std::string& name, const char* option);
+int require_matching(const TableDesc& desc, const std::string& name, const char* option);
 
 struct SourceColumns {
     std::vector<int> of_target;  // for each target column, a source column or kNoColumn
@@ -35,11 +35,11 @@ struct SourceColumns {
 };
 
 // By names alone, with no regard to the options that name source columns.
-SourceColumns match_columns(const Target& target, const Shape& shape, const Shape& source);
+SourceColumns match_columns(const Target& target, const TableDesc& desc, const TableDesc& source);
 // Also finds the columns that options name. Throws if one is missing.
-SourceColumns match_source(const Target& target, const Shape& shape, const Shape& source);
+SourceColumns match_source(const Target& target, const TableDesc& desc, const TableDesc& source);
 
-void require_supplied(const Shape& shape, const Shape& source, const SourceColumns& columns,
+void require_supplied(const TableDesc& desc, const TableDesc& source, const SourceColumns& columns,
                       const Strings& names, const char* role);
 
 // The relation of that qualified name, locked for reading. The option is for the error if there is none.

@@ -1,6 +1,6 @@
 #include "source/source_reader.hpp"
 
-#include "log/progress.hpp"
+#include "catalog/activity.hpp"
 #include "pg/names.hpp"
 #include "pg/prefetch.hpp"
 #include "pg/varlena.hpp"
@@ -12,7 +12,8 @@ constexpr size_t kBatchBytes = size_t{256} * 1024;
 
 }  // namespace
 
-SourceReader::SourceReader(const Shape& source, std::vector<WantedColumn> wanted, const TextOptions& options)
+SourceReader::SourceReader(const TableDesc& source, std::vector<WantedColumn> wanted,
+                           const TextOptions& options)
     : wanted_(std::move(wanted)),
       converters_(wanted_.size()),
       options_(options),

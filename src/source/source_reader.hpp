@@ -25,7 +25,7 @@ class SourceReader {
 public:
     static constexpr int kBatchRows = 256;
 
-    SourceReader(const Shape& source, std::vector<WantedColumn> wanted, const TextOptions& options);
+    SourceReader(const TableDesc& source, std::vector<WantedColumn> wanted, const TextOptions& options);
 
     // The query selects all of the source's columns. The callback reads the batch through this object.
     void read(pg::Query& query, Action on_batch);

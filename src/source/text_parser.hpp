@@ -2,7 +2,7 @@
 // Everything here runs inside a gate, under pg::with_fixed_formats().
 #pragma once
 
-#include "registry/target.hpp"
+#include "catalog/target.hpp"
 
 namespace loadguard {
 

@@ -1,0 +1,67 @@
+// Writing loadguard.loads.
+#pragma once
+
+#include "catalog/written_rows.hpp"
+
+namespace loadguard {
+
+enum class Status : uint8 { Running, Succeeded, Aborted, Failed, DryRun, Skipped };
+const char* status_name(Status status);
+
+struct Counts {
+    int64 staged = 0, inserted = 0, updated = 0, deleted = 0, unchanged = 0, rejected = 0;
+    int64 target_rows = 0;
+    // What the upsert and delete thresholds take a share of; 0 if they do not apply.
+    int64 upsert_base = 0, delete_base = 0;
+};
+
+// In microseconds.
+struct PhaseTimes {
+    int64 compare = 0, check = 0, apply = 0;
+};
+
+struct LogEntry {
+    int64 load_id = 0;
+    int64 target_id = 0;
+    Oid target = InvalidOid;
+    std::string table_name, table_owner;
+    std::string action, mode;
+    TimestampTz started_at = 0;
+    std::optional<TimestampTz> ended_at, stamped_at;
+    Status status = Status::Running;
+    std::optional<std::string> message;
+    std::optional<int> sqlstate;
+    Counts counts;
+    PhaseTimes times;
+    // The load that this one approves or undoes.
+    std::optional<int64> of_load_id;
+    std::optional<TimestampTz> bookmark_before;
+    std::optional<std::string> watermark_before;
+    WrittenRows written_rows;
+};
+
+int64 next_load_id();
+
+// Adds the entry, or replaces the one with its load_id.
+void write_log(const LogEntry& entry);
+
+// A running entry counts as interrupted unless some session holds this claim. It lasts across commits,
+// and ends with an error or the session.
+void claim_running(int64 load_id);
+void release_running(int64 load_id);
+void fail_interrupted_loads(int64 target_id);
+
+// The instant that a successful load stamped, unless its entry has been purged.
+std::optional<TimestampTz> stamp_of_load(int64 load_id);
+
+// The latest load of the target that ended so.
+std::optional<int64> latest_load(int64 target_id, Status status);
+
+void rename_in_log(int64 target_id, const std::string& table_name);
+
+// Logs the entry as ended now, and tells whoever listens.
+void finish_entry(LogEntry& entry);
+
+Datum interval_datum(int64 microseconds);
+
+}  // namespace loadguard

@@ -1,0 +1,220 @@
+#include "catalog/target.hpp"
+
+#include "pg/lock_kind.hpp"
+#include "pg/names.hpp"
+
+extern "C" {
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_extension.h"
+#include "executor/spi.h"
+#include "storage/lmgr.h"
+#include "utils/rls.h"
+}
+
+namespace loadguard {
+namespace {
+
+class RegistryRow {
+public:
+    explicit RegistryRow(TupleTableSlot* slot)
+        : description_(slot->tts_tupleDescriptor), row_(pg::Row::of(slot)) {}
+
+    std::string text(const char* name) const { return row_.as_text(at(name)); }
+    bool flag(const char* name) const { return row_.as_bool(at(name)); }
+    int64 integer(const char* name) const { return row_.as_int64(at(name)); }
+    double number(const char* name) const { return DatumGetFloat8(row_.values[at(name)]); }
+    Oid relation(const char* name) const { return row_.as_oid(at(name)); }
+    Strings list(const char* name) const {
+        return row_.nulls[at(name)] ? Strings{} : pg::datum_text_array(row_.values[at(name)], name);
+    }
+
+private:
+    int at(const char* name) const {
+        const int number = SPI_fnumber(description_, name);
+        if (number > 0) return number - 1;
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    "pg_loadguard's library is newer than its catalog")
+            .with_hint("Run ALTER EXTENSION pg_loadguard UPDATE.");
+    }
+
+    TupleDesc description_;
+    pg::Row row_;
+};
+
+void read_options(Target& target, const RegistryRow& row) {
+    target.source = row.text("source");
+    target.delete_source = row.text("delete_source");
+    target.artefact_schema = row.text("artefact_schema");
+    target.mode = row.text("mode");
+    target.on_empty = row.text("on_empty");
+    target.on_new_column = row.text("on_new_column");
+    target.key = row.list("key");
+    target.untracked_columns = row.list("untracked_columns");
+    target.order_by = row.list("order_by");
+    target.scope_columns = row.list("scope_columns");
+    target.delete_flag = row.text("delete_flag");
+    target.watermark_column = row.text("watermark_column");
+    target.lookback = row.text("lookback");
+    target.thresholds = {row.number("max_upsert_pct"), row.number("max_delete_pct"),
+                         row.number("max_reject_pct"), row.integer("threshold_floor")};
+    target.text = {row.text("date_order"), row.text("decimal_mark"), row.text("time_zone"),
+                   row.list("null_strings")};
+    target.reuse_deleted_values = row.flag("reuse_deleted_values");
+    target.consume_source = row.flag("consume_source");
+    target.text_staging = row.flag("text_staging");
+    target.protect = row.flag("protect");
+    target.paused = row.flag("paused");
+    target.keep_repeats = row.flag("keep_repeats");
+}
+
+Target read_target(const RegistryRow& row) {
+    Target target;
+    target.id = row.integer("target_id");
+    target.relation = row.relation("target");
+    target.name = row.text("table_name");
+    target.is_psa = row.text("kind") == "psa";
+    read_options(target, row);
+    for (const ArtefactInfo& artefact : kArtefacts) {
+        target.artefacts[static_cast<int>(artefact.artefact)] = row.relation(artefact.registry_column);
+    }
+    target.record_order = row.list("record_order");
+    target.retired_columns = row.list("retired_columns");
+    const Strings triples = row.list("former_names");
+    for (size_t i = 0; i + 2 < triples.size(); i += 3)
+        target.former_names.push_back({triples[i], triples[i + 1], triples[i + 2] == "landing"});
+    return target;
+}
+
+std::optional<Target> first_of(const std::vector<Target>& targets) {
+    return targets.empty() ? std::nullopt : std::optional(targets.front());
+}
+
+void update_registry(Target& target, const std::string& column, const char* value,
+                     std::vector<pg::Param> params) {
+    const std::string sql = format("UPDATE loadguard.registry SET {} = {} WHERE target_id = $1 RETURNING *",
+                                   pg::quote_name(column), value);
+    target = find_targets(sql.c_str(), std::move(params)).at(0);
+}
+
+}  // namespace
+
+std::string Target::artefact_name(Artefact which) const {
+    if (artefact(which) == InvalidOid) {
+        throw Error(ERRCODE_UNDEFINED_TABLE,
+                    format("the {} table of {} has been dropped", info(which).suffix, name))
+            .with_hint(format("Make a new one with {}.", register_call("")));
+    }
+    return pg::qualified_name(artefact(which));
+}
+
+std::string Target::source_name() const { return source.empty() ? artefact_name(Artefact::Staging) : source; }
+
+std::string Target::register_call(const std::string& options) const {
+    return format("loadguard.{}({}{}{})", is_psa ? "register_psa" : "register", pg::quote_text(name),
+                  options.empty() ? "" : ", ", options);
+}
+
+std::vector<Target> find_targets(const char* sql, std::vector<pg::Param> params) {
+    std::vector<Target> targets;
+    pg::as_extension_owner([&] {
+        pg::Query(sql, std::move(params)).for_each_slot([&](TupleTableSlot* slot) {
+            targets.push_back(read_target(RegistryRow(slot)));
+        });
+    });
+    return targets;
+}
+
+std::optional<Target> find_target(Oid relation) {
+    return first_of(
+        find_targets("SELECT * FROM loadguard.registry WHERE target = $1", {pg::Param::relation(relation)}));
+}
+
+Target require_target(Oid relation) {
+    if (std::optional<Target> target = find_target(relation)) return *target;
+    const std::string name = pg::qualified_name(relation);
+    const std::optional<Target> owner = find_target_of_artefact(relation);
+    throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format("{} is not registered", name))
+        .with_hint(owner ? format("It is an artefact of {}. Name that table instead.", owner->name)
+                         : format("Register it with SELECT loadguard.register({}).", pg::quote_text(name)));
+}
+
+std::optional<Target> find_target_of_artefact(Oid relation) {
+    Strings columns;
+    for (const ArtefactInfo& artefact : kArtefacts) columns.emplace_back(artefact.registry_column);
+    const std::string sql = format("SELECT * FROM loadguard.registry WHERE $1 IN ({})", join(columns));
+    return first_of(find_targets(sql.c_str(), {pg::Param::relation(relation)}));
+}
+
+void store(Target& target, const std::string& column, const pg::Param& value) {
+    update_registry(target, column, "$2", {target.id, value});
+}
+
+void store_default(Target& target, const std::string& column) {
+    update_registry(target, column, "DEFAULT", {target.id});
+}
+
+void store_former_names(Target& target) {
+    Strings triples;
+    for (const FormerName& name : target.former_names)
+        append(triples, {name.former, name.current, name.is_in_landing ? "landing" : "target"});
+    store(target, "former_names", triples);
+}
+
+void follow_source_name(const std::string& before, const std::string& after) {
+    pg::catalog("UPDATE loadguard.registry SET source = $2 WHERE source = $1", {before, after});
+    pg::catalog("UPDATE loadguard.registry SET delete_source = $2 WHERE delete_source = $1", {before, after});
+}
+
+void lock_target(Oid relation, LOCKMODE mode) {
+    pg::call(LockDatabaseObject, ExtensionRelationId, relation, pg::kTargetLock, mode);
+}
+
+void unlock_target(Oid relation, LOCKMODE mode) {
+    pg::call(UnlockDatabaseObject, ExtensionRelationId, relation, pg::kTargetLock, mode);
+}
+
+void require_owner(Oid relation) {
+    if (pg::call(pg::owns_relation, GetUserId(), relation)) return;
+    throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE,
+                format("must be owner of table {}", pg::qualified_name(relation)))
+        .with_hint(format("Run this as {}.", pg::quote_name(pg::role_name(pg::relation_owner(relation)))));
+}
+
+bool has_privileges(Oid relation, AclMode privileges) {
+    return pg::call(pg_class_aclmask, relation, GetUserId(), privileges, ACLMASK_ALL) == privileges;
+}
+
+void require_privileges(Oid relation, AclMode privileges) {
+    constexpr std::pair<AclMode, const char*> kNames[] = {
+        {ACL_SELECT, "SELECT"}, {ACL_INSERT, "INSERT"}, {ACL_UPDATE, "UPDATE"}, {ACL_DELETE, "DELETE"}};
+    Strings missing;
+    for (const auto& [privilege, name] : kNames) {
+        if ((privileges & privilege) != 0 && !has_privileges(relation, privilege)) missing.emplace_back(name);
+    }
+    if (!missing.empty()) {
+        const std::string table = pg::qualified_name(relation);
+        throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE, format("permission denied for table {}", table))
+            .with_hint(format("Ask its owner to GRANT {} ON {} TO {}.", join(missing), table,
+                              pg::quote_name(pg::role_name(GetUserId()))));
+    }
+    if (pg::call(check_enable_rls, relation, InvalidOid, true) == RLS_ENABLED) {
+        throw Error(
+            ERRCODE_INSUFFICIENT_PRIVILEGE,
+            format("row-level security could hide rows of {} from this role", pg::qualified_name(relation)))
+            .with_hint("Use a role that the policies do not apply to.");
+    }
+}
+
+void require_primary(const char* action) {
+    if (pg::call(RecoveryInProgress)) {
+        throw Error(ERRCODE_READ_ONLY_SQL_TRANSACTION, format("cannot {} on a standby server", action))
+            .with_hint("Connect to the primary.");
+    }
+    if (XactReadOnly) {
+        throw Error(ERRCODE_READ_ONLY_SQL_TRANSACTION, format("cannot {} in a read-only transaction", action))
+            .with_hint("Use a READ WRITE transaction.");
+    }
+}
+
+}  // namespace loadguard

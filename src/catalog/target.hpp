@@ -1,0 +1,125 @@
+// A registered table: its options and artefacts, as loadguard.registry has them.
+#pragma once
+
+#include <array>
+
+#include "pg/query.hpp"
+#include "table/identity.hpp"
+
+namespace loadguard {
+
+enum class Artefact : uint8 {
+    Staging,
+    History,
+    Reject,
+    Upsert,
+    Delete,
+    Transit,
+    Notes,
+    Latest,
+    Current,
+    Versions,
+    Changes
+};
+
+struct ArtefactInfo {
+    // Whether it is one of the two that only loads on Citus use. They have none of the target's columns.
+    constexpr bool is_internal() const {
+        return artefact == Artefact::Transit || artefact == Artefact::Notes;
+    }
+    constexpr bool holds_rows() const { return !is_view && !is_internal(); }
+
+    Artefact artefact;
+    const char* suffix;
+    const char* registry_column;
+    bool is_view;
+};
+
+constexpr ArtefactInfo kArtefacts[] = {
+    {Artefact::Staging, "staging", "staging_table", false},
+    {Artefact::History, "history", "history_table", false},
+    {Artefact::Reject, "reject", "reject_table", false},
+    {Artefact::Upsert, "upsert", "upsert_table", false},
+    {Artefact::Delete, "delete", "delete_table", false},
+    {Artefact::Transit, "transit", "transit_table", false},
+    {Artefact::Notes, "notes", "notes_table", false},
+    {Artefact::Latest, "latest", "latest_view", true},
+    {Artefact::Current, "current", "current_view", true},
+    {Artefact::Versions, "versions", "versions_view", true},
+    {Artefact::Changes, "changes", "changes_view", true},
+};
+
+constexpr const ArtefactInfo& info(Artefact artefact) { return kArtefacts[static_cast<int>(artefact)]; }
+
+struct Thresholds {
+    double max_upsert_pct = 0, max_delete_pct = 0, max_reject_pct = 0;
+    int64 floor = 0;
+};
+
+struct TextOptions {
+    std::string date_order, decimal_mark, time_zone;
+    Strings null_strings;
+};
+
+struct FormerName {
+    std::string former, current;
+    // Whether it is the PSA's landing that was renamed, to `former`.
+    bool is_in_landing;
+};
+
+// An option that is not set is empty.
+struct Target {
+    Oid artefact(Artefact which) const { return artefacts[static_cast<int>(which)]; }
+    // Quoted and qualified. Throws if the artefact has been dropped.
+    std::string artefact_name(Artefact which) const;
+    // Of the staging table, if that is the source.
+    std::string source_name() const;
+    // The function that changes its options, for hints.
+    std::string register_call(const std::string& options) const;
+
+    int64 id = 0;
+    Oid relation = InvalidOid;
+    std::string name;
+    bool is_psa = false;
+
+    std::string source, delete_source, artefact_schema;
+    std::string mode, on_empty, on_new_column;
+    Strings key, untracked_columns, order_by, scope_columns;
+    std::string delete_flag, watermark_column, lookback;
+    Thresholds thresholds;
+    TextOptions text;
+    bool reuse_deleted_values = false, consume_source = false, text_staging = false;
+    bool protect = false, paused = false, keep_repeats = false;
+
+    std::array<Oid, std::size(kArtefacts)> artefacts{};
+    Strings record_order, retired_columns;
+    std::vector<FormerName> former_names;
+};
+
+std::optional<Target> find_target(Oid relation);
+Target require_target(Oid relation);
+// The target that the relation is an artefact of.
+std::optional<Target> find_target_of_artefact(Oid relation);
+// Takes constant SQL that returns whole rows of loadguard.registry.
+std::vector<Target> find_targets(const char* sql, std::vector<pg::Param> params);
+
+// Sets one column of the target's registry row, and reads the row again. The name must not come from a user.
+void store(Target& target, const std::string& column, const pg::Param& value);
+void store_default(Target& target, const std::string& column);
+void store_former_names(Target& target);
+// Keeps the targets that read a relation pointing at it after it has been renamed or moved.
+void follow_source_name(const std::string& before, const std::string& after);
+
+// Held until the transaction ends, by loads and by changes of options. It blocks no reader or writer.
+// Take it before any lock on the table: its holder may need ACCESS EXCLUSIVE there, to add a column.
+void lock_target(Oid relation, LOCKMODE mode = ExclusiveLock);
+
+void unlock_target(Oid relation, LOCKMODE mode);
+
+void require_owner(Oid relation);
+// All of them, on the whole table, and with no row hidden by a policy.
+void require_privileges(Oid relation, AclMode privileges);
+bool has_privileges(Oid relation, AclMode privileges);
+void require_primary(const char* action);
+
+}  // namespace loadguard

@@ -1,0 +1,147 @@
+// loadguard.approve(): a load whose rows are those that an aborted load or a dry run held.
+#include "commands/held_rows.hpp"
+#include "commands/past_load.hpp"
+#include "load/entry_points.hpp"
+#include "load/holding.hpp"
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+#include "source/matching.hpp"
+#include "table/identity.hpp"
+
+namespace loadguard {
+namespace {
+
+class Approval final : public Steering {
+public:
+    explicit Approval(PastLoad load) : load_(std::move(load)) {}
+
+    int64 steered_load() const override { return load_.id; }
+    void prepare(const Job& job, Engine& engine) override;
+    void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override;
+
+private:
+    void require_privileges_for_change() const;
+    void move_state(const Tally& tally, TargetState& state) const;
+    void consume_if_unchanged(const Job& job, Engine& engine, Tally& tally) const;
+
+    PastLoad load_;
+    HeldChange held_;
+    HeldRows rows_;
+};
+
+void Approval::prepare(const Job& job, Engine& engine) {
+    load_.target = job.target;
+    held_ = require_held(load_, as_owner_of, job.snapshot);
+    require_privileges_for_change();
+    if (rows_of_load(job.target, Artefact::Reject, load_.id, as_owner_of, job.snapshot) !=
+        held_.reject_rows) {
+        throw refusal(format("some rejects of {} have been removed", load_.label()),
+                      "Load again, and review that.");
+    }
+    rows_.load_id = load_.id;
+    rows_.instant = held_.instant;
+    rows_.columns = load_.known_columns(job.desc, held_.written_columns);
+    rows_.all_deletes_flagged = held_.all_deletes_flagged;
+    rows_.has_rejects = held_.reject_rows > 0;
+    engine.prepare(rows_);
+}
+
+void Approval::require_privileges_for_change() const {
+    const AclMode keyed = ACL_UPDATE | (load_.counts.deleted > 0 ? ACL_DELETE : 0);
+    require_privileges(load_.target.relation, ACL_INSERT | (load_.target.is_psa ? 0 : keyed));
+}
+
+void Approval::conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) {
+    engine.conclude(rows_);
+    move_state(tally, state);
+    if (held_.source_digest && job.target.consume_source) consume_if_unchanged(job, engine, tally);
+    tally.staged = load_.counts.staged;
+    tally.unchanged += load_.counts.unchanged;
+    tally.rejected += load_.counts.rejected;
+    tally.upsert_base = load_.counts.upsert_base;
+    tally.delete_base = load_.counts.delete_base;
+}
+
+// What somebody has reset since the change was held stays so, or the rows they want read again would not be.
+void Approval::move_state(const Tally& tally, TargetState& state) const {
+    if (state.bookmark_at == load_.bookmark_before) state.bookmark_at = held_.state.bookmark_at;
+    // The watermark may be that of a row that has now been rejected.
+    if (state.watermark == load_.watermark_before && tally.rejected == 0)
+        state.watermark = held_.state.watermark;
+    state.newest_record = held_.state.newest_record;
+    state.supplied_columns = held_.state.supplied_columns;
+}
+
+void Approval::consume_if_unchanged(const Job& job, Engine& engine, Tally& tally) const {
+    const std::string name = job.target.source_name();
+    if (pg::find_relation(name) == InvalidOid) return;
+    const Oid source = lock_source(job.target, name, "source");
+    require_consumable(source);
+    adapter().require_consumable(job.target, source);
+    if (engine.digest_of(source).text() == held_.source_digest) return engine.consume(source);
+    tally.warnings.push_back(
+        Error(ERRCODE_WARNING, format("{} was not emptied, as it has changed since load {}", name, load_.id))
+            .with_hint(
+                "The next load reads all that it holds. Remove the approved rows if they are still there."));
+}
+
+// The same source, against the same table, gives the same change.
+class Repetition final : public Steering {
+public:
+    explicit Repetition(PastLoad load) : load_(std::move(load)) {}
+
+    int64 steered_load() const override { return load_.id; }
+    void conclude(const Job&, Engine&, Tally&, TargetState&) override {}
+
+    void prepare(const Job& job, Engine& engine) override {
+        const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_.id);
+        if (withdrawn && withdrawn->digest == digest_of_sources(job, engine)) return;
+        throw changed();
+    }
+
+    Request request(const WithdrawnLoad& withdrawn) {
+        Request request = steered_request(load_, Purpose::Load, *this);
+        request.source = given_relation(withdrawn.source);
+        request.delete_source = given_relation(withdrawn.delete_source);
+        request.mode = withdrawn.mode;
+        request.effective_at = withdrawn.effective_at;
+        return request;
+    }
+
+private:
+    Error changed() const {
+        return refusal(format("the source or the target of {} has changed since", load_.label()),
+                       "Load again, and review that.");
+    }
+
+    Oid given_relation(const std::optional<std::string>& name) const {
+        const Oid relation = name ? pg::find_relation(*name) : InvalidOid;
+        if (name && relation == InvalidOid) throw changed();
+        return relation;
+    }
+
+    PastLoad load_;
+};
+
+}  // namespace
+
+SQL_FUNCTION(loadguard_approve) {
+    const int64 load_id = DatumGetInt64(pg::Arguments(fcinfo).required("load_id"));
+    require_primary("approve a load");
+    const PastLoad load = load_to_steer(load_id);
+    if (!load.is_held()) {
+        throw refusal(format("{} holds no change to approve: its status is {}", load.label(), load.status),
+                      "Only an aborted load or a dry run can be approved.");
+    }
+    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_id)) {
+        Repetition repetition(load);
+        return load_for_sql(fcinfo, repetition.request(*withdrawn));
+    }
+    Approval approval(load);
+    Request request = steered_request(load, Purpose::Approve, approval);
+    const std::optional<HeldChange> held = read_held(load_id);
+    if (held && held->replays_past) request.effective_at = held->instant;
+    return load_for_sql(fcinfo, request);
+}
+
+}  // namespace loadguard

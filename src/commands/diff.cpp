@@ -1,0 +1,78 @@
+// loadguard.diff() and loadguard.diff_summary(): what one load changed, or would change.
+#include "commands/diff_rows.hpp"
+#include "commands/past_load.hpp"
+#include "commands/readers.hpp"
+#include "pg/function.hpp"
+#include "pg/result_set.hpp"
+
+namespace loadguard {
+namespace {
+
+void require_change(const PastLoad& load) {
+    if (load.action == "erase") {
+        throw refusal(format("{} was an erasure, of which nothing is kept", load.label()),
+                      "Its counts are in loadguard.load_log.");
+    }
+    if (load.status != "succeeded" && !load.is_held()) {
+        throw refusal(format("{} has no change to show: its status is {}", load.label(), load.status),
+                      "See its message in loadguard.load_log.");
+    }
+    if (!load.is_held()) require_same_key(load);
+}
+
+DiffRows describe_diff(const PastLoad& load, bool is_summary, Snapshot snapshot) {
+    const TableDesc desc(load.target.relation, NoLock);
+    DiffRows diff{load.inserted_rows(), load.stamped_at, load.known_columns(desc, desc.names()), std::nullopt,
+                  is_summary};
+    if (load.is_held()) {
+        diff.held_columns = load.known_columns(
+            desc, joined(require_held(load, as_reader_of, snapshot).written_columns, load.target.key));
+    }
+    return diff;
+}
+
+// Purging may have taken any version that the load ended, but an insert only once a later load had ended it.
+void require_not_purged(const PastLoad& load, bool lacks_rows) {
+    if (load.is_held() || !(lacks_rows || load.changes() > load.counts.inserted) || !may_be_purged(load))
+        return;
+    throw refusal(format("the history of {} has been purged", load.label()),
+                  "Its counts are in loadguard.load_statistics.");
+}
+
+void show_diff(int64 load_id, bool is_summary, pg::ResultSet& result) {
+    Snapshot snapshot = pg::take_snapshot();
+    const PastLoad load(load_id, snapshot);
+    require_change(load);
+    const DiffRows diff = describe_diff(load, is_summary, snapshot);
+    pg::RowStore rows(diff.fields());
+    gather(load.target, diff, snapshot, rows);
+    require_not_purged(load, !is_summary && rows.size() < load.changes());
+
+    pg::Query sorted(
+        is_summary
+            ? "SELECT name, sum(changed)::bigint FROM diff WHERE changed > 0 GROUP BY 1 ORDER BY 2 DESC, 1"
+            : "SELECT operation, key, changes FROM diff ORDER BY key, place");
+    result.add_all(sorted.with("diff", rows));
+    const Counts& counts = load.counts;
+    if (!is_summary || counts.inserted + counts.deleted == 0) return;
+    pg::notice(format("load {} has {} and {} beside the {} counted here", load.id,
+                      counted(counts.inserted, "insert"), counted(counts.deleted, "delete"),
+                      counted(counts.updated, "update")),
+               format("See them with SELECT * FROM loadguard.diff({}).", load.id));
+}
+
+Datum diff_for_sql(FunctionCallInfo call_info, bool is_summary) {
+    const int64 load_id = DatumGetInt64(pg::Arguments(call_info).required("load_id"));
+    pg::ResultSet result(call_info);
+    between_loads(table_of_load(load_id),
+                  [&] { pg::with_scratch([&] { show_diff(load_id, is_summary, result); }); });
+    return 0;
+}
+
+}  // namespace
+
+SQL_FUNCTION(loadguard_diff) { return diff_for_sql(fcinfo, false); }
+
+SQL_FUNCTION(loadguard_diff_summary) { return diff_for_sql(fcinfo, true); }
+
+}  // namespace loadguard

@@ -1,0 +1,142 @@
+#include "commands/diff_rows.hpp"
+
+#include "commands/transitions.hpp"
+#include "load/keyed_loader.hpp"
+#include "pg/names.hpp"
+
+extern "C" {
+#include "catalog/pg_collation.h"
+}
+
+namespace loadguard {
+namespace {
+
+// In its SQL, $1 is the load, $2 its instant, and "inserted" the rows that it inserted.
+class Diff {
+public:
+    Diff(const DiffRows& diff, const Target& target, const TableDesc& desc)
+        : diff_(diff),
+          target_(target),
+          desc_(desc),
+          columns_(data_columns(target, desc, desc.positions_of(diff.columns))) {}
+
+    std::string rows_sql() const;
+    std::string summary_sql() const;
+
+private:
+    std::vector<Transitions> parts() const;
+    std::string held_rows(Artefact table) const;
+    std::vector<Transitions> of_applied() const;
+    std::vector<Transitions> of_held(const Positions& written) const;
+    Transitions of_psa() const;
+
+    const DiffRows& diff_;
+    const Target& target_;
+    const TableDesc& desc_;
+    Positions columns_;
+};
+
+std::vector<Transitions> Diff::parts() const {
+    if (target_.is_psa) return {of_psa()};
+    return diff_.held_columns ? of_held(desc_.positions_of(*diff_.held_columns)) : of_applied();
+}
+
+std::string Diff::held_rows(Artefact table) const {
+    return format("(SELECT {} FROM {} h WHERE _lg_load = $1)", desc_.column_list(all_columns(desc_)),
+                  artefact_rows_sql(target_, desc_, table, {"load_id AS _lg_load"}));
+}
+
+// The rows are reached by probes, as the planner knows nothing of how few a load changed.
+std::vector<Transitions> Diff::of_applied() const {
+    const Key key = require_key(target_, desc_);
+    const std::string ended = history_rows_sql(target_, desc_);
+    const auto written_in = [&](const std::string& rows) {
+        return format("(SELECT {} FROM {} n WHERE {} AND n.row_load_id = $1 LIMIT 1)",
+                      desc_.column_list(all_columns(desc_)), rows, key.match_sql(desc_, "n", "o"));
+    };
+    return {
+        {"'insert'::text", format("inserted n {} WHERE true", missing_row_sql(desc_, "o")), "n", columns_},
+        {"'update'::text",
+         format("{} o, LATERAL ({} UNION ALL {} LIMIT 1) n"
+                " WHERE o._lg_ended_load = $1 AND o._lg_ended_by = 'update'",
+                ended, written_in(target_rows_sql(desc_, {})), written_in(history_rows_sql(target_, desc_))),
+         "o", columns_},
+        {"'delete'::text",
+         format("{} o {} WHERE o._lg_ended_load = $1 AND o._lg_ended_by = 'delete'", ended,
+                missing_row_sql(desc_, "n")),
+         "o", columns_}};
+}
+
+// Against the rows as they are now, which is what approve would replace.
+std::vector<Transitions> Diff::of_held(const Positions& written) const {
+    const Key key = require_key(target_, desc_);
+    const std::string stored =
+        format("LATERAL (SELECT * FROM {} o WHERE {} LIMIT 1) o",
+               target_rows_sql(desc_, {"true AS _lg_found"}), key.match_sql(desc_, "o", "n"));
+    return {
+        {"CASE WHEN o._lg_found THEN 'update' ELSE 'insert' END",
+         format("{} n LEFT JOIN {} ON true WHERE true", held_rows(Artefact::Upsert), stored), "n", written},
+        {"'delete'::text", format("{} n, {} WHERE true", held_rows(Artefact::Delete), stored), "o",
+         columns_}};
+}
+
+Transitions Diff::of_psa() const {
+    const PsaDesc psa(target_, desc_);
+    const std::string own = diff_.held_columns ? format("({} UNION ALL {})", held_rows(Artefact::Upsert),
+                                                        held_rows(Artefact::Delete))
+                                               : "inserted";
+    const std::string earlier = format(
+        "SELECT t.*, false AS _lg_wanted FROM (SELECT DISTINCT {} FROM {} n) n,"
+        " LATERAL (SELECT * FROM {} t WHERE {} AND {} OFFSET 0) t",
+        desc_.column_list(psa.key), own, target_rows_sql(desc_, {}), same_key_sql(psa),
+        diff_.held_columns ? "true"
+                           : "(t.row_load_id IS NULL OR (t.row_load_id <> $1 AND t.row_inserted_at < $2))");
+    return psa_transitions(psa, format("{} UNION ALL SELECT *, true FROM {} n", earlier, own), columns_);
+}
+
+std::string Diff::rows_sql() const {
+    const Strings selects = strings_of(parts(), [&](const Transitions& part) {
+        const Strings members = strings_of(target_.key, [&](const std::string& name) {
+            return format("{}, {}.{}", pg::quote_text(name), part.keyed, pg::quote_name(name));
+        });
+        return select_changes_sql(
+            desc_, part,
+            {part.operation, format("jsonb_build_object({})", join(members)), part.order + "::bigint"});
+    });
+    return join(selects, " UNION ALL ");
+}
+
+std::string Diff::summary_sql() const {
+    std::vector<Transitions> slices;
+    for (const Transitions& part : parts()) append(slices, in_slices(part));
+    const Strings selects = strings_of(slices, [&](const Transitions& part) {
+        const Strings names = desc_.names(part.columns);
+        const Strings counts = strings_of(names, [&](const std::string& name) {
+            return format("count(*) FILTER (WHERE {})", differs_sql(name, part));
+        });
+        return format("SELECT * FROM unnest(ARRAY[{}], (SELECT ARRAY[{}] FROM {} AND {} = 'update'))",
+                      join(strings_of(names, pg::quote_text)), join(counts), part.from, part.operation);
+    });
+    return join(selects, " UNION ALL ");
+}
+
+}  // namespace
+
+pg::Fields DiffRows::fields() const {
+    if (is_summary) return {{"name", TEXTOID, -1, C_COLLATION_OID}, {"changed", INT8OID}};
+    return {{"operation", TEXTOID}, {"key", JSONBOID}, {"place", INT8OID}, {"changes", JSONBOID}};
+}
+
+void DiffRows::read(const Target& target, CatalogAccess& catalog, Snapshot snapshot,
+                    pg::RowStore& rows) const {
+    const TableDesc desc(target.relation, NoLock);
+    pg::RowStore inserts(desc.fields());
+    if (!held_columns && (!is_summary || target.is_psa))
+        inserted.find(target, desc, catalog, snapshot, inserts);
+    const Diff diff(*this, target, desc);
+    pg::Query query(is_summary ? diff.summary_sql() : diff.rows_sql(),
+                    {inserted.load_id, pg::Param::instant(stamped_at)});
+    read_changes(desc, query.with("inserted", inserts).under(snapshot), rows);
+}
+
+}  // namespace loadguard

@@ -1,0 +1,106 @@
+// loadguard.erase(): removing rows from a target and all its artefacts, for good.
+#include "commands/cascades.hpp"
+#include "commands/erasure.hpp"
+#include "commands/rewind.hpp"
+#include "load/skeleton.hpp"
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+#include "pg/result_set.hpp"
+#include "source/matching.hpp"
+#include "table/identity.hpp"
+
+extern "C" {
+#include "storage/lmgr.h"
+}
+
+namespace loadguard {
+namespace {
+
+// If the match is a batch, the first load that wrote any of it. A person's rows must not be read again.
+std::optional<int64> first_load_of_batch(const Target& target, const TableDesc& desc, const Match& match) {
+    const auto names_batch = [&](const std::string& name) {
+        return is_row_column(name) || (target.is_psa && is_control_column(name));
+    };
+    if (!any_of(desc.names(match.columns()), names_batch)) return std::nullopt;
+    pg::Query first(
+        format("SELECT min(row_load_id) FROM {} t WHERE {}", only_sql(desc.id), match.condition("t")),
+        match.params());
+    std::optional<int64> load_id;
+    as_owner_of(desc.id, [&] { load_id = first.int64_value(); });
+    return load_id;
+}
+
+void update_state(const Target& target, const Erased& erased, std::optional<int64> read_again_from) {
+    TargetState state = read_state(target.id);
+    state.target_rows = std::max<int64>(state.target_rows - erased.from_target, 0);
+    if (read_again_from) rewind_to_before(target, *read_again_from, state);
+    write_state(target.id, state);
+    if (read_again_from || !state.watermark || erased.from_target == 0) return;
+    pg::notice(format("the watermark of {} stays, so loads will not read the erased rows again", target.name),
+               "To load corrected ones, call loadguard.reset_bookmark.");
+}
+
+Erased erase(const Target& target, const std::string& object) {
+    adapter().require_placed(target);
+    const TableDesc desc(target.relation, NoLock);
+    const Match match(target, desc, object, "match");
+    require_no_registered_cascade(desc, match);
+    const std::optional<int64> batch_start = first_load_of_batch(target, desc, match);
+    Erased erased;
+    if (is_remote(target.relation)) {
+        adapter().erase(target, object, erased);
+    } else {
+        erased = erase_rows(target, object, false);
+    }
+    update_state(target, erased, batch_start);
+    return erased;
+}
+
+void log_erasure(LogEntry entry, const Strings& removals) {
+    entry.load_id = next_load_id();
+    entry.action = "erase";
+    entry.mode = "incremental";
+    entry.status = Status::Succeeded;
+    entry.counts.target_rows = read_state(entry.target_id).target_rows;
+    entry.message = removals.empty() ? "no row matched" : "erased " + join(removals);
+    finish_entry(entry);
+}
+
+}  // namespace
+
+SQL_FUNCTION(loadguard_erase) {
+    const pg::Arguments arguments(fcinfo);
+    Request request;
+    request.target = arguments.required_relation("target");
+    require_primary("erase rows");
+    require_owner(request.target);
+    require_privileges(request.target, ACL_SELECT | ACL_DELETE);
+    lock_target(request.target);
+    pg::call(LockRelationOid, request.target, RowExclusiveLock);
+    const Target target = require_target(request.target);
+
+    LogEntry entry = new_entry(request, target);
+    pg::ResultSet result(fcinfo);
+    Strings removals;
+    const pg::Row row = pg::Row::allocate(2);
+    const auto report = [&](Oid table, int64 removed) {
+        if (removed > 0)
+            removals.push_back(format("{} from {}", counted(removed, "row"), pg::qualified_name(table)));
+        row.set(0, ObjectIdGetDatum(table));
+        row.set_int64(1, removed);
+        result.add(row);
+    };
+    const std::string match = pg::value_text(arguments.required("match"), JSONBOID);
+    Erased erased;
+    pg::with_scratch([&] { erased = erase(target, match); });
+    report(target.relation, erased.from_target);
+    for (const ArtefactInfo& table : kArtefacts) {
+        if (table.holds_rows() && target.artefact(table.artefact) != InvalidOid)
+            report(target.artefact(table.artefact), erased.from_artefacts[static_cast<int>(table.artefact)]);
+    }
+    entry.counts.deleted = erased.from_target;
+    log_erasure(entry, removals);
+    PG_RETURN_VOID();
+}
+
+}  // namespace loadguard

@@ -1,0 +1,220 @@
+#include "commands/erasure.hpp"
+
+#include "catalog/artefacts.hpp"
+#include "catalog/guard.hpp"
+#include "commands/arrived_rows.hpp"
+#include "commands/match.hpp"
+#include "pg/names.hpp"
+#include "pg/packing.hpp"
+#include "store/version_queries.hpp"
+
+namespace loadguard {
+namespace {
+
+// The value of one of the target's columns in a row of some table, aliased as t. Nothing if it has none.
+using ValueOf = Callback<std::optional<std::string>(int)>;
+
+pg::Fields fields_at(const TableDesc& desc, const Positions& positions) {
+    pg::Fields fields;
+    for (const int position : positions) fields.push_back(desc.columns[position].without_domain());
+    return fields;
+}
+
+class Erasure {
+public:
+    Erasure(const Target& target, const std::string& match)
+        : target_(target),
+          desc_(target.relation, NoLock),
+          match_(target, desc_, match, "match"),
+          key_(desc_.positions_of(target.key)),
+          whole_keys_(fields_at(desc_, key_)) {}
+
+    Erased erase_all(bool lists_keys);
+    int64 erase_staged(const Strings& whole_keys);
+
+private:
+    void as_owner(Action action) const;
+    void find_whole_keys();
+    Strings conditions(ValueOf value_of) const;
+    int64 remove(const std::string& table, const Strings& conditions, const pg::RowStore* arrived = nullptr);
+    int64 erase_from_target();
+    int64 erase_from_artefact(Artefact artefact);
+    int64 erase_as_arrived(Artefact artefact);
+    void withhold_details();
+
+    const Target& target_;
+    TableDesc desc_;
+    Match match_;
+    Positions key_;
+    // The keys of which every version goes.
+    pg::RowStore whole_keys_;
+};
+
+// A row's earlier versions may lack the value that it is found by, but are traces of it all the same. A PSA's
+// records, and a match on row_*, mean just the rows that match: a bad batch, not its keys.
+void Erasure::find_whole_keys() {
+    if (match_.is_key()) {
+        const pg::Row key = pg::Row::allocate(count_of(key_));
+        for (int i = 0; i < count_of(key_); i++) key.set(i, match_.params()[i].value);
+        return whole_keys_.add(key);
+    }
+    if (target_.is_psa || any_of(desc_.names(match_.columns()), is_row_column)) return;
+    const std::string history = history_rows_sql(target_, desc_);
+    const Strings same_key = strings_of(key_, [&](int position) {
+        const std::string name = pg::quote_name(desc_.columns[position].name);
+        return equals_sql(desc_.columns[position], "later." + name, "t." + name);
+    });
+    const std::string key = desc_.column_list(key_, "t.");
+    const std::string rows = target_rows_sql(desc_, {});
+    pg::Query(
+        format("SELECT {} FROM {} t WHERE {} UNION ALL SELECT {} FROM {} t WHERE {}"
+               " AND NOT EXISTS (SELECT FROM {} later WHERE {})"
+               " AND NOT EXISTS (SELECT FROM {} later WHERE {} AND later.row_deleted_at > t.row_deleted_at)",
+               key, rows, match_.condition("t"), key, history, match_.condition("t"), rows,
+               join(same_key, " AND "), history, join(same_key, " AND ")),
+        match_.params())
+        .into(whole_keys_);
+}
+
+// One for the match and one for the whole keys, so that each can use an index.
+Strings Erasure::conditions(ValueOf value_of) const {
+    Strings found;
+    const auto add = [&](const Positions& columns, const char* pattern, Callback<std::string(int)> wanted) {
+        Strings tests;
+        for (int i = 0; i < count_of(columns); i++) {
+            const std::optional<std::string> value = value_of(columns[i]);
+            if (!value) return;
+            tests.push_back(equals_sql(desc_.columns[columns[i]], *value, wanted(i)));
+        }
+        found.push_back(format(pattern, join(tests, " AND ")));
+    };
+    add(match_.columns(), "{}", [](int i) { return format("${}", i + 1); });
+    if (!whole_keys_.empty() && !match_.is_key()) {
+        add(key_, "EXISTS (SELECT FROM whole_keys k WHERE {})",
+            [&](int i) { return "k." + pg::quote_name(target_.key[i]); });
+    }
+    return found;
+}
+
+int64 Erasure::remove(const std::string& table, const Strings& conditions, const pg::RowStore* arrived) {
+    int64 removed = 0;
+    for (const std::string& condition : conditions) {
+        const auto run = [&](const char* verb) {
+            pg::Query query(format("{} FROM {} t WHERE {}", verb, table, condition), match_.params());
+            if (arrived != nullptr) query.with("arrived", *arrived);
+            return query.with("whole_keys", whole_keys_).run();
+        };
+        removed += run("DELETE");
+        if (run("SELECT") == 0) continue;
+        throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION, "a trigger kept rows from being erased")
+            .with_detail(format("They are still there after DELETE FROM {}.", table))
+            .with_hint("Disable the trigger for the erasure.");
+    }
+    return removed;
+}
+
+int64 Erasure::erase_from_target() {
+    const Strings tests =
+        conditions([&](int position) { return "t." + pg::quote_name(desc_.columns[position].name); });
+    int64 removed = 0;
+    writing_to(desc_.id, [&] { removed = remove(only_sql(desc_.id), tests); });
+    return removed;
+}
+
+int64 Erasure::erase_from_artefact(Artefact artefact) {
+    const Positions present = artefact_columns(artefact, target_, desc_);
+    const auto value_of = [&](int position) -> std::optional<std::string> {
+        const std::string& name = desc_.columns[position].name;
+        if (contains(present, position)) return "t." + pg::quote_name(artefact_column_name(artefact, name));
+        if (name == kRowLoadId) return "t.load_id";
+        return std::nullopt;
+    };
+    return remove("ONLY " + target_.artefact_name(artefact), conditions(value_of));
+}
+
+// From the staging table or the rejects.
+int64 Erasure::erase_as_arrived(Artefact artefact) {
+    Positions columns = key_;
+    for (const int column : match_.columns()) {
+        if (!contains(columns, column)) columns.push_back(column);
+    }
+    pg::RowStore arrived(joined(fields_at(desc_, columns), {{"_lg_tid", TIDOID}}));
+    (artefact == Artefact::Staging ? read_staged_rows : read_rejected_rows)(target_, desc_, columns, arrived);
+
+    const Strings tests =
+        conditions([&](int position) { return "t." + pg::quote_name(desc_.columns[position].name); });
+    const auto by_tid = [](const std::string& test) {
+        return format("t.ctid IN (SELECT _lg_tid FROM arrived t WHERE {})", test);
+    };
+    return remove("ONLY " + target_.artefact_name(artefact), strings_of(tests, by_tid), &arrived);
+}
+
+// The detail of a clash names the other key.
+void Erasure::withhold_details() {
+    const pg::Fields fields = fields_at(desc_, key_);
+    pg::RowStore mentions({{"mention", TEXTOID}});
+    whole_keys_.for_each([&](pg::Row key) {
+        // The values alone, as the columns may have been renamed since.
+        const std::string described = describe_fields({}, fields, key);
+        mentions.add({pg::text_datum(described.substr(described.find('=')))});
+    });
+    pg::Query(format("UPDATE ONLY {} t SET reject_detail = 'withheld, as it may name an erased row'"
+                     " WHERE t.reject_reason = 'uniqueness'"
+                     " AND EXISTS (SELECT FROM mentions m WHERE strpos(t.reject_detail, m.mention) > 0)",
+                     target_.artefact_name(Artefact::Reject)))
+        .with("mentions", mentions)
+        .run();
+}
+
+void Erasure::as_owner(Action action) const {
+    pg::as_role(desc_.owner, [&] { pg::with_fixed_formats(target_.text.time_zone.c_str(), action); });
+}
+
+// The target first, as the caller, whose triggers may write anywhere.
+Erased Erasure::erase_all(bool lists_keys) {
+    Erased erased;
+    as_owner([&] { find_whole_keys(); });
+    erased.from_target = erase_from_target();
+    for (const ArtefactInfo& table : kArtefacts) {
+        if (!table.holds_rows() || target_.artefact(table.artefact) == InvalidOid) continue;
+        as_owner([&] {
+            int64& removed = erased.from_artefacts[static_cast<int>(table.artefact)];
+            if (table.artefact != Artefact::Staging) removed += erase_from_artefact(table.artefact);
+            if (table.artefact == Artefact::Staging || table.artefact == Artefact::Reject)
+                removed += erase_as_arrived(table.artefact);
+            if (table.artefact == Artefact::Reject) withhold_details();
+        });
+    }
+    if (lists_keys) {
+        const Packer packer(pg::fields_of(whole_keys_.description()));
+        whole_keys_.for_each([&](pg::Row key) { erased.whole_keys.push_back(packer.pack(key)); });
+    }
+    return erased;
+}
+
+int64 Erasure::erase_staged(const Strings& whole_keys) {
+    const Packer packer(pg::fields_of(whole_keys_.description()));
+    for (const std::string& key : whole_keys) whole_keys_.add(packer.unpack(key));
+    int64 removed = 0;
+    as_owner([&] { removed = erase_as_arrived(Artefact::Staging); });
+    return removed;
+}
+
+}  // namespace
+
+void Erased::add(const Erased& other) {
+    from_target += other.from_target;
+    for (size_t i = 0; i < from_artefacts.size(); i++) from_artefacts[i] += other.from_artefacts[i];
+    append(whole_keys, other.whole_keys);
+}
+
+Erased erase_rows(const Target& target, const std::string& match, bool lists_keys) {
+    return Erasure(target, match).erase_all(lists_keys);
+}
+
+void erase_staged_rows(const Target& target, const std::string& match, Erased& erased) {
+    erased.from_artefacts[static_cast<int>(Artefact::Staging)] =
+        Erasure(target, match).erase_staged(erased.whole_keys);
+}
+
+}  // namespace loadguard

@@ -1,0 +1,281 @@
+#include "commands/options.hpp"
+
+#include <cmath>
+
+#include "catalog/artefacts.hpp"
+#include "pg/lock_kind.hpp"
+#include "pg/names.hpp"
+#include "source/feed.hpp"
+#include "table/identity.hpp"
+
+extern "C" {
+#include "catalog/pg_extension.h"
+#include "parser/parse_oper.h"
+#include "storage/lmgr.h"
+}
+
+namespace loadguard {
+namespace {
+
+constexpr const char* kKeyedOnly[] = {"reuse_deleted_values", "delete_source", "text_staging",
+                                      "history_retention"};
+constexpr const char* kPsaOnly[] = {"keep_repeats"};
+
+Error invalid(const char* option, const std::string& value, const std::string& hint) {
+    return Error(ERRCODE_INVALID_PARAMETER_VALUE, format("invalid value for {}: \"{}\"", option, value))
+        .with_hint(hint);
+}
+
+Error conflict(const std::string& message, const std::string& hint) {
+    return Error(ERRCODE_INVALID_PARAMETER_VALUE, message).with_hint(hint);
+}
+
+void require_applicable(const Target& target, const std::string& name) {
+    if (target.is_psa ? !contains(kKeyedOnly, name) : !contains(kPsaOnly, name)) return;
+    throw conflict(format("option {} does not apply to {}", name,
+                          target.is_psa ? "a Persistent Staging Area" : "a keyed table"),
+                   "Leave it out.");
+}
+
+// The registry stands for the staging table by NULL, and only that is consumed by default.
+void store_source(Target& target, Oid source) {
+    const bool was_staging = target.source.empty();
+    const bool is_staging = source == InvalidOid || source == target.artefact(Artefact::Staging);
+    is_staging ? store_default(target, "source") : store(target, "source", pg::qualified_name(source));
+    if (is_staging != was_staging) store(target, "consume_source", is_staging);
+}
+
+void require_one_of(const char* option, const std::string& value, const Strings& allowed) {
+    if (value.empty() || contains(allowed, value)) return;
+    throw invalid(option, value, format("Use {}.", join(strings_of(allowed, pg::quote_text), " or ")));
+}
+
+void check_interval(const std::string& option, const pg::Param& span) {
+    const bool may_be_zero = option != "load_every";
+    const char* sql = "SELECT WHERE $1 <= '1000 years' AND ($1 > '0' OR ($2 AND $1 = '0'))";
+    if (pg::Query(sql, {span, may_be_zero}).has_rows()) return;
+    throw invalid(option.c_str(), pg::value_text(span.value, INTERVALOID),
+                  "Give a positive interval of at most 1000 years, or reset the option.");
+}
+
+// Scheduled loads run as the role that registered the table, which a lesser role must not set to work.
+// A role that has been dropped or renamed, or no longer owns the table, is replaced in any case.
+void take_over_registration(const Target& target, bool sets_schedule) {
+    const std::string caller = pg::role_name(GetUserId());
+    const int64 taken = pg::catalog(
+        "UPDATE loadguard.registry SET registered_by = $2 WHERE target_id = $1"
+        " AND ($3 AND NOT pg_has_role($2::name, to_regrole(quote_ident(registered_by)), 'USAGE')"
+        "  OR pg_has_role(to_regrole(quote_ident(registered_by)), $4, 'USAGE') IS NOT TRUE)",
+        {target.id,
+         caller,
+         sets_schedule,
+         {OIDOID, ObjectIdGetDatum(pg::relation_owner(target.relation)), false}});
+    if (taken == 0) return;
+    pg::notice(format("{} now counts as registered by {}", target.name, pg::quote_name(caller)),
+               "Its scheduled loads run as this role, and only this role's enqueue_all covers it.");
+}
+
+void check_values(const Target& target) {
+    require_one_of("mode", target.mode, {"full", "incremental"});
+    require_one_of("on_empty", target.on_empty, {"skip", "fail"});
+    require_one_of("on_new_column", target.on_new_column, {"fail", "ignore", "add"});
+    require_one_of("date_order", target.text.date_order, {"DMY", "MDY", "YMD"});
+    require_one_of("decimal_mark", target.text.decimal_mark, {".", ","});
+    const Thresholds& limits = target.thresholds;
+    for (const auto& [option, percent] : {std::pair("max_upsert_pct", limits.max_upsert_pct),
+                                          std::pair("max_delete_pct", limits.max_delete_pct),
+                                          std::pair("max_reject_pct", limits.max_reject_pct)}) {
+        if (std::isnan(percent) || percent < 0) {
+            throw invalid(option, pg::value_text(Float8GetDatum(percent), FLOAT8OID),
+                          "Give a percentage of 0 or more, or 'Infinity' for no limit.");
+        }
+    }
+    if (limits.floor < 0)
+        throw invalid("threshold_floor", std::to_string(limits.floor), "Give a number of rows, 0 or more.");
+    if (pg::attempt_on_data([&] {
+            pg::with_settings({{"TimeZone", target.text.time_zone.c_str()}}, [] {});
+        })) {
+        throw invalid("time_zone", target.text.time_zone,
+                      "Use a name from pg_timezone_names, such as 'Europe/Paris'.");
+    }
+    artefact_schema(target);
+}
+
+void check_combinations(const Target& target) {
+    if (!target.lookback.empty() && target.watermark_column.empty()) {
+        throw conflict("lookback needs a watermark_column", "Give both, or reset lookback first.");
+    }
+    if (target.consume_source && !target.watermark_column.empty()) {
+        throw conflict("a consumed source takes no watermark_column",
+                       "It holds only rows not yet loaded. Give a source with consume_source => false.");
+    }
+    if (target.text_staging && !target.source.empty() && target.artefact(Artefact::Staging) == InvalidOid) {
+        throw conflict("text_staging applies only to the staging table that registering makes",
+                       "Leave out source or text_staging. Any source's text columns are converted.");
+    }
+}
+
+Positions respell(Target& target, const TableDesc& desc, const char* option, const Strings& names) {
+    Positions positions;
+    for (const std::string& name : names) {
+        const int position = require_matching(desc, name, option);
+        if (contains(positions, position)) throw invalid(option, name, "Name each column once.");
+        if (is_row_column(desc.columns[position].name) || desc.columns[position].generated) {
+            throw invalid(option, name, "No source supplies a generated or row_* column. Name another.");
+        }
+        positions.push_back(position);
+    }
+    if (desc.names(positions) != names) store(target, option, desc.names(positions));
+    return positions;
+}
+
+void check_columns(Target& target, const TableDesc& desc) {
+    const Positions key = respell(target, desc, "key", Strings(target.key));
+    const Positions order = named_in_order_by(target, desc);
+    for (const int column : respell(target, desc, "untracked_columns", Strings(target.untracked_columns))) {
+        const std::string& name = desc.columns[column].name;
+        if (contains(key, column))
+            throw invalid("untracked_columns", name, "A key column is always tracked.");
+        if (!target.is_psa && (contains(order, column) || contains(target.order_by, name))) {
+            throw invalid("untracked_columns", name,
+                          "An order_by column must be stored with every version, to know an older one by.");
+        }
+    }
+    for (const int column : respell(target, desc, "scope_columns", Strings(target.scope_columns))) {
+        if (contains(target.untracked_columns, desc.columns[column].name)) {
+            throw invalid(
+                "untracked_columns", desc.columns[column].name,
+                "A scope column must be tracked, or a row would be deleted from a scope that it has left.");
+        }
+        pg::call(get_sort_group_operators, desc.columns[column].base_type, false, true, false, nullptr,
+                 nullptr, nullptr, nullptr);
+    }
+}
+
+void check_consumption(const Target& target, Oid source) {
+    if (target.consume_source) require_consumable(source);
+    if (target.consume_source) adapter().require_consumable(target, source);
+    const std::optional<Target> owner = find_target_of_artefact(source);
+    const bool is_own_staging = source == target.artefact(Artefact::Staging);
+    if (target.consume_source && !is_own_staging && (owner || find_target(source))) {
+        throw conflict(format("cannot consume {}, which pg_loadguard maintains", pg::qualified_name(source)),
+                       "Register with consume_source => false.");
+    }
+    // Or two registrations at once would not see each other.
+    pg::call(LockDatabaseObject, ExtensionRelationId, source, pg::kSourceLock,
+             target.consume_source ? ExclusiveLock : ShareLock);
+    const std::vector<Target> rivals = find_targets(
+        "SELECT * FROM loadguard.registry WHERE target_id <> $1 AND ($2 OR consume_source)"
+        " AND (source = $3 OR (source IS NULL AND staging_table = $4))",
+        {target.id, target.consume_source, pg::qualified_name(source), pg::Param::relation(source)});
+    if (rivals.empty()) return;
+    throw conflict(format("a consumed source serves one target, and {} is also the source of {}",
+                          pg::qualified_name(source), rivals.front().name),
+                   "Register both with consume_source => false, or give each a source of its own.");
+}
+
+void check_source_columns(const Target& target, const TableDesc& desc, const TableDesc& source) {
+    const SourceColumns columns = match_source(target, desc, source);
+    require_supplied(desc, source, columns, target.key, "key");
+    require_supplied(desc, source, columns, target.scope_columns, "scope");
+    for (const int column : columns.order_by) pg::default_order(0, source.columns[column]);
+    if (columns.watermark != kNoColumn) Watermark(target, desc, source, columns);
+    if (columns.delete_flag == kNoColumn) return;
+    const Oid flag_type = source.columns[columns.delete_flag].base_type;
+    if (flag_type == BOOLOID || flag_type == CHAROID || is_text_type(flag_type) ||
+        pg::call(type_is_enum, flag_type))
+        return;
+    if (target.is_psa || (flag_type != INT2OID && flag_type != INT4OID && flag_type != INT8OID)) {
+        throw invalid("delete_flag", target.delete_flag, "Name a boolean or text column.");
+    }
+}
+
+// InvalidOid if it does not exist at the moment.
+Oid checked_relation(const Target& target, const std::string& name, bool is_new, const char* option) {
+    if (pg::find_relation(name) == InvalidOid) return InvalidOid;
+    const Oid relation = lock_source(target, name, option);
+    require_readable_kind(relation, option);
+    if (relation == target.relation) throw invalid(option, name, "A table cannot be loaded from itself.");
+    // Otherwise a more privileged role's load would copy it to where this role can read it.
+    if (is_new) require_privileges(relation, ACL_SELECT);
+    return relation;
+}
+
+}  // namespace
+
+void store_options(Target& target, const pg::Arguments& arguments) {
+    take_over_registration(target, arguments.get("load_every").has_value());
+    if (const Oid source = arguments.relation("source")) store_source(target, source);
+    for (const std::string& name : arguments.names()) {
+        const std::optional<Datum> value = arguments.get(name);
+        if (!value || name == "target" || name == "source") continue;
+        require_applicable(target, name);
+        const Oid type = arguments.type(name);
+        if (type == TEXTARRAYOID) pg::datum_text_array(*value, name);
+        if (type == INTERVALOID) check_interval(name, {type, *value, false});
+        if (type == TEXTOID && pg::datum_text(*value).empty()) {
+            throw invalid(name.c_str(), "",
+                          format("To unset it, call loadguard.reset_option({}, {}).",
+                                 pg::quote_text(target.name), pg::quote_text(name)));
+        }
+        store(target, name,
+              type == REGCLASSOID ? pg::Param(pg::qualified_name(arguments.relation(name)))
+                                  : pg::Param(type, *value, false));
+    }
+}
+
+void reset_option(Target& target, const std::string& name) {
+    Strings options;
+    pg::Query(
+        "SELECT DISTINCT unnest(proargnames[2:]) FROM pg_proc WHERE pronamespace = 'loadguard'::regnamespace"
+        " AND proname IN ('register', 'register_psa') ORDER BY 1")
+        .for_each([&](pg::Row row) { options.push_back(row.as_text(0)); });
+    if (!contains(options, name)) {
+        throw Error(ERRCODE_UNDEFINED_OBJECT, format("there is no option \"{}\"", name))
+            .with_hint(format("The options are: {}.", join(options)));
+    }
+    require_applicable(target, name);
+    if (target.is_psa && (name == "source" || name == "key")) {
+        throw conflict(format("{} of a Persistent Staging Area has no default", name),
+                       "Only its other options can be reset.");
+    }
+    if (name == "source") return store_source(target, InvalidOid);
+    if (name == "consume_source") return store(target, name, target.source.empty());
+    if (target.is_psa && name == "mode") return store(target, name, "incremental");
+    if (target.is_psa && name == "on_new_column") return store(target, name, "add");
+    store_default(target, name);
+}
+
+void check_options(Target& target) {
+    check_values(target);
+    check_combinations(target);
+    pg::with_scratch([&] {
+        const TableDesc desc(target.relation, AccessShareLock);
+        if (target.key.empty() && !target.is_psa) store(target, "key", primary_key_names(desc));
+        check_columns(target, desc);
+    });
+}
+
+void check_sources(const Target& target, const Target& before) {
+    pg::with_scratch([&] {
+        const TableDesc desc(target.relation, AccessShareLock);
+        if (const Oid source =
+                checked_relation(target, target.source_name(), target.source != before.source, "source")) {
+            check_consumption(target, source);
+            check_source_columns(target, desc, TableDesc(source, NoLock));
+        }
+        if (const Oid keys =
+                checked_relation(target, target.delete_source, target.delete_source != before.delete_source,
+                                 "delete_source")) {
+            const TableDesc relation(keys, NoLock);
+            require_supplied(desc, relation, match_columns(target, desc, relation), target.key, "key");
+        }
+    });
+    if (!target.watermark_column.empty() && target.watermark_column != before.watermark_column &&
+        target.lookback.empty()) {
+        pg::notice("a source row that commits late, with a value below the watermark, will never be read",
+                   "Set lookback to the longest that a source transaction can take.");
+    }
+}
+
+}  // namespace loadguard

@@ -1,0 +1,183 @@
+#include "commands/registration.hpp"
+
+#include "catalog/column_changes.hpp"
+#include "catalog/guard.hpp"
+#include "catalog/held.hpp"
+#include "catalog/supported.hpp"
+#include "commands/options.hpp"
+#include "ddl/keyed_setup.hpp"
+#include "ddl/psa_setup.hpp"
+#include "pg/names.hpp"
+#include "source/matching.hpp"
+#include "table/identity.hpp"
+#include "table/table_reader.hpp"
+
+extern "C" {
+#include "catalog/namespace.h"
+#include "storage/lmgr.h"
+#include "utils/varlena.h"
+}
+
+namespace loadguard {
+namespace {
+
+void lock_as_owner(Oid relation, const char* action) {
+    require_primary(action);
+    require_owner(relation);
+    lock_target(relation);
+    pg::call(LockRelationOid, relation, AccessShareLock);
+}
+
+Target enter_in_registry(Oid relation, bool is_psa) {
+    TargetState state;
+    pg::with_scratch([&] {
+        const TableDesc desc(relation, AccessShareLock);
+        require_supported(desc);
+        // Counted once, before the table is locked to be altered, so that no incremental load has to.
+        const Key none;
+        TableReader table(desc, none, pg::take_snapshot());
+        state.target_rows = is_remote(relation)
+                                ? pg::Query("SELECT count(*) FROM " + desc.name).int64_value().value_or(0)
+                                : table.count();
+        state.target_blocks = table.blocks();
+    });
+    Target target =
+        find_targets(
+            "INSERT INTO loadguard.registry (target, table_name, registered_by, kind, mode, on_new_column,"
+            " consume_source) VALUES ($1, $2, $3, $4, $5, $6, true) RETURNING *",
+            {pg::Param::relation(relation), pg::qualified_name(relation), pg::role_name(GetUserId()),
+             is_psa ? "psa" : "keyed", is_psa ? "incremental" : "full", is_psa ? "add" : "fail"})
+            .at(0);
+    write_state(target.id, state);
+    return target;
+}
+
+// How far one source or column has been read says nothing of another.
+void forget_progress(const Target& target, const Target& before) {
+    const bool has_new_source = target.source != before.source;
+    const bool has_new_watermark = has_new_source || target.watermark_column != before.watermark_column;
+    const bool has_new_order = target.record_order != before.record_order;
+    if (!has_new_watermark && !has_new_order) return;
+    TargetState state = read_state(target.id);
+    if (has_new_source) state.bookmark_at = DT_NOBEGIN;
+    if (has_new_watermark) state.watermark.reset();
+    if (has_new_order) state.newest_record.reset();
+    write_state(target.id, state);
+    replace_held_progress(target.id, state);
+}
+
+// Purging runs often, and mostly finds nothing.
+void index_for_purging(const Target& target) {
+    if (pg::catalog("SELECT FROM loadguard.registry WHERE target_id = $1 AND history_retention IS NOT NULL",
+                    {target.id}) > 0)
+        index_artefact(target, Artefact::History, {"row_deleted_at"});
+}
+
+// Checks the options as they now stand, and makes the table and its artefacts agree with them.
+void take_effect(Target& target, const Target& before) {
+    check_options(target);
+    pg::with_scratch(
+        [&] { adapter().require_supported(target, TableDesc(target.relation, AccessShareLock)); });
+    if (target.artefact_schema != before.artefact_schema) place_artefacts(target, false);
+    target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before);
+    adapter().place_artefacts(target);
+    adapter().require_placed(target);
+    check_sources(target, before);
+    place_guards(target);
+    index_for_purging(target);
+    forget_progress(target, before);
+    if (!std::is_permutation(target.key.begin(), target.key.end(), before.key.begin(), before.key.end()))
+        note_changed_key(target.id);
+}
+
+bool skips_artefact(Oid relation) {
+    const std::optional<Target> owner = find_target_of_artefact(relation);
+    if (owner)
+        pg::notice(format("{} is an artefact of {}, skipping", pg::qualified_name(relation), owner->name));
+    return owner.has_value();
+}
+
+void register_table(Oid relation, const pg::Arguments& arguments, bool as_psa) {
+    lock_as_owner(relation, "register a table");
+    if (skips_artefact(relation)) return;
+    const std::optional<Target> registered = find_target(relation);
+    if (registered && as_psa && !registered->is_psa) {
+        throw Error(ERRCODE_WRONG_OBJECT_TYPE, format("{} is registered as a keyed table", registered->name))
+            .with_hint("Unregister it first.");
+    }
+    const Target before = registered ? *registered : enter_in_registry(relation, as_psa);
+    Target target = before;
+    store_options(target, arguments);
+    if (target.is_psa && (target.source.empty() || target.key.empty())) {
+        throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED, "a Persistent Staging Area needs a source and a key")
+            .with_hint("Call loadguard.register_psa(target, source, ARRAY['key column', ...]).");
+    }
+    take_effect(target, before);
+}
+
+// Resolves the name as CREATE TABLE would, unless a relation has it already.
+Oid find_or_create_psa(const pg::Arguments& arguments) {
+    const Datum name = arguments.required("target");
+    RangeVar* parsed =
+        pg::call([&] { return makeRangeVarFromNameList(textToQualifiedNameList(DatumGetTextPP(name))); });
+    const Oid existing = pg::call([&] { return RangeVarGetRelid(parsed, NoLock, true); });
+    if (existing != InvalidOid) return existing;
+
+    require_primary("register a table");
+    const Oid landing = arguments.required_relation("source");
+    require_readable_kind(landing, "source");
+    const std::string qualified =
+        pg::quote_name(pg::schema_name(pg::call(RangeVarGetCreationNamespace, parsed))) + "." +
+        pg::quote_name(parsed->relname);
+    create_psa_table(qualified, landing, arguments.text("delete_flag"));
+    const Oid psa = pg::find_relation(qualified);
+    if (const std::optional<Datum> key = arguments.get("key"))
+        adapter().place_new_psa(psa, landing, pg::datum_text_array(*key, "key"));
+    return psa;
+}
+
+}  // namespace
+
+void forget_target(const Target& target) {
+    forget_state(target.id);
+    pg::catalog("DELETE FROM loadguard.registry WHERE target_id = $1", {target.id});
+}
+
+SQL_FUNCTION(loadguard_register) {
+    const pg::Arguments arguments(fcinfo);
+    register_table(arguments.required_relation("target"), arguments, false);
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(loadguard_register_psa) {
+    const pg::Arguments arguments(fcinfo);
+    register_table(find_or_create_psa(arguments), arguments, true);
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(loadguard_reset_option) {
+    const pg::Arguments arguments(fcinfo);
+    const Oid relation = arguments.required_relation("target");
+    lock_as_owner(relation, "reset an option");
+    const Target before = require_target(relation);
+    Target target = before;
+    reset_option(target, pg::datum_text(arguments.required("name")));
+    take_effect(target, before);
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(loadguard_unregister) {
+    const pg::Arguments arguments(fcinfo);
+    const Oid relation = arguments.required_relation("target");
+    lock_as_owner(relation, "unregister a table");
+    Target target = require_target(relation);
+    remove_guards(relation);
+    if (arguments.flag("drop_tables")) {
+        // Backwards, as the views read the tables.
+        for (size_t i = std::size(kArtefacts); i-- > 0;) drop_artefact(target, kArtefacts[i].artefact);
+    }
+    forget_target(target);
+    PG_RETURN_VOID();
+}
+
+}  // namespace loadguard

@@ -1,0 +1,179 @@
+// loadguard.undo(): a load that takes another back.
+#include "commands/past_load.hpp"
+#include "commands/rewind.hpp"
+#include "commands/undone_rows.hpp"
+#include "ddl/follow_columns.hpp"
+#include "load/entry_points.hpp"
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+
+namespace loadguard {
+namespace {
+
+class Reversal final : public Steering {
+public:
+    explicit Reversal(PastLoad load) : load_(std::move(load)) {}
+
+    int64 steered_load() const override { return load_.id; }
+    void prepare(const Job& job, Engine& engine) override;
+    void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override;
+
+private:
+    void require_privileges_for_change() const;
+    void require_all_untouched(const Findings& findings) const;
+    void require_values_kept(const Job& job) const;
+    std::vector<int64> read_harmless_loads();
+    void reverse_rejects(const Job& job) const;
+    void note_undone(const Job& job, Strings& undone) const;
+
+    PastLoad load_;
+    // Whether every later load has been taken back.
+    bool is_latest_ = true;
+};
+
+void Reversal::prepare(const Job& job, Engine& engine) {
+    load_.target = job.target;
+    require_privileges_for_change();
+    require_same_key(load_);
+    UndoneRows rows;
+    rows.inserted = load_.inserted_rows();
+    rows.stamped_at = load_.stamped_at;
+    for (const std::string& name : load_.known_columns(job.desc, job.desc.names())) {
+        if (!job.desc.columns[job.desc.position_of(name)].generated) rows.columns.push_back(name);
+    }
+    rows.harmless_loads = read_harmless_loads();
+    require_all_untouched(engine.prepare(rows));
+    require_values_kept(job);
+}
+
+void Reversal::require_all_untouched(const Findings& findings) const {
+    constexpr const char* kLoadInstead = "Load an extract with the right rows instead.";
+    const bool is_complete = findings.rows == load_.changes();
+    if (!is_complete && may_be_purged(load_))
+        throw refusal(format("cannot undo {}, as its history has been purged", load_.label()), kLoadInstead);
+    if (findings.touched > 0) {
+        throw refusal(
+            format("cannot undo {}, as {} of its rows {} changed since", load_.label(), findings.touched,
+                   findings.touched == 1 ? "has" : "have"),
+            findings.touched_by
+                ? format("Undo load {} first, or load an extract with the right rows.", *findings.touched_by)
+                : format("That was not done by a load. {}", kLoadInstead));
+    }
+    if (!is_complete) {
+        throw refusal(
+            format("cannot undo {}, as some of its rows have been erased or deleted since", load_.label()),
+            kLoadInstead);
+    }
+}
+
+void Reversal::require_privileges_for_change() const {
+    require_privileges(load_.target.relation,
+                       ACL_INSERT | ACL_UPDATE | (load_.counts.inserted > 0 ? ACL_DELETE : 0));
+}
+
+// An old value that did not fit a column's new type is NULL in the history, and kept in a column beside it.
+void Reversal::require_values_kept(const Job& job) const {
+    for (const Column& column : job.desc.columns) {
+        const std::string name = artefact_column_name(Artefact::History, column.name);
+        for (const std::string& retired : kept_before_retype(job.target, column.name)) {
+            pg::Query lost(format("SELECT FROM ONLY {} WHERE ended_by_load_id = $1"
+                                  " AND num_nulls({}) > num_nulls({}) LIMIT 1",
+                                  job.target.artefact_name(Artefact::History), pg::quote_name(name),
+                                  pg::quote_name(retired)),
+                           {load_.id});
+            as_owner_of(job.desc.id, [&] {
+                if (!lost.has_rows()) return;
+                throw refusal(
+                    format("cannot undo {}, as an old value of column \"{}\" does not fit its new type",
+                           load_.label(), column.name),
+                    "Load an extract with the right rows instead.");
+            });
+        }
+    }
+}
+
+std::vector<int64> Reversal::read_harmless_loads() {
+    enum { kLoad, kUndoesLater, kUndoes };
+    std::vector<int64> harmless;
+    std::set<int64> undone;
+    is_latest_ = true;
+    const auto judge = [&](pg::Row row) {
+        const int64 id = row.as_int64(kLoad);
+        const bool cancels_later_load = undone.count(id) == 0 && row.as_bool(kUndoesLater);
+        if (cancels_later_load) undone.insert(row.as_int64(kUndoes));
+        if (cancels_later_load || undone.erase(id) > 0 || id == load_.id) return harmless.push_back(id);
+        is_latest_ = false;
+        if (row.optional_int64(kUndoes) != load_.id) return;
+        throw refusal(format("{} has been undone already, by load {}", load_.label(), id),
+                      format("To apply it again, run loadguard.undo({}).", id));
+    };
+    pg::catalog(
+        "SELECT l.load_id, u.stamped_at > $2, u.load_id FROM loadguard.loads l"
+        " LEFT JOIN loadguard.loads u ON l.action = 'undo' AND u.load_id = l.of_load_id"
+        " WHERE l.target_id = $1 AND l.stamped_at >= $2 ORDER BY l.stamped_at DESC",
+        {load_.target.id, pg::Param::instant(load_.stamped_at)}, judge);
+    return harmless;
+}
+
+void Reversal::conclude(const Job& job, Engine&, Tally& tally, TargetState& state) {
+    if (job.triggers.before_row && tally.inserted + tally.updated + tally.deleted != load_.changes()) {
+        throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
+                    format("a trigger on {} skipped rows of the undo", job.desc.name))
+            .with_hint("An undo is all or nothing. Disable the trigger for it.");
+    }
+    reverse_rejects(job);
+    rewind_to_before(job.target, load_.id, state);
+    note_undone(job, state.undone_loads);
+}
+
+// Undoing an undo brings the first load back, and undoing that takes it back again.
+void Reversal::note_undone(const Job& job, Strings& undone) const {
+    Strings chain = {std::to_string(job.load_id)};
+    pg::catalog(
+        "WITH RECURSIVE chain (id) AS (SELECT $1 UNION ALL"
+        " SELECT of_load_id FROM chain JOIN loadguard.loads ON load_id = id AND action = 'undo') TABLE chain",
+        {load_.id}, [&](pg::Row row) { chain.push_back(std::to_string(row.as_int64(0))); });
+    if (!contains(undone, std::to_string(load_.id))) return append(undone, chain);
+    const auto is_in_chain = [&](const std::string& id) { return contains(chain, id); };
+    undone.erase(std::remove_if(undone.begin(), undone.end(), is_in_chain), undone.end());
+}
+
+// Its rejects must not be tried again. Those that it closed are open again, unless a later load may have
+// brought their keys.
+void Reversal::reverse_rejects(const Job& job) const {
+    pg::Query reverse(format("UPDATE ONLY {} SET resolved_by_load_id = CASE WHEN load_id = $2 THEN $1 END"
+                             " WHERE (load_id = $2 AND resolved_by_load_id IS NULL)"
+                             " OR ($3 AND resolved_by_load_id = $2 AND load_id <> $2)",
+                             job.target.artefact_name(Artefact::Reject)),
+                      {job.load_id, load_.id, is_latest_});
+    as_owner_of(job.desc.id, [&] { reverse.run(); });
+}
+
+void require_reversible(const PastLoad& load) {
+    if (load.target.is_psa) {
+        throw Error(ERRCODE_FEATURE_NOT_SUPPORTED,
+                    format("cannot undo {}, which is a Persistent Staging Area", load.label()))
+            .with_hint(
+                format(R"(Its owner can remove a bad batch with loadguard.erase({}, '{"row_load_id": {}}').)",
+                       pg::quote_text(load.target.name), load.id));
+    }
+    if (load.status != "succeeded") {
+        throw refusal(format("{} changed nothing to undo: its status is {}", load.label(), load.status),
+                      "Only a load that succeeded can be undone.");
+    }
+    if (load.action == "erase")
+        throw refusal(format("cannot undo {}, which was an erasure", load.label()), "Load the rows again.");
+}
+
+}  // namespace
+
+SQL_FUNCTION(loadguard_undo) {
+    const int64 load_id = DatumGetInt64(pg::Arguments(fcinfo).required("load_id"));
+    require_primary("undo a load");
+    const PastLoad load = load_to_steer(load_id);
+    require_reversible(load);
+    Reversal reversal(load);
+    return load_for_sql(fcinfo, steered_request(load, Purpose::Undo, reversal));
+}
+
+}  // namespace loadguard

@@ -1,0 +1,73 @@
+#include "commands/undone_rows.hpp"
+
+#include "load/keyed_loader.hpp"
+#include "store/version_queries.hpp"
+
+namespace loadguard {
+
+std::unique_ptr<PreparedChange> UndoneRows::prepare(const Job& job, Findings& findings) const {
+    auto change = std::make_unique<PreparedChange>(job.desc, job.desc.positions_of(columns));
+    read_rows(job, *change);
+    find_touched(job, *change, findings);
+    return change;
+}
+
+void UndoneRows::read_rows(const Job& job, PreparedChange& change) const {
+    pg::RowStore inserts(job.desc.fields());
+    inserted.find(job.target, job.desc, job.catalog, job.snapshot, inserts);
+    const std::string kind = format("CASE ended_by WHEN 'delete' THEN {} ELSE {} END AS _lg_kind",
+                                    int{PreparedChange::kInsert}, int{PreparedChange::kUpdate});
+    pg::Query ended(format("SELECT {}, _lg_kind FROM {} h WHERE _lg_ended_load = $1",
+                           job.desc.column_list(all_columns(job.desc)),
+                           artefact_rows_sql(job.target, job.desc, Artefact::History,
+                                             {"ended_by_load_id AS _lg_ended_load", kind})),
+                    {inserted.load_id});
+    pg::as_role(job.desc.owner,
+                [&] { ended.under(job.snapshot).planned(pg::Planning::ByIndex).into(change.rows); });
+    pg::Query(format("SELECT *, {} FROM inserted", int{PreparedChange::kDelete}))
+        .with("inserted", inserts)
+        .into(change.rows);
+    inserts.clear();
+}
+
+// A write by hand leaves no history and no stamp, but gives the row another xmin.
+void UndoneRows::find_touched(const Job& job, const PreparedChange& change, Findings& findings) const {
+    pg::RowStore harmless({{"load_id", INT8OID}, {"writer", INT8OID}});
+    const pg::Row load = pg::Row::allocate(2);
+    for (const int64 load_id : harmless_loads) {
+        const std::optional<int64> writer = job.catalog.trace_of(load_id, job.desc.id).writer;
+        load.set_int64(0, load_id);
+        writer ? load.set_int64(1, *writer) : load.set_null(1);
+        harmless.add(load);
+    }
+    const Key key = require_key(job.target, job.desc);
+    const std::string history = history_rows_sql(job.target, job.desc);
+    pg::Query touched(
+        format("SELECT count(*), max(greatest(h.load_id, CASE WHEN w.load_id IS NULL THEN t.load_id END)) "
+               "FROM prepared p"
+               " LEFT JOIN LATERAL (SELECT t.row_load_id AS load_id, t.xmin::text::bigint AS writer FROM {} "
+               "t WHERE {} LIMIT 1) t ON true"
+               " LEFT JOIN harmless w ON w.load_id = t.load_id"
+               " LEFT JOIN LATERAL (SELECT h._lg_ended_load AS load_id FROM {} h WHERE {} AND "
+               "h.row_deleted_at > $1"
+               " AND h._lg_ended_load NOT IN (SELECT load_id FROM harmless) OFFSET 0 LIMIT 1) h ON true"
+               " WHERE h.load_id IS NOT NULL OR CASE WHEN p._lg_kind = {} THEN t.writer IS NOT NULL"
+               " ELSE w.load_id IS NULL OR w.writer <> t.writer END",
+               only_sql(job.desc.id), key.match_sql(job.desc, "t", "p"), history,
+               key.match_sql(job.desc, "h", "p"), int{PreparedChange::kInsert}),
+        {pg::Param::instant(stamped_at)});
+    touched.with("prepared", change.rows)
+        .with("harmless", harmless)
+        .under(job.snapshot)
+        .planned(pg::Planning::ByIndex);
+    pg::as_role(job.desc.owner, [&] {
+        touched.for_each([&](pg::Row row) {
+            findings.touched = row.as_int64(0);
+            findings.touched_by = row.optional_int64(1);
+        });
+    });
+}
+
+std::string UndoneRows::encoded() const { return pg::encode(*this); }
+
+}  // namespace loadguard

@@ -1,0 +1,28 @@
+// The rows of an undo: the versions that a load ended, less those that it inserted.
+#pragma once
+
+#include "commands/inserted_rows.hpp"
+#include "load/engine.hpp"
+
+namespace loadguard {
+
+struct UndoneRows final : Preparation {
+    std::unique_ptr<PreparedChange> prepare(const Job& job, Findings& findings) const override;
+    std::string encoded() const override;
+
+    InsertedRows inserted;
+    TimestampTz stamped_at = 0;
+    Strings columns;
+    // The load itself, and the later ones that cancel out: each with an undo of it.
+    std::vector<int64> harmless_loads;
+
+private:
+    void read_rows(const Job& job, PreparedChange& change) const;
+    void find_touched(const Job& job, const PreparedChange& change, Findings& findings) const;
+};
+
+inline void carry(pg::Wire& wire, UndoneRows& rows) {
+    wire(rows.inserted, rows.stamped_at, rows.columns, rows.harmless_loads);
+}
+
+}  // namespace loadguard

@@ -1,0 +1,252 @@
+#include "ddl/follow_columns.hpp"
+
+#include <set>
+
+#include "catalog/column_changes.hpp"
+#include "pg/names.hpp"
+#include "source/json_reader.hpp"
+#include "source/matching.hpp"
+
+extern "C" {
+#include "commands/defrem.h"
+}
+
+namespace loadguard {
+namespace {
+
+Strings without(Strings names, const std::string& name) {
+    names.erase(std::remove(names.begin(), names.end(), name), names.end());
+    return names;
+}
+
+void rename_in_list(Target& target, const char* option, Strings names, const std::string& before,
+                    const std::string& after) {
+    if (!contains(names, before)) return;
+    std::replace(names.begin(), names.end(), before, after);
+    store(target, option, names);
+}
+
+void rename_in_source_options(Target& target, const std::string& before, const std::string& after) {
+    if (target.delete_flag == before) store(target, "delete_flag", after);
+    if (target.watermark_column == before) store(target, "watermark_column", after);
+}
+
+void remember_name(Target& target, const FormerName& renamed) {
+    std::vector<FormerName>& names = target.former_names;
+    names.erase(std::remove_if(names.begin(), names.end(),
+                               [&](const FormerName& name) {
+                                   return name.former == renamed.former || name.former == name.current;
+                               }),
+                names.end());
+    if (renamed.former != renamed.current) names.push_back(renamed);
+    store_former_names(target);
+}
+
+// Or a retry would take the value that arrived for one column for that of its later namesake.
+void rename_in_source_rows(const Target& target,
+                           Callback<std::optional<std::string>(const std::string&)> new_name) {
+    if (target.artefact(Artefact::Reject) == InvalidOid) return;
+    const std::string rejects = target.artefact_name(Artefact::Reject);
+    const char* is_open = "resolved_by_load_id IS NULL AND jsonb_typeof(source_row) = 'object'";
+    as_owner_of(target.relation, [&] {
+        std::set<std::string> keys;
+        // An UPDATE, as Citus gives no rows to any SELECT while an ALTER TABLE runs.
+        pg::Query rows(
+            format("UPDATE ONLY {} SET load_id = load_id WHERE {} RETURNING source_row", rejects, is_open));
+        rows.for_each([&](pg::Row row) {
+            for (const std::string& key : members_of(row).keys) keys.insert(key);
+        });
+        for (const std::string& key : keys) {
+            const std::optional<std::string> renamed = new_name(key);
+            if (!renamed) continue;
+            pg::Query(
+                format(
+                    "UPDATE ONLY {} SET source_row = jsonb_set(source_row - $1, ARRAY[$2], source_row -> $1)"
+                    " WHERE {} AND source_row ? $1 AND NOT source_row ? $2",
+                    rejects, is_open),
+                {key, *renamed})
+                .run();
+        }
+    });
+}
+
+bool is_key_of(const Target& target, const std::string& key, const std::string& column,
+               const std::vector<FormerName>& former) {
+    const bool names_another =
+        key != column && pg::call(get_attnum, target.relation, key.c_str()) != InvalidAttrNumber;
+    return !names_another && match_names({key}, {column}, former)[0] != kNoColumn;
+}
+
+void retire_in_source_rows(const Target& target, const std::string& column, const char* suffix) {
+    rename_in_source_rows(target, [&](const std::string& key) {
+        return is_key_of(target, key, column, target.former_names) ? std::optional(key + suffix)
+                                                                   : std::nullopt;
+    });
+}
+
+// A column that the target once had may still stand in the history and the rejects under this name.
+void make_room_after_drop(Target& target, const std::string& column) {
+    const std::string name = artefact_column_name(Artefact::History, column);
+    if (!contains(target.retired_columns, name)) return;
+    retire_in_source_rows(target, column, "_dropped");
+    if (artefact_has(target, Artefact::History, name)) retire_history_column(target, name, name, "dropped");
+    store(target, "retired_columns", without(target.retired_columns, name));
+}
+
+void make_room_for(Target& target, const std::string& column) {
+    make_room_after_drop(target, column);
+    for (const FormerName& name : target.former_names) {
+        if (match_names({name.former}, {column})[0] == kNoColumn) continue;
+        rename_in_source_rows(target, [&](const std::string& key) {
+            return is_key_of(target, key, column, {}) ? std::optional(name.current) : std::nullopt;
+        });
+    }
+}
+
+bool staging_feeds(const Target& target, const TableDesc& desc, int position) {
+    bool feeds = false;
+    pg::with_scratch([&] {
+        const TableDesc staging(target.artefact(Artefact::Staging), AccessShareLock);
+        feeds = match_columns(target, desc, staging).of_target[position] != kNoColumn;
+    });
+    return feeds;
+}
+
+}  // namespace
+
+void alter_artefact(const Target& target, Artefact artefact, const std::string& commands) {
+    as_owner_of(target.artefact(artefact),
+                [&] { own_ddl(format("ALTER TABLE {} {}", target.artefact_name(artefact), commands)); });
+}
+
+bool artefact_has(const Target& target, Artefact artefact, const std::string& column) {
+    return target.artefact(artefact) != InvalidOid &&
+           pg::call(get_attnum, target.artefact(artefact), column.c_str()) != InvalidAttrNumber;
+}
+
+void require_not_maintained(const Target& target, const std::string& name, const char* verb) {
+    if (!is_row_column(name) && !(target.is_psa && is_control_column(name))) return;
+    throw Error(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+                format("cannot {} column \"{}\" of {}, as loads maintain it", verb, name, target.name))
+        .with_hint(format("Call loadguard.unregister({}) first.", pg::quote_text(target.name)));
+}
+
+void retire_history_column(Target& target, const std::string& name, const std::string& original,
+                           const char* suffix) {
+    std::string free_name;
+    for (int attempt = 0; free_name.empty() || artefact_has(target, Artefact::History, free_name);
+         attempt++) {
+        const std::string label = attempt == 0 ? suffix : format("{}{}", suffix, attempt);
+        free_name = pg::call(makeObjectName, original.c_str(), nullptr, label.c_str());
+    }
+    alter_artefact(target, Artefact::History,
+                   format("RENAME {} TO {}", pg::quote_name(name), pg::quote_name(free_name)));
+    Strings retired = without(target.retired_columns, name);
+    retired.push_back(free_name);
+    store(target, "retired_columns", retired);
+    pg::notice(format("{} keeps the old values of \"{}\" in column \"{}\"",
+                      target.artefact_name(Artefact::History), original, free_name));
+}
+
+Strings kept_before_retype(const Target& target, const std::string& column) {
+    const std::string name = artefact_column_name(Artefact::History, column);
+    const std::string prefix = pg::call(makeObjectName, name.c_str(), nullptr, kBeforeRetype);
+    Strings kept;
+    for (const std::string& retired : target.retired_columns) {
+        if (retired.rfind(prefix, 0) == 0 && artefact_has(target, Artefact::History, retired))
+            kept.push_back(retired);
+    }
+    return kept;
+}
+
+void follow_added_columns(Target& target, const Strings& names) {
+    const TableDesc desc(target.relation, NoLock);
+    for (const int position : desc.positions_of(names)) {
+        const std::string& name = desc.columns[position].name;
+        make_room_for(target, name);
+        // The loads that rejected them ignored it, and their other rows got its default.
+        if (!artefact_has(target, Artefact::Reject, artefact_column_name(Artefact::Reject, name)))
+            retire_in_source_rows(target, name, "_ignored");
+        if (!artefact_has(target, Artefact::Upsert, artefact_column_name(Artefact::Upsert, name)))
+            note_added_column(target.id, name);
+        for (const ArtefactInfo& table : kArtefacts) {
+            const Artefact artefact = table.artefact;
+            if (table.is_view || target.artefact(artefact) == InvalidOid ||
+                !contains(artefact_columns(artefact, target, desc), position))
+                continue;
+            const bool has_it = artefact == Artefact::Staging
+                                    ? staging_feeds(target, desc, position)
+                                    : artefact_has(target, artefact, artefact_column_name(artefact, name));
+            if (!has_it)
+                alter_artefact(target, artefact,
+                               "ADD COLUMN " + artefact_column_definition(artefact, target, desc, position));
+        }
+    }
+}
+
+void follow_dropped_column(Target& target, const std::string& name) {
+    require_not_maintained(target, name, "drop");
+    for (const auto& [option, columns] :
+         {std::pair("key", &target.key), std::pair("scope_columns", &target.scope_columns),
+          std::pair("order_by", &target.record_order)}) {
+        if (!contains(*columns, name)) continue;
+        throw Error(
+            ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+            format("cannot drop column \"{}\" of {}, as option {} names it", name, target.name, option))
+            .with_hint(format("Change the option first, with {}.",
+                              target.register_call(format("{} => ...", option))));
+    }
+    if (contains(target.untracked_columns, name))
+        store(target, "untracked_columns", without(target.untracked_columns, name));
+
+    const bool source_needs_it =
+        contains(target.order_by, name) || target.delete_flag == name || target.watermark_column == name;
+    for (const Artefact artefact :
+         {Artefact::Staging, Artefact::Reject, Artefact::Upsert, Artefact::Delete}) {
+        const std::string column = artefact_column_name(artefact, name);
+        if (!artefact_has(target, artefact, column) || (artefact == Artefact::Staging && source_needs_it))
+            continue;
+        alter_artefact(target, artefact, "DROP COLUMN " + pg::quote_name(column));
+    }
+    Strings retired = target.retired_columns;
+    retired.push_back(target.is_psa ? name : artefact_column_name(Artefact::History, name));
+    store(target, "retired_columns", retired);
+}
+
+void follow_renamed_column(Target& target, const std::string& before, const std::string& after) {
+    if (match_names({before}, {after})[0] == kNoColumn || is_row_column(before))
+        require_not_maintained(target, before, "rename");
+    make_room_for(target, after);
+    for (const ArtefactInfo& table : kArtefacts) {
+        const std::string from = artefact_column_name(table.artefact, before);
+        const std::string to = artefact_column_name(table.artefact, after);
+        if (!artefact_has(target, table.artefact, from) || artefact_has(target, table.artefact, to)) continue;
+        alter_artefact(target, table.artefact,
+                       format("RENAME {} TO {}", pg::quote_name(from), pg::quote_name(to)));
+    }
+    for (const std::string& kept : kept_before_retype(target, before))
+        retire_history_column(target, kept, artefact_column_name(Artefact::History, after), kBeforeRetype);
+    note_renamed_column(target.id, before, after);
+    rename_in_list(target, "key", target.key, before, after);
+    rename_in_list(target, "untracked_columns", target.untracked_columns, before, after);
+    rename_in_list(target, "scope_columns", target.scope_columns, before, after);
+    rename_in_list(target, "order_by", target.order_by, before, after);
+    rename_in_list(target, "record_order", target.record_order, before, after);
+    rename_in_source_options(target, before, after);
+
+    for (FormerName& name : target.former_names) {
+        if (name.current == before) name.current = after;
+    }
+    remember_name(target, {before, after, false});
+}
+
+void follow_renamed_landing_column(Target& psa, const std::string& before, const std::string& after) {
+    const Strings names = TableDesc(psa.relation, AccessShareLock).names();
+    const std::vector<int> fed = match_names({before}, names, psa.former_names);
+    const auto column = std::find(fed.begin(), fed.end(), 0);
+    if (column != fed.end()) return remember_name(psa, {after, names[column - fed.begin()], true});
+    rename_in_source_options(psa, before, after);
+    rename_in_list(psa, "retired_columns", psa.retired_columns, before, after);
+}
+
+}  // namespace loadguard

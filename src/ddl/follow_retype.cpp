@@ -1,0 +1,246 @@
+// A column changes type. The artefacts get the new type, and no value that they hold may be lost on the way.
+#include <functional>
+
+#include "catalog/state.hpp"
+#include "ddl/follow_columns.hpp"
+#include "ddl/keyed_setup.hpp"
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+#include "source/matching.hpp"
+#include "store/history.hpp"
+
+extern "C" {
+#include "nodes/nodeFuncs.h"
+}
+
+namespace loadguard {
+namespace {
+
+constexpr const char* kLoadStagedRows = "Load or delete the staged rows first.";
+
+class Retype {
+public:
+    Retype(Target& target, Artefact artefact, const Column& column, const Retyping& retyping)
+        : target_(target),
+          artefact_(artefact),
+          column_(column),
+          name_(artefact_column_name(artefact, column.name)),
+          quoted_(pg::quote_name(name_)),
+          retyping_(retyping) {
+        pg::with_scratch([&] {
+            const TableDesc table(target.artefact(artefact), AccessExclusiveLock);
+            old_ = table.columns[table.position_of(name_)];
+        });
+    }
+
+    // A held change was computed for the old type, and can no longer be trusted.
+    void empty_and_alter() {
+        as_owner([&] { pg::Query("DELETE FROM " + target_.artefact_name(artefact_)).run(); });
+        alter("NULL");
+    }
+
+    void follow_in_staging() {
+        if (target_.text_staging) return retyping_.is_cast() ? void() : require_all("false", kLoadStagedRows);
+        alter_artefact(target_, artefact_, format("ALTER {} DROP DEFAULT", quoted_));
+        if (try_to_alter()) return;
+        // As text, such a value would be read as another.
+        if (!retyping_.is_cast() || (target_.text.decimal_mark == "," && !is_text_type(old_.base_type))) {
+            require_all("false", kLoadStagedRows);
+            return alter("NULL");
+        }
+        pg::with_settings({{"DateStyle", "ISO"}},
+                          [&] { alter_artefact(target_, artefact_, format("ALTER {} TYPE text", quoted_)); });
+        pg::notice(format("column \"{}\" of {} is now text, as a staged value does not fit the new type",
+                          name_, target_.artefact_name(artefact_)));
+    }
+
+    // A value that is cleared is still in source_row, from where only a conversion reject is read again.
+    void follow_in_rejects() {
+        if (try_to_alter()) return;
+        // One that fits as it arrived would then miss the USING clause.
+        if (!retyping_.is_cast()) {
+            require_all(format("resolved_by_load_id IS NOT NULL OR num_nulls({}) <= num_nulls({})",
+                               what_fits(), if_it_fits(quoted_ + "::text")),
+                        "Correct or resolve the open rejects that the USING clause cannot take.");
+        }
+        // Marked first, as Citus allows no such function in an UPDATE.
+        alter_artefact(target_, artefact_, "ADD COLUMN _lg_is_lost boolean");
+        alter_artefact(target_, artefact_,
+                       format("ALTER _lg_is_lost TYPE boolean USING num_nulls({}) < num_nulls({})", quoted_,
+                              what_fits()));
+        pg::Query mark(format("UPDATE {} SET reject_reason = 'conversion', reject_detail = $1"
+                              " WHERE resolved_by_load_id IS NULL AND _lg_is_lost",
+                              target_.artefact_name(artefact_)),
+                       {format("column \"{}\": the value does not fit the column's new type", column_.name)});
+        as_owner([&] { mark.run(); });
+        alter_artefact(target_, artefact_, "DROP COLUMN _lg_is_lost");
+        alter(what_fits());
+    }
+
+    void follow_in_history() {
+        if (!retyping_.sql(target_, artefact_))
+            require_all("false", "Drop or retype the other columns that USING reads in a later statement.");
+        convert_delete_order();
+        if (!retyping_.has_using() && survives_round_trip(quoted_, format("{}::{}", quoted_, new_type())) &&
+            try_to_alter())
+            return;
+        const std::string copy = "_lg_old_values";
+        alter_artefact(target_, artefact_, format("ADD COLUMN {} {}", copy, plain_type_sql(old_)));
+        alter_artefact(target_, artefact_,
+                       format("ALTER {} TYPE {} USING {}", copy, plain_type_sql(old_), quoted_));
+        if (!try_to_alter()) alter(what_fits());
+        if (survives_round_trip(copy, quoted_))
+            return alter_artefact(target_, artefact_, "DROP COLUMN " + copy);
+        retire_history_column(target_, copy, name_, kBeforeRetype);
+    }
+
+private:
+    void as_owner(Action action) const { as_owner_of(target_.artefact(artefact_), action); }
+
+    std::string new_type() const { return pg::type_sql(column_.base_type, column_.base_typmod); }
+
+    void alter(const std::string& conversion) const {
+        alter_artefact(target_, artefact_,
+                       format("ALTER {} TYPE {} USING {}", quoted_, plain_type_sql(column_), conversion));
+    }
+
+    // In a reject, NULL also stands for a value that did not convert or that the source lacked.
+    std::string keeping_nulls(const std::string& conversion) const {
+        if (artefact_ != Artefact::Reject || retyping_.is_cast()) return conversion;
+        return format("CASE WHEN num_nulls({}) = 0 THEN {} END", quoted_, conversion);
+    }
+
+    // The conversion may name a column that the artefact lacks, or fail on a value that the target no longer
+    // has.
+    bool try_to_alter() const {
+        const std::optional<std::string> conversion = retyping_.sql(target_, artefact_);
+        return conversion && !pg::attempt([&] { alter(keeping_nulls(*conversion)); });
+    }
+
+    std::string if_it_fits(const std::string& text) const {
+        return format("loadguard.value_or_null({}, NULL::{})", text, new_type());
+    }
+
+    std::string what_fits() const {
+        const std::string text = retyping_.is_cast()
+                                     ? quoted_ + "::text"
+                                     : retyping_.tolerant_sql(target_, artefact_).value_or("NULL::text");
+        return keeping_nulls(if_it_fits(text));
+    }
+
+    void require_all(const std::string& condition, const char* hint) const {
+        if (holds_for_all_rows(condition)) return;
+        throw Error(
+            ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            format("cannot convert column \"{}\" of the rows in {}", name_, target_.artefact_name(artefact_)))
+            .with_hint(hint);
+    }
+
+    // A later version of a deleted key is judged by these values, which must therefore mean the same.
+    void convert_delete_order() const {
+        const bool involves_zone =
+            (old_.base_type == TIMESTAMPTZOID) != (column_.base_type == TIMESTAMPTZOID);
+        if ((retyping_.is_cast() && !involves_zone) ||
+            !artefact_has(target_, artefact_, kDeleteOrderColumn) ||
+            !any_of(target_.order_by,
+                    [&](const std::string& name) { return match_names({name}, {column_.name})[0] == 0; }))
+            return;
+        const std::string kept = delete_order_sql(target_, column_.name);
+        const std::string old_value = format("loadguard.value_or_null({}, NULL::{})", kept,
+                                             pg::type_sql(old_.base_type, old_.base_typmod));
+        const std::string converted = format(
+            "ALTER {} TYPE jsonb USING CASE WHEN {} IS NULL THEN {} ELSE {} || jsonb_build_object({}, {}) "
+            "END",
+            kDeleteOrderColumn, kept, kDeleteOrderColumn, kDeleteOrderColumn, pg::quote_text(column_.name),
+            retyping_.tolerant_sql(target_, artefact_, old_value).value_or("NULL"));
+        pg::with_settings({{"DateStyle", "ISO"}}, [&] { alter_artefact(target_, artefact_, converted); });
+    }
+
+    bool survives_round_trip(const std::string& old_value, const std::string& new_value) const {
+        return holds_for_all_rows(format("loadguard.checksum(ROW({})) = loadguard.checksum(ROW({}::{}))",
+                                         old_value, new_value,
+                                         pg::type_sql(old_.base_type, old_.base_typmod)));
+    }
+
+    // By a constraint, as Citus gives no rows to any SELECT while an ALTER TABLE runs.
+    bool holds_for_all_rows(const std::string& condition) const {
+        const std::string check = format("ADD CONSTRAINT _lg_test CHECK ({})", condition);
+        return !pg::rehearse([&] { alter_artefact(target_, artefact_, check); });
+    }
+
+    Target& target_;
+    Artefact artefact_;
+    const Column& column_;
+    std::string name_, quoted_;
+    const Retyping& retyping_;
+    Column old_;
+};
+
+void reset_watermark(const Target& target) {
+    TargetState state = read_state(target.id);
+    if (!std::exchange(state.watermark, std::nullopt)) return;
+    write_state(target.id, state);
+    pg::notice(format("the next load of {} reads its whole source, as the watermark's values have changed",
+                      target.name));
+}
+
+void follow_retyped_column(Target& target, const Retyping& retyping) {
+    const std::string& name = retyping.column();
+    if (is_row_column(name)) require_not_maintained(target, name, "retype");
+    const TableDesc desc(target.relation, NoLock);
+    const int position = desc.position_of(name);
+    for (const ArtefactInfo& table : kArtefacts) {
+        const Artefact artefact = table.artefact;
+        if (table.is_view || !artefact_has(target, artefact, artefact_column_name(artefact, name))) continue;
+        Retype retype(target, artefact, desc.columns[position], retyping);
+        switch (artefact) {
+            case Artefact::Staging:
+                retype.follow_in_staging();
+                break;
+            case Artefact::History:
+                retype.follow_in_history();
+                break;
+            case Artefact::Reject:
+                retype.follow_in_rejects();
+                break;
+            default:
+                retype.empty_and_alter();
+        }
+    }
+    copy_staging_default(target, desc, position);
+    if (!retyping.is_cast() && match_names({target.watermark_column}, {name})[0] == 0)
+        reset_watermark(target);
+}
+
+}  // namespace
+
+// Each USING clause saw the old values of all columns, so those that read another column go first.
+void follow_retyped_columns(Target& target, std::vector<Retyping> retypings) {
+    std::stable_partition(retypings.begin(), retypings.end(), std::mem_fn(&Retyping::reads_other_columns));
+    for (auto next = retypings.begin(); next != retypings.end(); ++next) {
+        if (std::any_of(retypings.begin(), next,
+                        [&](const Retyping& done) { return next->reads(done.column()); }))
+            next->give_up();
+        follow_retyped_column(target, *next);
+    }
+}
+
+SQL_FUNCTION(loadguard_value_or_null) {
+    fcinfo->isnull = true;
+    if (PG_ARGISNULL(0)) return 0;
+    Datum value = 0;
+    const auto parse = [&] {
+        const Node* model =
+            static_cast<Node*>(lsecond(reinterpret_cast<FuncExpr*>(fcinfo->flinfo->fn_expr)->args));
+        Oid input = InvalidOid;
+        Oid parameter = InvalidOid;
+        getTypeInputInfo(exprType(model), &input, &parameter);
+        value = OidInputFunctionCall(input, TextDatumGetCString(PG_GETARG_DATUM(0)), parameter,
+                                     exprTypmod(model));
+    };
+    const bool knows_type = fcinfo->flinfo->fn_expr != nullptr && IsA(fcinfo->flinfo->fn_expr, FuncExpr);
+    fcinfo->isnull = !knows_type || pg::attempt_on_data([&] { pg::call(parse); }, &Error::could_be_bad_input);
+    return value;
+}
+
+}  // namespace loadguard

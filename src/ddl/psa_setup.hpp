@@ -1,0 +1,13 @@
+// Making a Persistent Staging Area from its landing, or adopting a table as one.
+#pragma once
+
+#include "catalog/target.hpp"
+
+namespace loadguard {
+
+// The name is quoted and qualified. The indicator column, if one is named, becomes change_data_indicator.
+void create_psa_table(const std::string& name, Oid landing, const std::optional<std::string>& indicator);
+
+void set_up_psa(Target& target, const Target& before);
+
+}  // namespace loadguard

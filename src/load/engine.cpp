@@ -1,0 +1,63 @@
+#include "load/engine.hpp"
+
+#include "load/keyed_loader.hpp"
+#include "load/psa_loader.hpp"
+#include "pg/names.hpp"
+#include "source/consume.hpp"
+
+extern "C" {
+#include "storage/lmgr.h"
+}
+
+namespace loadguard {
+namespace {
+
+class LocalEngine final : public Engine {
+public:
+    explicit LocalEngine(Job& job) : job_(job) {}
+
+    Findings prepare(const Preparation& preparation) override {
+        Findings findings;
+        prepared_ = preparation.prepare(job_, findings);
+        job_.prepared = prepared_.get();
+        findings.rows = prepared_->rows.size();
+        return findings;
+    }
+
+    void propose() override {
+        loader_ = job_.target.is_psa ? make_psa_loader(job_) : make_keyed_loader(job_);
+        loader_->propose();
+    }
+
+    void validate() override { loader_->validate(); }
+    bool apply() override { return loader_->apply(); }
+    void hold() override { loader_->hold(); }
+    Tally tally() override { return loader_->tally(); }
+    void conclude(const Preparation& preparation) override { preparation.conclude(job_); }
+    Digest digest_of(Oid source) override { return digest_of_rows(source, job_.snapshot); }
+    void consume(Oid source) override { consume_rows(job_.target, source, job_.snapshot); }
+
+private:
+    Job& job_;
+    std::unique_ptr<PreparedChange> prepared_;
+    std::unique_ptr<Loader> loader_;
+};
+
+}  // namespace
+
+void waive_options(Target& target, Purpose purpose) {
+    if (purpose == Purpose::Approve || purpose == Purpose::Undo) target.untracked_columns.clear();
+    if (purpose != Purpose::Undo) return;
+    target.order_by.clear();
+    // The rows that it brings back had these values before those that it deletes.
+    target.reuse_deleted_values = true;
+}
+
+void lock_out_writers(Oid table) {
+    pg::call(LockRelationOid, table, ShareRowExclusiveLock);
+    pg::partition_tree(table, ShareRowExclusiveLock);
+}
+
+std::unique_ptr<Engine> make_local_engine(Job& job) { return std::make_unique<LocalEngine>(job); }
+
+}  // namespace loadguard

@@ -1,0 +1,61 @@
+// All that a load does to rows. The skeleton decides; an engine works, in this backend or on Citus's shards.
+#pragma once
+
+#include <memory>
+
+#include "model/job.hpp"
+
+namespace loadguard {
+
+// Tells whether the rows that a snapshot sees are, in any order, those that another saw.
+struct Digest {
+    static constexpr int64 kModulus = (int64{1} << 61) - 1;
+
+    void add(const Digest& other) { *this = {rows + other.rows, (sum + other.sum) % kModulus}; }
+    std::string text() const { return format("{} {}", rows, sum); }
+
+    int64 rows = 0, sum = 0;
+};
+
+// What a Preparation has found.
+struct Findings {
+    int64 rows = 0;
+    // How many of those have been changed since, and the latest load that did so.
+    int64 touched = 0;
+    std::optional<int64> touched_by;
+};
+
+// The part of approve or undo that reads and writes rows. It has read all that it needs of the log.
+class Preparation {
+public:
+    virtual ~Preparation() = default;
+
+    virtual std::unique_ptr<PreparedChange> prepare(const Job& job, Findings& findings) const = 0;
+    // Once the change is written.
+    virtual void conclude(const Job& job) const {}
+    virtual std::string encoded() const = 0;
+};
+
+class Engine : public Loader {
+public:
+    // Before propose(), which then takes that change in place of a source.
+    virtual Findings prepare(const Preparation& preparation) = 0;
+    virtual void conclude(const Preparation& preparation) = 0;
+
+    // Of the rows that the load could see.
+    virtual Digest digest_of(Oid source) = 0;
+    // Deletes exactly those.
+    virtual void consume(Oid source) = 0;
+    // The last call, unless the load fails.
+    virtual void close() {}
+};
+
+// A prepared change has been compared already, so options must not decide again what counts as one.
+void waive_options(Target& target, Purpose purpose);
+
+void lock_out_writers(Oid table);
+
+// Reads and writes the job's tables directly.
+std::unique_ptr<Engine> make_local_engine(Job& job);
+
+}  // namespace loadguard

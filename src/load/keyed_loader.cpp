@@ -1,0 +1,192 @@
+#include "load/keyed_loader.hpp"
+
+#include "resolve/comparison.hpp"
+#include "resolve/prepared_rows.hpp"
+#include "resolve/resurrections.hpp"
+#include "store/artefact_rows.hpp"
+#include "store/deferred.hpp"
+#include "validate/executor_rejects.hpp"
+#include "validate/validation.hpp"
+
+extern "C" {
+#include "access/xact.h"
+}
+
+namespace loadguard {
+namespace {
+
+class KeyedLoader final : public Loader {
+public:
+    explicit KeyedLoader(const Job& job)
+        : job_(job), key_(require_key(job.target, job.desc)), table_(job.desc, key_, job.snapshot) {}
+
+    void propose() override;
+    void validate() override;
+    bool apply() override;
+    void hold() override;
+    Tally tally() override;
+
+private:
+    void require_in_order();
+    void count_scope();
+    void reject_or_rethrow(const Error& error, const Statement& failed);
+    void close_rejects_of_extract();
+    void accept_changes();
+
+    const Job& job_;
+    Key key_;
+    TableReader table_;
+    std::unique_ptr<Proposal> proposal_;
+    std::optional<Validation> validation_;
+    // Of the live changes, by Operation, those that a trigger skipped.
+    int64 skipped_[3] = {};
+};
+
+void KeyedLoader::propose() {
+    proposal_ = job_.prepared != nullptr ? propose_prepared(job_, table_) : compare(job_, table_);
+    drop_resurrections(job_, key_, *proposal_);
+    drop_overtaken_retries(job_, key_, *proposal_);
+    if (job_.replays_past) require_in_order();
+    // Which rows are in scope depends on which source rows are accepted.
+    if (proposal_->unchanged_scope) {
+        validate();
+        count_scope();
+    }
+    table_.close();
+}
+
+void KeyedLoader::require_in_order() {
+    const int updated_at = job_.desc.position_of(kRowUpdatedAt);
+    proposal_->changes.for_each_live([&](const Change& change) {
+        if (change.operation == Operation::Insert) return;
+        const pg::Row stored = table_.fetch(change.address).row;
+        if (stored.nulls[updated_at] || stored.as_int64(updated_at) < job_.instant) return;
+        throw Error(
+            ERRCODE_INVALID_PARAMETER_VALUE,
+            format("effective_at is earlier than a row of {} that the load would replace", job_.desc.name))
+            .with_hint("Replay old extracts into an empty table, oldest first.");
+    });
+}
+
+void KeyedLoader::count_scope() {
+    if (!proposal_->is_whole_extract) return;
+    const Scope scope = accepted_scope(job_, *proposal_);
+    pg::Query count(format("SELECT count(*) FROM {} t WHERE {}", only_sql(job_.desc.id), scope.condition()));
+    proposal_->tally.delete_base =
+        count.with("scopes", scope.values()).under(job_.snapshot).int64_value().value_or(0);
+}
+
+void KeyedLoader::validate() {
+    if (!validation_ && proposal_->changes.size() > 0) validation_.emplace(job_, table_, *proposal_);
+    table_.close();
+}
+
+bool KeyedLoader::apply() {
+    Statement statement(job_, key_, *proposal_);
+    if (validation_) validation_->fill(statement);
+    const std::optional<Error> error =
+        pg::attempt([&] { pg::with_scratch([&] { checking_deferred(job_, [&] { statement.run(); }); }); });
+    if (error) {
+        reject_or_rethrow(*error, statement);
+        statement.clear();
+        return false;
+    }
+    for (const Operation operation : {Operation::Insert, Operation::Update, Operation::Delete}) {
+        skipped_[static_cast<int>(operation)] =
+            proposal_->changes.live(operation) - statement.written(operation);
+    }
+    if (statement.written_rows().writer()) proposal_->tally.written_rows = statement.written_rows();
+    statement.write_history(table_);
+    statement.clear();
+    proposal_->rejects.write();
+    close_rejects_of_extract();
+    accept_changes();
+    return true;
+}
+
+void KeyedLoader::reject_or_rethrow(const Error& error, const Statement& failed) {
+    const std::optional<Violation> violation = violation_in(job_, error);
+    if (!violation) throw Error(error);
+    // The likelier cause is a row that somebody wrote after the load's snapshot was taken.
+    const bool relates_rows =
+        violation->reason == Reason::Uniqueness || violation->reason == Reason::ForeignKey;
+    if (relates_rows && (!job_.excludes_writers || IsolationUsesXactSnapshot()))
+        throw concurrent_write(job_.desc);
+
+    const int64 struck_out = proposal_->changes.struck_out().size();
+    reject_culprits(job_, key_, *proposal_, failed);
+    if (proposal_->changes.struck_out().size() == struck_out) throw Error(error);
+    validation_->settle();
+    // The scope may have shrunk, which the other shards must learn.
+    if (job_.shared_scope != nullptr) accepted_scope(job_, *proposal_);
+}
+
+void KeyedLoader::close_rejects_of_extract() {
+    if (!proposal_->is_whole_extract) return;
+    if (!proposal_->unchanged_scope) return proposal_->rejects.earlier().close_where("true", nullptr);
+    const Scope scope = accepted_scope(job_, *proposal_);
+    proposal_->rejects.earlier().close_where(scope.condition(Artefact::Reject), &scope.values());
+}
+
+void KeyedLoader::accept_changes() {
+    if (!proposal_->feed.tracks_watermark()) return;
+    proposal_->changes.for_each_live([&](const Change& change) { proposal_->feed.accept(change.row); });
+}
+
+void KeyedLoader::hold() {
+    ChangeSet& changes = proposal_->changes;
+    pg::RowStore upserts(changes.rows().description());
+    pg::RowStore deletes(changes.rows().description());
+    changes.for_each_live([&](const Change& change) {
+        (change.operation == Operation::Delete ? deletes : upserts).add(change.row);
+    });
+    insert_into_artefact(job_, Artefact::Upsert, upserts,
+                         {{"load_id", "$1"}, {"is_new_row", "_lg_tid IS NULL"}});
+    insert_into_artefact(job_, Artefact::Delete, deletes, {{"load_id", "$1"}});
+    proposal_->rejects.write_for_reading();
+    close_rejects_of_extract();
+    accept_changes();
+}
+
+Tally KeyedLoader::tally() {
+    const ChangeSet& changes = proposal_->changes;
+    const auto done = [&](Operation operation) {
+        return changes.live(operation) - skipped_[static_cast<int>(operation)];
+    };
+    Tally tally = proposal_->tally;
+    tally.inserted += done(Operation::Insert);
+    tally.updated = done(Operation::Update);
+    tally.deleted = done(Operation::Delete);
+    tally.unchanged +=
+        skipped_[static_cast<int>(Operation::Insert)] + skipped_[static_cast<int>(Operation::Update)];
+    tally.rejected = proposal_->rejects.count();
+    tally.rejected_source_rows = proposal_->rejects.count_from_source();
+    tally.target_rows = tally.rows_before + tally.inserted - tally.deleted;
+    if (job_.purpose == Purpose::Load) {
+        tally.retried_upserts =
+            changes.live_retries(Operation::Insert) + changes.live_retries(Operation::Update);
+        tally.retried_deletes = changes.live_retries(Operation::Delete);
+    }
+    tally.written_columns = proposal_->written.positions();
+    proposal_->feed.report(tally);
+    return tally;
+}
+
+}  // namespace
+
+Key require_key(const Target& target, const TableDesc& desc) {
+    if (target.key.empty()) {
+        throw Error(ERRCODE_INVALID_TABLE_DEFINITION, format("{} has no primary key", desc.name))
+            .with_hint(
+                "Add a primary key, or name the columns of a unique constraint with key => ARRAY[...].");
+    }
+    if (const std::optional<Key> key = find_key(desc, target.key)) return *key;
+    throw Error(ERRCODE_INVALID_TABLE_DEFINITION,
+                format("{} has no plain unique constraint on its key ({})", desc.name, join(target.key)))
+        .with_hint(format("Run ALTER TABLE {} ADD UNIQUE ({}), or register another key.", desc.name,
+                          join(strings_of(target.key, pg::quote_name))));
+}
+
+std::unique_ptr<Loader> make_keyed_loader(const Job& job) { return std::make_unique<KeyedLoader>(job); }
+
+}  // namespace loadguard

@@ -1,0 +1,159 @@
+// What the load skeleton hands a keyed or PSA loader, and what it gets back.
+#pragma once
+
+#include "catalog/load_log.hpp"
+#include "catalog/state.hpp"
+#include "catalog/target.hpp"
+#include "model/catalog_access.hpp"
+#include "table/constraints.hpp"
+
+namespace loadguard {
+
+// Where a load's rows come from.
+enum class Purpose : uint8 { Load, RetryRejects, Approve, Undo };
+
+// A change that was worked out beforehand, and takes the place of a source.
+struct PreparedChange {
+    enum Kind : int32 { kInsert, kUpdate, kDelete, kFlaggedDelete };
+
+    PreparedChange(const TableDesc& desc, Positions columns)
+        : columns(std::move(columns)), rows(with_kind(desc.fields())) {}
+
+    // Those that it writes.
+    Positions columns;
+    // The target's columns, then _lg_kind.
+    pg::RowStore rows;
+
+private:
+    static pg::Fields with_kind(pg::Fields fields) {
+        fields.push_back({"_lg_kind", INT4OID});
+        return fields;
+    }
+};
+
+// What a part of a full extract shows that matters to the other parts.
+struct Extract {
+    void add(const Extract& other) {
+        *this = {has_rows || other.has_rows, hides_identity || other.hides_identity,
+                 met_later_record || other.met_later_record, std::max(snapshot_time, other.snapshot_time),
+                 std::min(snapshot_start, other.snapshot_start)};
+    }
+
+    bool has_rows = false;
+    // A key or scope value did not convert.
+    bool hides_identity = false;
+    // For a PSA: whether some record is older than a stored one, and the latest and earliest timestamp.
+    bool met_later_record = false;
+    TimestampTz snapshot_time = DT_NOBEGIN, snapshot_start = DT_NOEND;
+};
+
+// The scope values that the shards of a load tell each other, as the target's columns.
+struct SharedScope {
+    explicit SharedScope(const pg::Fields& fields) : accepted_here(fields), accepted_anywhere(fields) {}
+
+    pg::RowStore accepted_here, accepted_anywhere;
+};
+
+// What holds for all of a load, wherever its rows are.
+struct JobTerms {
+    Purpose purpose = Purpose::Load;
+    bool full = false;
+    bool force = false, dry_run = false;
+    bool only_blocked_deletes = false;  // of the open rejects
+    bool consumes_source = false;
+    // Whether the source is the one that the watermark describes.
+    bool tracks_watermark = false;
+    // Whether a table lock keeps direct writers out. If not, a loader that meets one throws
+    // concurrent_write().
+    bool excludes_writers = false;
+
+    int64 load_id = 0;
+    TimestampTz instant = 0;
+    bool replays_past = false;  // the caller chose the instant
+};
+
+struct Job : JobTerms {
+    // Whether a key that the source lacks is gone. It is not if the source is an empty staging table.
+    bool is_whole_extract(int64 staged) const {
+        return full && (!consumes_source || staged > 0 || elsewhere.has_rows);
+    }
+
+    const Target& target;
+    const TableDesc& desc;
+    const Triggers& triggers;
+    const TargetState& previous;
+    CatalogAccess& catalog;
+
+    const TableDesc* source = nullptr;
+    const TableDesc* delete_source = nullptr;
+    PreparedChange* prepared = nullptr;
+    Snapshot snapshot = nullptr;
+
+    // The rest are for a shard. What the other shards have found:
+    Extract elsewhere{};
+    SharedScope* shared_scope = nullptr;
+    // All of a source of which only a part was routed here, or which a retry reads only to look keys up.
+    const TableDesc* whole_source = nullptr;
+};
+
+struct Tally : Counts {
+    int64 rows_before = 0;
+    // Of the counts above, the changes that were old rejects tried again unasked.
+    int64 retried_upserts = 0, retried_deletes = 0;
+    int64 rejected_source_rows = 0;
+    // Source rows that share their key, and how many of those were not rejected.
+    int64 sharing_key = 0, sharing_key_accepted = 0;
+
+    // A PSA's records that are older than what an earlier load read.
+    int64 late = 0;
+    Extract extract;
+    std::optional<std::string> watermark, newest_record;
+    std::optional<Strings> supplied_columns;
+    Positions written_columns;
+    WrittenRows written_rows;
+    bool used_bookmark = false;
+    std::vector<Error> warnings;
+};
+
+// Those that add up over the parts of a load.
+constexpr int64 Tally::*kTallyCounts[] = {&Tally::staged,
+                                          &Tally::inserted,
+                                          &Tally::updated,
+                                          &Tally::deleted,
+                                          &Tally::unchanged,
+                                          &Tally::rejected,
+                                          &Tally::target_rows,
+                                          &Tally::upsert_base,
+                                          &Tally::delete_base,
+                                          &Tally::rows_before,
+                                          &Tally::retried_upserts,
+                                          &Tally::retried_deletes,
+                                          &Tally::rejected_source_rows,
+                                          &Tally::sharing_key,
+                                          &Tally::sharing_key_accepted,
+                                          &Tally::late};
+
+class Loader {
+public:
+    virtual ~Loader() = default;
+
+    // Finds the genuine changes, and the rows that are bad whatever the target holds.
+    virtual void propose() = 0;
+    // Rejects the changes that the target's constraints would refuse.
+    virtual void validate() = 0;
+    // Writes the target, its history and the rejects. If it finds more to reject, writes nothing and returns
+    // false.
+    virtual bool apply() = 0;
+    // Instead of apply(): writes the change and the rejects for people to read.
+    virtual void hold() = 0;
+
+    virtual Tally tally() = 0;
+};
+
+inline Error concurrent_write(const TableDesc& desc) {
+    return Error(ERRCODE_T_R_SERIALIZATION_FAILURE,
+                 format("{} was changed by another transaction during the load", desc.name))
+        .with_hint("Run the load again.");
+}
+
+}  // namespace loadguard

@@ -1,0 +1,71 @@
+// The rows that may be changes, sorted by key so that all that concerns one key is judged together.
+#pragma once
+
+#include <array>
+
+#include "model/origin.hpp"
+#include "table/column_set.hpp"
+
+namespace loadguard {
+
+struct Candidate {
+    pg::Row row;  // the feed's fields
+    Origin origin;
+    bool is_delete = false;
+    // Its place among the key's versions is unknown.
+    bool is_unordered = false;
+    // The detail of a value that did not convert.
+    std::optional<std::string> flaw = std::nullopt;
+    // The columns that it gives a value for, if those are not the source's.
+    std::optional<ColumnSet> supplied = std::nullopt;
+};
+
+// The candidates of one key, in sorted order.
+class KeyGroup {
+public:
+    KeyGroup(TupleDesc description, int width) : first_(description), rest_(description), width_(width) {}
+
+    int64 size() const { return size_; }
+    // Has the key, and lasts as long as the group.
+    pg::Row first_row() const { return first_.row(); }
+    int64 count(Origin::Kind kind) const { return counts_[static_cast<int>(kind)]; }
+    // Valid until the next call.
+    Candidate at(int64 index);
+
+    // Runs one step of the work on a key, and frees what it allocates: a key may have any number of rows.
+    void step(Action action) {
+        pg::in_context(step_context_, action);
+        MemoryContextReset(step_context_);
+    }
+    template <typename F>
+    void for_each(const F& visit) {
+        for (int64 index = 0; index < size_; index++) step([&] { visit(at(index)); });
+    }
+
+private:
+    friend class Candidates;
+
+    pg::KeptRow first_;
+    pg::RowStore rest_;
+    int width_;
+    MemoryContext step_context_ = pg::new_context();
+    int64 size_ = 0;
+    std::array<int64, static_cast<int>(Origin::Kind::Retry) + 1> counts_{};
+};
+
+class Candidates {
+public:
+    Candidates(const pg::Fields& feed_fields, const pg::SortKeys& key, const pg::SortKeys& within_key);
+
+    void add(const Candidate& candidate);
+    // Once only. What the callback allocates is freed after each key.
+    void for_each_key(Callback<void(KeyGroup&)> visit);
+
+private:
+    int width_;
+    pg::RowOrder key_order_;
+    pg::RowSorter sorter_;
+    pg::Row row_;
+};
+
+}  // namespace loadguard

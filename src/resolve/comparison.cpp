@@ -1,0 +1,301 @@
+// The source is read once. The filter drops what is plainly unchanged; the rest is sorted by key, and each
+// key is looked up in the target's index and settled exactly. Target rows that nothing reached are absent.
+#include "resolve/comparison.hpp"
+
+#include "resolve/delete_source.hpp"
+#include "resolve/first_load.hpp"
+#include "resolve/intake.hpp"
+#include "resolve/row_count.hpp"
+#include "resolve/settler.hpp"
+#include "resolve/unchanged_filter.hpp"
+
+namespace loadguard {
+namespace {
+
+bool means_delete(std::string_view flag) {
+    flag = trim(flag);
+    return same_word(flag, "d") || same_word(flag, "delete") || means_true(flag);
+}
+
+// Once the source is consumed, nothing tells such a tombstone from a new one.
+Error tombstones_left(const Target& target) {
+    return Error(ERRCODE_WARNING, format("{} lists keys that this load brought", target.delete_source))
+        .with_hint("Remove them from it, or the next load deletes their rows.");
+}
+
+// What one attempt at comparing leaves for the next.
+struct Lessons {
+    std::optional<RowImage> image;
+    Distrusted distrusted;
+};
+
+class Comparison {
+public:
+    Comparison(const Job& job, TableReader& table, Proposal& proposal, Lessons& lessons);
+
+    // False if the filter dropped a row whose key came again, so that the comparison must be made afresh.
+    bool run();
+
+private:
+    bool scans_whole_target() const { return job_.full && !proposal_.unchanged_scope; }
+    void read_source();
+    void read_into_empty_target();
+    void take_batch(bool first_time);
+    void start_filter();
+    void hash_batch(Hash128* hashes);
+    bool is_filtered_out(int index, Hash128 hash);
+    bool is_delete(pg::Row row) const;
+    bool is_bare_delete(const Candidate& candidate) const;
+    void add_candidate(int index);
+    void read_deletes_and_rejects();
+    void read_open_rejects(pg::RowStore& tombstones);
+    void settle(KeyGroup& group);
+    void find_absent();
+    void find_absent_in_scope(Callback<void(RowAddress)> absent);
+
+    const Job& job_;
+    TableReader& table_;
+    Proposal& proposal_;
+    Feed& feed_;
+    Tally& tally_;
+    Lessons& lessons_;
+    MemoryContext context_ = CurrentMemoryContext;
+    Positions key_;
+    bool has_nullable_key_;
+    Candidates candidates_;
+    Settler settler_;
+    std::optional<UnchangedFilter> filter_;
+    bool source_fits_image_ = false;
+    // By address: the target's rows, if it was scanned, and those whose key the load has dealt with.
+    pg::PagedBits present_, reached_;
+    bool must_repeat_ = false, has_spared_tombstone_ = false;
+};
+
+Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, Lessons& lessons)
+    : job_(job),
+      table_(table),
+      proposal_(proposal),
+      feed_(proposal.feed),
+      tally_(proposal.tally),
+      lessons_(lessons),
+      key_(table.key().columns()),
+      has_nullable_key_(table.key().is_nullable(job.desc)),
+      candidates_(feed_.fields(), table.key().sort_keys(), newest_first(feed_.fields(), feed_.order())),
+      settler_(job, proposal) {}
+
+bool Comparison::run() {
+    if (!scans_whole_target()) tally_.rows_before = known_row_count(table_, job_.previous);
+    read_source();
+    proposal_.is_whole_extract = job_.is_whole_extract(tally_.staged);
+    if (scans_whole_target() && !filter_ && proposal_.is_whole_extract) start_filter();
+    if (scans_whole_target() && !filter_) tally_.rows_before = known_row_count(table_, job_.previous);
+    while (filter_ && filter_->begin_round()) {
+        feed_.reader().read_again([&](auto visit) { filter_->replay(visit); }, [&] { take_batch(false); });
+    }
+    read_deletes_and_rejects();
+
+    candidates_.for_each_key([&](KeyGroup& group) { settle(group); });
+    if (must_repeat_) return false;
+    if (has_spared_tombstone_ && job_.consumes_source && !job_.full && !job_.target.delete_source.empty())
+        tally_.warnings.push_back(tombstones_left(job_.target));
+    tally_.upsert_base = tally_.delete_base = tally_.rows_before;
+    if (proposal_.is_whole_extract) find_absent();
+    return true;
+}
+
+void Comparison::read_source() {
+    if (FirstLoad::suits(job_, table_, feed_)) return read_into_empty_target();
+    // A feed has many versions of a key, each of which would make the filter's work be done again.
+    const bool may_filter = job_.full || feed_.order().empty();
+    const int64 few = scans_whole_target() || !may_filter ? 0 : most_rows_to_probe(tally_.rows_before);
+    const auto on_many = [&] {
+        if (may_filter) start_filter();
+    };
+    feed_.read(few, on_many, [&] { take_batch(true); });
+}
+
+// A small source goes the usual way, which uses up no sequence values on rows that are then rejected.
+void Comparison::read_into_empty_target() {
+    FirstLoad shortcut(job_, table_.key(), proposal_);
+    bool is_large = false;
+    feed_.read(
+        most_rows_to_probe(0), [&] { is_large = true; },
+        [&] { is_large ? shortcut.take_batch() : take_batch(true); });
+    if (is_large) shortcut.flush();
+}
+
+void Comparison::start_filter() {
+    pg::in_context(context_, [&] {
+        if (!lessons_.image) {
+            Positions tracked;
+            for (const int column : feed_.supplied()) {
+                if (!contains(job_.target.untracked_columns, job_.desc.columns[column].name))
+                    tracked.push_back(column);
+            }
+            lessons_.image.emplace(job_.desc, tracked);
+        }
+        filter_.emplace(table_, *lessons_.image, lessons_.distrusted, present_, reached_);
+    });
+    tally_.rows_before = filter_->target_rows();
+    std::vector<int> source_of(job_.desc.width());
+    for (int column = 0; column < job_.desc.width(); column++)
+        source_of[column] = feed_.reader().untouched_source_of(column);
+    source_fits_image_ = lessons_.image->fits(feed_.reader().raw_description(), source_of);
+}
+
+void Comparison::take_batch(bool first_time) {
+    const bool filters = filter_ && filter_->target_rows() > 0;
+    Hash128 hashes[SourceReader::kBatchRows];
+    if (filters) hash_batch(hashes);
+    for (int index = 0; index < feed_.reader().batch_size(); index++) {
+        if (feed_.is_unread(index)) continue;
+        if (first_time) tally_.staged++;
+        if (!filters || !is_filtered_out(index, hashes[index])) add_candidate(index);
+    }
+}
+
+void Comparison::hash_batch(Hash128* hashes) {
+    SourceReader& reader = feed_.reader();
+    RowImage& image = *lessons_.image;
+    pg::call([&] {
+        for (int index = 0; index < reader.batch_size(); index++) {
+            const std::optional<Hash128> as_it_lies =
+                source_fits_image_ ? image.of_tuple(as_heap_tuple(reader.raw(index))) : std::nullopt;
+            hashes[index] = as_it_lies ? *as_it_lies : image.of_row(reader.values(index));
+            filter_->prefetch(hashes[index]);
+        }
+    });
+}
+
+bool Comparison::is_filtered_out(int index, Hash128 hash) {
+    SourceReader& reader = feed_.reader();
+    if (!reader.flaws(index).empty() || (feed_.flag() != kNoColumn && is_delete(reader.values(index))))
+        return false;
+    // A stored row may be NULL in a unique key, but no source row may.
+    if (has_nullable_key_ && table_.key().has_null(reader.values(index))) return false;
+    const UnchangedFilter::Verdict verdict = filter_->judge(hash, reader.raw(index));
+    if (verdict != UnchangedFilter::Verdict::Unchanged) return verdict == UnchangedFilter::Verdict::PutOff;
+    const bool needs_values = feed_.tracks_watermark() || proposal_.unchanged_scope;
+    proposal_.accept_unchanged({Origin::Kind::Source}, needs_values ? reader.values(index) : pg::Row{});
+    return true;
+}
+
+bool Comparison::is_delete(pg::Row row) const {
+    return feed_.flag() != kNoColumn && !row.nulls[feed_.flag()] &&
+           means_delete(pg::call(pg::bytes_of, row.values[feed_.flag()]));
+}
+
+bool Comparison::is_bare_delete(const Candidate& candidate) const {
+    const auto is_null = [&](int column) { return candidate.row.nulls[column]; };
+    return candidate.is_delete && !feed_.order().empty() && all_of(feed_.order(), is_null);
+}
+
+void Comparison::add_candidate(int index) {
+    SourceReader& reader = feed_.reader();
+    const pg::Row row = reader.values(index);
+    Candidate candidate{row, proposal_.rejects.keep(Origin::Kind::Source, reader.raw(index)), is_delete(row)};
+
+    const Positions& order = feed_.order();
+    candidate.is_unordered = is_bare_delete(candidate);
+    if (const Flaws& flaws = reader.flaws(index); !flaws.empty()) {
+        candidate.flaw = flaws_in(flaws, [&](int column) {
+            return !candidate.is_delete || contains(key_, column) || contains(order, column);
+        });
+        candidate.is_unordered = candidate.is_unordered || any_of(flaws, [&](const Flaw& flaw) {
+                                     return contains(order, flaw.column);
+                                 });
+        if (hides_identity(job_, flaws)) tally_.extract.hides_identity = true;
+    }
+    if (!reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) candidates_.add(candidate);
+}
+
+void Comparison::read_deletes_and_rejects() {
+    pg::RowStore tombstones(feed_.fields());
+    if (job_.delete_source != nullptr)
+        read_delete_source(job_, table_.key(), proposal_, candidates_, tombstones);
+    // A whole extract closes every open reject, whatever its key.
+    if (!proposal_.is_whole_extract || !scans_whole_target()) read_open_rejects(tombstones);
+    look_up_in_source(job_, table_.key(), feed_, tombstones, candidates_);
+}
+
+void Comparison::read_open_rejects(pg::RowStore& tombstones) {
+    const pg::Row row = pg::Row::allocate(feed_.width());
+    proposal_.rejects.earlier().read([&](const OpenReject& reject) {
+        Candidate candidate = candidate_of(reject, job_.desc, row);
+        candidate.is_unordered = is_bare_delete(candidate);
+        if (job_.purpose == Purpose::RetryRejects && reject.origin.kind == Origin::Kind::Retry)
+            tally_.staged++;
+        if (reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) return;
+        candidates_.add(candidate);
+        if (proposal_.rejects.earlier().is_tombstone(reject.origin)) tombstones.add(row);
+    });
+}
+
+void Comparison::settle(KeyGroup& group) {
+    if (group.count(Origin::Kind::StillInSource) == group.size()) return;
+    const std::optional<StoredRow> stored = table_.find(group.first_row());
+    const bool filtered = stored && filter_ && reached_.test(stored->address);
+    const bool in_source = group.count(Origin::Kind::Source) > 0;
+    if (filtered && in_source) {
+        lessons_.distrusted.add(pg::call([&] { return lessons_.image->of_row(stored->row); }));
+        must_repeat_ = true;
+    }
+    if (must_repeat_) return;
+    if ((in_source || filtered) && group.count(Origin::Kind::DeleteSource) > 0) has_spared_tombstone_ = true;
+
+    const int64 changes_before = proposal_.changes.size();
+    settler_.settle(group, stored ? &*stored : nullptr, filtered);
+    if (stored && job_.full && (in_source || proposal_.changes.size() > changes_before))
+        reached_.set(stored->address);
+}
+
+void Comparison::find_absent() {
+    if (withholds_deletes(job_, tally_)) return tally_.warnings.push_back(deletes_withheld(job_));
+    MemoryContext row_context = pg::new_context();
+    const auto absent = [&](RowAddress address) {
+        pg::check_for_interrupts();
+        pg::in_context(row_context,
+                       [&] { settler_.propose_delete(table_.fetch(address), {Origin::Kind::Absence}); });
+        MemoryContextReset(row_context);
+    };
+    if (!scans_whole_target()) return find_absent_in_scope(absent);
+    for (uint64 word = 0; word * 64 < table_.end(); word++) {
+        for (uint64 bits = present_.word(word) & ~reached_.word(word); bits != 0; bits &= bits - 1) {
+            absent(word * 64 + __builtin_ctzll(bits));
+        }
+    }
+}
+
+void Comparison::find_absent_in_scope(Callback<void(RowAddress)> absent) {
+    const Scope scope = accepted_scope(job_, proposal_);
+    pg::Query in_scope(
+        format("SELECT tableoid, ctid FROM {} t WHERE {}", only_sql(job_.desc.id), scope.condition()));
+    in_scope.with("scopes", scope.values()).under(job_.snapshot).for_each([&](pg::Row row) {
+        const RowAddress address = table_.address_of(row.as_oid(0), row.as_tid(1));
+        if (!reached_.test(address)) absent(address);
+    });
+}
+
+}  // namespace
+
+Scope accepted_scope(const Job& job, Proposal& proposal) {
+    return Scope(job, [&](pg::RowCallback note) {
+        proposal.unchanged_scope->for_each(note);
+        proposal.changes.for_each_live([&](const Change& change) {
+            if (change.origin.kind == Origin::Kind::Source && change.operation != Operation::Delete)
+                note(change.row);
+        });
+    });
+}
+
+std::unique_ptr<Proposal> compare(const Job& job, TableReader& table) {
+    Lessons lessons;
+    for (int attempt = 0;; attempt++) {
+        // A source that gives other rows each time it is read could go on repeating keys for ever.
+        if (attempt == 2) lessons.distrusted.add_all();
+        auto proposal = std::make_unique<Proposal>(job);
+        if (Comparison(job, table, *proposal, lessons).run()) return proposal;
+    }
+}
+
+}  // namespace loadguard

@@ -1,0 +1,83 @@
+#include "resolve/delete_source.hpp"
+
+#include "source/bookmark.hpp"
+#include "validate/row_checker.hpp"
+
+namespace loadguard {
+namespace {
+
+// Gives rows of the feed's width with only the key filled.
+std::vector<WantedColumn> key_only(const Job& job, const TableDesc& relation, const Key& key,
+                                   const pg::Fields& fields) {
+    const SourceColumns columns = match_columns(job.target, job.desc, relation);
+    require_supplied(job.desc, relation, columns, job.target.key, "key");
+    std::vector<WantedColumn> wanted;
+    for (const pg::Field& field : fields) wanted.push_back({kNoColumn, field});
+    for (const int column : key.columns()) wanted[column].source_column = columns.of_target[column];
+    return wanted;
+}
+
+// Empty where the source's key must be converted before it can be compared.
+std::string among_tombstones(const Job& job, const TableDesc& source, const Key& key,
+                             const SourceReader& reader) {
+    // Citus cannot join its tables to the tombstones, and a view may read such a table.
+    if (!job.catalog.is_shard() && adapter().is_active()) return "";
+    Strings conditions;
+    for (const KeyPart& part : key.parts) {
+        const int from = reader.untouched_source_of(part.column);
+        if (from == kNoColumn) return "";
+        const Column& column = job.desc.columns[part.column];
+        const std::string theirs =
+            format("s.{}::{}", pg::quote_name(source.columns[from].name), pg::type_sql(column.base_type, -1));
+        conditions.push_back(pg::operator_sql(theirs, column.base_type, part.equality,
+                                              "d." + pg::quote_name(column.name), column.type) +
+                             pg::collate_sql(part.collation));
+    }
+    return format(" WHERE EXISTS (SELECT FROM tombstones d WHERE {})", join(conditions, " AND "));
+}
+
+}  // namespace
+
+void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const pg::RowStore& tombstones,
+                       Candidates& candidates) {
+    if (tombstones.empty() || (!feed.read_only_part() && job.whole_source == nullptr)) return;
+    const TableDesc& source = job.whole_source != nullptr ? *job.whole_source : *job.source;
+    SourceReader reader(source, key_only(job, source, key, feed.fields()), job.target.text);
+    pg::Query query(
+        format("SELECT * FROM {} s{}", source.rows_sql, among_tombstones(job, source, key, reader)));
+    query.with("tombstones", tombstones).under(job.snapshot).planned(pg::Planning::Source);
+    const auto note_keys = [&] {
+        for (int index = 0; index < reader.batch_size(); index++) {
+            const pg::Row row = reader.values(index);
+            if (!key.has_null(row)) candidates.add({row, {Origin::Kind::StillInSource}});
+        }
+    };
+    with_bookmark(job.desc.id, DT_NOBEGIN, [&] { reader.read(query, note_keys); });
+}
+
+void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Candidates& candidates,
+                        pg::RowStore& tombstones) {
+    const pg::Fields& fields = proposal.feed.fields();
+    SourceReader reader(*job.delete_source, key_only(job, *job.delete_source, key, fields), job.target.text);
+    const auto take_batch = [&] {
+        for (int index = 0; index < reader.batch_size(); index++) {
+            const pg::Row row = reader.values(index);
+            const Origin origin = proposal.rejects.keep(Origin::Kind::DeleteSource, reader.raw(index));
+            if (!reader.flaws(index).empty()) {
+                proposal.rejects.add(
+                    {row, origin, true, {Reason::Conversion, reader.flaws(index).front().detail}});
+            } else if (const auto missing = missing_value(job.desc, key.columns(), row, "key column")) {
+                proposal.rejects.add({row, origin, true, *missing});
+            } else {
+                candidates.add({row, origin, true});
+                tombstones.add(row);
+            }
+        }
+    };
+    pg::Query query(format("SELECT * FROM {} s", job.delete_source->rows_sql));
+    query.under(job.snapshot).planned(pg::Planning::Source);
+    with_bookmark(job.desc.id, job.full ? DT_NOBEGIN : job.previous.bookmark_at,
+                  [&] { reader.read(query, take_batch); });
+}
+
+}  // namespace loadguard

@@ -1,0 +1,25 @@
+// The first look at an incoming row, which keyed and PSA loads share.
+#pragma once
+
+#include "resolve/candidates.hpp"
+#include "source/feed.hpp"
+#include "store/rejects.hpp"
+
+namespace loadguard {
+
+// The details of a row's flaws in the columns that matter, as one text.
+std::optional<std::string> flaws_in(const Flaws& flaws, Callback<bool(int)> matters);
+
+// Whether a flaw leaves it unknown which row, or which part of the table, was meant.
+bool hides_identity(const Job& job, const Flaws& flaws);
+bool withholds_deletes(const Job& job, const Tally& tally);
+Error deletes_withheld(const Job& job);
+
+// Rejects the candidate if it is NULL in one of the columns, which are those that it is sorted and found by.
+bool reject_if_unidentified(const Job& job, const Positions& columns, const Candidate& candidate,
+                            Rejects& rejects);
+
+// An open reject as a candidate, with its row copied into one as wide as the feed.
+Candidate candidate_of(const OpenReject& reject, const TableDesc& desc, pg::Row feed_row);
+
+}  // namespace loadguard

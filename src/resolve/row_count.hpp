@@ -1,0 +1,22 @@
+// Knowing how many rows a target has without scanning a large one.
+#pragma once
+
+#include "catalog/state.hpp"
+#include "table/table_reader.hpp"
+
+namespace loadguard {
+
+constexpr int64 kBlocksOfSmallTable = 128;
+
+// The count that the last load left, unless the table is small or somebody else has plainly filled or emptied
+// it.
+inline int64 known_row_count(TableReader& table, const TargetState& previous) {
+    const int64 drift = std::abs(table.blocks() - previous.target_blocks);
+    return table.blocks() <= kBlocksOfSmallTable || drift > previous.target_blocks / 2 ? table.count()
+                                                                                       : previous.target_rows;
+}
+
+// A large batch is compared by scanning the target; a small one by probing its index for each key.
+inline int64 most_rows_to_probe(int64 target_rows) { return std::max<int64>(4096, target_rows / 10); }
+
+}  // namespace loadguard

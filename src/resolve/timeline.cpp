@@ -1,0 +1,365 @@
+#include "resolve/timeline.hpp"
+
+#include "store/control_values.hpp"
+
+extern "C" {
+#include "utils/uuid.h"
+}
+
+namespace loadguard {
+namespace {
+
+bool is_record(const Candidate& candidate) {
+    return candidate.origin.kind == Origin::Kind::Source || candidate.origin.kind == Origin::Kind::Retry;
+}
+
+}  // namespace
+
+Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
+    : job_(job),
+      psa_(batch.psa),
+      table_(table),
+      batch_(batch),
+      stored_description_(pg::describe(job.desc.fields())),
+      stored_keys_(psa_.sort_keys(joined(batch.position, psa_.record_order))),
+      position_order_(psa_.sort_keys(batch.position)),
+      stored_order_(stored_keys_),
+      sequence_order_(job.target, job.desc.fields(), batch.sequence),
+      order_check_(job, batch.position),
+      compared_(batch.compared_columns(batch.supplied)),
+      encoder_(job.desc.fields()),
+      checker_(job.desc, table, batch.supplied),
+      previous_(stored_description_),
+      run_start_(pg::describe(batch.feed.fields())),
+      row_(pg::Row::allocate(batch.appended.description()->natts)) {}
+
+void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
+    order_check_.check(group);
+    read_stored(group, reached);
+    bool is_first = true;
+    int64 records = 0;
+    const int64 rejected_before = batch_.rejects.count();
+    const int64 unchanged_before = batch_.tally.unchanged;
+    for (Run run{0, 0, 0}; run.end < group.size();) {
+        run = run_from(group, run.end);
+        records += run.records;
+        if (run.records > 0) group.step([&] { is_first = !merge_run(group, run, is_first) && is_first; });
+    }
+    const bool has_later_records = next_stored_.has_value();
+    for (; next_stored_; next_stored_ = stored_ahead_->next())
+        remember(*next_stored_, is_delete_record(psa_, *next_stored_));
+    if (has_later_records && previous_is_delete_ && records > 0 && batch_.rejects.count() == rejected_before)
+        group.step([&] { revive(group, batch_.tally.unchanged == unchanged_before + records); });
+
+    if (job_.full && job_.target.order_by.empty() && records > 1) {
+        batch_.tally.sharing_key += records;
+        batch_.tally.sharing_key_accepted += records - (batch_.rejects.count() - rejected_before);
+    }
+}
+
+// A key may return to a snapshot with the timestamp that it had before it vanished. Unless the whole snapshot
+// is as old as that delete, and so a replay, the key is recorded again at the snapshot's time.
+void Timeline::revive(KeyGroup& group, bool was_unchanged) {
+    if (!job_.full || !batch_.supplied.has(psa_.timestamp) || !psa_.is_in_arrival_order()) return;
+    int64 last = group.size() - 1;
+    while (!is_record(group.at(last))) last--;
+    Candidate record = group.at(last);
+    if (record.is_delete) return;
+    const TimestampTz now = std::max(batch_.tally.extract.snapshot_time, job_.elsewhere.snapshot_time);
+    if (previous_.row().as_int64(psa_.timestamp) >= now) {
+        // It could be a return all the same, so it must not pass in silence.
+        if (was_unchanged && now >= job_.previous.snapshot_start) batch_.tally.late++;
+        return;
+    }
+    run_start_.keep(record.row);
+    record.row = run_start_.row();
+    record.row.set_int64(psa_.timestamp, now);
+    append_record(record);
+    if (was_unchanged) batch_.tally.unchanged--;
+}
+
+// Reads backwards from the latest record to the one just before the first incoming. Usually those are the
+// same.
+void Timeline::read_stored(KeyGroup& group, Callback<void(RowAddress)> reached) {
+    has_previous_ = false;
+    stored_ahead_.reset();
+    last_record_id_.clear();
+    const pg::Row first = group.first_row();
+    const Column& id_column = job_.desc.columns[psa_.record_id];
+    const bool derives_ids = !batch_.supplied.has(psa_.record_id) && can_count(id_column);
+    const auto visit = [&](const StoredRow& stored) {
+        reached(stored.address);
+        if (derives_ids && !stored.row.nulls[psa_.record_id]) {
+            int64& last = last_record_id_[stored.row.as_int64(psa_.timestamp)];
+            last = std::max(last, counter_value(id_column, stored.row.values[psa_.record_id]));
+        }
+        if (position_order_.compare(stored.row, first) >= 0) {
+            if (!stored_ahead_)
+                stored_ahead_.emplace(stored_description_, stored_keys_, pg::MemoryUse::Store);
+            stored_ahead_->add(stored.row);
+            return true;
+        }
+        if (!has_previous_ || stored_order_.compare(stored.row, previous_.row()) > 0)
+            remember(stored.row, is_delete_record(psa_, stored.row));
+        // A derived id must be new among all the records of its timestamp.
+        return derives_ids && stored.row.values[psa_.timestamp] == first.values[psa_.timestamp];
+    };
+    for (Partition& partition : table_.partitions())
+        table_.walk(partition, first, count_of(psa_.key), BackwardScanDirection, visit);
+    next_stored_ = stored_ahead_ ? stored_ahead_->next() : std::nullopt;
+}
+
+void Timeline::remember(pg::Row row, bool is_delete) {
+    previous_.keep(row);
+    previous_is_delete_ = is_delete;
+    has_previous_ = true;
+}
+
+void Timeline::pass_stored_before(pg::Row incoming) {
+    for (; next_stored_ && position_order_.compare(*next_stored_, incoming) < 0;
+         next_stored_ = stored_ahead_->next()) {
+        remember(*next_stored_, is_delete_record(psa_, *next_stored_));
+    }
+}
+
+Timeline::Run Timeline::run_from(KeyGroup& group, int64 start) {
+    Run run{start, start + 1, is_record(group.at(start)) ? 1 : 0};
+    if (run.end == group.size()) return run;
+    run_start_.keep(group.at(start).row);
+    for (; run.end < group.size(); run.end++) {
+        const Candidate next = group.at(run.end);
+        if (position_order_.compare(next.row, run_start_.row()) != 0) break;
+        run.records += is_record(next) ? 1 : 0;
+    }
+    return run;
+}
+
+// False if all of its records were rejected.
+bool Timeline::merge_run(KeyGroup& group, const Run& run, bool is_first) {
+    int64 first_index = run.start;
+    Candidate first = group.at(first_index);
+    while (!is_record(first)) first = group.at(++first_index);
+    if (run.end - run.start > 1) {
+        run_start_.keep(first.row);
+        first.row = run_start_.row();
+    }
+    pass_stored_before(first.row);
+    if (next_stored_ && position_order_.compare(*next_stored_, first.row) == 0)
+        return match_stored(group, run);
+
+    bool all_alike = true;
+    for (int64 index = first_index + 1; index < run.end && all_alike; index++) {
+        const Candidate other = group.at(index);
+        all_alike = !is_record(other) || same_content(other, first.row, first.is_delete);
+    }
+    for (int64 index = first_index + (all_alike ? 1 : 0); index < run.end; index++) {
+        const Candidate other = group.at(index);
+        if (is_record(other))
+            all_alike ? count_unchanged()
+                      : reject_duplicate(other, "has differing records that nothing orders");
+    }
+    if (!all_alike || !take(first, is_first, run.end == group.size())) return false;
+    close_rejects(group, run, first);
+    return true;
+}
+
+bool Timeline::match_stored(KeyGroup& group, const Run& run) {
+    std::optional<Candidate> matched;
+    for (int64 index = run.start; index < run.end; index++) {
+        const Candidate record = group.at(index);
+        if (!is_record(record)) continue;
+        if (same_content(record, *next_stored_, is_delete_record(psa_, *next_stored_))) {
+            count_unchanged();
+            batch_.accept(record.origin, record.row);
+            matched = {*next_stored_, record.origin, record.is_delete};
+        } else {
+            reject_duplicate(record, "is stored already, with other content");
+        }
+    }
+    if (matched) close_rejects(group, run, *matched);
+    remember(*next_stored_, is_delete_record(psa_, *next_stored_));
+    next_stored_ = stored_ahead_->next();
+    met_later_record_ = met_later_record_ || next_stored_;
+    return matched.has_value();
+}
+
+bool Timeline::take(const Candidate& record, bool is_first, bool is_last) {
+    if (has_previous_) order_check_.check(previous_.row(), record.row);
+    if (next_stored_) order_check_.check(record.row, *next_stored_);
+    met_later_record_ = met_later_record_ || next_stored_;
+    // A snapshot with several versions of a key must not record the older ones again when it is rerun.
+    const bool seen_before = job_.full && !batch_.has_own_positions && !is_last && is_first &&
+                             has_previous_ && !batch_.sequence.empty() &&
+                             sequence_order_.compare(record.row, previous_.row()).value_or(1) <= 0;
+    const bool is_compared = is_first || !job_.target.keep_repeats;
+    if (seen_before || (is_compared && is_repeat(record))) {
+        count_unchanged();
+        batch_.accept(record.origin, record.row);
+        return !seen_before;
+    }
+    if (!is_before_latest_in_snapshot(record)) return append_record(record);
+    reject_duplicate(record,
+                     "has a stored record that is later by order_by, which a snapshot cannot replace");
+    return false;
+}
+
+// A snapshot's records come last in time, but the views of a PSA that was registered for deltas follow
+// order_by.
+bool Timeline::is_before_latest_in_snapshot(const Candidate& record) {
+    return !batch_.has_own_positions && !psa_.is_in_arrival_order() && has_previous_ &&
+           sequence_order_.is_older(record.row, previous_.row());
+}
+
+bool Timeline::append_record(const Candidate& record) {
+    ColumnSet given = record.supplied ? *record.supplied : batch_.supplied;
+    row_.take_all(record.row, batch_.feed.width());
+    const bool goes_between = row_.nulls[psa_.record_id] && next_stored_ && batch_.retries_by_sequence &&
+                              next_stored_->values[psa_.timestamp] == row_.values[psa_.timestamp];
+    if (goes_between && !take_id_before(*next_stored_)) {
+        reject_duplicate(record, "has no record id free between the stored records around it");
+        return false;
+    }
+    derive(given);
+    if (record.supplied) batch_.written.add_all(given);
+    for (const int column : {psa_.timestamp, psa_.record_id, psa_.indicator, psa_.checksum})
+        given.add(column);
+    if (!row_.nulls[psa_.audit_trail]) given.add(psa_.audit_trail);
+    std::optional<Violation> violation = checker_.check_safely(row_, &given);
+    if (!violation && !table_.key().fits_index(job_.desc, row_)) {
+        violation = {Reason::Check,
+                     format("key {} is too large for an index", describe_values(job_.desc, psa_.key, row_))};
+    }
+    if (violation) {
+        batch_.rejects.add({record.row, record.origin, record.is_delete, *violation});
+        return false;
+    }
+    if (is_late(record)) batch_.tally.late++;
+    add_to_batch(record.is_delete, has_previous_ && !previous_is_delete_);
+    batch_.accept(record.origin, record.row);
+    remember(row_, record.is_delete);
+    return true;
+}
+
+bool Timeline::is_late(const Candidate& record) {
+    if (next_stored_ || (batch_.newest && batch_.newest->is_before_earlier(row_, batch_.position[0])))
+        return true;
+    // Without positions, any load since the reject may have dropped a repeat that came after it.
+    return record.origin.kind == Origin::Kind::Retry && !job_.previous.newest_record &&
+           batch_.rejects.earlier().rejected_at(record.origin) <
+               job_.previous.stamped_at.value_or(DT_NOBEGIN);
+}
+
+// The load that rejected a record left a gap for it in the ids, if it could read the record's place.
+bool Timeline::take_id_before(pg::Row later) {
+    const Column& column = job_.desc.columns[psa_.record_id];
+    const auto id_of = [&](pg::Row stored) { return counter_value(column, stored.values[psa_.record_id]); };
+    const bool follows =
+        has_previous_ && previous_.row().values[psa_.timestamp] == later.values[psa_.timestamp];
+    const int64 id = follows ? id_of(previous_.row()) + 1 : id_of(later) > 1 ? 1 : id_of(later) - 1;
+    row_.set(psa_.record_id, counter_datum(column, id));
+    return id < id_of(later);
+}
+
+void Timeline::derive(const ColumnSet& given) {
+    const std::vector<Column>& columns = job_.desc.columns;
+    row_.set_int64(psa_.inserted_at, job_.instant);
+    row_.set_int64(psa_.load_id, job_.load_id);
+    if (row_.nulls[psa_.record_id]) {
+        row_.set(psa_.record_id,
+                 counter_datum(columns[psa_.record_id], ++last_record_id_[row_.as_int64(psa_.timestamp)]));
+    }
+    if (!given.has(psa_.checksum)) {
+        const auto checksum = checksum_datum(columns[psa_.checksum], encoder_.hash(psa_.tracked, row_, 0));
+        checksum ? row_.set(psa_.checksum, *checksum) : row_.set_null(psa_.checksum);
+    }
+    const Column& audit_trail = columns[psa_.audit_trail];
+    if (!given.has(psa_.audit_trail) && audit_trail.not_null && can_count(audit_trail)) {
+        row_.set(psa_.audit_trail, counter_datum(audit_trail, job_.load_id));
+        batch_.written.add(psa_.audit_trail);
+    }
+}
+
+void Timeline::add_to_batch(bool is_delete, bool was_live) {
+    const pg::Row own = row_.from(batch_.feed.width());
+    own.set(0, BoolGetDatum(!was_live));
+    own.set(1, BoolGetDatum(is_delete));
+    batch_.appended.add(row_);
+    (is_delete ? batch_.tally.deleted : was_live ? batch_.tally.updated : batch_.tally.inserted)++;
+}
+
+void Timeline::append_delete(pg::Row latest, TimestampTz at) {
+    row_.clear(batch_.feed.width());
+    row_.take_all(latest, job_.desc.width());
+    last_record_id_.clear();
+    // It must come after the key's latest record, even if the snapshot's own timestamps do not.
+    if (at > latest.as_int64(psa_.timestamp)) {
+        row_.set_int64(psa_.timestamp, at);
+    } else if (const Column& id = job_.desc.columns[psa_.record_id]; can_count(id)) {
+        last_record_id_[latest.as_int64(psa_.timestamp)] = counter_value(id, latest.values[psa_.record_id]);
+    } else {
+        row_.set_int64(psa_.timestamp, latest.as_int64(psa_.timestamp) + 1);
+    }
+    if (can_count(job_.desc.columns[psa_.record_id])) row_.set_null(psa_.record_id);
+    row_.set_text(psa_.indicator, "D");
+    derive(ColumnSet({psa_.checksum, psa_.audit_trail}));
+    for (const int column : psa_.tracked) {
+        if (!row_.nulls[column] && !checker_.unknown_in_new_rows().has(column)) batch_.written.add(column);
+    }
+    add_to_batch(true, true);
+}
+
+// A reject closes when its own record is accepted: the one at its position, or else one with its content.
+void Timeline::close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted) {
+    OpenRejects& rejects = batch_.rejects.earlier();
+    for (int64 index = run.start; index < run.end && run.end - run.start > run.records; index++) {
+        const Candidate sign = group.at(index);
+        if (sign.origin.kind != Origin::Kind::OpenReject) continue;
+        const bool has_identity = batch_.has_own_positions || batch_.position.size() > 1;
+        const bool needs_content = !has_identity || rejects.reason(sign.origin) == Reason::DuplicateKey;
+        if (!needs_content || is_corrected_by(sign, accepted)) rejects.close(sign.origin);
+    }
+}
+
+// The same, but for the values that were missing or did not convert.
+bool Timeline::is_corrected_by(const Candidate& reject, const Candidate& accepted) {
+    const bool was_incomplete = batch_.rejects.earlier().reason(reject.origin) <= Reason::Existence;
+    if (!was_incomplete) return same_content(reject, accepted.row, accepted.is_delete);
+    return all_of(compared_, [&](int column) {
+        return reject.row.nulls[column] || encoder_.same_value(column, reject.row, accepted.row);
+    });
+}
+
+bool Timeline::same_content(const Candidate& record, pg::Row other, bool other_is_delete) {
+    if (record.is_delete != other_is_delete) return false;
+    const ColumnSet& given = record.supplied ? *record.supplied : batch_.supplied;
+    if (given.has(psa_.checksum) && !record.row.nulls[psa_.checksum] && !other.nulls[psa_.checksum]) {
+        if (encoder_.same_value(psa_.checksum, record.row, other)) return true;
+        if (!has_derived_checksum(other)) return false;
+    }
+    return encoder_.same_values(record.supplied ? batch_.compared_columns(given) : compared_, record.row,
+                                other);
+}
+
+// Then the landing has only since begun to supply checksums, and they cannot be compared with this one.
+bool Timeline::has_derived_checksum(pg::Row stored) {
+    if (job_.desc.columns[psa_.checksum].base_type != UUIDOID) return false;
+    const Datum derived = uuid_datum(encoder_.hash(psa_.tracked, stored, 0));
+    return memcmp(DatumGetPointer(derived), DatumGetPointer(stored.values[psa_.checksum]), UUID_LEN) == 0;
+}
+
+bool Timeline::is_repeat(const Candidate& record) {
+    if (!has_previous_) return false;
+    return (record.is_delete && previous_is_delete_) ||
+           same_content(record, previous_.row(), previous_is_delete_);
+}
+
+void Timeline::reject_duplicate(const Candidate& record, const char* problem) {
+    const Positions identity = batch_.has_own_positions ? joined(psa_.key, batch_.position) : psa_.key;
+    batch_.rejects.add(
+        {record.row,
+         record.origin,
+         record.is_delete,
+         {Reason::DuplicateKey, format("{} {}", describe_values(job_.desc, identity, record.row), problem)}});
+}
+
+}  // namespace loadguard

@@ -1,0 +1,207 @@
+#include "scheduler/purge.hpp"
+
+#include "catalog/load_log.hpp"
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+#include "scheduler/claims.hpp"
+#include "scheduler/process.hpp"
+#include "scheduler/rejects.hpp"
+#include "scheduler/restore.hpp"
+#include "scheduler/settings.hpp"
+
+namespace loadguard {
+namespace {
+
+using Cutoff = std::optional<TimestampTz>;
+
+// What is older than these may go.
+struct Expiry {
+    Oid table;
+    std::string name;
+    Cutoff history, rejects, log;
+};
+
+struct Purged {
+    int64 history_rows = 0, reject_rows = 0, log_rows = 0;
+};
+
+Cutoff log_cutoff() {
+    const std::optional<std::string> retention = log_retention();
+    Cutoff cutoff;
+    if (!retention) return cutoff;
+    // One that reaches back before the calendar begins keeps everything.
+    pg::attempt_on_data([&] {
+        pg::catalog("SELECT clock_timestamp() - $1::interval", {retention},
+                    [&](pg::Row row) { cutoff = row.as_int64(0); });
+    });
+    return cutoff;
+}
+
+// History stays until every table that reads it has. A reject's age is that of its log row, which
+// therefore stays for as long.
+std::vector<Expiry> read_expiries(Cutoff log) {
+    std::vector<Expiry> expiries;
+    pg::catalog(
+        "WITH readers AS MATERIALIZED (SELECT depends_on, coalesce(s.bookmark_at, '-infinity') AS read_until"
+        "  FROM loadguard.all_dependencies JOIN loadguard.registry USING (target)"
+        "  LEFT JOIN loadguard.target_state s USING (target_id) WHERE all_dependencies.kind <> 'foreign_key')"
+        " SELECT target, table_name,"
+        " CASE WHEN history_retention IS NOT NULL THEN"
+        "  least($1 - history_retention, (SELECT min(read_until) FROM readers WHERE depends_on = target))"
+        " END, $1 - reject_retention,"
+        " CASE WHEN $2 IS NOT NULL THEN least($2, $1 - reject_retention) END"
+        " FROM loadguard.registry WHERE num_nonnulls(history_retention, reject_retention, $2) > 0"
+        " ORDER BY target_id",
+        {pg::Param::instant(GetCurrentTimestamp()), pg::Param::instant(log)}, [&](pg::Row row) {
+            expiries.push_back({row.as_oid(0), row.as_text(1), row.optional_int64(2), row.optional_int64(3),
+                                row.optional_int64(4)});
+        });
+    return expiries;
+}
+
+void as_owner(const Target& target, Action action) {
+    // A superuser purges everybody's tables, and must never run their triggers as itself.
+    superuser() ? pg::as_role(pg::relation_owner(target.relation), action)
+                : as_owner_of(target.relation, action);
+}
+
+int64 purge_history(const Target& target, TimestampTz cutoff) {
+    if (target.artefact(Artefact::History) == InvalidOid) return 0;
+    pg::Query query(
+        format("DELETE FROM ONLY {} WHERE row_deleted_at <= $1 RETURNING row_deleted_at::timestamptz",
+               target.artefact_name(Artefact::History)),
+        {pg::Param::instant(cutoff)});
+    int64 rows = 0;
+    TimestampTz newest = DT_NOBEGIN;
+    as_owner(target, [&] {
+        rows = query.for_each([&](pg::Row row) { newest = std::max(newest, row.as_int64(0)); });
+    });
+    if (rows == 0) return 0;
+    pg::catalog(
+        "UPDATE loadguard.target_state SET history_purged_until = greatest(history_purged_until, $2)"
+        " WHERE target_id = $1",
+        {target.id, pg::Param::instant(newest)});
+    return rows;
+}
+
+// The rejects of a change that is still held belong to its review.
+int64 purge_rejects(const Target& target, TimestampTz cutoff) {
+    if (target.artefact(Artefact::Reject) == InvalidOid) return 0;
+    std::optional<int64> newest_expired;
+    pg::catalog(
+        "SELECT load_id FROM loadguard.loads WHERE target_id = $1 AND ended_at <= $2"
+        " ORDER BY load_id DESC LIMIT 1",
+        {target.id, pg::Param::instant(cutoff)}, [&](pg::Row row) { newest_expired = row.as_int64(0); });
+    if (!newest_expired) return 0;
+    const int64 applied = latest_load(target.id, Status::Succeeded).value_or(0);
+    const auto held = [&](Status status) {
+        const int64 load_id = latest_load(target.id, status).value_or(0);
+        return load_id > applied ? load_id : 0;
+    };
+    pg::Query query(format("DELETE FROM ONLY {} WHERE resolved_by_load_id IS NOT NULL AND load_id <= $1"
+                           " AND load_id NOT IN ($2, $3)",
+                           target.artefact_name(Artefact::Reject)),
+                    {newest_expired, held(Status::Aborted), held(Status::DryRun)});
+    int64 rows = 0;
+    as_owner(target, [&] { rows = query.run(); });
+    return rows;
+}
+
+int64 purge_log(const Target& target, TimestampTz cutoff) {
+    fail_interrupted_loads(target.id);
+    return pg::catalog(
+        "DELETE FROM loadguard.loads WHERE target_id = $1 AND started_at <= $2"
+        " AND coalesce(ended_at, started_at) <= $2"
+        " AND status <> 'running' AND load_id <> ALL ($3::bigint[])"
+        " AND load_id < (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $1)"
+        " AND load_id NOT IN (SELECT max(load_id) FROM loadguard.loads"
+        "  WHERE target_id = $1 AND status IN ('succeeded', 'aborted', 'dry_run') GROUP BY status)"
+        " AND load_id IS DISTINCT FROM (SELECT load_id FROM loadguard.target_state WHERE target_id = $1)",
+        {target.id, pg::Param::instant(cutoff), loads_with_open_rejects(target)});
+}
+
+// One table that cannot be purged stops no other.
+std::optional<Error> purge_table(const Expiry& expiry, Purged& total) {
+    Purged purged = total;
+    std::optional<Error> error = pg::attempt([&] {
+        lock_target(expiry.table);
+        const std::optional<Target> target = find_target(expiry.table);
+        if (!target) return;
+        if (expiry.history) purged.history_rows += purge_history(*target, *expiry.history);
+        if (expiry.rejects) purged.reject_rows += purge_rejects(*target, *expiry.rejects);
+        if (expiry.log) purged.log_rows += purge_log(*target, *expiry.log);
+    });
+    if (!error) total = purged;
+    return error;
+}
+
+void warn_of_failure(const Expiry& expiry, const Error& error) {
+    pg::warn(Error(error.sqlstate, format("could not purge {}: {}", expiry.name, error.message))
+                 .with_hint(error.hint));
+}
+
+// What belongs to no registered table. Returns the number of log rows.
+int64 purge_leftovers(Cutoff log) {
+    pg::catalog(
+        "DELETE FROM loadguard.declared_dependencies d WHERE"
+        " (SELECT count(*) FROM loadguard.registry r"
+        "  WHERE r.target_id IN (d.target_id, d.depends_on_id)) < 2",
+        {});
+    if (!log) return 0;
+    // A batch goes whole, but not while the next load_every is timed from it.
+    pg::catalog(
+        "DELETE FROM loadguard.jobs WHERE batch_id IN (SELECT batch_id FROM loadguard.jobs j"
+        " LEFT JOIN loadguard.registry r USING (target_id)"
+        " WHERE batch_id IN (SELECT batch_id FROM loadguard.jobs WHERE ended_at <= $1) GROUP BY batch_id"
+        " HAVING every(coalesce(j.ended_at <= $1, false)"
+        "  AND (j.is_scheduled AND j.queued_at + r.load_every > now()) IS NOT TRUE))",
+        {pg::Param::instant(log)});
+    return pg::catalog(
+        "DELETE FROM loadguard.loads l WHERE started_at <= $1 AND coalesce(ended_at, started_at) <= $1"
+        " AND NOT EXISTS (SELECT FROM loadguard.registry r WHERE r.target_id = l.target_id)",
+        {pg::Param::instant(log)});
+}
+
+bool is_own_table(Oid table) {
+    return pg::relation_kind(table) != '\0' && pg::call(pg::owns_relation, GetUserId(), table);
+}
+
+}  // namespace
+
+void purge_in_background() {
+    if (!Claim::purger().try_take()) return;
+    show_activity("purging");
+    std::vector<Expiry> expiries;
+    in_transaction([&] {
+        if (!pin_extension() || may_be_half_restored()) return;
+        const Cutoff log = log_cutoff();
+        purge_leftovers(log);
+        expiries = read_expiries(log);
+    });
+    override_setting("lock_timeout", "100ms");
+    Purged purged;
+    for (const Expiry& expiry : expiries) {
+        in_transaction([&] {
+            const std::optional<Error> error = pin_extension() ? purge_table(expiry, purged) : std::nullopt;
+            if (error && error->sqlstate != ERRCODE_LOCK_NOT_AVAILABLE) warn_of_failure(expiry, *error);
+        });
+    }
+}
+
+SQL_FUNCTION(loadguard_purge) {
+    require_primary("purge");
+    const Cutoff log = log_cutoff();
+    Purged purged;
+    purged.log_rows = purge_leftovers(log);
+    for (const Expiry& expiry : read_expiries(log)) {
+        if (!is_own_table(expiry.table)) continue;
+        if (const std::optional<Error> error = purge_table(expiry, purged)) warn_of_failure(expiry, *error);
+    }
+    const pg::Row row = pg::Row::allocate(3);
+    row.set_int64(0, purged.history_rows);
+    row.set_int64(1, purged.reject_rows);
+    row.set_int64(2, purged.log_rows);
+    return pg::result_row(fcinfo, row);
+}
+
+}  // namespace loadguard

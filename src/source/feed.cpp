@@ -1,0 +1,112 @@
+#include "source/feed.hpp"
+
+#include "source/bookmark.hpp"
+
+namespace loadguard {
+
+Positions named_in_order_by(const Target& target, const TableDesc& desc) {
+    Positions positions;
+    for (const std::string& name : target.order_by) {
+        const int position = find_matching(desc, name);
+        if (position == kNoColumn || is_row_column(desc.columns[position].name) ||
+            desc.columns[position].generated)
+            break;
+        positions.push_back(position);
+    }
+    return positions;
+}
+
+Feed::Feed(const Job& job) : job_(job), fields_(job.desc.fields()) {
+    if (job.source != nullptr) {
+        plan(*job.source);
+    } else {
+        order_ = named_in_order_by(job.target, job.desc);
+        if (job.prepared != nullptr) supplied_ = job.prepared->columns;
+    }
+}
+
+void Feed::plan(const TableDesc& source) {
+    const Target& target = job_.target;
+    const TableDesc& desc = job_.desc;
+    SourceColumns columns = match_source(target, desc, source);
+    require_supplied(desc, source, columns, target.key, "key");
+    if (job_.full) require_supplied(desc, source, columns, target.scope_columns, "scope");
+    if (target.is_psa) {
+        const int indicator =
+            std::exchange(columns.of_target[find_matching(desc, kChangeDataIndicator)], kNoColumn);
+        if (columns.delete_flag == kNoColumn) columns.delete_flag = indicator;
+    }
+
+    for (int position = 0; position < desc.width(); position++) {
+        wanted_.push_back({columns.of_target[position], desc.columns[position], target.is_psa});
+        if (columns.of_target[position] != kNoColumn) supplied_.push_back(position);
+    }
+    for (const int column : columns.order_by) order_.push_back(field_for(column, columns));
+    if (columns.delete_flag != kNoColumn) {
+        flag_ = add_field(columns.delete_flag, {target.delete_flag, TEXTOID});
+        flag_is_boolean_ = source.columns[columns.delete_flag].base_type == BOOLOID;
+    }
+    if (job_.tracks_watermark) {
+        const WantedColumn& column = watermark_.emplace(target, desc, source, columns).column();
+        watermark_field_ = add_field(column.source_column, column.field);
+        greatest_.emplace(column.field, job_.previous.watermark);
+    }
+    reader_.emplace(source, wanted_, target.text);
+}
+
+Positions Feed::order_in_target() const {
+    return {order_.begin(), std::find_if(order_.begin(), order_.end(),
+                                         [&](int field) { return field >= job_.desc.width(); })};
+}
+
+int Feed::field_for(int source_column, const SourceColumns& columns) {
+    const auto fed = std::find(columns.of_target.begin(), columns.of_target.end(), source_column);
+    if (fed != columns.of_target.end()) return static_cast<int>(fed - columns.of_target.begin());
+    return add_field(source_column, job_.source->columns[source_column]);
+}
+
+int Feed::add_field(int source_column, pg::Field field) {
+    wanted_.push_back({source_column, field});
+    field.name = format("_lg_extra{}", width());
+    fields_.push_back(std::move(field));
+    return width() - 1;
+}
+
+void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run) {
+    std::string sql = format("{} FROM {} s", head, job_.source->rows_sql);
+    std::vector<pg::Param> params;
+    if (watermark_ && !job_.full &&
+        if_still_valid(job_.previous.watermark, watermark_->column().field.type)) {
+        const pg::Param start = watermark_->start(*job_.previous.watermark);
+        const std::optional<std::string> filter = watermark_->filter_sql(*job_.previous.watermark);
+        read_only_part_ = !start.is_null;
+        if (read_only_part_ && filter) {
+            sql += " WHERE " + *filter;
+            params.push_back(start);
+        } else if (read_only_part_) {
+            skipped_before_.emplace(watermark_->column().field, stable_text(start.value, start.type));
+        }
+    }
+    pg::Query query(sql, params);
+    query.under(job_.snapshot).planned(pg::Planning::Source);
+    const TimestampTz bookmark = job_.full ? DT_NOBEGIN : job_.previous.bookmark_at;
+    used_bookmark_ = with_bookmark(job_.desc.id, bookmark, [&] { run(query); });
+    read_only_part_ = read_only_part_ || (used_bookmark_ && bookmark != DT_NOBEGIN);
+}
+
+void Feed::read(int64 few, Action on_many, Action on_batch) {
+    if (reader_)
+        query_source("SELECT *", [&](pg::Query& query) { reader_->read(query, few, on_many, on_batch); });
+}
+
+void Feed::accept(pg::Row row) {
+    if (greatest_) greatest_->note(row, watermark_field_);
+}
+
+void Feed::report(Tally& tally) const {
+    if (reader_) tally.supplied_columns = job_.desc.names(supplied_);
+    if (greatest_) tally.watermark = greatest_->text();
+    tally.used_bookmark = used_bookmark_;
+}
+
+}  // namespace loadguard

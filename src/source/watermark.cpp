@@ -1,0 +1,200 @@
+#include "source/watermark.hpp"
+
+#include <cmath>
+
+#include "pg/names.hpp"
+
+extern "C" {
+#include "parser/parse_oper.h"
+#include "utils/date.h"
+#include "utils/datum.h"
+#include "utils/numeric.h"
+}
+
+namespace loadguard {
+namespace {
+
+// Past such a value no row could ever be read.
+bool is_endless(Datum value, Oid type) {
+    switch (type) {
+        case DATEOID:
+            return DATE_NOT_FINITE(DatumGetDateADT(value));
+        case TIMESTAMPOID:
+        case TIMESTAMPTZOID:
+            return TIMESTAMP_NOT_FINITE(DatumGetTimestamp(value));
+        case FLOAT4OID:
+        case FLOAT8OID:
+            return !std::isfinite(type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value));
+        case NUMERICOID:
+            return pg::call([&] {
+                return numeric_is_nan(DatumGetNumeric(value)) || numeric_is_inf(DatumGetNumeric(value));
+            });
+        default:
+            return false;
+    }
+}
+
+bool is_plain_number(const std::string& text) {
+    return text.find_first_not_of("0123456789. ") == std::string::npos;
+}
+
+bool starts_with_date(const std::string& text) {
+    constexpr std::string_view kPattern = "0000-00-00";
+    const auto fits = [](char wanted, unsigned char found) {
+        return wanted == '-' ? found == '-' : isdigit(found) != 0;
+    };
+    return text.size() >= kPattern.size() && std::equal(kPattern.begin(), kPattern.end(), text.begin(), fits);
+}
+
+Error bad_lookback(const std::string& lookback, const char* hint) {
+    return Error(ERRCODE_INVALID_PARAMETER_VALUE, format("invalid value for lookback: \"{}\"", lookback))
+        .with_hint(hint);
+}
+
+}  // namespace
+
+std::string stable_text(Datum value, Oid type) {
+    std::string text;
+    pg::with_fixed_formats("UTC", [&] { text = pg::value_text(value, type); });
+    return text;
+}
+
+Datum from_stable_text(const std::string& text, Oid type, const char* time_zone) {
+    Datum value = 0;
+    pg::with_fixed_formats(time_zone, [&] {
+        value = pg::call([&] {
+            Oid input = InvalidOid;
+            Oid parameter = InvalidOid;
+            getTypeInputInfo(type, &input, &parameter);
+            return OidInputFunctionCall(input, pstrdup(text.c_str()), parameter, -1);
+        });
+    });
+    return value;
+}
+
+std::optional<std::string> if_still_valid(const std::optional<std::string>& stored, Oid type) {
+    bool reads_back = false;
+    const auto read = [&] { reads_back = stable_text(from_stable_text(*stored, type), type) == *stored; };
+    if (stored) pg::attempt_on_data(read, &Error::could_be_bad_input);
+    return reads_back ? stored : std::nullopt;
+}
+
+Greatest::Greatest(const pg::Field& field, const std::optional<std::string>& earlier)
+    : field_(field),
+      order_({pg::default_order(0, field)}),
+      greatest_(pg::describe({field})),
+      earlier_(pg::Row::allocate(1)) {
+    if (!if_still_valid(earlier, field.type)) return;
+    earlier_.set(0, from_stable_text(*earlier, field.type));
+    greatest_.keep(earlier_);
+}
+
+void Greatest::note(pg::Row row, int column) {
+    const pg::Row value = row.from(column);
+    if (value.nulls[0] || is_endless(value.values[0], field_.type)) return;
+    if (greatest_.row().nulls[0] || order_.compare(value, greatest_.row()) > 0) greatest_.keep(value);
+}
+
+std::optional<std::string> Greatest::text() const {
+    const pg::Row greatest = greatest_.row();
+    return greatest.nulls[0] ? std::nullopt : std::optional(stable_text(greatest.values[0], field_.type));
+}
+
+bool Greatest::is_before_earlier(pg::Row row, int column) const {
+    return !earlier_.nulls[0] && !row.nulls[column] && order_.compare(row.from(column), earlier_) < 0;
+}
+
+Watermark::Watermark(const Target& target, const TableDesc& desc, const TableDesc& source,
+                     const SourceColumns& columns)
+    : target_(target), column_{columns.watermark, source.columns[columns.watermark].without_domain()} {
+    if (is_text_type(column_.field.type)) {
+        const auto fed = std::find(columns.of_target.begin(), columns.of_target.end(), columns.watermark);
+        if (fed == columns.of_target.end()) {
+            throw Error(
+                ERRCODE_DATATYPE_MISMATCH,
+                format("watermark_column \"{}\" is text, in which 10 comes before 9", column_.field.name))
+                .with_hint("Cast it in a view, or give the target a column of that name and the right type.");
+        }
+        const Column& typed = desc.columns[fed - columns.of_target.begin()];
+        needs_converting_ = !is_text_type(typed.base_type);
+        if (needs_converting_) column_.field = {column_.field.name, typed.base_type, typed.base_typmod};
+    }
+    pg::default_order(0, column_.field);
+    lookback_sql();
+}
+
+std::string Watermark::lookback_sql() const {
+    const std::string& lookback = target_.lookback;
+    if (lookback.empty()) return "";
+    const Oid type = column_.field.type;
+    if (type == TIMESTAMPOID || type == TIMESTAMPTZOID || type == DATEOID) {
+        if (is_plain_number(lookback) && type != DATEOID)
+            throw bad_lookback(lookback, "Give a unit, as in '10 minutes'.");
+        const std::string span = is_plain_number(lookback) ? lookback + " days" : lookback;
+        const bool is_interval = !pg::attempt_on_data([&] { from_stable_text(span, INTERVALOID); });
+        if (!is_interval || span.find('-') != std::string::npos || span.find("ago") != std::string::npos) {
+            throw bad_lookback(lookback,
+                               "For a date or time, give a positive interval such as '10 minutes'.");
+        }
+        return format(" - {}::interval", pg::quote_text(span));
+    }
+    if (!contains(std::initializer_list<Oid>{INT2OID, INT4OID, INT8OID, NUMERICOID, FLOAT4OID, FLOAT8OID,
+                                             PG_LSNOID},
+                  type)) {
+        throw bad_lookback(lookback,
+                           "Only a date, timestamp, number or pg_lsn watermark can have a lookback.");
+    }
+    if (!is_plain_number(lookback) || pg::attempt_on_data([&] { from_stable_text(lookback, NUMERICOID); })) {
+        throw bad_lookback(lookback, "For a counter, give a positive number such as '1000'.");
+    }
+    return format(" - {}::numeric", pg::quote_text(lookback));
+}
+
+pg::Param Watermark::start(const std::string& watermark) const {
+    const Oid type = column_.field.type;
+    std::string start = watermark;
+    if (!target_.lookback.empty()) {
+        pg::Query earlier(format("SELECT ($1{})::{}::text", lookback_sql(), pg::type_sql(type, -1)),
+                          {{type, from_stable_text(watermark, type), false}});
+        const auto underflow = pg::attempt_on_data([&] {
+            pg::with_fixed_formats("UTC", [&] { start = earlier.text_value().value_or(watermark); });
+        });
+        if (underflow) return {type, 0, true};
+    }
+    return {type, from_stable_text(start, type), false};
+}
+
+std::optional<std::string> Watermark::filter_sql(const std::string& watermark) const {
+    if (needs_converting_) return std::nullopt;
+    const pg::Field& field = column_.field;
+    const Oid at_or_past = pg::call(get_negator, pg::default_order(0, field).ordering);
+    const std::string column = format("{}::{}", pg::quote_name(field.name), pg::type_sql(field.type, -1));
+    std::string filter = pg::operator_sql(column, field.type, at_or_past, "$1", field.type);
+    if (!is_text_type(field.type) || starts_with_date(watermark)) return filter;
+    // A counter that is kept as text grows longer, and 10 sorts before 9.
+    return format("({} OR length({}::text) > length($1::text))", filter, column);
+}
+
+pg::Field watermark_field(const Target& target, const TableDesc& desc, const TableDesc& source) {
+    return Watermark(target, desc, source, match_source(target, desc, source)).column().field;
+}
+
+bool is_earlier(const pg::Field& field, const std::string& left, const std::string& right) {
+    const pg::Row values = pg::Row::allocate(2);
+    values.set(0, from_stable_text(left, field.type));
+    values.set(1, from_stable_text(right, field.type));
+    return pg::RowOrder({pg::default_order(0, field)}).compare(values, values.from(1)) < 0;
+}
+
+std::string canonical_watermark(const Target& target, const std::string& text) {
+    if (target.watermark_column.empty()) {
+        throw Error(ERRCODE_INVALID_PARAMETER_VALUE, format("{} has no watermark_column", target.name))
+            .with_hint("Give bookmark_at, or register a watermark_column first.");
+    }
+    const TableDesc desc(target.relation, AccessShareLock);
+    const TableDesc source(lock_source(target, target.source_name(), "source"), NoLock);
+    const Oid type = watermark_field(target, desc, source).type;
+    return stable_text(from_stable_text(text, type, target.text.time_zone.c_str()), type);
+}
+
+}  // namespace loadguard

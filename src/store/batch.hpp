@@ -1,0 +1,44 @@
+// One landing on its way into a PSA: how its records are placed in time, and what is to be appended.
+#pragma once
+
+#include "source/feed.hpp"
+#include "source/scope.hpp"
+#include "store/psa_desc.hpp"
+#include "store/rejects.hpp"
+
+namespace loadguard {
+
+struct Batch {
+    Batch(const Job& job, const PsaDesc& psa);
+
+    // Notes a landing record that is stored, or needs no storing.
+    void accept(Origin origin, pg::Row row);
+    // The columns that decide whether a record differs from another, given those that it supplies.
+    Positions compared_columns(const ColumnSet& given) const;
+
+    const PsaDesc& psa;
+    Feed feed;
+    ColumnSet supplied;
+    Rejects rejects;
+    // The columns by which an incoming record is the same as, before or after another of its key.
+    Positions position;
+    // Those that order records whose ids are derived.
+    Positions sequence;
+    // Whether the landing itself says where in time its records belong.
+    bool has_own_positions;
+    // Whether these are retries from a landing that ordered its records by the sequence alone.
+    bool retries_by_sequence = false;
+    std::optional<Greatest> newest;
+    std::optional<Scope> scope;
+
+    // The records to append: the feed's fields, then whether the key was not live and whether it is a delete.
+    pg::RowStore appended;
+    ColumnSet written;
+
+    Tally tally;
+
+private:
+    void order_retries(const Job& job);
+};
+
+}  // namespace loadguard

@@ -1,0 +1,101 @@
+#include "store/change_set.hpp"
+
+namespace loadguard {
+namespace {
+
+enum { kNumber, kTable, kTid, kAddress, kOrigin, kColumns, kOwnFields };
+
+pg::Fields change_fields(pg::Fields fields) {
+    append(fields, {{"_lg_number", INT8OID},
+                    {"_lg_table", OIDOID},
+                    {"_lg_tid", TIDOID},
+                    {"_lg_address", INT8OID},
+                    {"_lg_origin", INT8OID},
+                    {"_lg_columns", BYTEAOID}});
+    return fields;
+}
+
+}  // namespace
+
+ChangeSet::ChangeSet(const pg::Fields& feed_fields, Rejects& rejects)
+    : rejects_(rejects),
+      width_(count_of(feed_fields)),
+      rows_(std::make_unique<pg::RowStore>(change_fields(feed_fields))),
+      row_(pg::Row::allocate(width_ + kOwnFields)) {}
+
+void ChangeSet::add(Operation operation, Origin origin, pg::Row row, const ColumnSet& columns,
+                    const StoredRow* stored) {
+    row_.take_all(row, width_);
+    const pg::Row own = row_.from(width_);
+    own.clear(kOwnFields);
+    own.set_int64(kNumber, size());
+    own.set_int64(kAddress, stored != nullptr ? static_cast<int64>(stored->address) : 0);
+    own.set_int64(kOrigin, origin.packed());
+    own.set(kColumns, columns.to_datum());
+    if (stored != nullptr) {
+        own.set(kTable, ObjectIdGetDatum(stored->table));
+        own.set(kTid, PointerGetDatum(&stored->tid));
+    }
+    rows_->add(row_);
+    const State state{operation, origin.kind == Origin::Kind::Retry, false};
+    states_.push(state);
+    count(state, 1);
+}
+
+void ChangeSet::count(const State& state, int by) {
+    live_[static_cast<int>(state.operation)] += by;
+    if (state.is_retry) live_retries_[static_cast<int>(state.operation)] += by;
+}
+
+RowAddress ChangeSet::address_of(pg::Row change) const {
+    return static_cast<RowAddress>(change.as_int64(width_ + kAddress));
+}
+
+Origin ChangeSet::origin_of(pg::Row change) const {
+    return Origin::unpack(change.as_int64(width_ + kOrigin));
+}
+
+Change ChangeSet::at(int64 number) {
+    const pg::Row row = rows_->at(number);
+    return {number, operation(number), origin_of(row),
+            row,    address_of(row),   ColumnSet::from_datum(row.values[width_ + kColumns])};
+}
+
+void ChangeSet::for_each_live(Callback<void(const Change&)> visit) {
+    rows_->for_each([&](pg::Row row) {
+        const int64 number = number_of(row);
+        if (is_live(number)) visit(at(number));
+    });
+}
+
+std::unique_ptr<pg::RowStore> ChangeSet::select(const Positions& columns, ChangeFilter filter) {
+    auto selected = std::make_unique<pg::RowStore>(rows_->description());
+    row_.clear(width_ + kOwnFields);
+    for_each_live([&](const Change& change) {
+        if (!filter(change)) return;
+        for (const int column : columns) row_.take(column, change.row, column);
+        row_.from(width_).take_all(change.row.from(width_), kTid + 1);
+        selected->add(row_);
+    });
+    return selected;
+}
+
+void ChangeSet::replace_rows(std::unique_ptr<pg::RowStore> rows) {
+    rows_->clear();
+    rows_ = std::move(rows);
+}
+
+void ChangeSet::strike_out(int64 number) {
+    State state = states_.get(number);
+    if (std::exchange(state.struck_out, true)) return;
+    states_.set(number, state);
+    struck_out_.push(number);
+    count(state, -1);
+}
+
+void ChangeSet::reject(const Change& change, Violation violation) {
+    strike_out(change.number);
+    rejects_.add({change.row, change.origin, change.operation == Operation::Delete, std::move(violation)});
+}
+
+}  // namespace loadguard

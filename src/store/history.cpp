@@ -1,0 +1,95 @@
+#include "store/history.hpp"
+
+#include "catalog/artefacts.hpp"
+
+namespace loadguard {
+namespace {
+
+enum { kIsDelete, kIsFlagged, kOrder };
+
+pg::Fields version_fields(const TableDesc& desc, const Positions& delete_order) {
+    pg::Fields fields = desc.fields();
+    append(fields, {{"_lg_is_delete", BOOLOID}, {"_lg_is_flagged", BOOLOID}});
+    for (const int column : delete_order) {
+        fields.push_back(desc.columns[column]);
+        fields.back().name = format("_lg_order{}", column);
+    }
+    return fields;
+}
+
+}  // namespace
+
+Positions remembered_delete_order(const Job& job, const Feed& feed) {
+    return job.target.delete_flag.empty() ? Positions{} : feed.order_in_target();
+}
+
+// It is kept under the name that the column had then.
+std::string delete_order_sql(const Target& target, const std::string& column, const std::string& prefix) {
+    Strings names = {column};
+    for (const FormerName& name : target.former_names) {
+        if (name.current == column) names.push_back(name.former);
+    }
+    return format("coalesce({})", join(strings_of(names, [&](const std::string& name) {
+                      return format("{}{} ->> {}", prefix, kDeleteOrderColumn, pg::quote_text(name));
+                  })));
+}
+
+HistoryWriter::HistoryWriter(const Job& job, TableReader& table, Positions delete_order)
+    : job_(job),
+      table_(table),
+      delete_order_(std::move(delete_order)),
+      sql_(insert_sql()),
+      versions_(version_fields(job.desc, delete_order_)),
+      row_(pg::Row::allocate(versions_.description()->natts)) {}
+
+std::string HistoryWriter::insert_sql() const {
+    const TableDesc& desc = job_.desc;
+    const Positions columns = artefact_columns(Artefact::History, job_.target, desc);
+    Strings names = {artefact_column_list(Artefact::History, desc, columns), "ended_by_load_id", "ended_by"};
+    Strings values = strings_of(columns, [&](int position) {
+        const Column& column = desc.columns[position];
+        if (column.is_virtual) return deparse(desc.relation, desc.default_of(position));
+        return column.name == kRowDeletedAt ? "$2" : pg::quote_name(column.name);
+    });
+    append(values, {"$1", "CASE WHEN _lg_is_delete THEN 'delete' ELSE 'update' END"});
+    if (!delete_order_.empty()) {
+        const Strings members = strings_of(delete_order_, [&](int column) {
+            return format("{}, _lg_order{}::text", pg::quote_text(desc.columns[column].name), column);
+        });
+        names.emplace_back(kDeleteOrderColumn);
+        values.push_back(format("CASE WHEN _lg_is_flagged THEN jsonb_build_object({}) END", join(members)));
+    }
+    return format("INSERT INTO {} ({}) SELECT {} FROM versions", job_.target.artefact_name(Artefact::History),
+                  join(names), join(values));
+}
+
+void HistoryWriter::add(RowAddress address, bool is_delete, Origin origin, pg::Row change) {
+    const bool has_own_order = origin.kind == Origin::Kind::Source || origin.kind == Origin::Kind::Retry;
+    row_.take_all(table_.fetch(address).row, job_.desc.width());
+    const pg::Row own = row_.from(job_.desc.width());
+    own.set(kIsDelete, BoolGetDatum(is_delete));
+    own.set(kIsFlagged, BoolGetDatum(is_delete && has_own_order));
+    for (int i = 0; i < count_of(delete_order_); i++) own.take(kOrder + i, change, delete_order_[i]);
+    versions_.add(row_);
+    // Few enough to stay out of a temporary file.
+    constexpr int64 kChunkRows = 8192;
+    if (versions_.size() == kChunkRows) flush();
+}
+
+void HistoryWriter::flush() {
+    if (versions_.empty()) return;
+    pg::Query insert(sql_, {job_.load_id, pg::Param::instant(job_.instant)});
+    int64 kept = 0;
+    pg::as_role(job_.desc.owner, [&] {
+        pg::with_fixed_formats("UTC", [&] { kept = insert.with("versions", versions_).run(); });
+    });
+    if (kept != versions_.size()) {
+        throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
+                    format("the history of {} did not take every old version", job_.desc.name))
+            .with_hint(format("Remove the trigger on {} that skips rows.",
+                              job_.target.artefact_name(Artefact::History)));
+    }
+    versions_.clear();
+}
+
+}  // namespace loadguard

@@ -1,0 +1,227 @@
+#include "store/open_rejects.hpp"
+
+#include "catalog/artefacts.hpp"
+#include "source/feed.hpp"
+#include "source/matching.hpp"
+#include "store/artefact_rows.hpp"
+
+namespace loadguard {
+namespace {
+
+Reason reason_named(const std::string& name) {
+    for (const Reason reason : {Reason::Conversion, Reason::Existence, Reason::DuplicateKey,
+                                Reason::Uniqueness, Reason::ForeignKey}) {
+        if (name == reason_name(reason)) return reason;
+    }
+    return Reason::Check;
+}
+
+}  // namespace
+
+std::string reject_identity_sql(const std::string& load_id, const std::string& operation,
+                                const std::string& source_row) {
+    return format("loadguard.checksum(ROW({}, {}, {}))", load_id, operation, source_row);
+}
+
+std::string reject_identity_sql(const Target& target) {
+    const Strings key = strings_of(target.key, [](const std::string& name) {
+        return "t." + pg::quote_name(artefact_column_name(Artefact::Reject, name));
+    });
+    return format("CASE WHEN t.source_row IS NULL THEN loadguard.checksum(ROW(t.load_id, {})) ELSE {} END",
+                  join(key), reject_identity_sql("t.load_id", "t.operation", "t.source_row"));
+}
+
+OpenRejects::OpenRejects(const Job& job)
+    : job_(job),
+      context_(CurrentMemoryContext),
+      columns_(artefact_columns(Artefact::Reject, job.target, job.desc)),
+      order_(named_in_order_by(job.target, job.desc)),
+      restored_(job.desc.fields()),
+      failures_({{"position", INT8OID}, {"reason", TEXTOID}, {"detail", TEXTOID}}),
+      from_stored_(job.desc.width()),
+      from_arrived_(job.desc.width()),
+      key_of_column_(job.desc.width(), kNoColumn) {}
+
+void OpenRejects::select_into(pg::RowStore& rows) {
+    // Cast, because the owner is free to alter the table.
+    const Strings values = strings_of(job_.desc.columns, [&](const Column& column) {
+        const std::string name = pg::quote_name(artefact_column_name(Artefact::Reject, column.name));
+        return format("{}::{}", is_row_column(column.name) ? "NULL" : name,
+                      pg::type_sql(column.base_type, -1));
+    });
+    const std::string sql = format(
+        "SELECT ctid, load_id::bigint, operation = 'delete', reject_reason::text, source_row::jsonb, {}"
+        " FROM ONLY {} WHERE resolved_by_load_id IS NULL",
+        join(values), job_.target.artefact_name(Artefact::Reject));
+    if (has_no_pages(job_.target.artefact(Artefact::Reject))) return;
+    pg::as_role(job_.desc.owner, [&] { pg::Query(sql).under(job_.snapshot).into(rows); });
+}
+
+bool OpenRejects::is_retried(Reason reason, bool is_delete) const {
+    if (job_.only_blocked_deletes) return is_delete && reason == Reason::ForeignKey;
+    if (job_.purpose == Purpose::RetryRejects) return true;
+    return job_.purpose == Purpose::Load && !job_.full &&
+           (reason == Reason::ForeignKey || reason == Reason::Uniqueness);
+}
+
+void OpenRejects::read(Callback<void(const OpenReject&)> visit) {
+    enum { kTid, kLoadId, kIsDelete, kReason, kSourceRow, kColumns };
+    pg::Fields fields = {
+        {"tid", TIDOID}, {"load", INT8OID}, {"delete", BOOLOID}, {"reason", TEXTOID}, {"row", JSONBOID}};
+    append(fields, job_.desc.fields());
+    pg::RowStore rows(fields);
+    select_into(rows);
+
+    const pg::Row values = pg::Row::allocate(job_.desc.width());
+    rows.for_each([&](pg::Row row) {
+        const Reason reason = reason_named(row.as_text(kReason));
+        const bool retried = is_retried(reason, row.as_bool(kIsDelete));
+        values.take_all(row.from(kColumns), job_.desc.width());
+        OpenReject reject{{retried ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()},
+                          values,
+                          row.as_bool(kIsDelete),
+                          {},
+                          {}};
+        const JsonMembers arrived = retried ? members_of(row.from(kSourceRow)) : JsonMembers{};
+        entries_.push({row.as_int64(kLoadId), row.as_tid(kTid), reason, retried,
+                       retried && reject.is_delete && !has_delete_flag(arrived)});
+        if (retried) restore(reject, reason, arrived);
+        if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
+        visit(reject);
+    });
+}
+
+bool OpenRejects::has_delete_flag(const JsonMembers& arrived) const {
+    const Target& target = job_.target;
+    return !target.delete_flag.empty() &&
+           match_names(arrived.keys, {target.delete_flag}, target.former_names)[0] != kNoColumn;
+}
+
+// A column holds what converted, or a correction. If it is NULL, only the row as it arrived can tell whether
+// that was the value, the value did not convert, or the source had no such column.
+void OpenRejects::restore(OpenReject& reject, Reason reason, const JsonMembers& arrived) {
+    if (arrived.keys != known_keys_) {
+        key_of_column_ = match_names(arrived.keys, job_.desc.names(), job_.target.former_names);
+        known_keys_ = arrived.keys;
+    }
+    for (const int column : columns_) {
+        const Column& to = job_.desc.columns[column];
+        const int key = key_of_column_[column];
+        const bool is_needed = !reject.is_delete || job_.target.is_psa ||
+                               contains(job_.target.key, to.name) || contains(order_, column);
+        if (to.generated || !is_needed || (reject.row.nulls[column] && key == kNoColumn)) continue;
+        reject.supplied.add(column);
+
+        const bool is_unconverted =
+            reject.row.nulls[column] && reason == Reason::Conversion && arrived.values[key].type != jbvNull;
+        if (!is_unconverted && to.type == to.base_type) continue;
+        const Conversion result =
+            is_unconverted ? read_again(column, arrived.values[key]) : check_domain(column, reject.row);
+        result.put_in(reject.row, column);
+        if (!reject.flaw) reject.flaw = result.flaw;
+    }
+}
+
+Conversion OpenRejects::read_again(int column, const JsonbValue& arrived) {
+    std::optional<JsonConverter>& converter = from_arrived_[column];
+    if (!converter)
+        pg::in_context(context_, [&] { converter.emplace(job_.desc.columns[column], job_.target.text); });
+    return converter->convert(arrived);
+}
+
+Conversion OpenRejects::check_domain(int column, pg::Row row) {
+    const Column& to = job_.desc.columns[column];
+    std::optional<Converter>& converter = from_stored_[column];
+    if (!converter)
+        pg::in_context(context_, [&] { converter.emplace(to.without_domain(), to, job_.target.text); });
+    return converter->convert_safely(row.values[column], row.nulls[column]);
+}
+
+TimestampTz OpenRejects::rejected_at(Origin origin) {
+    const int64 load_id = entries_.get(origin.position).load_id;
+    const auto [stamp, is_new] = stamps_.try_emplace(load_id);
+    if (is_new) stamp->second = job_.catalog.stamp_of_load(load_id).value_or(DT_NOBEGIN);
+    return stamp->second;
+}
+
+void OpenRejects::set_closed(Origin origin, bool closed) {
+    Entry entry = entries_.get(origin.position);
+    entry.closed = closed;
+    entries_.set(origin.position, entry);
+}
+
+void OpenRejects::keep_open(Origin origin, const Violation& violation) {
+    keep_open(origin);
+    if (job_.purpose != Purpose::RetryRejects) return;
+    failures_.add({Int64GetDatum(origin.position), pg::text_datum(reason_name(violation.reason)),
+                   pg::text_datum(job_.catalog.in_users_terms(violation.detail))});
+}
+
+void OpenRejects::write() {
+    pg::RowStore closed({{"tid", TIDOID}});
+    for (int64 position = 0; position < entries_.size(); position++) {
+        pg::check_for_interrupts();
+        const Entry entry = entries_.get(position);
+        if (entry.closed) closed.add({PointerGetDatum(&entry.tid)});
+    }
+    if (!closed.empty()) close_rows("t.ctid = c.tid", &closed, nullptr);
+    if (!failures_.empty() && !is_held_) write_failures();
+}
+
+void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* tids,
+                             const pg::RowStore* scopes) {
+    const std::string table = job_.target.artefact_name(Artefact::Reject);
+    const std::string sql =
+        is_held_ ? format("SELECT {} FROM ONLY {} t{} WHERE {}", reject_identity_sql(job_.target), table,
+                          tids != nullptr ? ", closed c" : "", condition)
+                 : format("UPDATE ONLY {} t SET resolved_by_load_id = $1{} WHERE {}", table,
+                          tids != nullptr ? " FROM closed c" : "", condition);
+    pg::RowStore noted({{"reject", UUIDOID}});
+    pg::as_role(job_.desc.owner, [&] {
+        pg::Query query(sql, {job_.load_id});
+        if (tids != nullptr)
+            query.with("closed", *tids).under(job_.snapshot).planned(pg::Planning::ByTupleId);
+        if (scopes != nullptr) query.with("scopes", *scopes);
+        query.into(noted);
+    });
+    job_.catalog.add_closures(job_.load_id, noted);
+}
+
+void OpenRejects::write_failures() {
+    const int width = job_.desc.width();
+    pg::Fields fields = job_.desc.fields();
+    append(fields, {{"_lg_tid", TIDOID}, {"_lg_reason", TEXTOID}, {"_lg_detail", TEXTOID}});
+    pg::RowStore failed(fields);
+    const pg::Row row = pg::Row::allocate(count_of(fields));
+    failures_.for_each_by(0, [&](pg::Row failure) {
+        const Entry entry = entries_.get(failure.as_int64(0));
+        row.take_all(restored_.at(failure.as_int64(0)), width);
+        row.from(width).take_all(failure, 3);
+        row.set(width, PointerGetDatum(&entry.tid));
+        failed.add(row);
+    });
+
+    // Values that convert by now are filled in, as only a conversion reject is ever read from source_row.
+    const Strings fills = strings_of(columns_, [&](int column) {
+        const std::string& name = job_.desc.columns[column].name;
+        const std::string stored = pg::quote_name(artefact_column_name(Artefact::Reject, name));
+        return format("{} = coalesce(t.{}, f.{})", stored, stored, pg::quote_name(name));
+    });
+    const std::string sql = format(
+        "UPDATE ONLY {} t SET reject_reason = f._lg_reason, reject_detail = f._lg_detail, {}"
+        " FROM failed f WHERE t.ctid = f._lg_tid",
+        job_.target.artefact_name(Artefact::Reject), join(fills));
+    pg::as_role(job_.desc.owner, [&] {
+        pg::Query(sql).with("failed", failed).under(job_.snapshot).planned(pg::Planning::ByTupleId).run();
+    });
+}
+
+void OpenRejects::close_where(const std::string& condition, const pg::RowStore* scopes) {
+    if (job_.target.artefact(Artefact::Reject) != InvalidOid &&
+        has_no_pages(job_.target.artefact(Artefact::Reject)))
+        return;
+    close_rows(format("t.resolved_by_load_id IS NULL AND t.load_id <> $1 AND ({})", condition), nullptr,
+               scopes);
+}
+
+}  // namespace loadguard

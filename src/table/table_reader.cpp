@@ -1,0 +1,314 @@
+#include "table/table_reader.hpp"
+
+#include "pg/prefetch.hpp"
+
+extern "C" {
+#include "access/nbtree.h"
+#include "access/stratnum.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/partition.h"
+#include "optimizer/plancat.h"
+#include "partitioning/partbounds.h"
+#include "partitioning/partdesc.h"
+#include "storage/bufmgr.h"
+#include "utils/partcache.h"
+}
+
+namespace loadguard {
+namespace {
+
+constexpr RowAddress kAddressesPerBlock = MaxHeapTuplesPerPage + 1;
+
+RowAddress address_in(const Partition& partition, const ItemPointerData& tid) {
+    return partition.first_address + ItemPointerGetBlockNumber(&tid) * kAddressesPerBlock +
+           ItemPointerGetOffsetNumber(&tid);
+}
+
+// Which child the values belong to, or -1. The executor's own routing raises an error instead.
+int choose_child(PartitionKey key, PartitionBoundInfo bounds, Datum* values, bool* nulls) {
+    int child = -1;
+    bool exact = false;
+    if (key->strategy == PARTITION_STRATEGY_HASH) {
+        const uint64 hash =
+            compute_partition_hash_value(key->partnatts, key->partsupfunc, key->partcollation, values, nulls);
+        child = bounds->indexes[hash % bounds->nindexes];
+    } else if (key->strategy == PARTITION_STRATEGY_LIST) {
+        const int bound =
+            partition_list_bsearch(key->partsupfunc, key->partcollation, bounds, values[0], &exact);
+        if (bound >= 0 && exact) child = bounds->indexes[bound];
+    } else {
+        const int below = partition_range_datum_bsearch(key->partsupfunc, key->partcollation, bounds,
+                                                        key->partnatts, values, &exact);
+        child = bounds->indexes[below + 1];
+    }
+    return child >= 0 ? child : bounds->default_index;
+}
+
+IndexScanDesc begin_index_scan(Relation table, Oid root_index, Snapshot snapshot, int key_count) {
+    Oid index = root_index;
+    if (table->rd_rel->relispartition) {
+        List* indexes = RelationGetIndexList(table);
+        for (int i = 0; i < list_length(indexes); i++) {
+            const Oid candidate = list_nth_oid(indexes, i);
+            if (list_member_oid(get_partition_ancestors(candidate), root_index)) index = candidate;
+        }
+    }
+#if PG_VERSION_NUM >= 180000
+    return index_beginscan(table, index_open(index, AccessShareLock), snapshot, nullptr, key_count, 0);
+#else
+    return index_beginscan(table, index_open(index, AccessShareLock), snapshot, key_count, 0);
+#endif
+}
+
+// Keys come in order, so once they have moved on to the next leaf, they will probably want the one after it.
+// A search of a page that is not in the processor's cache waits for memory at every step.
+void prefetch_next_leaf(Partition& partition) {
+    const BTScanPosData& position = static_cast<BTScanOpaque>(partition.key_scan->opaque)->currPos;
+    const bool has_moved_on = position.currPage == std::exchange(partition.next_leaf, position.nextPage);
+    if (!has_moved_on || position.nextPage == P_NONE || position.nextPage == InvalidBlockNumber) return;
+    const Buffer buffer = pg::call([&] {
+        return PrefetchBuffer(partition.key_scan->indexRelation, MAIN_FORKNUM, position.nextPage)
+            .recent_buffer;
+    });
+    if (buffer == InvalidBuffer) return;
+    const char* page = static_cast<const char*>(BufferGetBlock(buffer));
+    for (int offset = 0; offset < BLCKSZ; offset += PG_CACHE_LINE_SIZE / 2) pg::prefetch(page + offset);
+}
+
+void end_key_scan(Partition& partition) {
+    if (partition.key_scan == nullptr) return;
+    Relation index = partition.key_scan->indexRelation;
+    index_endscan(std::exchange(partition.key_scan, nullptr));
+    index_close(index, NoLock);
+}
+
+}  // namespace
+
+TableReader::TableReader(const TableDesc& desc, const Key& key, Snapshot snapshot)
+    : desc_(desc),
+      key_(key),
+      snapshot_(snapshot),
+      context_(CurrentMemoryContext),
+      owner_(CurrentResourceOwner),
+      root_(open(desc.relation)),
+      row_(pg::Row::allocate(desc.width())),
+      scan_keys_(pg::allocate<ScanKeyData>(key.parts.size())) {
+    for (int i = 0; i < count_of(key.parts); i++) {
+        const KeyPart& part = key.parts[i];
+        pg::call([&] {
+            ScanKeyEntryInitialize(&scan_keys_[i], 0, static_cast<AttrNumber>(i + 1), BTEqualStrategyNumber,
+                                   InvalidOid, part.collation, get_opcode(part.equality), 0);
+        });
+    }
+}
+
+TableReader::Child TableReader::open(Relation relation) {
+    if (relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE) {
+        partitions_.push_back(open_partition(relation));
+        return {count_of(partitions_) - 1, -1};
+    }
+    PartitionKey key = pg::call(RelationGetPartitionKey, relation);
+    // The directory keeps the bounds as they are, even if a partition is attached meanwhile.
+    PartitionDesc children = pg::call(
+        [&] { return PartitionDirectoryLookup(CreatePartitionDirectory(context_, true), relation); });
+    Branch branch{relation, children->boundinfo, {}, {}};
+    // A unique index rules out partitioning by an expression.
+    for (int i = 0; i < key->partnatts; i++) {
+        branch.columns.push_back(
+            desc_.position_of(pg::call(get_attname, relation->rd_id, key->partattrs[i], false)));
+    }
+    for (int i = 0; i < children->nparts; i++) {
+        branch.children.push_back(open(pg::call(table_open, children->oids[i], AccessShareLock)));
+    }
+    branches_.push_back(branch);
+    return {-1, count_of(branches_) - 1};
+}
+
+Partition TableReader::open_partition(Relation relation) {
+    // Measured after the snapshot was taken, so every visible row lies within these blocks.
+    const BlockNumber blocks = pg::call([&] { return RelationGetNumberOfBlocks(relation); });
+    Partition partition{relation, {}, true, pg::call(table_slot_create, relation, nullptr), end_, blocks};
+    end_ += blocks * kAddressesPerBlock;
+    for (const Column& column : desc_.columns) {
+        const AttrNumber number = relation == desc_.relation
+                                      ? column.number
+                                      : pg::call(get_attnum, relation->rd_id, column.name.c_str());
+        partition.same_layout = partition.same_layout && number - 1 == count_of(partition.attribute_of);
+        partition.attribute_of.push_back(number - 1);
+    }
+    return partition;
+}
+
+int64 TableReader::blocks() const { return static_cast<int64>(end_ / kAddressesPerBlock); }
+
+int64 TableReader::estimated_rows() const {
+    double total = 0;
+    for (const Partition& partition : partitions_) {
+        BlockNumber pages = 0;
+        double rows = 0;
+        double all_visible = 0;
+        pg::call(estimate_rel_size, partition.relation, nullptr, &pages, &rows, &all_visible);
+        total += rows;
+    }
+    return static_cast<int64>(total);
+}
+
+RowAddress TableReader::address_of(Oid table, const ItemPointerData& tid) const {
+    for (const Partition& partition : partitions_) {
+        if (RelationGetRelid(partition.relation) == table) return address_in(partition, tid);
+    }
+    throw Error(ERRCODE_T_R_SERIALIZATION_FAILURE,
+                format("a partition was added to {} during the load", desc_.name))
+        .with_hint("Run the load again.");
+}
+
+void TableReader::scan(Callback<void(Partition&, RowAddress)> visit) {
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    const Override<MemoryContext> context(CurrentMemoryContext, context_);
+    for (Partition& partition : partitions_) {
+        pg::call([&] {
+            // From the first block, never from where another scan has got to.
+            TableScanDesc scan =
+                table_beginscan_strat(partition.relation, snapshot_, 0, nullptr, true, false);
+            while (table_scan_getnextslot(scan, ForwardScanDirection, partition.slot)) {
+                CHECK_FOR_INTERRUPTS();
+                pg::prefetch_next_rows(partition.slot);
+                visit(partition, address_in(partition, partition.slot->tts_tid));
+            }
+            table_endscan(scan);
+        });
+    }
+}
+
+int64 TableReader::count() {
+    int64 rows = 0;
+    scan([&](Partition&, RowAddress) { rows++; });
+    return rows;
+}
+
+pg::Row TableReader::current_row(Partition& partition) {
+    const pg::Row stored = pg::Row::of(partition.slot);
+    if (partition.same_layout) return stored;
+    for (int position = 0; position < desc_.width(); position++) {
+        row_.take(position, stored, partition.attribute_of[position]);
+    }
+    return row_;
+}
+
+StoredRow TableReader::stored_row(Partition& partition) {
+    const ItemPointerData tid = partition.slot->tts_tid;
+    return {current_row(partition), address_in(partition, tid), RelationGetRelid(partition.relation), tid};
+}
+
+bool TableReader::read_address(Partition& partition, RowAddress address) {
+    const RowAddress within = address - partition.first_address;
+    ItemPointerData tid;
+    ItemPointerSet(&tid, within / kAddressesPerBlock, within % kAddressesPerBlock);
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    return pg::call(table_tuple_fetch_row_version, partition.relation, &tid, snapshot_, partition.slot);
+}
+
+StoredRow TableReader::fetch(RowAddress address) {
+    const auto starts_after = [](RowAddress wanted, const Partition& partition) {
+        return wanted < partition.first_address;
+    };
+    Partition& partition =
+        *(std::upper_bound(partitions_.begin(), partitions_.end(), address, starts_after) - 1);
+    if (!read_address(partition, address)) {
+        throw Error(ERRCODE_INTERNAL_ERROR, format("a row of {} has left the load's snapshot", desc_.name));
+    }
+    return stored_row(partition);
+}
+
+void TableReader::start_key_scan(Partition& partition, pg::Row key_values, int parts) {
+    pg::call([&] {
+        if (partition.key_scan_parts != parts) end_key_scan(partition);
+        if (partition.key_scan == nullptr) {
+            partition.key_scan = begin_index_scan(partition.relation, key_.index, snapshot_, parts);
+            partition.key_scan_parts = parts;
+        }
+        for (int i = 0; i < parts; i++) scan_keys_[i].sk_argument = key_values.values[key_.parts[i].column];
+        index_rescan(partition.key_scan, scan_keys_, parts, nullptr, 0);
+    });
+}
+
+void TableReader::walk(Partition& partition, pg::Row key_values, int parts, ScanDirection direction,
+                       Callback<bool(const StoredRow&)> visit) {
+    if (partition.blocks == 0) return;
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    const auto next = [&] {
+        const Override<MemoryContext> context(CurrentMemoryContext, context_);
+        return pg::call(index_getnext_slot, partition.key_scan, direction, partition.slot);
+    };
+    pg::in_context(context_, [&] { start_key_scan(partition, key_values, parts); });
+    if (!next()) return;
+    prefetch_next_leaf(partition);
+    while (visit(stored_row(partition)) && next()) pg::check_for_interrupts();
+}
+
+bool TableReader::next_address_has_key(Partition& partition, pg::Row key_values) {
+    const RowAddress next = partition.last_found + 1;
+    if (next % kAddressesPerBlock == 0 || !read_address(partition, next)) return false;
+    const pg::Row stored = current_row(partition);
+    return pg::call([&] {
+        for (int i = 0; i < count_of(key_.parts); i++) {
+            const int column = key_.parts[i].column;
+            ScanKeyData& equality = scan_keys_[i];
+            if (stored.nulls[column] ||
+                !DatumGetBool(FunctionCall2Coll(&equality.sk_func, equality.sk_collation,
+                                                stored.values[column], key_values.values[column])))
+                return false;
+        }
+        return true;
+    });
+}
+
+// Keys are asked for in order, and a table is often stored in that order. While it seems so, look there
+// first.
+std::optional<StoredRow> TableReader::find(pg::Row key_values) {
+    Partition* partition = route(key_values);
+    if (partition == nullptr) return std::nullopt;
+    std::optional<StoredRow> found;
+    if (partition->finds_in_order && next_address_has_key(*partition, key_values)) {
+        found = stored_row(*partition);
+    } else {
+        walk(*partition, key_values, count_of(key_.parts), ForwardScanDirection, [&](const StoredRow& row) {
+            found = row;
+            return false;
+        });
+    }
+    partition->finds_in_order = found && found->address == partition->last_found + 1;
+    if (found) partition->last_found = found->address;
+    return found;
+}
+
+Partition* TableReader::route(pg::Row row) {
+    Child at = root_;
+    while (at.partition < 0) {
+        const Branch& branch = branches_[at.branch];
+        if (branch.children.empty()) return nullptr;
+        Datum values[PARTITION_MAX_KEYS];
+        bool nulls[PARTITION_MAX_KEYS];
+        for (int i = 0; i < count_of(branch.columns); i++)
+            pg::Row{values, nulls}.take(i, row, branch.columns[i]);
+        const int child = pg::call([&] {
+            return choose_child(RelationGetPartitionKey(branch.relation), branch.bounds, values, nulls);
+        });
+        if (child < 0) return nullptr;
+        at = branch.children[child];
+    }
+    return &partitions_[at.partition];
+}
+
+void TableReader::close() {
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    for (Partition& partition : partitions_) {
+        pg::call([&] {
+            end_key_scan(partition);
+            ExecClearTuple(partition.slot);
+        });
+    }
+}
+
+}  // namespace loadguard
