@@ -1,0 +1,61 @@
+"""DDL on the table and its source, which changes no value."""
+
+from .table import Table
+
+# Few, so that a name that was given up is soon used again.
+NAMES = ["a", "id", "seq", "v", "w", "b", "c", "d"]
+
+
+def free_name(table: Table, pick: int) -> str:
+    free = [name for name in NAMES if name not in [*table.names.values(), *table.added]]
+    return free[pick % len(free)]
+
+
+def pick_role(table: Table, pick: int) -> str:
+    """A column of both tables. The key of a delete_source would have to be renamed too."""
+    roles = [role for role in table.stored_roles() if role != "id" or not table.options.delete_source]
+    roles = [role for role in roles if role not in ("parent", "scope")]
+    return roles[pick % len(roles)]
+
+
+def alter_both(table: Table, action: str) -> None:
+    table.run(f"ALTER TABLE t {action}; ALTER TABLE s {action}")
+
+
+def rename_to(table: Table, role: str, name: str) -> None:
+    alter_both(table, f"RENAME {table.names[role]} TO {name}")
+    table.names[role] = name
+
+
+def rename(table: Table, first: int, second: int) -> None:
+    rename_to(table, pick_role(table, first), free_name(table, second))
+
+
+def swap_names(table: Table, first: int, second: int) -> None:
+    one, other = pick_role(table, first), pick_role(table, second)
+    if one != other:
+        names = dict(table.names)
+        rename_to(table, one, "spare")
+        rename_to(table, other, names[one])
+        rename_to(table, one, names[other])
+
+
+def add_column(table: Table, first: int, second: int) -> None:
+    """It is never filled, so a value in it has come from a column that had its name."""
+    if len(table.added) < 2:
+        table.added.append(free_name(table, first))
+        alter_both(table, f"ADD {table.added[-1]} int")
+
+
+def retype(table: Table, first: int, second: int) -> None:
+    role = pick_role(table, first)
+    if role != "id" or not (table.options.partitioned or table.options.key_type == "text"):
+        table.run(f"ALTER TABLE t ALTER {table.names[role]} TYPE {['bigint', 'int', 'numeric(9)'][second % 3]}")
+
+
+def drop_w(table: Table, first: int, second: int) -> None:
+    if "w" in table.names:
+        alter_both(table, f"DROP {table.names.pop('w')}")
+
+
+CHANGES = [rename, swap_names, add_column, retype, drop_w, rename, add_column]

@@ -1,0 +1,223 @@
+"""What loads and retries leave in a keyed table."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .choices import Model
+from .events import UNREADABLE, Event, Options
+
+
+class Head(NamedTuple):
+    """What is known of a key: its row, or else its delete. Arrivals count loads."""
+
+    row: Event | None
+    seq: int | None
+    arrival: int
+    is_absent: bool = False        # Deleted for absence or by delete_source, and so at no position.
+    deleted: Event | None = None   # The row whose position a flagged delete shares.
+
+
+class Offer(NamedTuple):
+    """An event of a load. It keeps its arrival and number as a reject."""
+
+    event: Event
+    arrival: int
+    number: int
+    reason: str | None = None
+
+
+def position(seq: int | None) -> int:
+    return -1 if seq is None else seq
+
+
+class KeyedModel(Model):
+    def __init__(self, options: Options, rows: list[Event]) -> None:
+        self.options = options
+        self.heads = {row.id: Head(row, row.seq, 0) for row in rows}
+        self.rejects: dict[tuple, Offer] = {}
+        self.open: set[tuple] = set()
+        self.parents = {1}
+        self.clock = 0
+        self.stale_counts = range(0)
+
+    def rows(self) -> dict:
+        return {key: head.row for key, head in self.heads.items() if head.row}
+
+    def open_rejects(self) -> list[Offer]:
+        return [self.rejects[name] for name in sorted(self.open)]
+
+    def view(self) -> tuple:
+        """As a set, since the contract does not say whether copies of a bad row are one reject."""
+        return self.rows(), {(self.options.stored(offer.event).converted(), offer.reason)
+                             for offer in self.open_rejects()}
+
+    def load(self, events: list[Event], is_full: bool = False, is_forced: bool = False,
+             gone: frozenset = frozenset()) -> None:
+        """Of the keys in delete_source, gone has those that the source lacks."""
+        self.clock += 1
+        offers = [Offer(event, self.clock, number) for number, event in enumerate(events)]
+        self.count_stale([event for event in events if event.has_key and event.converts])
+        self.close_overtaken(events)
+        waiting = [] if is_full else [offer for offer in self.open_rejects() if offer.reason == "foreign_key"]
+        # A reject that is newer than all that came, and still fails, may or may not hide what came.
+        together = [offer for offer in waiting if any(event.id == offer.event.id for event in events)
+                    and self.either("the reject joins the batch")]
+        accepted = self.offer_all(offers + together)
+        self.remove(gone)
+        self.offer_all([offer for offer in waiting if offer not in together and offer[1:3] in self.open])
+        if is_full and (is_forced or all(event.id != UNREADABLE for event in events)):
+            self.remove_absent(events, accepted)
+
+    def retry(self) -> None:
+        self.clock += 1
+        self.offer_all(self.open_rejects())
+
+    def count_stale(self, events: list[Event]) -> None:
+        """Where a delete has no position of its own, what it holds back may or may not count."""
+        certain = sum(map(self.is_behind, events))
+        doubtful = sum(not self.is_behind(event) and (event.seq is None or bool(self.heads[event.id].deleted))
+                       for event in events if event.id in self.heads)
+        self.stale_counts = range(certain, certain + doubtful + 1)
+
+    def close_overtaken(self, events: list[Event]) -> None:
+        for offer in self.open_rejects():
+            brought = [position(event.seq) for event in events if event.has_key and event.id == offer.event.id]
+            if brought and not (self.options.order == "stored" and position(offer.event.seq) > max(brought)):
+                self.close(offer)
+
+    def offer_all(self, offers: list[Offer]) -> list[Event]:
+        """Returns the events that won."""
+        for offer in offers:
+            self.close(offer)
+            if not offer.event.has_key:
+                self.reject(offer, offer.event.flaw())
+        keys = sorted({offer.event.id for offer in offers if offer.event.has_key})
+        winners = [self.settle([offer for offer in offers if offer.event.id == key]) for key in keys]
+        return [winner for winner in winners if winner]
+
+    def settle(self, offers: list[Offer]) -> Event | None:
+        """Decides among the events of one key."""
+        current = [offer for offer in offers if not self.is_stale(offer)]
+        good = [offer for offer in current if not offer.event.flaw()]
+        newest = max(map(self.rank, offers))
+        winning = max(map(self.rank, good), default=None)
+        rivals = [offer for offer in current if self.rank(offer) == winning]
+        for offer in current:
+            if offer.event.flaw() and (self.rank(offer) == newest or self.stays_open(offer, winning)):
+                self.reject(offer, offer.event.flaw())
+        if self.are_duplicates([offer for offer in current if self.rank(offer) == newest and not good]):
+            return None
+        if not good or self.are_duplicates(rivals, is_open=winning == newest):
+            return None
+        return self.apply(next(offer for offer in rivals if offer in good))
+
+    def stays_open(self, offer: Offer, winning: tuple | None) -> bool:
+        """Only a reject that is born behind a newer event is sure to be closed."""
+        is_retry = offer.arrival < self.clock
+        return is_retry and (winning is None or self.rank(offer) > winning) and self.either("an old reject stays")
+
+    def are_duplicates(self, rivals: list[Offer], is_open: bool = True) -> bool:
+        """Rejects the events of one position if they differ."""
+        if len({self.tracked(offer.event) for offer in rivals}) < 2:
+            return False
+        good = {self.tracked(offer.event) for offer in rivals if not offer.event.flaw()}
+        converting = [offer for offer in rivals if offer.event.converts]
+        if len(good) < 2 and not self.either("a bad event is a rival", len(converting) == len(rivals), len(good)):
+            return False
+        if is_open or self.either("duplicates behind a bad event are open"):
+            for offer in converting:
+                self.reject(offer, "duplicate_key")
+        return True
+
+    def tracked(self, event: Event) -> Event:
+        return event._replace(w=None) if self.options.untracked else event
+
+    def rank(self, offer: Offer) -> tuple:
+        seq = position(offer.event.seq) if self.options.order else 0
+        return (seq, offer.arrival) if self.options.order == "stored" else (offer.arrival, seq)
+
+    def is_behind(self, event: Event) -> bool:
+        """Whether the stored order_by says that the event is older than what is known of its key."""
+        head = self.heads.get(event.id)
+        if self.options.order != "stored" or not head or (event.deletes and event.seq is None):
+            return False
+        return position(event.seq) < position(head.seq)
+
+    def is_stale(self, offer: Offer) -> bool:
+        event, head = offer.event, self.heads.get(offer.event.id)
+        if not head or self.is_behind(event):
+            return bool(head)
+        is_ordered = self.options.order == "stored" and not head.is_absent
+        if is_ordered and position(event.seq) > position(head.seq):
+            return False
+        if offer.arrival == self.clock:
+            return is_ordered and self.is_replay_of_deleted(event, head)
+        if offer.arrival == head.arrival:
+            return self.either("a retry yields to its own load", event.id)
+        return offer.arrival < head.arrival
+
+    def is_replay_of_deleted(self, event: Event, head: Head) -> bool:
+        if not head.deleted or event.deletes:
+            return False
+        return self.tracked(event) == self.tracked(head.deleted) or self.either("a delete keeps its position")
+
+    def apply(self, offer: Offer) -> Event | None:
+        event, head = offer.event, self.heads.get(offer.event.id)
+        old, new = head and head.row, self.options.stored(event)
+        if event.deletes:
+            self.delete(offer, head)
+        elif event.parent is not None and event.parent not in self.parents:
+            return self.reject(offer, "foreign_key")
+        elif not old or self.tracked(old) != self.tracked(new):
+            self.heads[event.id] = Head(new, new.seq, offer.arrival)
+        return event
+
+    def delete(self, offer: Offer, head: Head | None) -> None:
+        seq = self.options.stored(offer.event).seq
+        if head and seq is None and self.options.order == "stored":
+            new = Head(None, head.seq, offer.arrival, deleted=head.row or head.deleted)
+        else:
+            new = Head(None, seq, offer.arrival)
+        is_repeat = head and not head.row and not head.is_absent and head.seq == new.seq
+        if not is_repeat or self.either("a repeated delete arrives anew"):
+            self.heads[offer.event.id] = new
+
+    def remove(self, keys: frozenset | set) -> None:
+        """Deletes keys that the source no longer has."""
+        for key in keys & self.rows().keys():
+            self.heads[key] = Head(None, None, self.clock, is_absent=True)
+        for offer in self.open_rejects():
+            if offer.event.has_key and offer.event.id in keys:
+                self.close(offer)
+
+    def remove_absent(self, events: list[Event], accepted: list[Event]) -> None:
+        brought = {event.id for event in events if event.has_key}
+        scopes = self.scopes(events, accepted)
+        for key, row in self.rows().items():
+            is_spared = key is None and any(event.id is None for event in events) and self.either("NULL is brought")
+            if key not in brought and row.scope in scopes and not is_spared:
+                self.remove({key})
+        for offer in self.open_rejects():
+            if offer.arrival < self.clock and offer.event.id not in brought and offer.event.scope in scopes:
+                self.close(offer)
+
+    def scopes(self, events: list[Event], accepted: list[Event]) -> set:
+        if not self.options.scoped:
+            return {None}
+        certain = {event.scope for event in accepted if not event.deletes}
+        doubtful = sorted({event.scope for event in events if event.has_key and event.converts} - certain)
+        return certain | {scope for scope in doubtful if self.either("an event set aside is in scope", scope)}
+
+    def reject(self, offer: Offer, reason: str) -> None:
+        self.rejects[offer[1:3]] = offer._replace(reason=reason)
+        self.open.add(offer[1:3])
+
+    def close(self, offer: Offer) -> None:
+        self.open.discard(offer[1:3])
+
+    def correct(self, shown: Event, **values: object) -> None:
+        """Updates the open rejects whose columns are as shown."""
+        for offer in self.open_rejects():
+            if self.options.stored(offer.event).converted() == shown:
+                self.rejects[offer[1:3]] = offer._replace(event=offer.event._replace(**values))

@@ -1,0 +1,161 @@
+"""Histories of a PSA, of deltas or of snapshots."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Callable
+
+from hypothesis import strategies as st
+from hypothesis.stateful import initialize, precondition, rule
+
+from . import strategies
+from .events import KEYS, Event, Options
+from .machine import Machine
+from .psa_model import PsaModel, Record
+from .strategies import picks, psa_drafts, routes
+from .table import State
+
+# A key that each snapshot with timestamps stamps anew, so that the snapshot's own time is certain.
+HEARTBEAT = 9
+
+
+class PsaMachine(Machine):
+    @initialize(options=strategies.psa_options, drafts=psa_drafts)
+    def register(self, options: Options, drafts: list) -> None:
+        self.clock = 10
+        self.batches: list[list[Record]] = []
+        self.records: list[Record] = []
+        self.begin(options, PsaModel(options), [])
+        self.load(drafts, "direct")
+
+    def seen(self, model: PsaModel, state: State) -> dict:
+        return {"current": {row.id: model.content(row) for row, _ in state.history if row.id not in model.unknown},
+                "records": {key: [model.content(row) for row in state.rows if row.id == key]
+                            for key in set(KEYS) - model.disturbed},
+                "open rejects": {(event.id, event.seq) for event, _ in state.open_rejects()}}
+
+    def right(self, model: PsaModel) -> dict:
+        return {"current": model.current(),
+                "records": {key: model.changes(key) for key in set(KEYS) - model.disturbed},
+                "open rejects": {record.sent.converted()[:2] for record in model.open.values()}}
+
+    def fits(self, model: PsaModel, state: State) -> bool:
+        return self.seen(model, state) == self.right(model)
+
+    def describe(self, models: list[PsaModel], state: State) -> str:
+        return f" seen: {self.seen(models[0], state)}\n" + "\n".join(f"right: {self.right(m)}" for m in models[:4])
+
+    def tick(self) -> int:
+        self.clock += 2
+        return self.clock
+
+    def record(self, meant: Event, spoilt: dict) -> Record:
+        meant = self.options.fit(meant if "w" in self.table.names else meant._replace(w=None))
+        return Record(meant, self.options.fit(meant._replace(**spoilt)))
+
+    def delta(self, drafts: list) -> list[Record]:
+        """Without positions, nothing would order two records of a key. A late one gets an unused odd position."""
+        if not self.options.order:
+            drafts = list({draft[0].id: draft for draft in drafts}.values())
+        records = []
+        for meant, spoilt, is_old in drafts:
+            seq = self.tick() - 7 * (is_old and bool(self.options.order))
+            records.append(self.record(meant._replace(seq=seq), spoilt))
+        return records[::-1]
+
+    def snapshot(self, drafts: list) -> list[Record]:
+        """An old row is its key's last one again, timestamp and all. At most one row has no key."""
+        time, records = self.tick(), []
+        for meant, spoilt, is_old in {draft[0].id: draft for draft in drafts}.values():
+            last = [record for record in self.records if record.meant.id == meant.id][-1:]
+            if is_old and last and not last[0].flaw:
+                records.append(self.record(last[0].meant, {}))
+            else:
+                has_keyless = any(not record.sent.has_key for record in records)
+                records.append(self.record(meant._replace(seq=time), {} if has_keyless else spoilt))
+        return records + [self.record(Event(HEARTBEAT, time, 1), {})] * bool(self.options.order)
+
+    @rule(drafts=psa_drafts, route=routes)
+    def load(self, drafts: list, route: str) -> None:
+        records = self.snapshot(drafts) if self.options.mode == "full" else self.delta(drafts)
+        if self.deliver(records, route):
+            self.batches.append(records)
+            self.records += records
+
+    @rule(drafts=psa_drafts)
+    def load_directly(self, drafts: list) -> None:
+        """A second rule, so that loads are drawn more often."""
+        self.load(drafts, "direct")
+
+    @precondition(lambda self: self.options.order and self.batches)
+    @rule(again=st.lists(picks, min_size=1, max_size=4), route=routes)
+    def redeliver(self, again: list[int], route: str) -> None:
+        if self.options.mode == "full":
+            records = self.batches[again[0] % len(self.batches)]
+        else:
+            records = [self.records[-1 - pick % len(self.records)] for pick in again]
+        self.deliver(records, route, is_replay=True)
+
+    def deliver(self, records: list[Record], route: str, is_replay: bool = False) -> bool:
+        events, is_full = [record.sent for record in records], self.options.mode == "full"
+        self.table.stage(events)
+        before = self.state = self.state._replace(source_rows=len(events))
+        result, state = self.submit(route, "load", may_abort=is_full)
+        if not result:
+            self.expect(state=state)
+            return False
+        if is_full:
+            self.appended(state, lambda model: model.load_snapshot(records, self.clock, is_replay))
+        else:
+            self.appended(state, lambda model: model.load_delta(records))
+            self.check_delta(result, records, before)
+        self.check_nothing_vanished(result, events, state)
+        return True
+
+    def appended(self, state: State, step: Callable) -> None:
+        assert not Counter(self.state.rows) - Counter(state.rows), "a record has left the PSA"
+        self.expect(step, state)
+
+    def check_delta(self, result: object, records: list[Record], before: State) -> None:
+        new = Counter(self.state.rows) - Counter(before.rows)
+        assert result.rows_inserted + result.rows_updated + result.rows_deleted == new.total(), f"counts: {result}"
+        assert result.rows_staged == len(records), f"law 5: {result}"
+        if any(row.id == old.id and row.seq < old.seq for row in new for old in before.rows):
+            assert "late" in (result.message or ""), "law 1, a late record gave no warning"
+        if not self.options.consumed:
+            grown = self.state.open_rejects() - before.open_rejects()
+            assert not grown.keys() & before.open_rejects().keys(), "a rerun added a reject that was open"
+
+    def check_diff(self, shown: list, before: State, after: State) -> None:
+        keys = Counter(line.key[self.table.names["id"]] for line in shown)
+        added = Counter(row.id for row in after.rows) - Counter(row.id for row in before.rows)
+        assert keys == added, f"the diff is not what changed: {shown}"
+
+    @precondition(lambda self: self.state.open_rejects())
+    @rule(chosen=st.lists(picks, max_size=2), route=routes)
+    def retry(self, chosen: list[int], route: str) -> None:
+        waiting = sorted(self.models[0].open.values(), key=str)
+        for record in dict.fromkeys(waiting[pick % len(waiting)] for pick in chosen):
+            self.correct(record)
+        corrected = [record.meant for record in self.models[0].open.values() if not record.flaw]
+        result, state = self.submit(route, "retry_rejects")
+        if not result:
+            return self.expect(state=state)
+        self.appended(state, lambda model: model.retry())
+        content = self.models[0].content
+        for meant in corrected:
+            assert content(meant) in [content(row) for row in state.rows if row.id == meant.id], \
+                f"law 5, a retried record is neither stored nor a repeat: {meant}"
+
+    def correct(self, record: Record) -> None:
+        self.table.correct({"id": record.sent.converted().id, "seq": record.sent.seq},
+                           id=record.meant.id, v=1 if record.meant.v is None else record.meant.v)
+        self.expect(lambda model: model.correct(record.meant))
+
+    @rule(erases=strategies.sometimes, key=strategies.keys)
+    def maintain(self, erases: bool, key: int) -> None:
+        self.erase(key) if erases else self.purge()
+
+    def purge(self) -> None:
+        self.table.call("purge")
+        self.expect()

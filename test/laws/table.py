@@ -1,0 +1,197 @@
+"""The table t and its source s in the server. Every statement that changes something goes into a script."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import contextmanager
+from typing import Any, Iterator, NamedTuple
+
+from support.database import Database
+
+from .events import UNREADABLE, Event, Options
+
+NO_THRESHOLDS = "max_upsert_pct => 'Infinity', max_delete_pct => 'Infinity', max_reject_pct => 'Infinity'"
+TIGHT_THRESHOLDS = "max_upsert_pct => 40, max_delete_pct => 40, max_reject_pct => 40, threshold_floor => 0"
+
+
+class Reject(NamedTuple):
+    event: Event
+    reason: str
+    load_id: int
+    is_open: bool
+    source_row: dict
+
+
+class State(NamedTuple):
+    """All that a user can see, by role and not by column name."""
+
+    rows: list[Event]
+    history: Counter  # For a PSA, the rows of t_current.
+    rejects: list[Reject]
+    source_rows: int
+    bookmark: str | None
+    watermark: str | None
+
+    def open_rejects(self) -> Counter:
+        return Counter((reject.event, reject.reason) for reject in self.rejects if reject.is_open)
+
+    def by_key(self) -> dict:
+        return {row.id: row for row in self.rows}
+
+    def outcome(self) -> dict:
+        """What does not depend on the time or the id of a load."""
+        return {"rows": Counter(self.rows), "history": self.history, "open rejects": self.open_rejects(),
+                "source rows": self.source_rows, "watermark": self.watermark}
+
+
+def literal(value: object) -> str:
+    return "NULL" if value is None else f"'{value}'" if isinstance(value, str) else str(value)
+
+
+class Table:
+    def __init__(self, db: Database, options: Options) -> None:
+        self.db, self.options, self.script = db, options, []
+        has = {"seq": options.order or options.stores_seq, "parent": options.foreign_key, "scope": options.scoped}
+        self.names = {role: role for role in Event._fields[:-1] if has.get(role, True)}
+        self.added: list[str] = []
+
+    def run(self, statement: str) -> None:
+        self.script.append(statement + ";")
+        self.db.run(statement)
+
+    def call(self, function: str, *arguments: object) -> Any:
+        """The first row of a function. Arguments are SQL."""
+        self.script.append(f"SELECT * FROM loadguard.{function}({', '.join(map(str, arguments))});")
+        self.db.notices.clear()
+        result = next(iter(self.db.rows(self.script[-1])), None)
+        if hasattr(result, "status"):
+            self.script[-1] += f"  -- {result.load_id}: {result.status}"
+        return result
+
+    @contextmanager
+    def rolled_back(self) -> Iterator[None]:
+        """The statements stay in the script only if they lead to a failure."""
+        length = len(self.script)
+        self.run("BEGIN")
+        try:
+            yield
+        finally:
+            self.run("ROLLBACK")
+        del self.script[length:]
+
+    def stored_roles(self) -> list[str]:
+        return [role for role in self.names if role != "seq" or self.options.stores_seq]
+
+    def create(self, rows: list[Event]) -> None:
+        options = self.options
+        if options.foreign_key:
+            self.run("CREATE TABLE parents AS SELECT 1 AS id; ALTER TABLE parents ADD UNIQUE (id)")
+        if options.delete_source:
+            self.run(f"CREATE TABLE gone (id {options.key_type})")
+        self.create_target()
+        if rows:
+            self.insert("t", [[getattr(row, role) for role in self.stored_roles()] for row in rows])
+        self.create_source()
+        if options.is_psa:
+            self.call("register_psa", "'t'", "'s'", "'{id}'", *self.registered_options())
+        else:
+            self.call("register", "'t'", "source => 's'", "key => '{id}'", *self.registered_options())
+
+    def create_target(self) -> None:
+        options, columns = self.options, {role: "int" for role in self.stored_roles()}
+        columns["v"] = "int CHECK (v >= 0)" if options.is_psa else "int NOT NULL CHECK (v >= 0)"
+        if not options.is_psa:
+            columns["id"] = options.key_type + (" UNIQUE" if options.nullable_key else " PRIMARY KEY")
+        if options.foreign_key:
+            columns["parent"] = "int REFERENCES parents (id)"
+        self.run(f"CREATE TABLE t ({', '.join(map(' '.join, columns.items()))})"
+                 + " PARTITION BY LIST (id)" * options.partitioned)
+        if options.partitioned:
+            self.create_partition()
+            self.run("CREATE TABLE t_rest PARTITION OF t DEFAULT")
+
+    def create_partition(self) -> None:
+        self.run("CREATE TABLE t_0 PARTITION OF t FOR VALUES IN ('0')")
+
+    def create_source(self) -> None:
+        options, columns = self.options, {role: self.options.source_type for role in self.names}
+        if options.key_type == "text":
+            columns["id"] = "text"
+        if options.is_psa or (options.watermark and not options.stores_seq):
+            columns["seq"] = "int"
+        if options.delete_flag:
+            columns["op"] = "text"
+        if options.order == "timestamps":
+            columns["inscription_timestamp"] = "timestamptz"
+        self.run(f"CREATE TABLE s ({', '.join(map(' '.join, columns.items()))})")
+
+    def registered_options(self) -> list[str]:
+        options = self.options
+        optional = {"order_by => '{seq}'": options.order in ("stored", "unstored"),
+                    "delete_flag => 'op'": options.delete_flag,
+                    "delete_source => 'gone'": options.delete_source,
+                    "consume_source => true": options.consumed,
+                    "watermark_column => 'seq'": options.watermark,
+                    "scope_columns => '{scope}'": options.scoped,
+                    "untracked_columns => '{w}'": options.untracked,
+                    "untracked_columns => '{seq}'": options.is_psa and options.order != "stored",
+                    TIGHT_THRESHOLDS: options.thresholds}
+        return [f"mode => '{options.mode}'", *(text for text, applies in optional.items() if applies),
+                *(f"{name}_retention => '0'" for name in sorted(options.retentions))]
+
+    def insert(self, table: str, rows: list[list], before: str = "") -> None:
+        values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+        self.run(f"{before}INSERT INTO {table} VALUES {values}")
+
+    def source_values(self, event: Event) -> list:
+        unreadable = UNREADABLE if self.options.source_type == "text" else 10 ** 20
+        values = [unreadable if (value := getattr(event, role)) == UNREADABLE else value for role in self.names]
+        if self.options.delete_flag:
+            values.append("D" if event.deletes else "U")
+        if self.options.order == "timestamps":
+            values.append(f"{1800 + event.seq}-01-01")
+        return values
+
+    def stage(self, events: list[Event]) -> None:
+        self.insert("s", [self.source_values(event) for event in events], before="DELETE FROM s; ")
+
+    def key(self, key: object) -> str:
+        return literal(key if key is None or self.options.key_type == "int" else str(key))
+
+    def event(self, row: dict) -> Event:
+        assert not any(row.get(name) for name in self.added), f"a new column has another's value: {row}"
+        values = {role: row.get(self.names[role]) for role in self.stored_roles()}
+        deletes = row.get("operation") == "delete" or row.get("change_data_indicator") == "D"
+        return Event(**{role: value and int(value) for role, value in values.items()}, deletes=deletes)
+
+    def observe(self) -> State:
+        if self.options.is_psa:
+            order = f"{self.names['seq']}, " * (self.options.order == "stored")
+            rows, past = f"t ORDER BY {order}inscription_timestamp, inscription_record_id", "t_current"
+        else:
+            rows, past = "t", "t_history"
+        rows, past, rejects, source_rows, marks = self.db.row(
+            f"SELECT (SELECT json_agg({rows}) FROM t) a, (SELECT json_agg(p) FROM {past} p) b,"
+            " (SELECT json_agg(r) FROM t_reject r) c, (SELECT count(*) FROM s) d,"
+            " (SELECT json_agg(m) FROM loadguard.refresh_bookmark m) e")
+        marks = marks[0] if marks else {}
+        return State([self.event(row) for row in rows or []],
+                     Counter((self.event(row), row.get("ended_by")) for row in past or []),
+                     [self.reject(row) for row in rejects or []],
+                     source_rows, marks.get("bookmark_at"), marks.get("watermark"))
+
+    def reject(self, row: dict) -> Reject:
+        return Reject(self.event(row), row["reject_reason"], row["load_id"], row["resolved_by_load_id"] is None,
+                      row["source_row"])
+
+    def correct(self, shown: dict, **values: object) -> None:
+        """Updates the open rejects that have the values shown."""
+        def sql(role: str, value: object) -> str:
+            return self.key(value) if role == "id" else literal(value)
+
+        tests = [f"{self.names[role]} {'IS' if value is None else '='} {sql(role, value)}"
+                 for role, value in shown.items() if role in self.stored_roles()]
+        if "deletes" in shown:
+            tests.append(f"operation = '{'delete' if shown['deletes'] else 'upsert'}'")
+        changes = ", ".join(f"{self.names[role]} = {sql(role, value)}" for role, value in values.items())
+        self.run(f"UPDATE t_reject SET {changes} WHERE resolved_by_load_id IS NULL AND {' AND '.join(tests)}")

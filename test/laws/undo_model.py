@@ -1,0 +1,108 @@
+"""A keyed table with its past: undo, and the things that take the past away."""
+
+from __future__ import annotations
+
+from typing import Callable, NamedTuple
+
+from .events import Event, Options
+from .keyed_model import Head, KeyedModel
+
+
+class Change(NamedTuple):
+    """What one load did."""
+
+    heads: dict[object, tuple[Head | None, Head | None]]
+    opened: frozenset
+    closed: frozenset
+    is_undo: bool = False
+    stands: bool = True       # False for an undone load, and for the undo.
+    is_intact: bool = True    # False once its traces may be gone, so that undo may refuse.
+    lost_rows: bool = False   # Rows that it wrote have left without history, so that undo must refuse.
+
+
+def row_of(head: Head | None) -> Event | None:
+    return head and head.row
+
+
+class UndoModel(KeyedModel):
+    def __init__(self, options: Options, rows: list[Event]) -> None:
+        super().__init__(options, rows)
+        self.changes: list[Change] = []
+
+    def record(self, step: Callable[[UndoModel], None]) -> None:
+        heads, was_open = dict(self.heads), frozenset(self.open)
+        step(self)
+        pairs = {key: (heads.get(key), self.heads.get(key)) for key in heads | self.heads}
+        self.changes.append(Change({key: pair for key, pair in pairs.items() if pair[0] != pair[1]},
+                                   frozenset(self.open - was_open), was_open - self.open))
+
+    def must_undo(self, index: int) -> bool:
+        change, later = self.changes[index], self.changes[index + 1:]
+        is_untouched = not any(other.heads.keys() & change.heads.keys() for other in later if other.stands)
+        is_plain = change.stands and not change.is_undo and all(other.is_intact for other in later)
+        return change.is_intact and (not later or (is_plain and is_untouched))
+
+    def may_undo(self, index: int) -> bool:
+        change = self.changes[index]
+        return not change.lost_rows and all(row_of(self.heads.get(key)) == row_of(new)
+                                            for key, (old, new) in change.heads.items() if row_of(old) != row_of(new))
+
+    def undo(self, index: int) -> None:
+        self.record(lambda model: model.reverse(index))
+        undone = self.changes[index]
+        self.changes[index] = undone._replace(stands=False)
+        self.changes[-1] = self.changes[-1]._replace(is_undo=True, stands=not undone.stands)
+
+    def reverse(self, index: int) -> None:
+        self.clock += 1
+        change, later = self.changes[index], self.changes[index + 1:]
+        keys = {key for key, (old, new) in change.heads.items()
+                if row_of(old) != row_of(new) or self.heads.get(key) == new}
+        for key in keys:
+            self.set_head(key, change.heads[key][0])
+        is_latest = not any(other.stands for other in later)
+        self.open -= change.opened
+        self.open |= {name for name in change.closed & self.rejects.keys()
+                      if is_latest or self.rejects[name].event.id in keys}
+
+    def set_head(self, key: object, head: Head | None) -> None:
+        self.heads.pop(key, None)
+        if head:
+            self.heads[key] = head
+
+    def blur_past(self) -> None:
+        self.changes = [change._replace(is_intact=False) for change in self.changes]
+
+    def purge(self) -> None:
+        if self.options.retentions:
+            self.blur_past()
+        if "tombstone" in self.options.retentions:
+            self.heads = {key: head for key, head in self.heads.items()
+                          if head.row or (head.is_absent and self.either("an absence is remembered"))}
+
+    def erase(self, key: int) -> None:
+        self.heads.pop(key, None)
+        self.rejects = {name: offer for name, offer in self.rejects.items() if offer.event.id != key}
+        self.open &= self.rejects.keys()
+        self.changes = [change._replace(heads={other: pair for other, pair in change.heads.items() if other != key})
+                        for change in self.changes]
+        self.blur_past()
+
+    def lose_rows(self, keys: set) -> None:
+        """TRUNCATE, or the drop of a partition."""
+        lost = {key: self.heads.pop(key) for key in keys & self.rows().keys()}
+        self.blur_past()
+        for index, change in enumerate(self.changes):
+            if any(key in lost and new == lost[key] for key, (_, new) in change.heads.items()):
+                self.changes[index] = change._replace(lost_rows=True)
+
+    def drop_w(self) -> None:
+        def narrow(head: Head | None) -> Head | None:
+            return head and head._replace(row=head.row and head.row._replace(w=None),
+                                          deleted=head.deleted and head.deleted._replace(w=None))
+
+        self.heads = {key: narrow(head) for key, head in self.heads.items()}
+        self.rejects = {name: offer._replace(event=offer.event._replace(w=None))
+                        for name, offer in self.rejects.items()}
+        self.changes = [change._replace(heads={key: tuple(map(narrow, pair)) for key, pair in change.heads.items()})
+                        for change in self.changes]

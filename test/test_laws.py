@@ -1,0 +1,43 @@
+"""The laws hold over random histories. LOADGUARD_HISTORIES says how many in all, and LOADGUARD_SEED which."""
+
+import os
+import time
+
+import pytest
+from hypothesis import HealthCheck, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from laws.keyed_machine import KeyedMachine
+from laws.psa_machine import PsaMachine
+
+HISTORIES = int(os.environ.get("LOADGUARD_HISTORIES", 300))
+SEED = int(os.environ.get("LOADGUARD_SEED", 0))
+# Hypothesis slows as it remembers more histories, and so does a database as its log and catalogs grow.
+ROUND = 100
+STEPS = 10
+
+
+def run_round(db, machine, histories, round_seed):
+    """Returns how many histories ran."""
+    started = []
+
+    @seed(round_seed)
+    def new_machine():
+        started.append(machine(db))
+        return started[-1]
+
+    run_state_machine_as_test(new_machine, settings=settings(
+        max_examples=histories, stateful_step_count=STEPS, database=None, deadline=None,
+        suppress_health_check=list(HealthCheck), report_multiple_bugs=False))
+    return sum(bool(history.table) for history in started)
+
+
+@pytest.mark.parametrize("machine, share", [(KeyedMachine, 0.7), (PsaMachine, 0.3)], ids=["keyed", "psa"])
+def test_laws_hold(db, capsys, machine, share):
+    wanted, done, began = round(HISTORIES * share), 0, time.monotonic()
+    while done < wanted:
+        done += run_round(db, machine, min(ROUND, wanted - done), f"{SEED}/{done}")
+        db.run("DROP SCHEMA history CASCADE; DROP EXTENSION pg_loadguard; CREATE EXTENSION pg_loadguard")
+        db.run("VACUUM")
+    with capsys.disabled():
+        print(f"\n{machine.__name__}: {done} histories of seed {SEED} in {time.monotonic() - began:.0f} s")
