@@ -1,4 +1,5 @@
 // loadguard.diff() and loadguard.diff_summary(): what one load changed, or would change.
+#include "catalog/lost_rows.hpp"
 #include "commands/diff_rows.hpp"
 #include "commands/past_load.hpp"
 #include "commands/readers.hpp"
@@ -39,6 +40,15 @@ void require_not_purged(const PastLoad& load, bool lacks_rows) {
                   "Its counts are in loadguard.load_statistics.");
 }
 
+void warn_of_lost_rows(const PastLoad& load, Snapshot snapshot) {
+    if (!has_lost_rows_since_load(load.target, load.ended_at, snapshot)) return;
+    pg::warn(
+        Error(ERRCODE_WARNING,
+              format("the diff of {} may be incomplete, as rows have since left the table without history",
+                     load.label()))
+            .with_detail(kLostRowsDetail));
+}
+
 void show_diff(int64 load_id, bool is_summary, pg::ResultSet& result) {
     Snapshot snapshot = pg::take_snapshot();
     const PastLoad load(load_id, snapshot);
@@ -47,6 +57,7 @@ void show_diff(int64 load_id, bool is_summary, pg::ResultSet& result) {
     pg::RowStore rows(diff.fields());
     gather(load.target, diff, snapshot, rows);
     require_not_purged(load, !is_summary && rows.size() < load.changes());
+    warn_of_lost_rows(load, snapshot);
 
     pg::Query sorted(
         is_summary

@@ -1,5 +1,6 @@
 // loadguard.as_of() and loadguard.create_views(): reading a target by time.
 #include "catalog/artefacts.hpp"
+#include "catalog/lost_rows.hpp"
 #include "commands/past_load.hpp"
 #include "commands/readers.hpp"
 #include "ddl/views.hpp"
@@ -23,6 +24,14 @@ void require_not_purged(const Target& target, TimestampTz instant) {
     if (!purged_until || instant >= *purged_until) return;
     throw refusal(format("the history of {} at that time has been purged or replaced", target.name),
                   format("The earliest time left is {}.", pg::call(timestamptz_to_str, *purged_until)));
+}
+
+void warn_of_lost_rows(const Target& target, TimestampTz instant, Snapshot snapshot) {
+    if (!has_lost_rows_since_instant(target, instant, snapshot)) return;
+    pg::warn(Error(ERRCODE_WARNING,
+                   format("{} at that time may be incomplete, as rows have since left it without history",
+                          target.name))
+                 .with_detail(kLostRowsDetail));
 }
 
 // $1 is the instant.
@@ -53,6 +62,7 @@ SQL_FUNCTION(loadguard_as_of) {
         // In this order, so that a purge in between is not missed.
         Snapshot snapshot = pg::take_snapshot();
         require_not_purged(target, instant);
+        warn_of_lost_rows(target, instant, snapshot);
         const TableDesc desc(relation, NoLock);
         pg::Query query(as_of_sql(target, desc), {pg::Param::instant(instant)});
         as_reader_of(desc.id, [&] { result.add_all(query.under(snapshot)); });

@@ -3,6 +3,7 @@
 #include "catalog/access.hpp"
 #include "catalog/guard.hpp"
 #include "catalog/load_log.hpp"
+#include "catalog/lost_rows.hpp"
 #include "ddl/follow_columns.hpp"
 #include "ddl/follow_drop.hpp"
 #include "ddl/keyed_setup.hpp"
@@ -86,6 +87,11 @@ void guard_new_partition(Oid table) {
     if (const std::optional<Target> target = find_target(pg::partition_root(table))) place_guards(*target);
 }
 
+void follow_detach(Oid partition) {
+    remove_guards(partition);
+    note_departed_tables(pg::partition_tree(partition, AccessShareLock));
+}
+
 // The server lists a command again for each partition.
 bool alters(const CollectedATSubcmd& subcommand, Oid table) {
     return subcommand.address.classId != RelationRelationId || subcommand.address.objectId == table;
@@ -135,8 +141,8 @@ void follow_alter_table(const CollectedCommand& collected) {
     for (const CollectedATSubcmd* subcommand : subcommands) {
         const auto& command = *reinterpret_cast<AlterTableCmd*>(subcommand->parsetree);
         if (command.subtype == AT_AttachPartition) guard_new_partition(table);
-        if (command.subtype == AT_DetachPartition)
-            remove_guards(find_by_name(reinterpret_cast<PartitionCmd*>(command.def)->name));
+        if (command.subtype == AT_DetachPartition || command.subtype == AT_DetachPartitionFinalize)
+            follow_detach(find_by_name(reinterpret_cast<PartitionCmd*>(command.def)->name));
         if (!target || !alters(*subcommand, table)) continue;
         pg::with_scratch([&] { follow_subcommand(*target, command); });
         changes_columns = changes_columns || (command.def != nullptr && IsA(command.def, ColumnDef));

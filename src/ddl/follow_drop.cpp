@@ -1,5 +1,6 @@
 #include "ddl/follow_drop.hpp"
 
+#include "catalog/lost_rows.hpp"
 #include "commands/registration.hpp"
 #include "ddl/follow_columns.hpp"
 #include "pg/names.hpp"
@@ -70,6 +71,11 @@ void follow_drops() {
         exists(dropped.relation) ? follow_dropped_column(*target, dropped.column)
                                  : unregister_dropped(*target);
     }
+    std::vector<Oid> relations;
+    for (const Dropped& dropped : all) {
+        if (dropped.column.empty()) relations.push_back(dropped.relation);
+    }
+    note_departed_tables(relations);
 }
 
 }  // namespace loadguard

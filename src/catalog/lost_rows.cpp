@@ -1,0 +1,256 @@
+#include "catalog/lost_rows.hpp"
+
+#include <set>
+
+#include "pg/names.hpp"
+#include "table/table_desc.hpp"
+
+extern "C" {
+#include "access/genam.h"
+#include "access/stratnum.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "storage/bufmgr.h"
+#include "utils/fmgroids.h"
+}
+
+namespace loadguard {
+namespace {
+
+Oid extension_relation(const std::string& name) {
+    return pg::call(get_relname_relid, name.c_str(), pg::extension_schema());
+}
+
+// Reads a target's row of one of the extension's tables, if it has one. Every load does, so nothing is
+// planned.
+bool read_by_target_id(const std::string& name, int64 target_id, Snapshot snapshot, pg::RowCallback visit) {
+    const Oid index = extension_relation(name + "_pkey");
+    if (index == InvalidOid) {
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    "pg_loadguard's library is newer than its catalog")
+            .with_hint("Run ALTER EXTENSION pg_loadguard UPDATE.");
+    }
+    Relation table = pg::call(table_open, extension_relation(name), AccessShareLock);
+    ScanKeyData key;
+    pg::call([&] { ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(target_id)); });
+    SysScanDesc scan = pg::call(systable_beginscan, table, index, true, snapshot, 1, &key);
+    HeapTuple tuple = pg::call(systable_getnext, scan);
+    if (tuple != nullptr) {
+        const pg::Row row = pg::Row::allocate(RelationGetNumberOfAttributes(table));
+        pg::call(heap_deform_tuple, tuple, RelationGetDescr(table), row.values, row.nulls);
+        visit(row);
+    }
+    pg::call(systable_endscan, scan);
+    pg::call(table_close, table, NoLock);
+    return tuple != nullptr;
+}
+
+std::string system_identifier() { return std::to_string(GetSystemIdentifier()); }
+
+// A row of loadguard.target_files.
+struct RememberedFiles {
+    RememberedFiles(int64 target_id, Snapshot snapshot) {
+        enum { kSystem = 1, kFiles, kCountedAt, kPartitionLeftAt, kRowsLostAt };
+        read_by_target_id("target_files", target_id, snapshot, [&](pg::Row row) {
+            are_known = row.as_text(kSystem) == system_identifier();
+            const Strings list = pg::datum_text_array(row.values[kFiles], "files");
+            names.insert(list.begin(), list.end());
+            counted_at = row.as_int64(kCountedAt);
+            partition_left_at = row.optional_int64(kPartitionLeftAt);
+            rows_lost_at = row.optional_int64(kRowsLostAt);
+        });
+    }
+
+    // Not after a restore into another cluster, nor if 0.1.0 made the last load.
+    bool are_known = false;
+    std::set<std::string> names;
+    std::optional<TimestampTz> counted_at, partition_left_at, rows_lost_at;
+};
+
+struct HeapFile {
+    std::string name;
+    bool is_empty, is_unlogged;
+};
+
+// The locks keep them there until the transaction ends.
+std::vector<HeapFile> heap_files(Oid relation) {
+    std::vector<HeapFile> files;
+    for (const Oid id : pg::partition_tree(relation, AccessShareLock)) {
+        Relation table = pg::call(table_open, id, AccessShareLock);
+        if (table->rd_rel->relkind == RELKIND_RELATION) {
+            const bool is_unlogged = table->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
+            const bool is_empty = (is_unlogged && pg::call(RecoveryInProgress)) ||
+                                  pg::call(RelationGetNumberOfBlocksInFork, table, MAIN_FORKNUM) == 0;
+            files.push_back({format("{}/{}", id, table->rd_rel->relfilenode), is_empty, is_unlogged});
+        }
+        pg::call(table_close, table, NoLock);
+    }
+    return files;
+}
+
+void store_files(int64 target_id, const std::vector<HeapFile>& files, TimestampTz counted_at,
+                 std::optional<TimestampTz> rows_lost_at) {
+    forget_files(target_id);
+    pg::catalog(
+        "INSERT INTO loadguard.target_files VALUES ($1, $2, $3, $4, NULL, $5)",
+        {target_id, system_identifier(), strings_of(files, [](const HeapFile& file) { return file.name; }),
+         pg::Param::instant(counted_at), pg::Param::instant(rows_lost_at)});
+}
+
+// The rows that the target should have, and the last time at which that was so.
+struct ExpectedRows {
+    int64 count = 0;
+    TimestampTz at = DT_NOBEGIN;
+};
+
+struct RowCensus {
+    int64 rows = 0;
+    bool lacks_rows = false;
+};
+
+// A target's files as they are, against those remembered.
+class FileCheck {
+public:
+    FileCheck(const Target& target, Snapshot snapshot)
+        : target_(target),
+          snapshot_(snapshot),
+          files_(heap_files(target.relation)),
+          remembered_(target.id, snapshot),
+          has_undated_change_(has_lost_a_file() || may_be_emptied_in_place()) {}
+
+    // The latest time at which rows can have left, if any have. DT_NOEND if that is not known.
+    std::optional<TimestampTz> rows_lost_at() const {
+        return may_lack_rows() && count().lacks_rows ? latest_change() : remembered_.rows_lost_at;
+    }
+
+    void bring_up_to_date() const;
+    ExpectedRows expected() const;
+
+private:
+    bool is_new(const HeapFile& file) const { return remembered_.names.count(file.name) == 0; }
+    bool has_lost_a_file() const;
+    bool may_be_emptied_in_place() const;
+    bool may_lack_rows() const { return has_undated_change_ || remembered_.partition_left_at; }
+    TimestampTz latest_change() const {
+        return has_undated_change_ ? DT_NOEND : remembered_.partition_left_at.value_or(DT_NOEND);
+    }
+    RowCensus count() const;
+
+    const Target& target_;
+    Snapshot snapshot_;
+    std::vector<HeapFile> files_;
+    RememberedFiles remembered_;
+    bool has_undated_change_;
+};
+
+bool FileCheck::has_lost_a_file() const {
+    const auto kept =
+        std::count_if(files_.begin(), files_.end(), [&](const HeapFile& file) { return !is_new(file); });
+    return !remembered_.are_known || kept < count_of(remembered_.names);
+}
+
+// By a crash, or by a TRUNCATE in the transaction that made the file.
+bool FileCheck::may_be_emptied_in_place() const {
+    if (any_of(files_, [](const HeapFile& file) { return file.is_unlogged; }) &&
+        (pg::call(RecoveryInProgress) ||
+         !read_by_target_id("intact_targets", target_.id, snapshot_, [](pg::Row) {})))
+        return true;
+    return all_of(files_, [](const HeapFile& file) { return file.is_empty; }) &&
+           !is_remote(target_.relation) && expected().count > 0;
+}
+
+ExpectedRows FileCheck::expected() const {
+    pg::Query query(
+        "SELECT s.target_rows, greatest(r.registered_at, s.stamped_at, l.ended_at, $2)"
+        " FROM loadguard.target_state s JOIN loadguard.registry r USING (target_id)"
+        " LEFT JOIN loadguard.loads l USING (load_id) WHERE s.target_id = $1",
+        {target_.id, pg::Param::instant(remembered_.counted_at)});
+    ExpectedRows rows;
+    pg::as_extension_owner([&] {
+        query.under(snapshot_).for_each([&](pg::Row row) { rows = {row.as_int64(0), row.as_int64(1)}; });
+    });
+    return rows;
+}
+
+// Rows that have been inserted by hand since do not make up for lost ones.
+RowCensus FileCheck::count() const {
+    const ExpectedRows before = expected();
+    pg::Query query(
+        format(
+            "SELECT count(*), count(*) FILTER (WHERE row_load_id IS NULL AND row_inserted_at > $1) FROM {}",
+            only_sql(target_.relation)),
+        {pg::Param::instant(before.at)});
+    RowCensus census;
+    as_reader_of(target_.relation, [&] {
+        query.under(snapshot_).for_each([&](pg::Row row) {
+            census = {row.as_int64(0), row.as_int64(0) - row.as_int64(1) < before.count};
+        });
+    });
+    return census;
+}
+
+void FileCheck::bring_up_to_date() const {
+    if (!may_lack_rows() && files_.size() == remembered_.names.size()) return;
+    std::optional<TimestampTz> lost_at = remembered_.rows_lost_at;
+    TimestampTz counted_at = remembered_.counted_at.value_or(DT_NOBEGIN);
+    // Uncounted, the rows of an attached partition would hide a later loss.
+    if (may_lack_rows() ||
+        any_of(files_, [&](const HeapFile& file) { return is_new(file) && !file.is_empty; })) {
+        const RowCensus census = count();
+        counted_at = GetCurrentTimestamp();
+        if (may_lack_rows() && census.lacks_rows) lost_at = std::min(latest_change(), counted_at);
+        pg::catalog("UPDATE loadguard.target_state SET target_rows = $2 WHERE target_id = $1",
+                    {target_.id, census.rows});
+    }
+    store_files(target_.id, files_, counted_at, lost_at);
+}
+
+// With effective_at, a load that ran after a time can have an instant before it.
+bool has_later_load_up_to(const Target& target, TimestampTz time, TimestampTz instant, Snapshot snapshot) {
+    pg::Query query(
+        "SELECT FROM loadguard.loads WHERE target_id = $1 AND ended_at > $2 AND stamped_at <= $3 LIMIT 1",
+        {target.id, pg::Param::instant(time), pg::Param::instant(instant)});
+    bool found = false;
+    pg::as_extension_owner([&] { found = query.under(snapshot).has_rows(); });
+    return found;
+}
+
+}  // namespace
+
+void remember_files(const Target& target) {
+    store_files(target.id, heap_files(target.relation), GetCurrentTimestamp(), std::nullopt);
+}
+
+void forget_files(int64 target_id) {
+    pg::catalog("DELETE FROM loadguard.target_files WHERE target_id = $1", {target_id});
+}
+
+void note_lost_rows(const Target& target) { FileCheck(target, nullptr).bring_up_to_date(); }
+
+void note_departed_tables(const std::vector<Oid>& tables) {
+    // Other tables must be droppable while the extension awaits its update.
+    if (tables.empty() || extension_relation("target_files") == InvalidOid) return;
+    pg::catalog(
+        "UPDATE loadguard.target_files SET partition_left_at = clock_timestamp(),"
+        " files = ARRAY(SELECT f FROM unnest(files) f WHERE split_part(f, '/', 1) <> ALL ($1))"
+        " WHERE EXISTS (SELECT FROM unnest(files) f WHERE split_part(f, '/', 1) = ANY ($1))",
+        {strings_of(tables, [](Oid id) { return std::to_string(id); })});
+}
+
+bool has_lost_rows_since_load(const Target& target, TimestampTz ended_at, Snapshot snapshot) {
+    return ended_at < FileCheck(target, snapshot).rows_lost_at().value_or(DT_NOBEGIN);
+}
+
+bool has_lost_rows_since_instant(const Target& target, TimestampTz instant, Snapshot snapshot) {
+    const FileCheck check(target, snapshot);
+    const std::optional<TimestampTz> lost_at = check.rows_lost_at();
+    if (!lost_at || instant >= *lost_at) return false;
+    if (*lost_at != DT_NOEND) return !has_later_load_up_to(target, *lost_at, instant, snapshot);
+    // It was at some time since the last load, so only the present is sure.
+    const bool is_present =
+        instant == GetCurrentTransactionStartTimestamp() || instant >= GetCurrentStatementStartTimestamp();
+    return !is_present || instant <= check.expected().at;
+}
+
+}  // namespace loadguard
