@@ -97,6 +97,24 @@ private:
     size_t bytes_ = 0;
 };
 
+// The innermost one. A plan node has no way to its statement's receiver.
+QueryDesc* bulk_statement = nullptr;
+
+// In place of ExecModifyTable(). The batches send RETURNING's rows themselves, so one call does it all.
+TupleTableSlot* insert_all_rows(PlanState* node) {
+    Assert(bulk_statement->planstate == node);
+    ResultRelInfo* target = reinterpret_cast<ModifyTableState*>(node)->resultRelInfo;
+    if (target->ri_IndexRelationDescs == nullptr) ExecOpenIndices(target, false);
+    Batch batch(bulk_statement, target);
+    PlanState* rows = outerPlanState(node);
+    for (TupleTableSlot* row = ExecProcNode(rows); !TupIsNull(row); row = ExecProcNode(rows)) {
+        CHECK_FOR_INTERRUPTS();
+        batch.add(row);
+    }
+    batch.flush();
+    return nullptr;
+}
+
 }  // namespace
 
 bool can_insert_in_bulk(const QueryDesc* execution) {
@@ -113,19 +131,10 @@ bool can_insert_in_bulk(const QueryDesc* execution) {
            });
 }
 
-void insert_in_bulk(QueryDesc* execution) {
-    MemoryContext caller_context = MemoryContextSwitchTo(execution->estate->es_query_cxt);
-    execution->estate->es_direction = ForwardScanDirection;
-    ResultRelInfo* target = reinterpret_cast<ModifyTableState*>(execution->planstate)->resultRelInfo;
-    if (target->ri_IndexRelationDescs == nullptr) ExecOpenIndices(target, false);
-    Batch batch(execution, target);
-    PlanState* rows = outerPlanState(execution->planstate);
-    for (TupleTableSlot* row = ExecProcNode(rows); !TupIsNull(row); row = ExecProcNode(rows)) {
-        CHECK_FOR_INTERRUPTS();
-        batch.add(row);
-    }
-    batch.flush();
-    MemoryContextSwitchTo(caller_context);
+void inserting_in_bulk(QueryDesc* execution, Action run) {
+    const Override<QueryDesc*> current(bulk_statement, execution);
+    ExecSetExecProcNode(execution->planstate, insert_all_rows);
+    run();
 }
 
 }  // namespace loadguard::pg

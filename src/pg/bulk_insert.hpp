@@ -12,7 +12,8 @@ namespace loadguard::pg {
 // Whether a started statement is an INSERT, and nothing could tell that its rows were written in batches.
 bool can_insert_in_bulk(const QueryDesc* execution);
 
-// Takes the place of ExecutorRun(). Call inside a gate.
-void insert_in_bulk(QueryDesc* execution);
+// The action calls ExecutorRun() as for any statement. Only the plan's top node is replaced, so that
+// extensions which hook the executor, such as pgaudit and pg_stat_statements, see it all.
+void inserting_in_bulk(QueryDesc* execution, Action run);
 
 }  // namespace loadguard::pg

@@ -57,8 +57,12 @@ int64 execute(QueryDesc* execution, Planning planning) {
         call(action);
     };
     with_memory(own_memory, [&] { ExecutorStart(execution, 0); });
-    const auto run = can_insert_in_bulk(execution) ? insert_in_bulk : run_plan;
-    with_memory(writes ? users_memory : own_memory, [&] { run(execution); });
+    const auto run = [&] { with_memory(writes ? users_memory : own_memory, [&] { run_plan(execution); }); };
+    if (can_insert_in_bulk(execution)) {
+        inserting_in_bulk(execution, run);
+    } else {
+        run();
+    }
     const auto processed = static_cast<int64>(execution->estate->es_processed);
     call(ExecutorFinish, execution);
     call(ExecutorEnd, execution);
@@ -152,7 +156,7 @@ ParamListInfo Query::parameter_list() const {
                    {"standard_conforming_strings", "on"},
                    {"transform_null_equals", "off"}},
                   [&] { call(parse); });
-    if (list_length(queries) != 1) {
+    if (list_length(queries) != 1 || linitial_node(::Query, queries)->querySource != QSRC_ORIGINAL) {
         throw Error(ERRCODE_FEATURE_NOT_SUPPORTED, "cannot write to a table that has rules")
             .with_hint("Replace the rule with a trigger.");
     }
@@ -177,6 +181,11 @@ int64 Query::for_each_slot(Callback<void(TupleTableSlot*)> visit) {
         QueryEnvironment* relations = environment();
         ParamListInfo parameters = parameter_list();
         PlannedStmt* statement = plan(analyze(relations), parameters);
+        if (snapshot_ == nullptr) {
+            // Planning may have waited for a lock, and a table rewritten meanwhile would look empty.
+            call(PopActiveSnapshot);
+            call([] { PushCopiedSnapshot(GetLatestSnapshot()); });
+        }
         Receiver receiver{receiver_methods(), visit, new_context()};
         processed = execute(call(CreateQueryDesc, statement, sql_.c_str(), GetActiveSnapshot(),
                                  InvalidSnapshot, &receiver.base, parameters, relations, 0),

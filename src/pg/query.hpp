@@ -54,7 +54,7 @@ public:
         : sql_(std::move(sql)), params_(std::move(params)) {}
 
     Query& with(const char* name, const RowStore& rows);
-    // Without this, the query sees all that has been committed, at any isolation level.
+    // Without this, the query sees all that was committed when it got its locks, at any isolation level.
     Query& under(Snapshot snapshot);
     Query& planned(Planning planning);
 
