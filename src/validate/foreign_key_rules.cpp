@@ -1,6 +1,7 @@
 // The whole change is written by one statement, and the server checks foreign keys when that ends. So the
 // rules ask only how the tables would stand afterwards, and never in which order rows are written.
 #include "checksum/encoder.hpp"
+#include "pg/moment.hpp"
 #include "validate/referencing_rows.hpp"
 #include "validate/rules.hpp"
 
@@ -138,10 +139,12 @@ void ForeignKeyRules::add_for_children() {
         key_.match_sql(strings_of(key_.parent_names(), of_parent), numbered_values("c.", key_.parts.size())));
 
     pg::RowStore orphans(references->description());
+    // A function of the source may have added the parents that its rows need.
+    SnapshotData with_new_parents = pg::with_own_writes(context_.job.snapshot);
     pg::as_role(pg::relation_owner(key_.parent), [&] {
         pg::Query query("SELECT * FROM refs c WHERE NOT " + parent_exists);
         query.with("refs", *references)
-            .under(contains(own_tables_, key_.parent) ? context_.job.snapshot : nullptr)
+            .under(contains(own_tables_, key_.parent) ? context_.job.snapshot : &with_new_parents)
             .into(orphans);
     });
     if (contains(own_tables_, key_.parent)) {
