@@ -1,50 +1,178 @@
 #include "source/consume.hpp"
 
 #include "pg/function.hpp"
+#include "pg/moment.hpp"
 #include "pg/names.hpp"
+#include "source/published.hpp"
 
 extern "C" {
-#include "access/transam.h"
+#include "access/table.h"
+#include "access/tableam.h"
 #include "access/xact.h"
+#include "utils/reltrigger.h"
 #include "utils/snapmgr.h"
 }
 
 namespace loadguard {
+namespace {
+
+// The row versions that a load has read from its source. It answers loadguard.was_read().
+//
+// The snapshot of a DELETE is not enough to find them. The DELETE would cover a partition attached since,
+// go on to a row's new version after waiting for a writer, and fail on a row that a trigger has changed.
+class RowsRead {
+public:
+    static inline RowsRead* current = nullptr;
+
+    RowsRead(Oid source, Snapshot snapshot) : snapshot_(snapshot), innermost_(current, this) {
+        for (const Oid id : pg::tables_since(source, snapshot)) {
+            if (pg::relation_kind(id) == RELKIND_FOREIGN_TABLE) throw foreign_child(source, id);
+            Relation table = pg::call(table_open, id, AccessShareLock);
+            tables_[id] = {table, pg::call(table_slot_create, table, nullptr)};
+        }
+    }
+
+    // If `unchanged`, only while this transaction has not updated or deleted it.
+    bool includes(Oid table, ItemPointer version, bool unchanged) const {
+        const auto found = tables_.find(table);
+        if (found == tables_.end() || found->second.relation->rd_tableam == nullptr) return false;
+        const Table& in = found->second;
+        SnapshotData by_now = pg::with_own_writes(snapshot_);
+        return pg::call([&] {
+            const bool is_included =
+                table_tuple_fetch_row_version(in.relation, version, snapshot_, in.slot) &&
+                (!unchanged || table_tuple_satisfies_snapshot(in.relation, in.slot, &by_now));
+            ExecClearTuple(in.slot);
+            return is_included;
+        });
+    }
+
+    // Those of foreign keys included.
+    bool has_delete_triggers() const {
+        return any_of(tables_, [](const auto& table) {
+            const TriggerDesc* triggers = table.second.relation->trigdesc;
+            return triggers != nullptr &&
+                   (triggers->trig_delete_before_row || triggers->trig_delete_after_row ||
+                    triggers->trig_delete_before_statement || triggers->trig_delete_after_statement);
+        });
+    }
+
+    void close() {
+        for (const auto& [id, table] : std::exchange(tables_, {})) {
+            pg::call(ExecDropSingleTupleTableSlot, table.slot);
+            pg::call(table_close, table.relation, NoLock);
+        }
+    }
+
+private:
+    struct Table {
+        Relation relation;
+        TupleTableSlot* slot;
+    };
+
+    static Error foreign_child(Oid source, Oid child) {
+        return Error(ERRCODE_WRONG_OBJECT_TYPE,
+                     format("cannot consume {}, as it includes the foreign table {}",
+                            pg::qualified_name(source), pg::qualified_name(child)))
+            .with_hint(
+                "Only in a local table can exactly the rows read be deleted. Register with "
+                "consume_source => false.");
+    }
+
+    Snapshot snapshot_;
+    std::map<Oid, Table> tables_;
+    Override<RowsRead*> innermost_;
+};
+
+// Without a snapshot, as of now.
+int64 count_unread(const std::string& source, Snapshot snapshot) {
+    pg::Query count(
+        format("SELECT count(*) FROM {} WHERE NOT loadguard.was_read(tableoid, ctid, false)", source));
+    return count.under(snapshot).planned(pg::Planning::Source).int64_value().value_or(0);
+}
+
+// A trigger, or a foreign key from the source to itself, could take along a row that came later. So this
+// counts the unread rows with and without the work of the DELETE, under one view of the other transactions.
+void require_unread_rows_kept(const std::string& source, CommandId before_delete) {
+    Snapshot after = pg::call([] { return RegisterSnapshot(GetLatestSnapshot()); });
+    SnapshotData before = *after;
+    before.curcid = before_delete;
+    const bool has_lost_rows = count_unread(source, after) < count_unread(source, &before);
+    pg::call(UnregisterSnapshot, after);
+    if (!has_lost_rows) return;
+    throw Error(ERRCODE_T_R_SERIALIZATION_FAILURE,
+                format("emptying {} would also delete rows that the load has not read", source))
+        .with_hint("Run the load again. If this repeats, check the source's triggers and foreign keys.");
+}
+
+void delete_rows_read(Oid source, Snapshot snapshot) {
+    const std::string name = pg::qualified_name(source);
+    RowsRead rows(source, snapshot);
+    pg::call(CommandCounterIncrement);
+    const CommandId before_delete = pg::call(GetCurrentCommandId, false);
+    pg::Query remove(format("DELETE FROM {} WHERE loadguard.was_read(tableoid, ctid, true)", name));
+    remove.under(snapshot).planned(pg::Planning::Source).run();
+    if (rows.has_delete_triggers()) require_unread_rows_kept(name, before_delete);
+    rows.close();
+}
+
+bool has_read_every_row(Oid source, Snapshot snapshot) {
+    RowsRead rows(source, snapshot);
+    const int64 unread = count_unread(pg::qualified_name(source), nullptr);
+    rows.close();
+    return unread == 0;
+}
+
+void empty_staging_table(Oid table, Snapshot snapshot) {
+    if (!truncate_for_subscribers(table, [&] { return has_read_every_row(table, snapshot); }))
+        delete_rows_read(table, snapshot);
+}
+
+}  // namespace
 
 Digest digest_of_rows(Oid source, Snapshot snapshot) {
-    pg::Query query(format("SELECT count(*), coalesce(sum(uuid_hash_extended(loadguard.checksum(ROW(s.*)), "
-                           "0) & $1) % $1, 0)::bigint FROM {} s",
-                           pg::qualified_name(source)),
-                    {Digest::kModulus});
+    std::string sql = format(
+        "SELECT count(*), coalesce(sum(uuid_hash_extended(loadguard.checksum(ROW(s.*)), 0) & $1) % $1, "
+        "0)::bigint"
+        " FROM {} s",
+        pg::qualified_name(source));
     Digest digest;
-    query.under(snapshot).planned(pg::Planning::Source).for_each([&](pg::Row row) {
-        digest = {row.as_int64(0), row.as_int64(1)};
-    });
+    const auto read = [&] {
+        pg::Query query(sql, {Digest::kModulus});
+        query.under(snapshot).planned(pg::Planning::Source).for_each([&](pg::Row row) {
+            digest = {row.as_int64(0), row.as_int64(1)};
+        });
+    };
+    // A view has no tableoid, and a remote table's is that of a shard.
+    if (pg::relation_kind(source) == RELKIND_VIEW || is_remote(source)) {
+        read();
+    } else {
+        const Strings tables = strings_of(pg::tables_since(source, snapshot), to_piece<Oid>);
+        sql += format(" WHERE s.tableoid = ANY ('{{}}'::oid[])", join(tables, ","));
+        pg::without_moment_checks(read);
+    }
     return digest;
 }
 
 void consume_rows(const Target& target, Oid source, Snapshot snapshot) {
-    // Having waited for a writer, DELETE would go on to the row's new version, which the load has not read.
-    pg::Query remove(
-        format("DELETE FROM {} WHERE loadguard.is_in_snapshot(xmin)", pg::qualified_name(source)));
-    remove.under(snapshot).planned(pg::Planning::Source);
-    if (source != target.artefact(Artefact::Staging)) {
-        remove.run();
-    } else {
-        pg::as_role(pg::relation_owner(target.relation), [&] { remove.run(); });
-    }
+    pg::without_moment_checks([&] {
+        if (source != target.artefact(Artefact::Staging)) return delete_rows_read(source, snapshot);
+        pg::as_role(pg::relation_owner(target.relation), [&] { empty_staging_table(source, snapshot); });
+    });
+}
+
+SQL_FUNCTION(loadguard_was_read) {
+    const auto version = reinterpret_cast<ItemPointer>(PG_GETARG_POINTER(1));
+    // To read that block number is to extend the table.
+    if (RowsRead::current == nullptr || ItemPointerGetBlockNumberNoCheck(version) == InvalidBlockNumber)
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "only a load can call loadguard.was_read");
+    return BoolGetDatum(RowsRead::current->includes(PG_GETARG_OID(0), version, PG_GETARG_BOOL(2)));
+}
+
+// Version 0.1.0's install script names this symbol.
+SQL_FUNCTION(loadguard_is_in_snapshot) {
+    throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "loadguard.is_in_snapshot no longer exists")
+        .with_hint("Run ALTER EXTENSION pg_loadguard UPDATE.");
 }
 
 }  // namespace loadguard
-
-SQL_FUNCTION(loadguard_is_in_snapshot) {
-    const TransactionId writer = PG_GETARG_TRANSACTIONID(0);
-    return loadguard::pg::call([&] {
-        Snapshot snapshot = GetActiveSnapshot();
-        if (TransactionIdPrecedes(writer, snapshot->xmin) || TransactionIdIsCurrentTransactionId(writer))
-            return BoolGetDatum(true);
-        // A frozen row keeps its writer's number, which may have wrapped round into the future.
-        return BoolGetDatum(TransactionIdFollowsOrEquals(writer, ReadNextTransactionId()) ||
-                            !XidInMVCCSnapshot(writer, snapshot));
-    });
-}

@@ -1,4 +1,4 @@
 
-CREATE FUNCTION loadguard.is_in_snapshot(writer xid) RETURNS boolean
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'loadguard_is_in_snapshot';
-COMMENT ON FUNCTION loadguard.is_in_snapshot IS 'Internal: whether the statement''s snapshot sees what a transaction wrote.';
+CREATE FUNCTION loadguard.was_read(source oid, version tid, unchanged boolean) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'loadguard_was_read';
+COMMENT ON FUNCTION loadguard.was_read IS 'Internal: whether the load that is emptying its source read this version of a row.';
