@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from laws.keyed_machine import KeyedMachine
+from laws.past_machine import KeyedMachine
 from laws.psa_machine import PsaMachine
 
 HISTORIES = int(os.environ.get("LOADGUARD_HISTORIES", 300))

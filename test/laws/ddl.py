@@ -1,4 +1,6 @@
-"""DDL on the table and its source, which changes no value."""
+"""DDL on the table and its source, which changes nothing that the models know, unless it drops w."""
+
+import psycopg
 
 from .table import Table
 
@@ -19,7 +21,7 @@ def pick_role(table: Table, pick: int) -> str:
 
 
 def alter_both(table: Table, action: str) -> None:
-    table.run(f"ALTER TABLE t {action}; ALTER TABLE s {action}")
+    table.run(f"ALTER TABLE t {action}" + f"; ALTER TABLE s {action}" * (not table.options.staging))
 
 
 def rename_to(table: Table, role: str, name: str) -> None:
@@ -53,9 +55,20 @@ def retype(table: Table, first: int, second: int) -> None:
         table.run(f"ALTER TABLE t ALTER {table.names[role]} TYPE {['bigint', 'int', 'numeric(9)'][second % 3]}")
 
 
+def shift_positions(table: Table, first: int, second: int) -> None:
+    """Remembered deletes must move with the rows. It is refused while a row would be loaded without the shift."""
+    options, seq = table.options, table.names.get("seq")
+    if options.order == "stored" and not (options.is_psa or options.watermark):
+        try:
+            table.run(f"ALTER TABLE t ALTER {seq} TYPE bigint USING {seq} + 100")
+            table.shift += 100
+        except (psycopg.errors.ObjectNotInPrerequisiteState, psycopg.errors.FeatureNotSupported):
+            table.script.pop()
+
+
 def drop_w(table: Table, first: int, second: int) -> None:
     if "w" in table.names:
         alter_both(table, f"DROP {table.names.pop('w')}")
 
 
-CHANGES = [rename, swap_names, add_column, retype, drop_w, rename, add_column]
+CHANGES = [rename, swap_names, add_column, retype, drop_w, shift_positions, rename, add_column]

@@ -48,6 +48,7 @@ class Options(NamedTuple):
     delete_flag: bool = False
     delete_source: bool = False
     consumed: bool = False
+    staging: bool = False          # The source is t_staging.
     watermark: bool = False
     scoped: bool = False
     untracked: bool = False
@@ -69,7 +70,7 @@ class Options(NamedTuple):
             event = event._replace(v=-1)
         if event.deletes and not self.delete_flag:
             event = event._replace(deletes=False, v=1)
-        if self.watermark and event.seq is None:
+        if event.seq is None and (self.watermark or not event.has_key):
             event = event._replace(seq=1)
         return event._replace(seq=event.seq if self.order or self.stores_seq else None,
                               parent=event.parent if self.foreign_key else None,

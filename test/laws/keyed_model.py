@@ -66,8 +66,8 @@ class KeyedModel(Model):
         accepted = self.offer_all(offers + together)
         self.remove(gone)
         self.offer_all([offer for offer in waiting if offer not in together and offer[1:3] in self.open])
-        if is_full and (is_forced or all(event.id != UNREADABLE for event in events)):
-            self.remove_absent(events, accepted)
+        if is_full:
+            self.remove_absent(events, accepted, is_forced or all(event.id != UNREADABLE for event in events))
 
     def retry(self) -> None:
         self.clock += 1
@@ -98,24 +98,31 @@ class KeyedModel(Model):
 
     def settle(self, offers: list[Offer]) -> Event | None:
         """Decides among the events of one key."""
+        ranks = self.ranks(offers)
         current = [offer for offer in offers if not self.is_stale(offer)]
         good = [offer for offer in current if not offer.event.flaw()]
-        newest = max(map(self.rank, offers))
-        winning = max(map(self.rank, good), default=None)
-        rivals = [offer for offer in current if self.rank(offer) == winning]
+        newest, winning = max(ranks.values()), max(map(ranks.get, good), default=None)
         for offer in current:
-            if offer.event.flaw() and (self.rank(offer) == newest or self.stays_open(offer, winning)):
+            is_past_winner = winning is None or ranks[offer] > winning
+            if offer.event.flaw() and (ranks[offer] == newest or (is_past_winner and self.stays_open(offer))):
                 self.reject(offer, offer.event.flaw())
-        if self.are_duplicates([offer for offer in current if self.rank(offer) == newest and not good]):
-            return None
-        if not good or self.are_duplicates(rivals, is_open=winning == newest):
+        rivals = [offer for offer in current if ranks[offer] == (winning or newest)]
+        if self.are_duplicates(rivals, is_open=winning in (newest, None)) or not good:
             return None
         return self.apply(next(offer for offer in rivals if offer in good))
 
-    def stays_open(self, offer: Offer, winning: tuple | None) -> bool:
+    def ranks(self, offers: list[Offer]) -> dict[Offer, tuple]:
+        """A delete with no position is the least, or else nothing settles it against the newest."""
+        ranks = {offer: self.rank(offer) for offer in offers}
+        for offer in offers:
+            if offer.event.deletes and offer.event.seq is None and ranks[offer] < max(ranks.values()):
+                if self.either("a delete with no position is a rival"):
+                    ranks[offer] = max(ranks.values())
+        return ranks
+
+    def stays_open(self, offer: Offer) -> bool:
         """Only a reject that is born behind a newer event is sure to be closed."""
-        is_retry = offer.arrival < self.clock
-        return is_retry and (winning is None or self.rank(offer) > winning) and self.either("an old reject stays")
+        return offer.arrival < self.clock and self.either("an old reject stays")
 
     def are_duplicates(self, rivals: list[Offer], is_open: bool = True) -> bool:
         """Rejects the events of one position if they differ."""
@@ -191,15 +198,16 @@ class KeyedModel(Model):
             if offer.event.has_key and offer.event.id in keys:
                 self.close(offer)
 
-    def remove_absent(self, events: list[Event], accepted: list[Event]) -> None:
+    def remove_absent(self, events: list[Event], accepted: list[Event], is_whole: bool) -> None:
         brought = {event.id for event in events if event.has_key}
         scopes = self.scopes(events, accepted)
-        for key, row in self.rows().items():
+        for key, row in self.rows().items() if is_whole else ():
             is_spared = key is None and any(event.id is None for event in events) and self.either("NULL is brought")
             if key not in brought and row.scope in scopes and not is_spared:
                 self.remove({key})
         for offer in self.open_rejects():
-            if offer.arrival < self.clock and offer.event.id not in brought and offer.event.scope in scopes:
+            is_omitted = offer.arrival < self.clock and offer.event.id not in brought and offer.event.scope in scopes
+            if is_omitted and (is_whole or self.either("an extract with an unreadable key omits", offer.event.has_key)):
                 self.close(offer)
 
     def scopes(self, events: list[Event], accepted: list[Event]) -> set:

@@ -6,16 +6,17 @@ from collections import Counter
 from pprint import pformat
 from typing import Any, Callable
 
+import pytest
 from hypothesis import note
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 from support.database import Database
 
 from . import ddl, strategies
 from .choices import Model, distinct, outcomes
 from .events import Event, Options
-from .table import NO_THRESHOLDS, State, Table
+from .table import NO_THRESHOLDS, REFUSED, State, Table
 
 
 def same(what: str, seen: dict, right: dict) -> None:
@@ -23,10 +24,19 @@ def same(what: str, seen: dict, right: dict) -> None:
         assert seen[part] == right[part], f"{what}: {part}\n seen: {seen[part]}\nright: {right[part]}"
 
 
+def has_open_rejects(machine: Machine) -> bool:
+    return bool(machine.state.open_rejects())
+
+
+def has_outdated_hold(machine: Machine) -> bool:
+    return 0 < machine.abandoned < machine.last_applied
+
+
 class Machine(RuleBasedStateMachine):
     def __init__(self, db: Database) -> None:
         super().__init__()
         self.db, self.table = db, None
+        self.abandoned = self.last_applied = 0  # Ids of loads.
 
     def begin(self, options: Options, model: Model, rows: list[Event]) -> None:
         self.options, self.models = options, [model]
@@ -56,18 +66,33 @@ class Machine(RuleBasedStateMachine):
         self.state = state or self.table.observe()
         self.models = self.survivors(step, self.state)
 
+    def expect_no_change(self, what: str) -> State:
+        state = self.table.observe()
+        same(f"{what} changed something", {**state.outcome(), "bookmark": state.bookmark},
+             {**self.state.outcome(), "bookmark": self.state.bookmark})
+        return state
+
+    def fit(self, event: Event) -> Event:
+        return self.options.fit(event if "w" in self.table.names else event._replace(w=None))
+
+    def stage(self, events: list[Event]) -> State:
+        self.table.stage(events)
+        self.state = self.state._replace(source_rows=len(events))
+        return self.state
+
     def submit(self, route: str, function: str, *arguments: str, may_abort: bool = False) -> tuple[Any, State]:
         """Runs load or retry_rejects. The result is None if the change did not get in."""
         result = self.table.call(function, "'t'", *arguments, *["dry_run => true"] * (route != "direct"))
         allowed = ["succeeded" if route == "direct" else "dry_run", "skipped"]
         allowed += ["aborted"] * (may_abort or self.options.thresholds)
         assert result.status in allowed, f"{result.status}: {result.message}"
-        state = self.table.observe()
         if result.status == "succeeded":
-            return result, state
-        same(f"a load that is {result.status} changed something", state.outcome(), self.state.outcome())
-        assert state.bookmark == self.state.bookmark, "a load that did not succeed moved the bookmark"
-        if result.status == "skipped" or route == "abandoned":
+            return result, self.table.observe()
+        state = self.expect_no_change(f"a load that is {result.status}")
+        if result.status == "skipped":
+            return None, state
+        if route == "abandoned":
+            self.abandoned = result.load_id
             return None, state
         return self.approve(result, route, self.unstopped(function, arguments))
 
@@ -83,34 +108,39 @@ class Machine(RuleBasedStateMachine):
     def approve(self, held: Any, route: str, unstopped: State | None) -> tuple[Any, State]:
         if route == "renamed":
             ddl.swap_names(self.table, 0, 1)
-        if route == "purged" and "tombstone" not in self.options.retentions:
+        purges = route == "purged" and "tombstone" not in self.options.retentions
+        if purges:
             self.purge()
-            unstopped = unstopped and (unstopped if self.options.is_psa else unstopped._replace(history=None))
-        shown = self.shown_changes(held.load_id)
+        shown = self.table.diff(held.load_id)
         result = self.table.call("approve", held.load_id)
         assert result.status == "succeeded", f"approve {result.status}: {result.message}"
         state = self.table.observe()
         if unstopped:
-            right = {part: value for part, value in unstopped.outcome().items() if value is not None}
-            same("law 3, approve differs from the load", state.outcome(), {**right, "watermark": unstopped.watermark})
-            assert self.rejects_of(state, result.load_id) == self.new_rejects(unstopped, held.load_id), \
-                "law 3, approve wrote other rejects than the load"
-        self.check_diff(shown, self.state, state)
+            self.check_approval(held, state, unstopped._replace(history=state.history) if purges else unstopped)
+        # A load may abort before it has judged its rows, so its diff may show more than is then applied.
+        self.check_diff(shown, self.state, state, is_exact=held.status == "dry_run" and not self.options.thresholds)
         return result, state
 
-    def rejects_of(self, state: State, load_id: int) -> Counter:
-        return Counter((reject.event, reject.reason, reject.is_open)
-                       for reject in state.rejects if reject.load_id == load_id)
+    def check_approval(self, held: Any, state: State, unstopped: State) -> None:
+        def outcome(state: State) -> dict:
+            return {**state.outcome(), "new rejects": Counter(
+                (reject.event, reject.reason, reject.is_open) for reject in state.rejects
+                if reject.load_id > held.load_id)}
 
-    def new_rejects(self, state: State, held_id: int) -> Counter:
-        latest = max((reject.load_id for reject in state.rejects), default=0)
-        return self.rejects_of(state, latest) if latest > held_id else Counter()
+        same("law 3, approve differs from the load", outcome(state), outcome(unstopped))
+        # The held load began first, so it may not claim to have read more.
+        assert self.state.bookmark <= state.bookmark <= unstopped.bookmark, "law 3, the bookmark"
 
-    def shown_changes(self, load_id: int) -> list:
-        self.table.script.append(f"SELECT * FROM loadguard.diff({load_id});")
-        return self.db.call("diff", load_id)
+    @precondition(has_outdated_hold)
+    @rule()
+    def approve_too_late(self) -> None:
+        """Law 2: another load has applied since."""
+        held, self.abandoned = self.abandoned, 0
+        with pytest.raises(REFUSED):
+            self.table.call("approve", held)
+        self.expect_no_change("a refused approval")
 
-    def check_diff(self, shown: list, before: State, after: State) -> None:
+    def check_diff(self, shown: list, before: State, after: State, is_exact: bool) -> None:
         raise NotImplementedError
 
     def check_nothing_vanished(self, result: Any, landed: list[Event], state: State) -> None:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Callable
+from typing import Any, Callable
 
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
 from . import strategies
 from .events import KEYS, Event, Options
-from .machine import Machine
+from .machine import Machine, has_open_rejects
 from .psa_model import PsaModel, Record
 from .strategies import picks, psa_drafts, routes
 from .table import State
 
 # A key that each snapshot with timestamps stamps anew, so that the snapshot's own time is certain.
 HEARTBEAT = 9
+
+
+def can_replay(machine: PsaMachine) -> bool:
+    """Without positions, the same rows again are new records."""
+    return bool(machine.options.order and machine.batches)
 
 
 class PsaMachine(Machine):
@@ -50,7 +55,7 @@ class PsaMachine(Machine):
         return self.clock
 
     def record(self, meant: Event, spoilt: dict) -> Record:
-        meant = self.options.fit(meant if "w" in self.table.names else meant._replace(w=None))
+        meant = self.fit(meant)
         return Record(meant, self.options.fit(meant._replace(**spoilt)))
 
     def delta(self, drafts: list) -> list[Record]:
@@ -87,7 +92,7 @@ class PsaMachine(Machine):
         """A second rule, so that loads are drawn more often."""
         self.load(drafts, "direct")
 
-    @precondition(lambda self: self.options.order and self.batches)
+    @precondition(can_replay)
     @rule(again=st.lists(picks, min_size=1, max_size=4), route=routes)
     def redeliver(self, again: list[int], route: str) -> None:
         if self.options.mode == "full":
@@ -98,25 +103,25 @@ class PsaMachine(Machine):
 
     def deliver(self, records: list[Record], route: str, is_replay: bool = False) -> bool:
         events, is_full = [record.sent for record in records], self.options.mode == "full"
-        self.table.stage(events)
-        before = self.state = self.state._replace(source_rows=len(events))
+        before = self.stage(events)
         result, state = self.submit(route, "load", may_abort=is_full)
         if not result:
             self.expect(state=state)
             return False
         if is_full:
-            self.appended(state, lambda model: model.load_snapshot(records, self.clock, is_replay))
+            self.appended(result, state, lambda model: model.load_snapshot(records, self.clock, is_replay))
         else:
-            self.appended(state, lambda model: model.load_delta(records))
+            self.appended(result, state, lambda model: model.load_delta(records))
             self.check_delta(result, records, before)
         self.check_nothing_vanished(result, events, state)
         return True
 
-    def appended(self, state: State, step: Callable) -> None:
+    def appended(self, result: Any, state: State, step: Callable) -> None:
+        self.last_applied = result.load_id
         assert not Counter(self.state.rows) - Counter(state.rows), "a record has left the PSA"
         self.expect(step, state)
 
-    def check_delta(self, result: object, records: list[Record], before: State) -> None:
+    def check_delta(self, result: Any, records: list[Record], before: State) -> None:
         new = Counter(self.state.rows) - Counter(before.rows)
         assert result.rows_inserted + result.rows_updated + result.rows_deleted == new.total(), f"counts: {result}"
         assert result.rows_staged == len(records), f"law 5: {result}"
@@ -126,12 +131,12 @@ class PsaMachine(Machine):
             grown = self.state.open_rejects() - before.open_rejects()
             assert not grown.keys() & before.open_rejects().keys(), "a rerun added a reject that was open"
 
-    def check_diff(self, shown: list, before: State, after: State) -> None:
+    def check_diff(self, shown: list, before: State, after: State, is_exact: bool) -> None:
         keys = Counter(line.key[self.table.names["id"]] for line in shown)
         added = Counter(row.id for row in after.rows) - Counter(row.id for row in before.rows)
-        assert keys == added, f"the diff is not what changed: {shown}"
+        assert keys == added if is_exact else keys >= added, f"the diff is not what changed: {shown}"
 
-    @precondition(lambda self: self.state.open_rejects())
+    @precondition(has_open_rejects)
     @rule(chosen=st.lists(picks, max_size=2), route=routes)
     def retry(self, chosen: list[int], route: str) -> None:
         waiting = sorted(self.models[0].open.values(), key=str)
@@ -141,7 +146,7 @@ class PsaMachine(Machine):
         result, state = self.submit(route, "retry_rejects")
         if not result:
             return self.expect(state=state)
-        self.appended(state, lambda model: model.retry())
+        self.appended(result, state, lambda model: model.retry())
         content = self.models[0].content
         for meant in corrected:
             assert content(meant) in [content(row) for row in state.rows if row.id == meant.id], \

@@ -9,6 +9,7 @@ mostly = st.sampled_from([False, True, True, True])
 keys = st.sampled_from(KEYS)
 # An index into a list that is known only when the step runs.
 picks = st.sampled_from(range(12))
+gone_keys = st.sampled_from([frozenset(), frozenset({0}), frozenset({1}), frozenset({0, 2})])
 source_types = st.sampled_from(["int", "text", "text", "numeric"])
 
 
@@ -17,9 +18,11 @@ def retentions(*names: str) -> st.SearchStrategy:
 
 
 def allowed(options: Options) -> Options:
-    """Without what register refuses."""
+    """Without what register refuses. A source that t_staging can stand for is t_staging."""
     if not options.is_psa:
-        return options._replace(watermark=options.watermark and not options.consumed)
+        fits_staging = (options.consumed and not options.delete_flag and options.order != "unstored"
+                        and options.source_type != "numeric")
+        return options._replace(watermark=options.watermark and not options.consumed, staging=fits_staging)
     if options.mode == "full":
         return options._replace(delete_flag=False, order=options.order and "timestamps")
     return options._replace(consumed=options.consumed or not options.order)

@@ -6,10 +6,13 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import Any, Iterator, NamedTuple
 
+import psycopg
+
 from support.database import Database
 
-from .events import UNREADABLE, Event, Options
+from .events import KEYS, UNREADABLE, Event, Options
 
+REFUSED = psycopg.errors.ObjectNotInPrerequisiteState
 NO_THRESHOLDS = "max_upsert_pct => 'Infinity', max_delete_pct => 'Infinity', max_reject_pct => 'Infinity'"
 TIGHT_THRESHOLDS = "max_upsert_pct => 40, max_delete_pct => 40, max_reject_pct => 40, threshold_floor => 0"
 
@@ -29,7 +32,7 @@ class State(NamedTuple):
     history: Counter  # For a PSA, the rows of t_current.
     rejects: list[Reject]
     source_rows: int
-    bookmark: str | None
+    bookmark: str  # In ISO form, which sorts as time does.
     watermark: str | None
 
     def open_rejects(self) -> Counter:
@@ -54,19 +57,43 @@ class Table:
         has = {"seq": options.order or options.stores_seq, "parent": options.foreign_key, "scope": options.scoped}
         self.names = {role: role for role in Event._fields[:-1] if has.get(role, True)}
         self.added: list[str] = []
+        self.source = "t_staging" if options.staging else "s"
+        self.shift = 0  # What DDL has added to every seq.
 
     def run(self, statement: str) -> None:
         self.script.append(statement + ";")
         self.db.run(statement)
 
+    def query(self, statement: str) -> list:
+        self.script.append(statement + ";")
+        self.db.notices.clear()
+        try:
+            return self.db.rows(statement)
+        except REFUSED:
+            self.script[-1] += "  -- refused"
+            raise
+
     def call(self, function: str, *arguments: object) -> Any:
         """The first row of a function. Arguments are SQL."""
-        self.script.append(f"SELECT * FROM loadguard.{function}({', '.join(map(str, arguments))});")
-        self.db.notices.clear()
-        result = next(iter(self.db.rows(self.script[-1])), None)
+        result = next(iter(self.query(f"SELECT * FROM loadguard.{function}({', '.join(map(str, arguments))})")), None)
         if hasattr(result, "status"):
             self.script[-1] += f"  -- {result.load_id}: {result.status}"
         return result
+
+    def diff(self, load_id: int) -> list:
+        return self.query(f"SELECT * FROM loadguard.diff({load_id})")
+
+    def as_of(self, load_id: int) -> list[Event]:
+        instant = f"(SELECT stamped_at FROM loadguard.load_log WHERE load_id = {load_id})"
+        return [self.event(row._asdict()) for row in self.query(f"SELECT * FROM loadguard.as_of(NULL::t, {instant})")]
+
+    @contextmanager
+    def listed_as_gone(self, keys: frozenset) -> Iterator[None]:
+        if keys:
+            self.insert("gone", [[key] for key in sorted(keys)])
+        yield
+        if keys:
+            self.run("DELETE FROM gone")
 
     @contextmanager
     def rolled_back(self) -> Iterator[None]:
@@ -91,6 +118,9 @@ class Table:
         self.create_target()
         if rows:
             self.insert("t", [[getattr(row, role) for role in self.stored_roles()] for row in rows])
+        if options.staging:
+            return self.call("register", "'t'", "key => '{id}'", f"text_staging => {options.source_type == 'text'}",
+                             *self.registered_options())
         self.create_source()
         if options.is_psa:
             self.call("register_psa", "'t'", "'s'", "'{id}'", *self.registered_options())
@@ -112,6 +142,15 @@ class Table:
 
     def create_partition(self) -> None:
         self.run("CREATE TABLE t_0 PARTITION OF t FOR VALUES IN ('0')")
+
+    def lose_rows(self) -> set:
+        """Removes rows behind the history's back, and returns the keys that they can have had."""
+        if not self.options.partitioned:
+            self.run("TRUNCATE t")
+            return {None, *KEYS}
+        self.run("DROP TABLE t_0")
+        self.create_partition()
+        return {0}
 
     def create_source(self) -> None:
         options, columns = self.options, {role: self.options.source_type for role in self.names}
@@ -143,9 +182,17 @@ class Table:
         values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
         self.run(f"{before}INSERT INTO {table} VALUES {values}")
 
+    def sent(self, role: str, value: object) -> object:
+        """A value of the model, as the server has it."""
+        if value == UNREADABLE and self.options.source_type != "text":
+            return 10 ** 20
+        return value + self.shift if role == "seq" and value is not None else value
+
+    def value(self, role: str, sent: object) -> int | None:
+        return None if sent is None else int(sent) - self.shift * (role == "seq")
+
     def source_values(self, event: Event) -> list:
-        unreadable = UNREADABLE if self.options.source_type == "text" else 10 ** 20
-        values = [unreadable if (value := getattr(event, role)) == UNREADABLE else value for role in self.names]
+        values = [self.sent(role, getattr(event, role)) for role in self.names]
         if self.options.delete_flag:
             values.append("D" if event.deletes else "U")
         if self.options.order == "timestamps":
@@ -153,16 +200,16 @@ class Table:
         return values
 
     def stage(self, events: list[Event]) -> None:
-        self.insert("s", [self.source_values(event) for event in events], before="DELETE FROM s; ")
+        self.insert(self.source, list(map(self.source_values, events)), before=f"DELETE FROM {self.source}; ")
 
     def key(self, key: object) -> str:
         return literal(key if key is None or self.options.key_type == "int" else str(key))
 
     def event(self, row: dict) -> Event:
         assert not any(row.get(name) for name in self.added), f"a new column has another's value: {row}"
-        values = {role: row.get(self.names[role]) for role in self.stored_roles()}
+        values = {role: self.value(role, row[self.names[role]]) for role in self.stored_roles()}
         deletes = row.get("operation") == "delete" or row.get("change_data_indicator") == "D"
-        return Event(**{role: value and int(value) for role, value in values.items()}, deletes=deletes)
+        return Event(**values, deletes=deletes)
 
     def observe(self) -> State:
         if self.options.is_psa:
@@ -172,13 +219,13 @@ class Table:
             rows, past = "t", "t_history"
         rows, past, rejects, source_rows, marks = self.db.row(
             f"SELECT (SELECT json_agg({rows}) FROM t) a, (SELECT json_agg(p) FROM {past} p) b,"
-            " (SELECT json_agg(r) FROM t_reject r) c, (SELECT count(*) FROM s) d,"
+            f" (SELECT json_agg(r) FROM t_reject r) c, (SELECT count(*) FROM {self.source}) d,"
             " (SELECT json_agg(m) FROM loadguard.refresh_bookmark m) e")
         marks = marks[0] if marks else {}
         return State([self.event(row) for row in rows or []],
                      Counter((self.event(row), row.get("ended_by")) for row in past or []),
                      [self.reject(row) for row in rejects or []],
-                     source_rows, marks.get("bookmark_at"), marks.get("watermark"))
+                     source_rows, marks.get("bookmark_at") or "-infinity", marks.get("watermark"))
 
     def reject(self, row: dict) -> Reject:
         return Reject(self.event(row), row["reject_reason"], row["load_id"], row["resolved_by_load_id"] is None,
@@ -187,7 +234,7 @@ class Table:
     def correct(self, shown: dict, **values: object) -> None:
         """Updates the open rejects that have the values shown."""
         def sql(role: str, value: object) -> str:
-            return self.key(value) if role == "id" else literal(value)
+            return self.key(value) if role == "id" else literal(self.sent(role, value))
 
         tests = [f"{self.names[role]} {'IS' if value is None else '='} {sql(role, value)}"
                  for role, value in shown.items() if role in self.stored_roles()]
