@@ -343,3 +343,42 @@ def test_floats_show_whole_under_any_setting(db):
     change = {"v": {"old": 0.1, "new": 0.10000000000000002}}
     assert db.call("diff", update.load_id)[0].changes == change
     assert db.call("row_timeline", "t", '{"id": 1}')[-1].changes == change
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+@pytest.mark.parametrize("refused_json", [r'{"a": "\u0000"}', r'"\ud800"', "1e1000000"])
+@pytest.mark.parametrize("type, wrap", [("json", "%s::json"), ("document", "%s::document"),
+                                        ("json[]", "ARRAY[%s::json]"), ("pair", "ROW(1, %s::json)::pair")])
+def test_value_that_jsonb_refuses_shows_as_text(db, is_psa, refused_json, type, wrap):
+    db.run(f"""CREATE DOMAIN document AS json; CREATE TYPE pair AS (n int, j json);
+               CREATE TABLE l (id int, v {type}); CREATE TABLE t (LIKE l {'' if is_psa else ', PRIMARY KEY (id)'})""")
+    db.call("register_psa" if is_psa else "register", "t", source="l", key=["id"], mode="full")
+    db.run(f"INSERT INTO l VALUES (1, {wrap})", ['{"a": 1}'])
+    old = db.value("SELECT to_jsonb(v) FROM l")
+    db.load("t")
+    db.run(f"DELETE FROM l; INSERT INTO l VALUES (1, {wrap})", [refused_json])
+    changes = {"v": {"old": old, "new": db.value("SELECT v::text FROM l")}}
+    for load in (lambda: db.load("t", dry_run=True), lambda: db.load("t")):
+        load_id = load().load_id
+        assert db.call("diff", load_id) == [("update", {"id": 1}, changes)]
+        assert db.call("diff_summary", load_id) == [("v", 1)]
+    assert db.call("row_timeline", "t", '{"id": 1}')[-1].changes == changes
+
+
+def test_key_that_jsonb_refuses_shows_as_text(db):
+    db.run(r"""CREATE TYPE mood AS ENUM ('odd');
+               CREATE FUNCTION as_json(mood) RETURNS json LANGUAGE sql RETURN '"\u0000"'::json;
+               CREATE CAST (mood AS json) WITH FUNCTION as_json(mood)""")
+    make_table(db, "id mood PRIMARY KEY")
+    assert db.call("diff", load_rows(db, ("odd",)).load_id)[0].key == {"id": "odd"}
+
+
+@pytest.mark.parametrize("more_columns", [0, 750])
+def test_diff_shows_each_deleted_row_with_a_null_key(db, more_columns):
+    db.run(f"""CREATE TABLE t (id int UNIQUE, v text {''.join(f', c{i} int' for i in range(more_columns))});
+               INSERT INTO t VALUES (NULL, 'a'), (NULL, 'b'), (0, 'c'), (1, 'd')""")
+    db.register("t", key=["id"])
+    for dry_run in (True, False):
+        rows = db.call("diff", load_rows(db, (0, "c"), dry_run=dry_run, force=True).load_id)
+        assert sorted((row.changes["v"]["old"], row.operation, row.key["id"]) for row in rows) == [
+            ("a", "delete", None), ("b", "delete", None), ("d", "delete", 1)]

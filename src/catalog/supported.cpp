@@ -9,6 +9,7 @@ extern "C" {
 #include "catalog/catalog.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
+#include "utils/partcache.h"
 }
 
 namespace loadguard {
@@ -22,6 +23,26 @@ bool is_heap(Oid table) {
         table_close(relation, NoLock);
         return heap;
     });
+}
+
+bool is_partitioned_by_expression(Oid table) {
+    return pg::call([&] {
+        Relation relation = table_open(table, AccessShareLock);
+        const PartitionKeyData* key = RelationGetPartitionKey(relation);
+        const bool by_expression = key != nullptr && key->partexprs != NIL;
+        table_close(relation, NoLock);
+        return by_expression;
+    });
+}
+
+// Loads find rows through a unique index, which the server cannot build on such a table.
+void require_partitioned_by_columns(const TableDesc& desc, const std::vector<Oid>& tree) {
+    const auto table = std::find_if(tree.begin(), tree.end(), is_partitioned_by_expression);
+    if (table == tree.end()) return;
+    refuse(desc,
+           format("{} is partitioned by an expression, which allows no unique index",
+                  *table == desc.id ? "it" : "its partition " + pg::qualified_name(*table)),
+           "Partition it by columns of its key.");
 }
 
 void require_distinct_artefact_names(const TableDesc& desc) {
@@ -74,6 +95,7 @@ void require_supported(const TableDesc& desc) {
     if (!all_of(tree, is_heap))
         refuse(desc, "it is not stored as a heap", "Use the default table access method.");
 
+    if (desc.is_partitioned()) require_partitioned_by_columns(desc, tree);
     require_distinct_artefact_names(desc);
 }
 

@@ -11,6 +11,10 @@ extern "C" {
 namespace loadguard {
 namespace {
 
+// A number for each row of an artefact, which tells apart the deletes of rows whose keys are NULL.
+constexpr const char* kRowPlaceSql =
+    "(ctid::text::point)[0]::bigint * 65536 + (ctid::text::point)[1]::bigint AS _lg_place";
+
 // In its SQL, $1 is the load, $2 its instant, and "inserted" the rows that it inserted.
 class Diff {
 public:
@@ -28,6 +32,7 @@ private:
     std::string held_rows(Artefact table) const;
     std::vector<Transitions> of_applied() const;
     std::vector<Transitions> of_held(const Positions& written) const;
+    Transitions stored_deletes(Artefact table, const Strings& extras, const std::string& condition) const;
     Transitions of_psa() const;
 
     const DiffRows& diff_;
@@ -46,6 +51,15 @@ std::string Diff::held_rows(Artefact table) const {
                   artefact_rows_sql(target_, desc_, table, {"load_id AS _lg_load"}));
 }
 
+// The deletes of the whole rows that an artefact holds.
+Transitions Diff::stored_deletes(Artefact table, const Strings& extras, const std::string& condition) const {
+    return {
+        "'delete'::text",
+        format("{} o {} WHERE {}", artefact_rows_sql(target_, desc_, table, joined(extras, {kRowPlaceSql})),
+               missing_row_sql(desc_, "n"), condition),
+        "o", columns_, "o._lg_place"};
+}
+
 // The rows are reached by probes, as the planner knows nothing of how few a load changed.
 std::vector<Transitions> Diff::of_applied() const {
     const Key key = require_key(target_, desc_);
@@ -61,10 +75,8 @@ std::vector<Transitions> Diff::of_applied() const {
                 " WHERE o._lg_ended_load = $1 AND o._lg_ended_by = 'update'",
                 ended, written_in(target_rows_sql(desc_, {})), written_in(history_rows_sql(target_, desc_))),
          "o", columns_},
-        {"'delete'::text",
-         format("{} o {} WHERE o._lg_ended_load = $1 AND o._lg_ended_by = 'delete'", ended,
-                missing_row_sql(desc_, "n")),
-         "o", columns_}};
+        stored_deletes(Artefact::History, {"ended_by_load_id AS _lg_load", "ended_by AS _lg_ended_by"},
+                       "o._lg_load = $1 AND o._lg_ended_by = 'delete'")};
 }
 
 // Against the rows as they are now, which is what approve would replace.
@@ -73,11 +85,18 @@ std::vector<Transitions> Diff::of_held(const Positions& written) const {
     const std::string stored =
         format("LATERAL (SELECT * FROM {} o WHERE {} LIMIT 1) o",
                target_rows_sql(desc_, {"true AS _lg_found"}), key.match_sql(desc_, "o", "n"));
-    return {
+    std::vector<Transitions> parts = {
         {"CASE WHEN o._lg_found THEN 'update' ELSE 'insert' END",
          format("{} n LEFT JOIN {} ON true WHERE true", held_rows(Artefact::Upsert), stored), "n", written},
         {"'delete'::text", format("{} n, {} WHERE true", held_rows(Artefact::Delete), stored), "o",
          columns_}};
+    // No probe finds a row by a NULL key.
+    if (key.is_nullable(desc_)) {
+        parts.push_back(stored_deletes(
+            Artefact::Delete, {"load_id AS _lg_load"},
+            format("o._lg_load = $1 AND num_nulls({}) > 0", desc_.column_list(key.columns(), "o."))));
+    }
+    return parts;
 }
 
 Transitions Diff::of_psa() const {
@@ -86,9 +105,10 @@ Transitions Diff::of_psa() const {
                                                         held_rows(Artefact::Delete))
                                                : "inserted";
     const std::string earlier = format(
-        "SELECT t.*, false AS _lg_wanted FROM (SELECT DISTINCT {} FROM {} n) n,"
+        "SELECT t.*, false AS _lg_wanted FROM (SELECT DISTINCT ON ({}) {} FROM {} t ORDER BY {}) n,"
         " LATERAL (SELECT * FROM {} t WHERE {} AND {} OFFSET 0) t",
-        desc_.column_list(psa.key), own, target_rows_sql(desc_, {}), same_key_sql(psa),
+        key_values_sql(psa), desc_.column_list(psa.key), own, key_order_sql(psa), target_rows_sql(desc_, {}),
+        same_key_sql(psa),
         diff_.held_columns ? "true"
                            : "(t.row_load_id IS NULL OR (t.row_load_id <> $1 AND t.row_inserted_at < $2))");
     return psa_transitions(psa, format("{} UNION ALL SELECT *, true FROM {} n", earlier, own), columns_);
@@ -97,7 +117,9 @@ Transitions Diff::of_psa() const {
 std::string Diff::rows_sql() const {
     const Strings selects = strings_of(parts(), [&](const Transitions& part) {
         const Strings members = strings_of(target_.key, [&](const std::string& name) {
-            return format("{}, {}.{}", pg::quote_text(name), part.keyed, pg::quote_name(name));
+            return format("{}, {}", pg::quote_text(name),
+                          for_jsonb_sql(desc_.columns[desc_.position_of(name)],
+                                        format("{}.{}", part.keyed, pg::quote_name(name))));
         });
         return select_changes_sql(
             desc_, part,

@@ -23,6 +23,7 @@ public:
     void read(Snapshot snapshot, pg::RowStore& rows) const;
 
 private:
+    std::string has_key(const char* alias) const;
     std::string events(const Transitions& transitions, const std::string& instant, const char* load) const;
     std::string keyed_events() const;
     std::string psa_events() const;
@@ -34,6 +35,22 @@ private:
     Positions columns_;
 };
 
+// By the rules of the key's unique index, which need not be those of its columns.
+std::string EventQuery::has_key(const char* alias) const {
+    const std::optional<Key> key =
+        target_.is_psa ? Key{InvalidOid, key_parts(PsaDesc(target_, desc_))} : find_key(desc_, target_.key);
+    if (!key) return key_.condition(alias);
+    const Positions& given = key_.columns();
+    const Strings tests = strings_of(key->parts, [&](const KeyPart& part) {
+        const Column& column = desc_.columns[part.column];
+        const auto parameter = std::find(given.begin(), given.end(), part.column) - given.begin() + 1;
+        return pg::operator_sql(format("{}.{}", alias, pg::quote_name(column.name)), column.type,
+                                part.equality, format("${}", parameter), column.base_type) +
+               pg::collate_sql(part.collation);
+    });
+    return join(tests, " AND ");
+}
+
 std::string EventQuery::events(const Transitions& transitions, const std::string& instant,
                                const char* load) const {
     return select_changes_sql(
@@ -42,11 +59,11 @@ std::string EventQuery::events(const Transitions& transitions, const std::string
 }
 
 std::string EventQuery::keyed_events() const {
-    const std::string ended = format("(SELECT * FROM {} h WHERE {} OFFSET 0)",
-                                     history_rows_sql(target_, desc_), key_.condition("h"));
+    const std::string ended =
+        format("(SELECT * FROM {} h WHERE {} OFFSET 0)", history_rows_sql(target_, desc_), has_key("h"));
     const std::string versions =
         format("(SELECT {} FROM {} h UNION ALL SELECT * FROM {} t WHERE {})",
-               desc_.column_list(all_columns(desc_)), ended, target_rows_sql(desc_, {}), key_.condition("t"));
+               desc_.column_list(all_columns(desc_)), ended, target_rows_sql(desc_, {}), has_key("t"));
     const Transitions writes{kBeganBySql,
                              format("{} n LEFT JOIN {} o ON o.row_deleted_at = n.row_updated_at"
                                     " AND o._lg_ended_by = 'update' WHERE true",
@@ -61,8 +78,8 @@ std::string EventQuery::keyed_events() const {
 
 std::string EventQuery::psa_events() const {
     const PsaDesc psa(target_, desc_);
-    const std::string records = format("SELECT * FROM {} t WHERE {}",
-                                       target_rows_sql(desc_, {"true AS _lg_wanted"}), key_.condition("t"));
+    const std::string records =
+        format("SELECT * FROM {} t WHERE {}", target_rows_sql(desc_, {"true AS _lg_wanted"}), has_key("t"));
     return events(psa_transitions(psa, records, columns_), inscribed_at_sql(target_, psa, "n"),
                   "n.row_load_id");
 }
@@ -72,7 +89,7 @@ std::string EventQuery::reject_events() const {
                   artefact_rows_sql(target_, desc_, Artefact::Reject,
                                     {"load_id AS _lg_load", "reject_reason::text AS _lg_reason",
                                      "reject_detail::text AS _lg_detail"}),
-                  key_.condition("r"));
+                  has_key("r"));
 }
 
 void EventQuery::read(Snapshot snapshot, pg::RowStore& rows) const {

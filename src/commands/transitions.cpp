@@ -2,18 +2,34 @@
 
 #include "pg/names.hpp"
 
+extern "C" {
+#include "parser/parse_coerce.h"
+}
+
 namespace loadguard {
 namespace {
+
+// Whether to_jsonb() can meet JSON text in a value of the type.
+bool may_hold_json(Oid type) {
+    const Oid base = pg::call(getBaseType, type);
+    if (const Oid element = pg::call(get_element_type, base)) return may_hold_json(element);
+    if (base == JSONOID || pg::call(type_is_rowtype, base)) return true;
+    Oid cast = InvalidOid;
+    return base >= FirstNormalObjectId &&
+           pg::call(find_coercion_pathway, JSONOID, base, COERCION_EXPLICIT, &cast) == COERCION_PATH_FUNC;
+}
 
 std::string new_value_sql(const std::string& column, const Transitions& transitions) {
     return format("CASE WHEN {} <> 'delete' THEN n.{} END", transitions.operation, pg::quote_name(column));
 }
 
 std::string changes_sql(const TableDesc& desc, const Transitions& transitions) {
-    const Strings rows = strings_of(desc.names(transitions.columns), [&](const std::string& name) {
-        return format("({}, CASE WHEN {} THEN jsonb_build_object('old', o.{}, 'new', {}) END)",
-                      pg::quote_text(name), differs_sql(name, transitions), pg::quote_name(name),
-                      new_value_sql(name, transitions));
+    const Strings rows = strings_of(transitions.columns, [&](int position) {
+        const Column& column = desc.columns[position];
+        return format("({}, CASE WHEN {} THEN jsonb_build_object('old', {}, 'new', {}) END)",
+                      pg::quote_text(column.name), differs_sql(column.name, transitions),
+                      for_jsonb_sql(column, "o." + pg::quote_name(column.name)),
+                      for_jsonb_sql(column, new_value_sql(column.name, transitions)));
     });
     return format(
         "(SELECT coalesce(jsonb_object_agg(name, change), jsonb_build_object())"
@@ -22,6 +38,12 @@ std::string changes_sql(const TableDesc& desc, const Transitions& transitions) {
 }
 
 }  // namespace
+
+std::string for_jsonb_sql(const Column& column, const std::string& value) {
+    if (!may_hold_json(column.type)) return value;
+    return format("coalesce(loadguard.value_or_null(to_json({})::text, NULL::jsonb), to_jsonb(({})::text))",
+                  value, value);
+}
 
 std::string missing_row_sql(const TableDesc& desc, const char* alias) {
     return format("LEFT JOIN {} {} ON false", target_rows_sql(desc, {}), alias);
@@ -33,7 +55,7 @@ Transitions psa_transitions(const PsaDesc& psa, const std::string& records, cons
     const std::string numbered = format(
         "SELECT t.*, {} AS _lg_live, row_number() OVER ({}) AS _lg_number,"
         " dense_rank() OVER (ORDER BY {}) AS _lg_key FROM ({}) t",
-        is_live_sql(psa), window, psa.desc.column_list(psa.key, "t."), records);
+        is_live_sql(psa), window, key_order_sql(psa), records);
     return {
         kRecordOperationSql,
         format(

@@ -18,6 +18,10 @@ struct Transitions {
     std::string order = "0";
 };
 
+// A value of the column, as an argument of jsonb_build_object(). One that jsonb refuses, such as json with
+// \u0000 or a number out of range, becomes a string of its text.
+std::string for_jsonb_sql(const Column& column, const std::string& value);
+
 // A join that adds a missing row under the alias.
 std::string missing_row_sql(const TableDesc& desc, const char* alias);
 

@@ -4,6 +4,13 @@
 #include "pg/varlena.hpp"
 #include "source/text_parser.hpp"
 
+extern "C" {
+#include "access/stratnum.h"
+#include "catalog/pg_operator.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+}
+
 namespace loadguard {
 namespace {
 
@@ -23,6 +30,53 @@ void require_type(const TableDesc& desc, int column, bool fits, const char* want
 
 bool is_nullable_order(const PsaDesc& psa, int column) {
     return column != psa.timestamp && column != psa.record_id;
+}
+
+// The timeline, or else the index that registering will model it on.
+std::optional<Key> find_key_index(const PsaDesc& psa) {
+    if (std::optional<Key> timeline = find_timeline(psa)) return timeline;
+    return find_key(psa.desc, psa.desc.names(joined(psa.key, {psa.timestamp, psa.record_id})));
+}
+
+KeyPart default_key_part(const TableDesc& desc, int position) {
+    const Column& column = desc.columns[position];
+    const Oid less_than = pg::default_order(position, column).ordering;
+    const TypeCacheEntry& type =
+        *pg::call(lookup_type_cache, column.base_type, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY);
+    return {position, type.btree_opintype, column.collation, type.eq_opr, less_than, type.btree_opf};
+}
+
+bool has_default_operators(const TableDesc& desc, const KeyPart& part) {
+    return part.less_than ==
+           pg::call(lookup_type_cache, desc.columns[part.column].base_type, TYPECACHE_LT_OPR)->lt_opr;
+}
+
+std::string collated_sql(const TableDesc& desc, const KeyPart& part, const char* prefix) {
+    const Column& column = desc.columns[part.column];
+    return prefix + pg::quote_name(column.name) +
+           (part.collation == column.collation ? "" : pg::collate_sql(part.collation));
+}
+
+std::string direction_sql(const TableDesc& desc, const KeyPart& part, bool descending) {
+    if (has_default_operators(desc, part)) return descending ? " DESC" : "";
+    const Oid ordering =
+        descending ? pg::call(get_opfamily_member, part.family, part.type, part.type, BTGreaterStrategyNumber)
+                   : part.less_than;
+    const Oid schema =
+        pg::call(GetSysCacheOid, OPEROID, Anum_pg_operator_oprnamespace, ObjectIdGetDatum(ordering), 0, 0, 0);
+    return format(" USING OPERATOR({}.{})", pg::quote_name(pg::schema_name(schema)),
+                  pg::call(get_opname, ordering));
+}
+
+// With a leading space; empty for the default.
+std::string operator_class_sql(const TableDesc& desc, const KeyPart& part) {
+    if (has_default_operators(desc, part)) return "";
+    return pg::Query(
+               "SELECT format(' %s.%I', opcnamespace::regnamespace, opcname) FROM pg_opclass"
+               " WHERE opcfamily = $1::oid AND opcintype = $2::oid",
+               {int64{part.family}, int64{part.type}})
+        .text_value()
+        .value_or("");
 }
 
 }  // namespace
@@ -113,20 +167,45 @@ std::string timeline_columns_sql(const PsaDesc& psa) {
         return pg::quote_name(psa.desc.columns[column].name) +
                (is_nullable_order(psa, column) ? " NULLS FIRST" : "");
     });
-    return format("{}, {}", psa.desc.column_list(psa.key), join(order));
+    const Strings key = strings_of(key_parts(psa), [&](const KeyPart& part) {
+        return collated_sql(psa.desc, part, "") + operator_class_sql(psa.desc, part);
+    });
+    return join(joined(key, order));
+}
+
+std::vector<KeyPart> key_parts(const PsaDesc& psa) {
+    std::vector<KeyPart> parts;
+    if (const std::optional<Key> index = find_key_index(psa)) {
+        for (const KeyPart& part : index->parts) {
+            if (contains(psa.key, part.column)) parts.push_back(part);
+        }
+    } else {
+        for (const int column : psa.key) parts.push_back(default_key_part(psa.desc, column));
+    }
+    return parts;
+}
+
+std::string key_values_sql(const PsaDesc& psa) {
+    return join(
+        strings_of(key_parts(psa), [&](const KeyPart& part) { return collated_sql(psa.desc, part, "t."); }));
+}
+
+std::string key_order_sql(const PsaDesc& psa, bool descending) {
+    return join(strings_of(key_parts(psa), [&](const KeyPart& part) {
+        return collated_sql(psa.desc, part, "t.") + direction_sql(psa.desc, part, descending);
+    }));
 }
 
 std::string latest_records_sql(const PsaDesc& psa, const std::string& select_list,
                                const std::string& condition) {
     // All descending, so that reading the index backwards needs no sort.
     const auto descending = [&](int column) {
-        const bool nulls_last = !contains(psa.key, column) && is_nullable_order(psa, column);
         return format("t.{} DESC{}", pg::quote_name(psa.desc.columns[column].name),
-                      nulls_last ? " NULLS LAST" : "");
+                      is_nullable_order(psa, column) ? " NULLS LAST" : "");
     };
-    return format("SELECT DISTINCT ON ({}) {} FROM {} t WHERE {} ORDER BY {}, {}",
-                  psa.desc.column_list(psa.key, "t."), select_list, only_sql(psa.desc.id), condition,
-                  join(strings_of(psa.key, descending)), join(strings_of(psa.record_order, descending)));
+    return format("SELECT DISTINCT ON ({}) {} FROM {} t WHERE {} ORDER BY {}, {}", key_values_sql(psa),
+                  select_list, only_sql(psa.desc.id), condition, key_order_sql(psa, true),
+                  join(strings_of(psa.record_order, descending)));
 }
 
 // An adopted table may hold indicators as its source spelt them.

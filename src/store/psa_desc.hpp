@@ -32,6 +32,14 @@ Strings record_order_for(const Target& target, const TableDesc& desc, const Sour
 std::optional<Key> find_timeline(const PsaDesc& psa);
 std::string timeline_columns_sql(const PsaDesc& psa);
 
+// The columns of the key, in the order of its unique index and with that index's collations and operators,
+// which say what the same key is. While there is no such index, they are the columns' own.
+std::vector<KeyPart> key_parts(const PsaDesc& psa);
+// For DISTINCT ON or PARTITION BY over records aliased as t. Those take their operators from an ORDER BY,
+// which must therefore have key_order_sql().
+std::string key_values_sql(const PsaDesc& psa);
+std::string key_order_sql(const PsaDesc& psa, bool descending = false);
+
 // Each key's latest record among those that meet the condition.
 std::string latest_records_sql(const PsaDesc& psa, const std::string& select_list,
                                const std::string& condition = "true");

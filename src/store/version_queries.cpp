@@ -27,6 +27,11 @@ std::string order_sql(const PsaDesc& psa, bool newest_first) {
     }));
 }
 
+std::string window_sql(const PsaDesc& psa, bool newest_first) {
+    return format("PARTITION BY {} ORDER BY {}, {}", key_values_sql(psa), key_order_sql(psa),
+                  order_sql(psa, newest_first));
+}
+
 // Whether record t comes before record n of the same key.
 std::string precedes_sql(const PsaDesc& psa) {
     std::string cases;
@@ -48,9 +53,8 @@ std::string precedes_sql(const PsaDesc& psa) {
 std::string succeeded_at_sql(const PsaDesc& psa, const std::string& inscribed_at) {
     if (psa.record_order.front() == psa.timestamp)
         return format("lead({}) OVER ({})", inscribed_at, record_window_sql(psa));
-    return format(
-        "min({}) OVER (PARTITION BY {} ORDER BY {} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)",
-        inscribed_at, psa.desc.column_list(psa.key, "t."), order_sql(psa, true));
+    return format("min({}) OVER ({} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)", inscribed_at,
+                  window_sql(psa, true));
 }
 
 std::string psa_versions_query(const Target& target, const PsaDesc& psa) {
@@ -122,18 +126,10 @@ std::string inscribed_at_sql(const Target& target, const PsaDesc& psa, const std
 }
 
 std::string same_key_sql(const PsaDesc& psa) {
-    const Strings tests = strings_of(psa.sort_keys(psa.key), [&](const pg::SortKey& order) {
-        const Column& column = psa.desc.columns[order.column];
-        const Oid equality = pg::call(get_equality_op_for_ordering_op, order.ordering, nullptr);
-        return pg::operator_sql(column_of("t", column), column.type, equality, column_of("n", column),
-                                column.type);
-    });
-    return join(tests, " AND ");
+    return Key{InvalidOid, key_parts(psa)}.match_sql(psa.desc, "t", "n");
 }
 
-std::string record_window_sql(const PsaDesc& psa) {
-    return format("PARTITION BY {} ORDER BY {}", psa.desc.column_list(psa.key, "t."), order_sql(psa, false));
-}
+std::string record_window_sql(const PsaDesc& psa) { return window_sql(psa, false); }
 
 std::string versions_query(const Target& target, const TableDesc& desc) {
     if (target.is_psa) return psa_versions_query(target, PsaDesc(target, desc));
