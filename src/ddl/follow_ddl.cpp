@@ -4,6 +4,7 @@
 #include "catalog/guard.hpp"
 #include "catalog/load_log.hpp"
 #include "catalog/lost_rows.hpp"
+#include "ddl/ddl_locks.hpp"
 #include "ddl/follow_columns.hpp"
 #include "ddl/follow_drop.hpp"
 #include "ddl/keyed_setup.hpp"
@@ -40,12 +41,54 @@ std::optional<Target> find_own_target(const RangeVar* name) {
     return target && pg::call(pg::owns_relation, GetUserId(), target->relation) ? target : std::nullopt;
 }
 
-void set_views_aside_of(const RangeVar* name, bool cascade) {
-    if (std::optional<Target> target = find_own_target(name)) set_views_aside(*target, cascade);
+// Gives the target as it is once the locks are held.
+std::optional<Target> lock_own_target(const RangeVar* name, Callback<void(DdlLocks&)> choose) {
+    const std::optional<Target> target = find_own_target(name);
+    if (!target) return std::nullopt;
+    DdlLocks locks(*target);
+    choose(locks);
+    locks.acquire();
+    return find_own_target(name);
 }
 
-void lock_views_of(const RangeVar* name) {
-    if (const std::optional<Target> target = find_own_target(name)) lock_views(*target);
+void choose_locks(const AlterTableCmd& command, DdlLocks& locks) {
+    switch (command.subtype) {
+        case AT_AddColumn:
+            return locks.for_new_column(reinterpret_cast<ColumnDef*>(command.def)->colname);
+        case AT_DropColumn:
+        case AT_AlterColumnType:
+            return locks.for_drop_or_retype();
+        case AT_ColumnDefault:
+            return locks.for_default();
+        case AT_ChangeOwner:
+        case AT_EnableRowSecurity:
+        case AT_DisableRowSecurity:
+            return locks.for_table_change();
+        default:
+            return;
+    }
+}
+
+void before_alter_table(const AlterTableStmt& alter) {
+    const std::vector<AlterTableCmd*> commands = pg::items<AlterTableCmd>(alter.cmds);
+    const std::optional<Target> target = lock_own_target(alter.relation, [&](DdlLocks& locks) {
+        for (const AlterTableCmd* command : commands) choose_locks(*command, locks);
+    });
+    if (!target) return;
+    for (const AlterTableCmd* command : commands) {
+        if (command->subtype == AT_DropColumn)
+            release_dropped_column(*target, command->name, command->behavior);
+    }
+    // As in the server, a view that goes with a dropped column blocks no retype.
+    for (const AlterTableCmd* command : commands) {
+        if (command->subtype == AT_AlterColumnType) release_retyped_column(*target, command->name);
+    }
+}
+
+void before_drop_table(const RangeVar* name, DropBehavior behavior) {
+    adapter().check_drop(find_by_name(name));
+    std::optional<Target> target = lock_own_target(name, [](DdlLocks& locks) { locks.for_column_change(); });
+    if (target && behavior != DROP_CASCADE) drop_views(*target);
 }
 
 // GRANT takes no lock, so one on a target would race one on its artefact, as they do in a parallel restore.
@@ -62,24 +105,22 @@ void before_command(Node* statement) {
         if (grant->objtype != OBJECT_TABLE || grant->targtype != ACL_TARGET_OBJECT) return;
         for (const RangeVar* name : pg::items<RangeVar>(grant->objects)) lock_grants_of(name);
     } else if (IsA(statement, AlterTableStmt)) {
-        const auto* alter = reinterpret_cast<AlterTableStmt*>(statement);
-        for (const AlterTableCmd* command : pg::items<AlterTableCmd>(alter->cmds)) {
-            if (command->subtype == AT_AddColumn) lock_views_of(alter->relation);
-            if (command->subtype != AT_DropColumn && command->subtype != AT_AlterColumnType) continue;
-            set_views_aside_of(alter->relation, command->behavior == DROP_CASCADE);
-        }
+        before_alter_table(*reinterpret_cast<AlterTableStmt*>(statement));
     } else if (IsA(statement, RenameStmt)) {
         const auto* rename = reinterpret_cast<RenameStmt*>(statement);
-        if (rename->renameType == OBJECT_COLUMN || rename->renameType == OBJECT_TABLE)
-            lock_views_of(rename->relation);
+        if (rename->renameType == OBJECT_COLUMN)
+            lock_own_target(rename->relation, [](DdlLocks& locks) { locks.for_column_change(); });
+        if (rename->renameType == OBJECT_TABLE)
+            lock_own_target(rename->relation, [](DdlLocks& locks) { locks.for_table_change(); });
+    } else if (IsA(statement, AlterObjectSchemaStmt)) {
+        const auto* move = reinterpret_cast<AlterObjectSchemaStmt*>(statement);
+        if (move->objectType == OBJECT_TABLE)
+            lock_own_target(move->relation, [](DdlLocks& locks) { locks.for_table_change(); });
     } else if (IsA(statement, DropStmt)) {
         const auto* drop = reinterpret_cast<DropStmt*>(statement);
         if (drop->removeType != OBJECT_TABLE) return;
-        for (List* parts : pg::items<List>(drop->objects)) {
-            const RangeVar* name = pg::call(makeRangeVarFromNameList, parts);
-            adapter().check_drop(find_by_name(name));
-            if (drop->behavior != DROP_CASCADE) set_views_aside_of(name, false);
-        }
+        for (List* parts : pg::items<List>(drop->objects))
+            before_drop_table(pg::call(makeRangeVarFromNameList, parts), drop->behavior);
     }
 }
 

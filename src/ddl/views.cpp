@@ -1,21 +1,12 @@
 #include "ddl/views.hpp"
 
-#include <map>
-
 #include "catalog/artefacts.hpp"
+#include "ddl/dependent_views.hpp"
 #include "pg/names.hpp"
 #include "store/version_queries.hpp"
 
-extern "C" {
-#include "storage/lmgr.h"
-}
-
 namespace loadguard {
 namespace {
-
-// By target. An entry that a failed statement leaves behind is harmless: its views exist, and are defined
-// again.
-std::map<Oid, std::vector<Artefact>> views_set_aside;
 
 std::string view_query(const Target& target, Artefact view) {
     const TableDesc desc(target.relation, AccessShareLock);
@@ -34,6 +25,104 @@ const char* view_comment(Artefact view) {
                                     : "The latest record of each key that is not deleted.";
 }
 
+void create_view(const Target& target, Artefact view, const std::string& name, bool replace) {
+    std::string query;
+    pg::with_scratch([&] { query = view_query(target, view); });
+    // With its reader's rights, a view shows no more than the table would.
+    adapter().creating_views([&] {
+        own_ddl(format("CREATE {}VIEW {} WITH (security_invoker) AS {}", replace ? "OR REPLACE " : "", name,
+                       query));
+    });
+}
+
+void add_view(Target& target, Artefact view, const std::string& name) {
+    create_view(target, view, name, false);
+    own_ddl(format("COMMENT ON VIEW {} IS {}", name, pg::quote_text(view_comment(view))));
+    adopt_artefact(target, view, pg::find_relation(name));
+}
+
+bool is_set_aside(const Target& target, Artefact view) {
+    return !pg::Query(
+                "SELECT FROM pg_rewrite r JOIN pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid"
+                " WHERE r.ev_class = $1 AND d.refclassid = 'pg_class'::regclass AND d.refobjid = $2 LIMIT 1",
+                {pg::Param::relation(target.artefact(view)), pg::Param::relation(target.relation)})
+                .has_rows();
+}
+
+void set_aside(const Target& target, Artefact view) {
+    if (is_set_aside(target, view)) return;
+    Strings nulls;
+    pg::with_scratch([&] {
+        nulls = strings_of(TableDesc(target.artefact(view), AccessExclusiveLock).columns,
+                           [](const Column& column) {
+                               return format("NULL::{}{} AS {}", pg::type_sql(column.type, column.typmod),
+                                             pg::collate_sql(column.collation), pg::quote_name(column.name));
+                           });
+    });
+    replace_view_query(target.artefact(view), format("SELECT {} WHERE false", join(nulls)));
+}
+
+// Sets the views aside, and passes on the number that each has for the column, if it has the column.
+void release_column(const Target& target, const std::string& column, DropBehavior behavior,
+                    Callback<void(Oid, AttrNumber)> release) {
+    // The statement will skip or refuse any other.
+    if (pg::call(get_attnum, target.relation, column.c_str()) <= 0) return;
+    for (const Artefact view : existing_views(target)) {
+        const Oid relation = target.artefact(view);
+        set_aside(target, view);
+        const AttrNumber number = pg::call(get_attnum, relation, artefact_column_name(view, column).c_str());
+        if (number != InvalidAttrNumber) release(relation, number);
+        if (behavior != DROP_CASCADE) require_movable_dependents(relation);
+    }
+}
+
+struct ViewGrant {
+    // With its column, if it is for one.
+    std::string privilege;
+    std::string grantee;
+    bool is_grantable;
+};
+
+// Those to other roles than the owner.
+std::vector<ViewGrant> grants_on(Oid view) {
+    std::vector<ViewGrant> grants;
+    pg::Query query(
+        "SELECT concat(a.privilege_type, ' (' || quote_ident(acl.attname) || ')'),"
+        " CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END, a.is_grantable"
+        " FROM (SELECT NULL::name, relacl FROM pg_class WHERE oid = $1 UNION ALL"
+        " SELECT attname, attacl FROM pg_attribute WHERE attrelid = $1 AND NOT attisdropped)"
+        " acl (attname, items), aclexplode(acl.items) a WHERE a.grantee <> $2::oid",
+        {pg::Param::relation(view), int64{pg::relation_owner(view)}});
+    query.for_each([&](pg::Row row) { grants.push_back({row.as_text(0), row.as_text(1), row.as_bool(2)}); });
+    return grants;
+}
+
+// They need not be the table's, as the owner can grant and revoke on the view itself.
+void copy_grants(Oid from, Oid to) {
+    const std::string name = pg::qualified_name(to);
+    for (const ViewGrant& grant : grants_on(to))
+        own_ddl(format("REVOKE {} ON {} FROM {}", grant.privilege, name, grant.grantee));
+    for (const ViewGrant& grant : grants_on(from)) {
+        own_ddl(format("GRANT {} ON {} TO {}{}", grant.privilege, name, grant.grantee,
+                       grant.is_grantable ? " WITH GRANT OPTION" : ""));
+    }
+}
+
+// No column of a view can be dropped or retyped, so a new view takes the name, the grants and the users'
+// views. Anything else that still depends on the old one was let pass by DROP COLUMN ... CASCADE.
+void rebuild_view(Target& target, Artefact view) {
+    const Oid old = target.artefact(view);
+    const std::string name = target.artefact_name(view);
+    const DependentViews dependents(old);
+    adapter().creating_views([&] {
+        own_ddl(format("ALTER VIEW {} RENAME TO _lg_old_view_{}", name, old));
+        add_view(target, view, name);
+        copy_grants(old, target.artefact(view));
+        dependents.point_at(target.artefact(view));
+        own_ddl(format("DROP VIEW {} CASCADE", pg::qualified_name(old)));
+    });
+}
+
 }  // namespace
 
 std::vector<Artefact> existing_views(const Target& target) {
@@ -47,39 +136,35 @@ std::vector<Artefact> existing_views(const Target& target) {
 
 void define_views(Target& target, const std::vector<Artefact>& views) {
     for (const Artefact view : views) {
-        const bool exists = target.artefact(view) != InvalidOid;
-        const std::string name = exists ? target.artefact_name(view) : qualified_artefact_name(target, view);
-        std::string query;
-        pg::with_scratch([&] { query = view_query(target, view); });
-        // With its reader's rights, a view shows no more than the table would.
-        const auto define = [&] {
-            own_ddl(format("CREATE {}VIEW {} WITH (security_invoker) AS {}", exists ? "OR REPLACE " : "",
-                           name, query));
-        };
-        adapter().creating_views(define);
-        if (exists) continue;
-        own_ddl(format("COMMENT ON VIEW {} IS {}", name, pg::quote_text(view_comment(view))));
-        adopt_artefact(target, view, pg::find_relation(name));
+        if (target.artefact(view) == InvalidOid) {
+            add_view(target, view, qualified_artefact_name(target, view));
+        } else {
+            create_view(target, view, target.artefact_name(view), true);
+        }
     }
 }
 
-void lock_views(const Target& target) {
-    for (const Artefact view : existing_views(target))
-        pg::call(LockRelationOid, target.artefact(view), AccessExclusiveLock);
+void release_dropped_column(const Target& target, const std::string& column, DropBehavior behavior) {
+    release_column(target, column, behavior,
+                   [&](Oid view, AttrNumber number) { drop_view_column(view, number, behavior); });
 }
 
-void set_views_aside(Target& target, bool cascade) {
-    const std::vector<Artefact> views = existing_views(target);
-    if (views.empty()) return;
-    views_set_aside[target.relation] = views;
-    for (const Artefact view : views) drop_artefact(target, view, cascade);
+void release_retyped_column(const Target& target, const std::string& column) {
+    release_column(target, column, DROP_RESTRICT,
+                   [](Oid view, AttrNumber number) { require_unused_column(view, number); });
 }
 
-bool has_views_set_aside(const Target& target) { return views_set_aside.count(target.relation) != 0; }
+bool has_views_set_aside(const Target& target) {
+    return any_of(existing_views(target), [&](Artefact view) { return is_set_aside(target, view); });
+}
 
 void restore_views(Target& target) {
-    const auto aside = views_set_aside.extract(target.relation);
-    define_views(target, aside ? aside.mapped() : existing_views(target));
+    for (const Artefact view : existing_views(target))
+        is_set_aside(target, view) ? rebuild_view(target, view) : define_views(target, {view});
+}
+
+void drop_views(Target& target) {
+    for (const Artefact view : existing_views(target)) drop_artefact(target, view);
 }
 
 }  // namespace loadguard
