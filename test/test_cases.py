@@ -241,6 +241,17 @@ def test_retry_does_not_fail_on_the_primary_key_of_a_psa(db):
     assert sorted(content(db, "v", "p") + open_rejects(db, "v", "p")) == [(1,), (2,), (3,)]
 
 
+def test_retry_finds_a_free_record_id_among_late_records(db):
+    make_psa(db, "id int, v int, seq int", order_by=["seq"])
+    db.run("ALTER TABLE p ADD CHECK (v > 0)")
+    land(db, (1, 1, 1), (1, 1, 3), (1, -3, 4))
+    land(db, (1, 2, 2))
+    land(db, (1, 4, 5))
+    db.run("UPDATE p_reject SET v = -v")
+    assert retry(db, "p").status == "succeeded"
+    assert (content(db, "seq, v", "p")[-2:], open_rejects(db, target="p")) == ([(4, 3), (5, 4)], [])
+
+
 def test_approved_rerun_of_a_delta_adds_no_reject(db):
     make_psa(db, "id int, v int, seq int", order_by=["seq"])
     db.run("ALTER TABLE p ADD CHECK (v > 0)")

@@ -42,7 +42,7 @@ class PsaMachine(Machine):
     def right(self, model: PsaModel) -> dict:
         return {"current": model.current(),
                 "records": {key: model.changes(key) for key in set(KEYS) - model.disturbed},
-                "open rejects": {record.sent.converted()[:2] for record in model.open.values()}}
+                "open rejects": {record.shown for record in model.open}}
 
     def fits(self, model: PsaModel, state: State) -> bool:
         return self.seen(model, state) == self.right(model)
@@ -56,6 +56,8 @@ class PsaMachine(Machine):
 
     def record(self, meant: Event, spoilt: dict) -> Record:
         meant = self.fit(meant)
+        if meant.deletes and "v" in spoilt:
+            return Record(meant, meant)
         return Record(meant, self.options.fit(meant._replace(**spoilt)))
 
     def delta(self, drafts: list) -> list[Record]:
@@ -139,10 +141,10 @@ class PsaMachine(Machine):
     @precondition(has_open_rejects)
     @rule(chosen=st.lists(picks, max_size=2), route=routes)
     def retry(self, chosen: list[int], route: str) -> None:
-        waiting = sorted(self.models[0].open.values(), key=str)
+        waiting = self.models[0].waiting()
         for record in dict.fromkeys(waiting[pick % len(waiting)] for pick in chosen):
             self.correct(record)
-        corrected = [record.meant for record in self.models[0].open.values() if not record.flaw]
+        corrected = [record.meant for record in self.models[0].open if not record.flaw]
         result, state = self.submit(route, "retry_rejects")
         if not result:
             return self.expect(state=state)
@@ -153,9 +155,8 @@ class PsaMachine(Machine):
                 f"law 5, a retried record is neither stored nor a repeat: {meant}"
 
     def correct(self, record: Record) -> None:
-        self.table.correct({"id": record.sent.converted().id, "seq": record.sent.seq},
-                           id=record.meant.id, v=1 if record.meant.v is None else record.meant.v)
-        self.expect(lambda model: model.correct(record.meant))
+        self.table.correct(dict(zip(("id", "seq"), record.shown)), id=record.meant.id, v=record.meant.v)
+        self.expect(lambda model: model.correct(record))
 
     @rule(erases=strategies.sometimes, key=strategies.keys)
     def maintain(self, erases: bool, key: int) -> None:

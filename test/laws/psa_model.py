@@ -21,12 +21,17 @@ class Record(NamedTuple):
     def flaw(self) -> str | None:
         return self.sent.flaw(needs_v=False)
 
+    @property
+    def shown(self) -> tuple:
+        """The key and seq of its reject."""
+        return self.sent.converted()[:2]
+
 
 class PsaModel(Model):
     def __init__(self, options: Options) -> None:
         self.options = options
         self.timeline: dict[tuple[int, int], object] = {}  # By key and time.
-        self.open: dict[Event, Record] = {}                # By what was meant.
+        self.open: set[Record] = set()
         self.disturbed: set[int] = set()  # Keys whose records came out of order, so that a repeat may be stored.
         self.unknown: set[int] = set()    # Keys for which that was no retry, so that the current value may be old.
         self.has_w = True
@@ -58,9 +63,11 @@ class PsaModel(Model):
         self.timeline[key, time] = content
 
     def load_delta(self, records: list[Record]) -> None:
+        if not self.options.order:
+            self.close_resent(records)
         for record in sorted(records, key=lambda record: record.meant.seq):
             if record.flaw:
-                self.reject(record)
+                self.open.add(record)
             else:
                 self.note(record.meant.id, record.meant.seq, self.content(record.meant))
 
@@ -69,35 +76,42 @@ class PsaModel(Model):
         self.close_superseded(is_whole and not is_replay)
         for record in records:
             if record.flaw:
-                self.reject(record)
+                self.open.add(record)
             elif not is_replay:
                 self.note(record.meant.id, time, self.content(record.meant))
-        if is_whole and not is_replay:
+        if is_replay:  # It lacks a key that a retry of its keyless row may have stored.
+            self.unknown |= self.disturbed & {record.meant.id for record in records if not record.sent.has_key}
+        elif is_whole:
             for key in set(KEYS) - {record.sent.id for record in records}:
                 self.note(key, time, DELETED)
 
+    def waiting(self) -> list[Record]:
+        return sorted(self.open, key=str)
+
+    def close_resent(self, records: list[Record]) -> None:
+        """Without positions, the key's next record may be taken for the rejected one, mended."""
+        keys = {record.sent.id for record in records if record.sent.has_key}
+        self.open -= {record for record in self.waiting() if record.sent.id in keys and self.either("resent", record)}
+
     def close_superseded(self, is_new_and_whole: bool) -> None:
         """A snapshot speaks for every key, so it may settle any older reject."""
-        for meant, record in list(self.open.items()):
-            if (record.sent.id == UNREADABLE and is_new_and_whole) or self.either("a snapshot closes it", meant):
-                del self.open[meant]
+        self.open -= {record for record in self.waiting()
+                      if (record.sent.id == UNREADABLE and is_new_and_whole) or self.either("superseded", record)}
 
-    def reject(self, record: Record) -> None:
-        self.open[record.meant] = record
-
-    def correct(self, meant: Event) -> None:
-        self.open[meant] = Record(meant, meant)
+    def correct(self, record: Record) -> None:
+        twins = {other for other in self.open if other.meant == record.meant and other.shown == record.shown}
+        self.open = self.open - twins | {Record(record.meant, record.meant)}
 
     def retry(self) -> None:
-        for meant, record in list(self.open.items()):
+        for record in self.waiting():
             if not record.flaw:
-                del self.open[meant]
-                self.disturbed.add(meant.id)
-                self.timeline[meant.id, meant.seq] = self.content(meant)
+                self.open.remove(record)
+                self.disturbed.add(record.meant.id)
+                self.timeline[record.meant.id, record.meant.seq] = self.content(record.meant)
 
     def erase(self, key: int) -> None:
         self.timeline = {place: content for place, content in self.timeline.items() if place[0] != key}
-        self.open = {meant: record for meant, record in self.open.items() if record.sent.id != key}
+        self.open = {record for record in self.open if record.sent.id != key}
         if self.options.mode == "full":  # A replay may bring it back.
             self.disturbed.add(key)
             self.unknown.add(key)
