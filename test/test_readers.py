@@ -1,5 +1,8 @@
 """diff, as_of, row_timeline, the views, status and suggest_thresholds."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
 import pytest
 
 from models.trials import NO_THRESHOLDS, spill_everything
@@ -382,3 +385,32 @@ def test_diff_shows_each_deleted_row_with_a_null_key(db, more_columns):
         rows = db.call("diff", load_rows(db, (0, "c"), dry_run=dry_run, force=True).load_id)
         assert sorted((row.changes["v"]["old"], row.operation, row.key["id"]) for row in rows) == [
             ("a", "delete", None), ("b", "delete", None), ("d", "delete", 1)]
+
+
+REWRITE_HISTORY = "ALTER TABLE t_history ALTER v TYPE text USING v || ''"
+
+
+@pytest.fixture(params=["as_of(NULL::t, '2020-06-01')", "diff({})", "diff_summary({})",
+                        """row_timeline('t', '{{"id": 1}}')"""])
+def reading(request, db):
+    """A query that needs the history."""
+    make_table(db)
+    load_rows(db, *FIRST, effective_at="2020-01-01")
+    return "SELECT * FROM loadguard." + request.param.format(load_rows(db, *SECOND).load_id)
+
+
+def test_reader_that_waits_for_a_rewrite_misses_no_rows(db, reading):
+    expected, reader = db.rows(reading), db.connect()
+    with ThreadPoolExecutor() as threads:
+        with db.transaction():
+            db.run(REWRITE_HISTORY)
+            rows = threads.submit(reader.rows, reading)
+            db.wait_for("SELECT count(*) FROM pg_locks WHERE NOT granted AND pid = %s", [reader.pid])
+        assert rows.result(timeout=30) == expected
+
+
+def test_reader_with_a_snapshot_from_before_a_rewrite_fails(db, reading):
+    db.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    db.connect().run(REWRITE_HISTORY)
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        db.run(reading)

@@ -3,6 +3,7 @@
 #include "commands/diff_rows.hpp"
 #include "commands/past_load.hpp"
 #include "commands/readers.hpp"
+#include "load/relations_read.hpp"
 #include "pg/function.hpp"
 #include "pg/result_set.hpp"
 
@@ -50,7 +51,8 @@ void warn_of_lost_rows(const PastLoad& load, Snapshot snapshot) {
 }
 
 void show_diff(int64 load_id, bool is_summary, pg::ResultSet& result) {
-    Snapshot snapshot = pg::take_snapshot();
+    pg::Moment moment(relations_read(readable_target(table_of_load(load_id))));
+    Snapshot snapshot = moment.snapshot();
     const PastLoad load(load_id, snapshot);
     require_change(load);
     const DiffRows diff = describe_diff(load, is_summary, snapshot);

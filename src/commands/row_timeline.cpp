@@ -3,6 +3,7 @@
 #include "commands/past_load.hpp"
 #include "commands/readers.hpp"
 #include "commands/row_events.hpp"
+#include "load/relations_read.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/result_set.hpp"
@@ -16,7 +17,8 @@ namespace {
 
 // The rejects of a held load are left out: they never happened, or approve wrote them again.
 void list_events(const Target& target, const std::string& key, pg::ResultSet& result) {
-    Snapshot snapshot = pg::take_snapshot();
+    pg::Moment moment(relations_read(target));
+    Snapshot snapshot = moment.snapshot();
     pg::RowStore events(RowEvents::fields());
     gather(target, RowEvents{key}, snapshot, events);
     pg::RowStore added({{"name", TEXTOID, -1, DEFAULT_COLLATION_OID}, {"added_at", TIMESTAMPTZOID}});

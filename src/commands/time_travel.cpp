@@ -4,6 +4,7 @@
 #include "commands/past_load.hpp"
 #include "commands/readers.hpp"
 #include "ddl/views.hpp"
+#include "load/relations_read.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/result_set.hpp"
@@ -59,8 +60,9 @@ SQL_FUNCTION(loadguard_as_of) {
     pg::ResultSet result(fcinfo);
     const auto read = [&] {
         const Target target = readable_target(relation);
+        pg::Moment moment(relations_read(target));
         // In this order, so that a purge in between is not missed.
-        Snapshot snapshot = pg::take_snapshot();
+        Snapshot snapshot = moment.snapshot();
         require_not_purged(target, instant);
         warn_of_lost_rows(target, instant, snapshot);
         const TableDesc desc(relation, NoLock);
