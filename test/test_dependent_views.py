@@ -100,6 +100,13 @@ def test_anothers_view_keeps_its_owner_options_and_grants(db, psa):
         analyst.run("SELECT x FROM t_current")
 
 
+def test_view_goes_with_a_generated_column(db, psa):
+    db.run("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (2 * x) STORED")
+    db.run("CREATE VIEW needs AS SELECT twice FROM t_current; CREATE VIEW other AS SELECT w FROM t_current")
+    db.run("ALTER TABLE t DROP x CASCADE")
+    assert "needs" not in relations(db) and db.column("TABLE other") == [2]
+
+
 def test_failed_statement_leaves_the_views_as_they_were(db, psa):
     db.run("CREATE VIEW mine AS SELECT w FROM t_current")
     with refused("invalid input"):

@@ -76,6 +76,19 @@ void release_column(const Target& target, const std::string& column, DropBehavio
     }
 }
 
+Strings columns_generated_from(Oid table, const std::string& column) {
+    Strings names;
+    pg::Query query(
+        "SELECT a.attname::text FROM pg_depend d JOIN pg_attrdef e ON d.classid = e.tableoid AND d.objid = "
+        "e.oid"
+        " JOIN pg_attribute a ON a.attrelid = e.adrelid AND a.attnum = e.adnum"
+        " WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = $1 AND d.refobjsubid = $2 AND e.adnum "
+        "<> $2",
+        {pg::Param::relation(table), int64{pg::call(get_attnum, table, column.c_str())}});
+    query.for_each([&](pg::Row row) { names.push_back(row.as_text(0)); });
+    return names;
+}
+
 struct ViewGrant {
     // With its column, if it is for one.
     std::string privilege;
@@ -145,8 +158,9 @@ void define_views(Target& target, const std::vector<Artefact>& views) {
 }
 
 void release_dropped_column(const Target& target, const std::string& column, DropBehavior behavior) {
-    release_column(target, column, behavior,
-                   [&](Oid view, AttrNumber number) { drop_view_column(view, number, behavior); });
+    const auto drop = [&](Oid view, AttrNumber number) { drop_view_column(view, number, behavior); };
+    for (const std::string& name : joined({column}, columns_generated_from(target.relation, column)))
+        release_column(target, name, behavior, drop);
 }
 
 void release_retyped_column(const Target& target, const std::string& column) {
