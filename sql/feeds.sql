@@ -24,7 +24,7 @@ INSERT INTO feed VALUES (4, 'late', 6);
 INSERT INTO feed VALUES (4, 'back', 8);
 :load('t');
 
--- If the greatest version is bad, no older one takes its place; and a replay does not close its reject.
+-- A bad version does not hide an older good one; and a replay does not close its reject.
 INSERT INTO feed VALUES (3, 'middle', 3), (3, NULL, 4);
 :load('t');
 INSERT INTO feed VALUES (3, 'new', 2);

@@ -38,6 +38,8 @@ constexpr OwnColumn kOwnColumns[] = {
     {Artefact::Upsert, "load_id", "bigint NOT NULL", "The aborted load or dry run that holds this change."},
     {Artefact::Upsert, "is_new_row", "boolean NOT NULL", "True for an insert, false for an update."},
     {Artefact::Delete, "load_id", "bigint NOT NULL", "The aborted load or dry run that holds this delete."},
+    {Artefact::Tombstone, "load_id", "bigint NOT NULL", "The load that wrote this row."},
+    {Artefact::Tombstone, "resolved_by_load_id", "bigint", "NULL while the row is in force."},
     {Artefact::Transit, "_lg_kind", "text NOT NULL", "What the row is to the load."},
     {Artefact::Transit, "_lg_payload", "bytea NOT NULL", "The row, packed."},
     {Artefact::Notes, "_lg_kind", "text NOT NULL", "What the note is about."},
@@ -58,6 +60,9 @@ const char* table_comment(Artefact artefact) {
             return "Each version that a load replaced or deleted.";
         case Artefact::Reject:
             return "Rows that loads set aside.";
+        case Artefact::Tombstone:
+            return "Private to loads: what is known of a key that no stored row shows, such as where it was "
+                   "deleted.";
         case Artefact::Transit:
             return "Private: rows on their way to the shards, during a load.";
         case Artefact::Notes:
@@ -228,6 +233,7 @@ void create_artefact_table(Target& target, const TableDesc& desc, Artefact artef
     }
     own_ddl(format("CREATE TABLE {} ({}) USING heap; {}", table, join(columns), join(finish, "; ")));
     adopt_artefact(target, artefact, pg::find_relation(table));
+    if (info(artefact).holds_events()) add_event_columns(target, artefact);
 
     if (pg::relation_name(target.artefact(artefact)) !=
         format("{}_{}", pg::relation_name(target.relation), info(artefact).suffix)) {
@@ -237,10 +243,19 @@ void create_artefact_table(Target& target, const TableDesc& desc, Artefact artef
         artefact == Artefact::Staging ? pg::warn(Error(ERRCODE_WARNING, message)) : pg::notice(message);
     }
     if (artefact == Artefact::Staging) announce_left_out(target, desc);
-    if (artefact == Artefact::Reject) {
-        for (const char* column : {"load_id", "resolved_by_load_id"})
-            index_artefact(target, artefact, {column});
-    }
+    if (artefact == Artefact::Reject || artefact == Artefact::Tombstone)
+        index_artefact(target, artefact, {"resolved_by_load_id"});
+}
+
+void add_event_columns(const Target& target, Artefact artefact) {
+    const std::string table = target.artefact_name(artefact);
+    // A row that no load numbered gets a negative number, which no load uses.
+    own_ddl(
+        format("ALTER TABLE {} ADD COLUMN _lg_number bigint NOT NULL DEFAULT -1 - (random() * 9e18)::bigint, "
+               "ADD COLUMN _lg_event jsonb;"
+               "COMMENT ON COLUMN {}._lg_number IS 'Private: with load_id, identifies the row.';"
+               "COMMENT ON COLUMN {}._lg_event IS 'Private: what loads need to read the row back whole.'",
+               table, table, table));
 }
 
 void adopt_artefact(Target& target, Artefact artefact, Oid relation) {

@@ -37,6 +37,9 @@ void own_ddl(const std::string& sql);
 bool is_own_ddl_running();
 
 void create_artefact_table(Target& target, const TableDesc& desc, Artefact artefact);
+// The two columns that an artefact which holds events has after its own. store/stored_events.hpp says what
+// they hold.
+void add_event_columns(const Target& target, Artefact artefact);
 // Gives a relation just made the target's owner and grants, and records it.
 void adopt_artefact(Target& target, Artefact artefact, Oid relation);
 void drop_artefact(Target& target, Artefact artefact, bool cascade = false);

@@ -1,5 +1,7 @@
 #include "catalog/column_changes.hpp"
 
+#include "pg/names.hpp"
+
 namespace loadguard {
 namespace {
 
@@ -35,17 +37,18 @@ bool has_key_changed_since(int64 target_id, TimestampTz instant) {
                        {target_id, pg::Param::instant(instant)}) > 0;
 }
 
-Strings columns_added_since(int64 target_id, TimestampTz instant) {
-    Strings names;
-    pg::catalog("SELECT name FROM loadguard.added_columns WHERE target_id = $1 AND added_at > $2",
-                {target_id, pg::Param::instant(instant)},
-                [&](pg::Row row) { names.push_back(row.as_text(0)); });
-    return names;
+std::vector<AddedColumn> added_columns(int64 target_id) {
+    std::vector<AddedColumn> columns;
+    pg::catalog("SELECT name, added_at FROM loadguard.added_columns WHERE target_id = $1", {target_id},
+                [&](pg::Row row) {
+                    columns.push_back({row.as_text(0), row.as_int64(1)});
+                });
+    return columns;
 }
 
 void read_added_columns(int64 target_id, pg::RowStore& columns) {
-    pg::catalog("SELECT name, added_at FROM loadguard.added_columns WHERE target_id = $1", {target_id},
-                [&](pg::Row row) { columns.add(row); });
+    for (const AddedColumn& column : added_columns(target_id))
+        columns.add({pg::text_datum(column.name), TimestampTzGetDatum(column.added_at)});
 }
 
 }  // namespace loadguard

@@ -11,9 +11,15 @@ void note_renamed_column(int64 target_id, const std::string& before, const std::
 void note_changed_key(int64 target_id);
 bool has_key_changed_since(int64 target_id, TimestampTz instant);
 
-// The history and the held rows are NULL in these, whatever the target was given.
-Strings columns_added_since(int64 target_id, TimestampTz instant);
-// All of them, as the name and when it was added.
+// A column that a target gained. Earlier versions and held rows are NULL in it, whatever the target was
+// given.
+struct AddedColumn {
+    std::string name;
+    TimestampTz added_at = 0;
+};
+
+std::vector<AddedColumn> added_columns(int64 target_id);
+// The same, as rows of the name and the time.
 void read_added_columns(int64 target_id, pg::RowStore& columns);
 
 }  // namespace loadguard

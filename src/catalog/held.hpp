@@ -12,21 +12,23 @@ struct HeldChange {
     Strings key;
     // The held rows have values in the other columns too, which are not the load's.
     Strings written_columns;
-    bool all_deletes_flagged = false;
+
     int64 reject_rows = 0;
     // Of the source, if the load would have consumed it.
     std::optional<std::string> source_digest;
-    // Only how far the source has been read, and what it supplied.
-    TargetState state;
+    // What the load would have left.
+    Strings supplied_columns;
+    // Pairs of a message and a hint.
+    Strings warnings;
+    Progress progress;
 };
 
 void write_held(int64 target_id, const HeldChange& held);
 // Nothing once another load has applied, or a later one has been held in its place.
 std::optional<HeldChange> read_held(int64 load_id, Snapshot snapshot = nullptr);
 std::vector<int64> held_loads(int64 target_id);
-// For when the options have changed what progress means: approve then leaves it as the state has it.
-void replace_held_progress(int64 target_id, const TargetState& state);
-void forget_held(int64 target_id, std::optional<int64> except = std::nullopt);
+// Returns the loads that it has forgotten.
+std::vector<int64> forget_held(int64 target_id, std::optional<int64> except = std::nullopt);
 
 // The rejects that a held load would have closed, each as a uuid.
 void add_closures(int64 load_id, const pg::RowStore& rejects);

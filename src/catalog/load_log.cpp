@@ -67,9 +67,9 @@ void write_log(const LogEntry& entry) {
         " started_at, ended_at, stamped_at, status, message, sqlstate, rows_staged, rows_inserted,"
         " rows_updated, rows_deleted, rows_unchanged, rows_rejected, target_rows, compare_time, check_time,"
         " apply_time, of_load_id, upsert_base, delete_base, bookmark_before, watermark_before, writer,"
-        " storage, inserted_blocks)"
+        " storage, inserted_blocks, rows_stale, bookmark_after, watermark_after, generation)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,"
-        " $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31::bigint[])",
+        " $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31::bigint[], $32, $33, $34, $35)",
         {entry.load_id,
          entry.target_id,
          entry.table_name,
@@ -96,11 +96,15 @@ void write_log(const LogEntry& entry) {
          entry.of_load_id,
          counts.upsert_base,
          counts.delete_base,
-         pg::Param::instant(entry.bookmark_before),
-         entry.watermark_before,
+         pg::Param::instant(entry.before.bookmark_at),
+         entry.before.watermark,
          entry.written_rows.writer(),
          entry.written_rows.storage(),
-         entry.written_rows.inserted_blocks()});
+         entry.written_rows.inserted_blocks(),
+         counts.stale,
+         pg::Param::instant(entry.after.bookmark_at),
+         entry.after.watermark,
+         entry.before.generation});
 }
 
 void finish_entry(LogEntry& entry) {
@@ -134,13 +138,6 @@ void fail_interrupted_loads(int64 target_id) {
             " WHERE load_id = $1 AND status = 'running'",
             {load_id});
     }
-}
-
-std::optional<TimestampTz> stamp_of_load(int64 load_id) {
-    std::optional<TimestampTz> stamp;
-    pg::catalog("SELECT stamped_at FROM loadguard.loads WHERE load_id = $1", {load_id},
-                [&](pg::Row row) { stamp = row.optional_int64(0); });
-    return stamp;
 }
 
 std::optional<int64> latest_load(int64 target_id, Status status) {

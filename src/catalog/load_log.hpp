@@ -1,6 +1,7 @@
 // Writing loadguard.loads.
 #pragma once
 
+#include "catalog/progress.hpp"
 #include "catalog/written_rows.hpp"
 
 namespace loadguard {
@@ -13,6 +14,8 @@ struct Counts {
     int64 target_rows = 0;
     // What the upsert and delete thresholds take a share of; 0 if they do not apply.
     int64 upsert_base = 0, delete_base = 0;
+    // Of the unchanged rows, those that are older than what is stored.
+    int64 stale = 0;
 };
 
 // In microseconds.
@@ -35,8 +38,7 @@ struct LogEntry {
     PhaseTimes times;
     // The load that this one approves or undoes.
     std::optional<int64> of_load_id;
-    std::optional<TimestampTz> bookmark_before;
-    std::optional<std::string> watermark_before;
+    Progress before, after;
     WrittenRows written_rows;
 };
 
@@ -50,9 +52,6 @@ void write_log(const LogEntry& entry);
 void claim_running(int64 load_id);
 void release_running(int64 load_id);
 void fail_interrupted_loads(int64 target_id);
-
-// The instant that a successful load stamped, unless its entry has been purged.
-std::optional<TimestampTz> stamp_of_load(int64 load_id);
 
 // The latest load of the target that ended so.
 std::optional<int64> latest_load(int64 target_id, Status status);

@@ -1,4 +1,3 @@
-
 -- Tables are named by text and target_id: the log outlives them, and one regclass that failed to restore
 -- would lose the whole log.
 CREATE TABLE loadguard.loads (
@@ -71,7 +70,8 @@ CREATE TABLE loadguard.held_changes (
     newest_record text,
     supplied_columns text[] NOT NULL,
     snapshot_start timestamptz NOT NULL DEFAULT '-infinity',
-    generation bigint NOT NULL DEFAULT 0
+    generation bigint NOT NULL DEFAULT 0,
+    warnings text[] NOT NULL DEFAULT '{}'
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.held_changes', '');
 COMMENT ON TABLE loadguard.held_changes IS 'Private: what approve needs of an aborted load or a dry run, beside its held rows.';
@@ -80,6 +80,7 @@ COMMENT ON COLUMN loadguard.held_changes.replays_past IS 'Whether effective_at g
 COMMENT ON COLUMN loadguard.held_changes.written_columns IS 'The columns that the load would have written.';
 COMMENT ON COLUMN loadguard.held_changes.all_deletes_flagged IS 'Only from 0.1.0, for the upgrade: whether only delete_flag can have caused its deletes.';
 COMMENT ON COLUMN loadguard.held_changes.reject_rows IS 'How many rows it wrote to the reject table.';
+COMMENT ON COLUMN loadguard.held_changes.warnings IS 'What the load warned of, as pairs of a message and a hint.';
 COMMENT ON COLUMN loadguard.held_changes.source_digest IS 'A count and checksum of the source, if the load would have consumed it.';
 
 CREATE TABLE loadguard.withdrawn_loads (

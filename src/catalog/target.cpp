@@ -80,6 +80,8 @@ Target read_target(const RegistryRow& row) {
     }
     target.record_order = row.list("record_order");
     target.retired_columns = row.list("retired_columns");
+    target.column_names = row.list("column_names");
+    target.artefact_version = static_cast<int32>(row.integer("artefact_version"));
     const Strings triples = row.list("former_names");
     for (size_t i = 0; i + 2 < triples.size(); i += 3)
         target.former_names.push_back({triples[i], triples[i + 1], triples[i + 2] == "landing"});
@@ -99,16 +101,24 @@ void update_registry(Target& target, const std::string& column, const char* valu
 
 }  // namespace
 
+void Target::require(Artefact which) const {
+    if (artefact(which) != InvalidOid) return;
+    throw Error(ERRCODE_UNDEFINED_TABLE,
+                format("the {} table of {} has been dropped", info(which).suffix, name))
+        .with_hint(format("Make a new one with {}.", register_call("")));
+}
+
 std::string Target::artefact_name(Artefact which) const {
-    if (artefact(which) == InvalidOid) {
-        throw Error(ERRCODE_UNDEFINED_TABLE,
-                    format("the {} table of {} has been dropped", info(which).suffix, name))
-            .with_hint(format("Make a new one with {}.", register_call("")));
-    }
+    require(which);
     return pg::qualified_name(artefact(which));
 }
 
 std::string Target::source_name() const { return source.empty() ? artefact_name(Artefact::Staging) : source; }
+
+int Target::column_id(const std::string& column) const {
+    const auto found = std::find(column_names.begin(), column_names.end(), column);
+    return found == column_names.end() ? -1 : static_cast<int>(found - column_names.begin());
+}
 
 std::string Target::register_call(const std::string& options) const {
     return format("loadguard.{}({}{}{})", is_psa ? "register_psa" : "register", pg::quote_text(name),
@@ -152,6 +162,13 @@ void store(Target& target, const std::string& column, const pg::Param& value) {
 
 void store_default(Target& target, const std::string& column) {
     update_registry(target, column, "DEFAULT", {target.id});
+}
+
+void assign_column_ids(Target& target, const Strings& columns) {
+    Strings names = target.column_names;
+    std::copy_if(columns.begin(), columns.end(), std::back_inserter(names),
+                 [&](const std::string& name) { return target.column_id(name) < 0; });
+    if (names != target.column_names) store(target, "column_names", names);
 }
 
 void store_former_names(Target& target) {

@@ -14,6 +14,7 @@ enum class Artefact : uint8 {
     Reject,
     Upsert,
     Delete,
+    Tombstone,
     Transit,
     Notes,
     Latest,
@@ -28,6 +29,9 @@ struct ArtefactInfo {
         return artefact == Artefact::Transit || artefact == Artefact::Notes;
     }
     constexpr bool holds_rows() const { return !is_view && !is_internal(); }
+    constexpr bool holds_events() const {
+        return artefact >= Artefact::Reject && artefact <= Artefact::Tombstone;
+    }
 
     Artefact artefact;
     const char* suffix;
@@ -41,6 +45,7 @@ constexpr ArtefactInfo kArtefacts[] = {
     {Artefact::Reject, "reject", "reject_table", false},
     {Artefact::Upsert, "upsert", "upsert_table", false},
     {Artefact::Delete, "delete", "delete_table", false},
+    {Artefact::Tombstone, "tombstone", "tombstone_table", false},
     {Artefact::Transit, "transit", "transit_table", false},
     {Artefact::Notes, "notes", "notes_table", false},
     {Artefact::Latest, "latest", "latest_view", true},
@@ -67,15 +72,23 @@ struct FormerName {
     bool is_in_landing;
 };
 
+// The format of the artefacts that this library makes.
+constexpr int kArtefactVersion = 2;
+
 // An option that is not set is empty.
 struct Target {
     Oid artefact(Artefact which) const { return artefacts[static_cast<int>(which)]; }
-    // Quoted and qualified. Throws if the artefact has been dropped.
+    // Throws if the artefact has been dropped.
+    void require(Artefact which) const;
+    // Quoted and qualified. Throws likewise.
     std::string artefact_name(Artefact which) const;
     // Of the staging table, if that is the source.
     std::string source_name() const;
     // The function that changes its options, for hints.
     std::string register_call(const std::string& options) const;
+
+    // A column's id survives a rename and a dump, and is never given to another. -1 for a name that has none.
+    int column_id(const std::string& column) const;
 
     int64 id = 0;
     Oid relation = InvalidOid;
@@ -94,6 +107,9 @@ struct Target {
     std::array<Oid, std::size(kArtefacts)> artefacts{};
     Strings record_order, retired_columns;
     std::vector<FormerName> former_names;
+    // By id; empty once the column is dropped.
+    Strings column_names;
+    int artefact_version = 0;
 };
 
 std::optional<Target> find_target(Oid relation);
@@ -107,6 +123,8 @@ std::vector<Target> find_targets(const char* sql, std::vector<pg::Param> params)
 void store(Target& target, const std::string& column, const pg::Param& value);
 void store_default(Target& target, const std::string& column);
 void store_former_names(Target& target);
+// To those that have none.
+void assign_column_ids(Target& target, const Strings& columns);
 // Keeps the targets that read a relation pointing at it after it has been renamed or moved.
 void follow_source_name(const std::string& before, const std::string& after);
 

@@ -13,21 +13,6 @@
 namespace loadguard {
 namespace {
 
-// When a row was rejected decides whether it is still the newest version, and a PSA's record's place in time.
-std::vector<LoadStamp> stamps_for_retries(const Job& job) {
-    std::vector<LoadStamp> stamps;
-
-    pg::Query loads(format("SELECT DISTINCT load_id::bigint FROM {} WHERE resolved_by_load_id IS NULL",
-                           job.target.artefact_name(Artefact::Reject)));
-    as_owner_of(job.desc.id, [&] {
-        loads.for_each([&](pg::Row row) {
-            if (const auto stamp = stamp_of_load(row.as_int64(0)))
-                stamps.push_back({row.as_int64(0), *stamp});
-        });
-    });
-    return stamps;
-}
-
 class ClusterEngine final : public Engine {
 public:
     explicit ClusterEngine(const Job& job);
@@ -72,7 +57,7 @@ ClusterEngine::ClusterEngine(const Job& job)
     opening.shares_scope =
         has_scope() && !key_.is_reference() && !contains(job.target.scope_columns, key_.column());
     opening.defaults = describe_defaults(job.desc);
-    opening.stamps = stamps_for_retries(job);
+    opening.added_columns = added_columns(job.target.id);
     references_.describe(opening);
     used_bookmark_ = route_sources(job, key_, transit_, opening);
     cluster_.emplace(job.target, Cluster::Use::Write, joined(sources_beside_, references_.neighbours()));

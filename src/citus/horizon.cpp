@@ -1,7 +1,8 @@
 #include "citus/horizon.hpp"
 
-#include "catalog/state.hpp"
+#include "catalog/horizon.hpp"
 #include "pg/function.hpp"
+#include "pg/query.hpp"
 
 extern "C" {
 #include "access/xact.h"

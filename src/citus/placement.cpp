@@ -1,8 +1,10 @@
 #include "citus/placement.hpp"
 
+#include "catalog/artefact_keys.hpp"
 #include "catalog/artefacts.hpp"
 #include "catalog/guard.hpp"
 #include "citus/shard_key.hpp"
+#include "ddl/artefact_setup.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
 
@@ -52,6 +54,8 @@ bool stays_local(const Target& target, Artefact artefact, const ShardKey& key) {
 
 void place(const Target& target, Artefact artefact, const ShardKey& key) {
     const Oid table = target.artefact(artefact);
+    // Citus allows no unique index without the distribution column.
+    remove_key(target, artefact);
     if (has_own_shard_key(artefact)) add_shard_key(target, artefact, key);
     const bool has_rows = pg::Query(format("SELECT FROM {} LIMIT 1", pg::qualified_name(table))).has_rows();
     if (key.is_reference()) {
@@ -88,6 +92,7 @@ void place_on_citus(Target& target) {
             continue;
         place(target, artefact.artefact, *key);
     }
+    complete_indexes(target);
 }
 
 void distribute_like_landing(Oid psa, Oid landing, const Strings& key) {

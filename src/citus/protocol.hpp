@@ -9,7 +9,7 @@
 namespace loadguard {
 
 // Raise it with any change to a message.
-constexpr int kProtocolVersion = 1;
+constexpr int kProtocolVersion = 2;
 
 // The values of _lg_kind in the transit table.
 constexpr const char* kSourceRows = "source";
@@ -100,16 +100,12 @@ inline void carry(pg::Wire& wire, RemoteKey& key) {
          key.registered);
 }
 
-struct LoadStamp {
-    int64 load_id = 0;
-    TimestampTz stamp = 0;
-};
-inline void carry(pg::Wire& wire, LoadStamp& load) { wire(load.load_id, load.stamp); }
+inline void carry(pg::Wire& wire, AddedColumn& column) { wire(column.name, column.added_at); }
 
 inline void carry(pg::Wire& wire, JobTerms& terms) {
     wire(terms.purpose, terms.full, terms.force, terms.dry_run, terms.only_blocked_deletes,
-         terms.consumes_source, terms.tracks_watermark, terms.excludes_writers, terms.load_id, terms.instant,
-         terms.replays_past);
+         terms.forgets_positions, terms.consumes_source, terms.tracks_watermark, terms.excludes_writers,
+         terms.load_id, terms.instant, terms.replays_past);
 }
 
 // The arguments of Task::Open. The reply is the number of open rejects that belong to another shard.
@@ -122,15 +118,13 @@ struct Opening {
     std::vector<RemoteKey> remote_keys;
     // Of the tables that reference the target.
     Strings registered;
-    // Of the loads that have open rejects.
-    std::vector<LoadStamp> stamps;
+    std::vector<AddedColumn> added_columns;
 };
 inline void carry(pg::Wire& wire, Opening& opening) {
     TargetState& previous = opening.previous;
-    wire(opening.terms, previous.stamped_at, previous.bookmark_at, previous.watermark, previous.newest_record,
-         previous.snapshot_start, previous.supplied_columns, previous.undone_loads, opening.source,
+    wire(opening.terms, previous.stamped_at, previous.progress, previous.supplied_columns, opening.source,
          opening.delete_source, opening.whole_source, opening.shares_scope, opening.defaults,
-         opening.remote_keys, opening.registered, opening.stamps);
+         opening.remote_keys, opening.registered, opening.added_columns);
 }
 
 inline void carry(pg::Wire& wire, Extract& extract) {

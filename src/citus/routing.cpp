@@ -126,7 +126,7 @@ bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Openin
     } else if (job.delete_source != nullptr) {
         Router router(job, key, transit, *job.delete_source, kDeleteSourceRows);
         opening.delete_source = route_at_bookmark(job, router, *job.delete_source,
-                                                  job.full ? DT_NOBEGIN : job.previous.bookmark_at);
+                                                  job.full ? DT_NOBEGIN : job.previous.progress.bookmark_at);
         tombstones = router.rows();
     }
     if (source_lies_beside) {

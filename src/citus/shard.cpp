@@ -92,7 +92,7 @@ void Shard::empty_transit() const {
 
 void Shard::learn(const Opening& opening) {
     registered_ = opening.registered;
-    stamps_ = opening.stamps;
+    added_columns_ = opening.added_columns;
 }
 
 std::optional<std::string> Shard::shard_key_sql() const {
@@ -101,13 +101,6 @@ std::optional<std::string> Shard::shard_key_sql() const {
     const std::string type = pg::type_sql(pg::call(get_atttype, target_.relation, column), -1);
     return format("coalesce({}::{}, {})", pg::quote_name(distribution_column_), type,
                   pg::quote_text(brief_.key));
-}
-
-std::optional<TimestampTz> Shard::stamp_of_load(int64 load_id) {
-    for (const LoadStamp& load : stamps_) {
-        if (load.load_id == load_id) return load.stamp;
-    }
-    return std::nullopt;
 }
 
 std::optional<std::string> Shard::registered_name(Oid table) {

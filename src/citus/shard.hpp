@@ -34,7 +34,8 @@ public:
     void read_closures(int64 load_id, pg::RowStore& rejects) override {
         notes_.read_closures(load_id, rejects);
     }
-    std::optional<TimestampTz> stamp_of_load(int64 load_id) override;
+    int64 first_event_number() const override { return (int64{brief_.index} << 40) + 1; }
+    std::vector<AddedColumn> added_columns(int64) override { return added_columns_; }
     Trace trace_of(int64 load_id, Oid) override { return notes_.trace_of(load_id); }
     std::optional<std::string> registered_name(Oid table) override;
     std::string in_users_terms(std::string text) const override;
@@ -49,7 +50,7 @@ private:
     Notes notes_;
     Strings suffixes_;
     Strings registered_;
-    std::vector<LoadStamp> stamps_;
+    std::vector<AddedColumn> added_columns_;
 };
 
 // Runs the action, and puts what it throws in the terms that the user knows.

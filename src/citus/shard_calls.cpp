@@ -4,6 +4,7 @@
 #include "commands/diff_rows.hpp"
 #include "commands/erasure.hpp"
 #include "commands/row_events.hpp"
+#include "load/relations_read.hpp"
 #include "pg/function.hpp"
 #include "pg/packing.hpp"
 #include "pg/result_set.hpp"
@@ -47,7 +48,8 @@ void read(const Call& call, pg::ResultSet& result) {
     const auto reading = pg::decode<Reading>(call.message.arguments);
     call.on_shard([&](Shard& shard) {
         pg::RowStore rows(reading.fields());
-        reading.read(shard.target(), shard, pg::take_snapshot(), rows);
+        pg::Moment moment(relations_read(shard.target()));
+        reading.read(shard.target(), shard, moment.snapshot(), rows);
         const Packer packer(rows.description());
         const pg::Row packed = pg::Row::allocate(1);
         rows.for_each([&](pg::Row row) {

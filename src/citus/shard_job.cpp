@@ -3,10 +3,12 @@
 #include "catalog/artefacts.hpp"
 #include "catalog/supported.hpp"
 #include "citus/placement.hpp"
+#include "load/relations_read.hpp"
 #include "pg/names.hpp"
 #include "store/open_rejects.hpp"
 
 extern "C" {
+#include "utils/snapmgr.h"
 #include "utils/typcache.h"
 }
 
@@ -54,7 +56,7 @@ ShardJob::ShardJob(Shard& shard, const Opening& opening)
     job_.delete_source = open_source(opening.delete_source, delete_source_);
     job_.whole_source = open_source(opening.whole_source, whole_source_);
     if (opening.shares_scope) job_.shared_scope = &scope_.emplace(desc_.fields());
-    job_.snapshot = pg::take_snapshot();
+    job_.snapshot = moment_.emplace(relations_read(job_)).snapshot();
 }
 
 const TableDesc* ShardJob::open_source(const std::optional<ShardSource>& source,
@@ -99,7 +101,7 @@ void ShardJob::fill_in_keys_of_rejects() {
     const int position = desc_.position_of(shard_.distribution_column());
     pg::RowStore keys({{"tid", TIDOID}, {"key", desc_.columns[position].type}});
     OpenRejects rejects(job_);
-    rejects.read([&](const OpenReject& reject) {
+    rejects.read([&](const Event& reject) {
         const ItemPointerData tid = rejects.tid(reject.origin);
         if (!reject.row.nulls[position]) keys.add({PointerGetDatum(&tid), reject.row.values[position]});
     });
@@ -111,7 +113,8 @@ void ShardJob::fill_in_keys_of_rejects() {
     pg::as_role(desc_.owner, [&] {
         filled = fill.with("keys", keys).under(job_.snapshot).planned(pg::Planning::ByTupleId).run();
     });
-    if (filled > 0) job_.snapshot = pg::take_snapshot();
+    SnapshotData with_keys = pg::with_own_writes(job_.snapshot);
+    if (filled > 0) job_.snapshot = pg::call(RegisterSnapshot, &with_keys);
 }
 
 int64 ShardJob::count_misplaced_rejects() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "citus/borrowed_defaults.hpp"
+#include "pg/moment.hpp"
 
 namespace loadguard {
 
@@ -28,6 +29,7 @@ private:
     std::optional<TableDesc> source_, delete_source_, whole_source_;
     std::optional<SharedScope> scope_;
     Job job_;
+    std::optional<pg::Moment> moment_;
 };
 
 }  // namespace loadguard

@@ -112,7 +112,7 @@ bool ShardLoad::would_learn_from(const Discoveries& anywhere) {
 
     const Extract& whole = anywhere.extract;
     const bool time_matters = engine_->tally().deleted > 0 || known.met_later_record ||
-                              known.snapshot_time < job_.previous.snapshot_start;
+                              known.snapshot_time < job_.previous.progress.snapshot_start;
     const bool time_differs =
         known.snapshot_time != whole.snapshot_time || known.met_later_record != whole.met_later_record;
     return (job_.consumes_source && known.has_rows != whole.has_rows) ||

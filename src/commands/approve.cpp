@@ -41,7 +41,7 @@ void Approval::prepare(const Job& job, Engine& engine) {
     rows_.load_id = load_.id;
     rows_.instant = held_.instant;
     rows_.columns = load_.known_columns(job.desc, held_.written_columns);
-    rows_.all_deletes_flagged = held_.all_deletes_flagged;
+    rows_.may_be_rerun = job.target.is_psa && load_.mode == "incremental" && !held_.source_digest;
     rows_.has_rejects = held_.reject_rows > 0;
     engine.prepare(rows_);
 }
@@ -54,22 +54,23 @@ void Approval::require_privileges_for_change() const {
 void Approval::conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) {
     engine.conclude(rows_);
     move_state(tally, state);
+    for (size_t i = 0; i + 1 < held_.warnings.size(); i += 2)
+        tally.warnings.push_back(Error(ERRCODE_WARNING, held_.warnings[i]).with_hint(held_.warnings[i + 1]));
     if (held_.source_digest && job.target.consume_source) consume_if_unchanged(job, engine, tally);
     tally.staged = load_.counts.staged;
     tally.unchanged += load_.counts.unchanged;
+    tally.stale += load_.counts.stale;
     tally.rejected += load_.counts.rejected;
     tally.upsert_base = load_.counts.upsert_base;
     tally.delete_base = load_.counts.delete_base;
 }
 
-// What somebody has reset since the change was held stays so, or the rows they want read again would not be.
 void Approval::move_state(const Tally& tally, TargetState& state) const {
-    if (state.bookmark_at == load_.bookmark_before) state.bookmark_at = held_.state.bookmark_at;
+    Progress reached = held_.progress;
     // The watermark may be that of a row that has now been rejected.
-    if (state.watermark == load_.watermark_before && tally.rejected == 0)
-        state.watermark = held_.state.watermark;
-    state.newest_record = held_.state.newest_record;
-    state.supplied_columns = held_.state.supplied_columns;
+    if (tally.rejected > 0) reached.watermark = load_.before.watermark;
+    state.progress.move(load_.before, reached);
+    state.supplied_columns = held_.supplied_columns;
 }
 
 void Approval::consume_if_unchanged(const Job& job, Engine& engine, Tally& tally) const {
@@ -104,6 +105,7 @@ public:
         request.source = given_relation(withdrawn.source);
         request.delete_source = given_relation(withdrawn.delete_source);
         request.mode = withdrawn.mode;
+        request.forgets_positions = load_.action == "resync";
         request.effective_at = withdrawn.effective_at;
         return request;
     }
@@ -139,6 +141,7 @@ SQL_FUNCTION(loadguard_approve) {
     }
     Approval approval(load);
     Request request = steered_request(load, Purpose::Approve, approval);
+    request.forgets_positions = load.action == "resync";
     const std::optional<HeldChange> held = read_held(load_id);
     if (held && held->replays_past) request.effective_at = held->instant;
     return load_for_sql(fcinfo, request);

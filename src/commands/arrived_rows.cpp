@@ -4,6 +4,7 @@
 
 #include "source/json_reader.hpp"
 #include "source/matching.hpp"
+#include "store/stored_events.hpp"
 #include "store/version_queries.hpp"
 
 namespace loadguard {
@@ -52,13 +53,14 @@ void read_rejected_rows(const Target& target, const TableDesc& desc, const Posit
     const int width = count_of(columns);
     const pg::Row converted = pg::Row::allocate(width + 1);
     Strings known_keys;
-    std::vector<int> key_of_column(desc.width(), kNoColumn);
+    std::vector<int> key_of_column;
+    NoteReader notes;
     const auto convert = [&](pg::Row row) {
         const JsonMembers arrived = members_of(row.from(width + 1));
-        if (arrived.keys != known_keys) {
-            key_of_column = match_names(arrived.keys, desc.names(), target.former_names);
-            known_keys = arrived.keys;
-        }
+        const EventNote& note = notes.read(row.from(width + 2));
+        if (!notes.is_same_as_last() || arrived.keys != known_keys)
+            key_of_column = source_keys_of(target, desc, note, arrived.keys);
+        known_keys = arrived.keys;
         converted.take_all(row, width + 1);
         for (int i = 0; i < width; i++) {
             const int key = key_of_column[columns[i]];
@@ -69,9 +71,10 @@ void read_rejected_rows(const Target& target, const TableDesc& desc, const Posit
         }
         rows.add(converted);
     };
-    pg::Query(format("SELECT {}, _lg_tid, _lg_row FROM {} r", desc.column_list(columns),
-                     artefact_rows_sql(target, desc, Artefact::Reject,
-                                       {"ctid AS _lg_tid", "source_row::jsonb AS _lg_row"})))
+    pg::Query(
+        format("SELECT {}, _lg_tid, _lg_row, _lg_event FROM {} r", desc.column_list(columns),
+               artefact_rows_sql(target, desc, Artefact::Reject,
+                                 {"ctid AS _lg_tid", "source_row::jsonb AS _lg_row", "_lg_event::jsonb"})))
         .for_each(convert);
 }
 

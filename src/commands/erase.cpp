@@ -1,12 +1,12 @@
 // loadguard.erase(): removing rows from a target and all its artefacts, for good.
 #include "commands/cascades.hpp"
 #include "commands/erasure.hpp"
-#include "commands/rewind.hpp"
-#include "load/skeleton.hpp"
+#include "load/driver.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/result_set.hpp"
 #include "source/matching.hpp"
+#include "source/watermark.hpp"
 #include "table/identity.hpp"
 
 extern "C" {
@@ -30,12 +30,25 @@ std::optional<int64> first_load_of_batch(const Target& target, const TableDesc& 
     return load_id;
 }
 
+// If the log lacks that load, to the beginning.
+void rewind_to_before(const Target& target, int64 load_id, Progress& progress) {
+    Progress before = progress.restarted();
+    pg::catalog(
+        "SELECT bookmark_before, watermark_before FROM loadguard.loads WHERE load_id = $1 AND target_id = $2",
+        {load_id, target.id}, [&](pg::Row row) {
+            before.bookmark_at = row.optional_int64(0).value_or(DT_NOBEGIN);
+            before.watermark = row.optional_text(1);
+        });
+    rewind(target, progress, before);
+    progress = before;
+}
+
 void update_state(const Target& target, const Erased& erased, std::optional<int64> read_again_from) {
     TargetState state = read_state(target.id);
     state.target_rows = std::max<int64>(state.target_rows - erased.from_target, 0);
-    if (read_again_from) rewind_to_before(target, *read_again_from, state);
+    if (read_again_from) rewind_to_before(target, *read_again_from, state.progress);
     write_state(target.id, state);
-    if (read_again_from || !state.watermark || erased.from_target == 0) return;
+    if (read_again_from || !state.progress.watermark || erased.from_target == 0) return;
     pg::notice(format("the watermark of {} stays, so loads will not read the erased rows again", target.name),
                "To load corrected ones, call loadguard.reset_bookmark.");
 }
@@ -95,9 +108,13 @@ SQL_FUNCTION(loadguard_erase) {
     pg::with_scratch([&] { erased = erase(target, match); });
     report(target.relation, erased.from_target);
     for (const ArtefactInfo& table : kArtefacts) {
-        if (table.holds_rows() && target.artefact(table.artefact) != InvalidOid)
+        if (table.holds_rows() && table.artefact != Artefact::Tombstone &&
+            target.artefact(table.artefact) != InvalidOid)
             report(target.artefact(table.artefact), erased.from_artefacts[static_cast<int>(table.artefact)]);
     }
+    if (const int64 tombstones = erased.from_artefacts[static_cast<int>(Artefact::Tombstone)];
+        tombstones > 0 && removals.empty())
+        removals.push_back(counted(tombstones, "remembered delete"));
     entry.counts.deleted = erased.from_target;
     log_erasure(entry, removals);
     PG_RETURN_VOID();

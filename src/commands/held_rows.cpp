@@ -2,75 +2,99 @@
 
 #include "catalog/artefacts.hpp"
 #include "store/control_values.hpp"
-#include "store/open_rejects.hpp"
-#include "store/version_queries.hpp"
+#include "store/psa_desc.hpp"
+#include "store/rejects.hpp"
 
 namespace loadguard {
 namespace {
 
-void read_rows(const Job& job, const HeldRows& held, PreparedChange& change) {
-    const auto select = [&](Artefact table, const std::string& kind) {
-        return format(
-            "SELECT {}, _lg_kind FROM {} h WHERE _lg_load = $1", job.desc.column_list(all_columns(job.desc)),
-            artefact_rows_sql(job.target, job.desc, table, {"load_id AS _lg_load", kind + " AS _lg_kind"}));
-    };
-    const int delete_kind =
-        held.all_deletes_flagged ? PreparedChange::kFlaggedDelete : PreparedChange::kDelete;
-    pg::Query rows(
-        format("{} UNION ALL {}",
-               select(Artefact::Upsert, format("CASE WHEN is_new_row THEN {} ELSE {} END",
-                                               int{PreparedChange::kInsert}, int{PreparedChange::kUpdate})),
-               select(Artefact::Delete, std::to_string(delete_kind))),
-        {held.load_id});
-    rows.under(job.snapshot);
-    if (!job.target.is_psa) return pg::as_role(job.desc.owner, [&] { rows.into(change.rows); });
+// A timestamp that was derived is the instant of the load that stores the record.
+class Restamper {
+public:
+    Restamper(const Job& job, TimestampTz held_at) {
+        if (!job.target.is_psa) return;
+        const PsaDesc psa(job.target, job.desc);
+        column_ = psa.timestamp;
+        then_ = inscription_time(job, psa, held_at);
+        now_ = inscription_time(job, psa, job.instant);
+    }
 
-    // A timestamp that was derived is the instant of the load that stores the record.
-    const PsaDesc psa(job.target, job.desc);
-    const Datum then = inscription_time(job, psa, held.instant);
-    const Datum now = inscription_time(job, psa, job.instant);
-    const pg::Row record = pg::Row::allocate(job.desc.width() + 1);
-    pg::as_role(job.desc.owner, [&] {
-        rows.for_each([&](pg::Row row) {
-            record.take_all(row, job.desc.width() + 1);
-            if (record.values[psa.timestamp] == then) record.set(psa.timestamp, now);
-            change.rows.add(record);
-        });
-    });
+    void restamp(pg::Row record) const {
+        if (column_ != kNoColumn && record.values[column_] == then_) record.set(column_, now_);
+    }
+
+private:
+    int column_ = kNoColumn;
+    Datum then_ = 0, now_ = 0;
+};
+
+// In these, $1 is the approve, $2 the held load, and "closures" the rejects that it would have closed.
+
+std::string close_rejects_sql(const Job& job) {
+    return format(
+        "UPDATE ONLY {} t SET resolved_by_load_id = $1 WHERE t.resolved_by_load_id IS NULL AND t.load_id <> "
+        "$1 AND {} IN (TABLE closures)",
+        job.target.artefact_name(Artefact::Reject), reject_identity_sql(job.target));
+}
+
+std::string reject_columns_sql(const Job& job, const char* prefix) {
+    return artefact_column_list(Artefact::Reject, job.desc,
+                                artefact_columns(Artefact::Reject, job.target, job.desc), prefix) +
+           format(", {}reject_reason, {}reject_detail", prefix, prefix);
+}
+
+std::string update_failed_retries_sql(const Job& job) {
+    const std::string table = job.target.artefact_name(Artefact::Reject);
+    return format(
+        "UPDATE ONLY {} t SET ({}) = ({}) FROM ONLY {} h WHERE h.load_id = $2 AND h._lg_event ? 'retry_of'"
+        " AND t.resolved_by_load_id IS NULL AND {} = (h._lg_event ->> 'retry_of')::uuid",
+        table, reject_columns_sql(job, ""), reject_columns_sql(job, "h."), table,
+        reject_identity_sql(job.target));
+}
+
+// $3 is past the numbers of the approve's own rejects, and $4 its instant.
+std::string copy_rejects_sql(const Job& job, bool may_be_rerun) {
+    const std::string table = job.target.artefact_name(Artefact::Reject);
+    const std::string columns = reject_columns_sql(job, "") + ", operation, source_row" +
+                                (job.catalog.is_shard() ? format(", {}", kShardKeyColumn) : "");
+    return format(
+        "INSERT INTO {} ({}, load_id, _lg_number, _lg_event, resolved_by_load_id)"
+        " SELECT {}, $1, $3 + row_number() OVER (ORDER BY t._lg_number), jsonb_build_object('arrived_at', "
+        "$4) || t._lg_event,"
+        " CASE WHEN c._lg_reject IS NOT NULL THEN $1 END"
+        " FROM ONLY {} t LEFT JOIN (SELECT DISTINCT * FROM closures) c (_lg_reject) ON c._lg_reject = {}"
+        " WHERE t.load_id = $2 AND (t._lg_event ? 'retry_of') IS NOT TRUE AND {}",
+        table, columns, columns, table, reject_identity_sql(job.target),
+        may_be_rerun ? is_unseen_sql(job.target, "t.source_row", "t._lg_event") : "true");
 }
 
 }  // namespace
 
 std::unique_ptr<PreparedChange> HeldRows::prepare(const Job& job, Findings&) const {
     auto change = std::make_unique<PreparedChange>(job.desc, job.desc.positions_of(columns));
-    read_rows(job, *this, *change);
+    const Restamper restamper(job, instant);
+    for (const Artefact table : {Artefact::Upsert, Artefact::Delete, Artefact::Tombstone}) {
+        read_held_events(job, table, load_id, [&](const Event& event, PreparedChange::Effect effect) {
+            restamper.restamp(event.row);
+            change->add(event, effect);
+        });
+    }
     return change;
 }
 
 void HeldRows::conclude(const Job& job) const {
+    constexpr int64 kMostOwnRejects = int64{1} << 39;
     pg::RowStore closures({{"reject", UUIDOID}});
     job.catalog.read_closures(load_id, closures);
-    const std::string table = job.target.artefact_name(Artefact::Reject);
-    const std::string identity = reject_identity_sql(job.target);
-    const std::string columns =
-        artefact_column_list(Artefact::Reject, job.desc,
-                             artefact_columns(Artefact::Reject, job.target, job.desc)) +
-        ", operation, reject_reason, reject_detail, source_row" +
-        (job.catalog.is_shard() ? format(", {}", kShardKeyColumn) : "");
-    pg::Query close(format("UPDATE ONLY {} t SET resolved_by_load_id = $1 WHERE t.resolved_by_load_id IS NULL"
-                           " AND t.load_id <> $1 AND {} IN (TABLE closures)",
-                           table, identity),
-                    {job.load_id});
-    pg::Query copy(format("INSERT INTO {} ({}, load_id, resolved_by_load_id) SELECT {}, $1, CASE WHEN "
-                          "c._lg_reject IS NOT NULL THEN $1 END"
-                          " FROM ONLY {} t LEFT JOIN (SELECT DISTINCT * FROM closures) c (_lg_reject) ON "
-                          "c._lg_reject = {} WHERE t.load_id = $2",
-                          table, columns, columns, table, identity),
-                   {job.load_id, load_id});
-    pg::as_role(job.desc.owner, [&] {
-        if (!closures.empty()) close.with("closures", closures).run();
-        if (has_rejects) copy.with("closures", closures).run();
-    });
+    const auto run = [&](const std::string& sql) {
+        pg::Query query(sql, {job.load_id, load_id, job.catalog.first_event_number() + kMostOwnRejects,
+                              int64{job.instant}});
+        pg::as_role(job.desc.owner, [&] { query.with("closures", closures).run(); });
+    };
+    if (!closures.empty()) run(close_rejects_sql(job));
+    if (!has_rejects) return;
+    run(update_failed_retries_sql(job));
+    run(copy_rejects_sql(job, may_be_rerun));
 }
 
 std::string HeldRows::encoded() const { return pg::encode(*this); }

@@ -15,12 +15,13 @@ struct HeldRows final : Preparation {
     int64 load_id = 0;
     TimestampTz instant = 0;
     Strings columns;
-    bool all_deletes_flagged = false;
+    // Whether it is a PSA's delta that is not consumed, whose bad records may have been rejected before.
+    bool may_be_rerun = false;
     bool has_rejects = false;
 };
 
 inline void carry(pg::Wire& wire, HeldRows& rows) {
-    wire(rows.load_id, rows.instant, rows.columns, rows.all_deletes_flagged, rows.has_rejects);
+    wire(rows.load_id, rows.instant, rows.columns, rows.may_be_rerun, rows.has_rejects);
 }
 
 }  // namespace loadguard

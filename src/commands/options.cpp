@@ -5,6 +5,7 @@
 #include "catalog/artefacts.hpp"
 #include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
+#include "source/bookmark.hpp"
 #include "source/feed.hpp"
 #include "table/identity.hpp"
 
@@ -18,7 +19,7 @@ namespace loadguard {
 namespace {
 
 constexpr const char* kKeyedOnly[] = {"reuse_deleted_values", "delete_source", "text_staging",
-                                      "history_retention"};
+                                      "history_retention", "tombstone_retention"};
 constexpr const char* kPsaOnly[] = {"keep_repeats"};
 
 Error invalid(const char* option, const std::string& value, const std::string& hint) {
@@ -271,6 +272,11 @@ void check_sources(const Target& target, const Target& before) {
             require_supplied(desc, relation, match_columns(target, desc, relation), target.key, "key");
         }
     });
+    OtherBookmarks other_bookmarks(target.relation);
+    if (target.source != before.source) other_bookmarks.search(pg::find_relation(target.source));
+    if (target.delete_source != before.delete_source)
+        other_bookmarks.search(pg::find_relation(target.delete_source));
+    for (const Error& warning : other_bookmarks.warnings()) pg::warn(warning);
     if (!target.watermark_column.empty() && target.watermark_column != before.watermark_column &&
         target.lookback.empty()) {
         pg::notice("a source row that commits late, with a value below the watermark, will never be read",

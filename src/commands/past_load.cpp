@@ -70,15 +70,23 @@ PastLoad::PastLoad(int64 load_id, Snapshot snapshot)
         action = row.as_text(1);
         ended_at = row.optional_int64(2).value_or(0);
         stamped_at = row.optional_int64(3).value_or(0);
-        bookmark_before = row.optional_int64(4).value_or(DT_NOBEGIN);
-        watermark_before = row.optional_text(5);
-        counts = {row.as_int64(6),  row.as_int64(7),  row.as_int64(8),  row.as_int64(9), row.as_int64(10),
-                  row.as_int64(11), row.as_int64(12), row.as_int64(13), row.as_int64(14)};
+        before = {row.optional_int64(4).value_or(DT_NOBEGIN),
+                  row.optional_text(5),
+                  {},
+                  DT_NOBEGIN,
+                  row.as_int64(16)};
+        if (!row.nulls[17])
+            after = {row.as_int64(17), row.optional_text(18), {}, DT_NOBEGIN, before.generation};
+        is_purged = row.as_bool(19);
+        mode = row.as_text(20);
+        counts = {row.as_int64(6),  row.as_int64(7),  row.as_int64(8),  row.as_int64(9),  row.as_int64(10),
+                  row.as_int64(11), row.as_int64(12), row.as_int64(13), row.as_int64(14), row.as_int64(15)};
     };
     read_load(
         "SELECT status, action, ended_at, stamped_at, bookmark_before, watermark_before,"
         " rows_staged, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected,"
-        " target_rows, upsert_base, delete_base FROM loadguard.loads",
+        " target_rows, upsert_base, delete_base, rows_stale, generation, bookmark_after, watermark_after,"
+        " is_purged, mode FROM loadguard.loads",
         load_id, snapshot, read);
 }
 
@@ -90,7 +98,10 @@ PastLoad load_to_steer(int64 load_id) {
 }
 
 Strings PastLoad::known_columns(const TableDesc& desc, const Strings& names) const {
-    const Strings added = columns_added_since(target.id, ended_at);
+    Strings added;
+    for (const AddedColumn& column : added_columns(target.id)) {
+        if (column.added_at > ended_at) added.push_back(column.name);
+    }
     Strings known;
     for (const std::string& name : desc.names()) {
         if (contains(names, name) && !contains(added, name) && !is_row_column(name)) known.push_back(name);

@@ -27,10 +27,14 @@ struct PastLoad {
 
     int64 id;
     Target target;
-    std::string status, action;
+    std::string status, action, mode;
     Counts counts;
-    TimestampTz ended_at = 0, stamped_at = 0, bookmark_before = 0;
-    std::optional<std::string> watermark_before;
+    TimestampTz ended_at = 0, stamped_at = 0;
+    // Only the bookmark, the watermark and the generation. 0.1.0 did not log what a load left.
+    Progress before;
+    std::optional<Progress> after;
+    // Whether purging has removed a reject or a tombstone that it closed.
+    bool is_purged = false;
 };
 
 // Waits for any load of the same table, and keeps the next from starting.

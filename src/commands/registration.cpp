@@ -1,14 +1,17 @@
 #include "commands/registration.hpp"
 
+#include "catalog/artefact_keys.hpp"
 #include "catalog/column_changes.hpp"
 #include "catalog/guard.hpp"
 #include "catalog/held.hpp"
+#include "catalog/lost_rows.hpp"
 #include "catalog/supported.hpp"
 #include "commands/options.hpp"
 #include "ddl/keyed_setup.hpp"
 #include "ddl/psa_setup.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
+#include "store/tombstones.hpp"
 #include "table/identity.hpp"
 #include "table/table_reader.hpp"
 
@@ -44,11 +47,13 @@ Target enter_in_registry(Oid relation, bool is_psa) {
     Target target =
         find_targets(
             "INSERT INTO loadguard.registry (target, table_name, registered_by, kind, mode, on_new_column,"
-            " consume_source) VALUES ($1, $2, $3, $4, $5, $6, true) RETURNING *",
+            " consume_source, artefact_version) VALUES ($1, $2, $3, $4, $5, $6, true, $7) RETURNING *",
             {pg::Param::relation(relation), pg::qualified_name(relation), pg::role_name(GetUserId()),
-             is_psa ? "psa" : "keyed", is_psa ? "incremental" : "full", is_psa ? "add" : "fail"})
+             is_psa ? "psa" : "keyed", is_psa ? "incremental" : "full", is_psa ? "add" : "fail",
+             int64{kArtefactVersion}})
             .at(0);
     write_state(target.id, state);
+    remember_files(target);
     return target;
 }
 
@@ -59,11 +64,12 @@ void forget_progress(const Target& target, const Target& before) {
     const bool has_new_order = target.record_order != before.record_order;
     if (!has_new_watermark && !has_new_order) return;
     TargetState state = read_state(target.id);
-    if (has_new_source) state.bookmark_at = DT_NOBEGIN;
-    if (has_new_watermark) state.watermark.reset();
-    if (has_new_order) state.newest_record.reset();
+    Progress& progress = state.progress;
+    if (has_new_source) progress.bookmark_at = DT_NOBEGIN;
+    if (has_new_watermark) progress.watermark.reset();
+    if (has_new_order) progress.newest_record.reset();
+    progress.generation++;
     write_state(target.id, state);
-    replace_held_progress(target.id, state);
 }
 
 // Purging runs often, and mostly finds nothing.
@@ -79,6 +85,11 @@ void take_effect(Target& target, const Target& before) {
     pg::with_scratch(
         [&] { adapter().require_supported(target, TableDesc(target.relation, AccessShareLock)); });
     if (target.artefact_schema != before.artefact_schema) place_artefacts(target, false);
+    if (!std::is_permutation(target.key.begin(), target.key.end(), before.key.begin(), before.key.end())) {
+        note_changed_key(target.id);
+        forget_tombstones(target);
+        remove_key(target, Artefact::History);
+    }
     target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before);
     adapter().place_artefacts(target);
     adapter().require_placed(target);
@@ -86,8 +97,6 @@ void take_effect(Target& target, const Target& before) {
     place_guards(target);
     index_for_purging(target);
     forget_progress(target, before);
-    if (!std::is_permutation(target.key.begin(), target.key.end(), before.key.begin(), before.key.end()))
-        note_changed_key(target.id);
 }
 
 bool skips_artefact(Oid relation) {
@@ -140,6 +149,7 @@ Oid find_or_create_psa(const pg::Arguments& arguments) {
 
 void forget_target(const Target& target) {
     forget_state(target.id);
+    forget_files(target.id);
     pg::catalog("DELETE FROM loadguard.registry WHERE target_id = $1", {target.id});
 }
 

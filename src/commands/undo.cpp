@@ -1,11 +1,12 @@
 // loadguard.undo(): a load that takes another back.
+#include "catalog/lost_rows.hpp"
 #include "commands/past_load.hpp"
-#include "commands/rewind.hpp"
 #include "commands/undone_rows.hpp"
 #include "ddl/follow_columns.hpp"
 #include "load/entry_points.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "source/watermark.hpp"
 
 namespace loadguard {
 namespace {
@@ -23,33 +24,31 @@ private:
     void require_all_untouched(const Findings& findings) const;
     void require_values_kept(const Job& job) const;
     std::vector<int64> read_harmless_loads();
-    void reverse_rejects(const Job& job) const;
-    void note_undone(const Job& job, Strings& undone) const;
+    void put_back(Progress& progress) const;
 
     PastLoad load_;
-    // Whether every later load has been taken back.
-    bool is_latest_ = true;
+    UndoneRows rows_;
 };
 
 void Reversal::prepare(const Job& job, Engine& engine) {
     load_.target = job.target;
     require_privileges_for_change();
     require_same_key(load_);
-    UndoneRows rows;
-    rows.inserted = load_.inserted_rows();
-    rows.stamped_at = load_.stamped_at;
+    rows_ = {};
+    rows_.inserted = load_.inserted_rows();
+    rows_.stamped_at = load_.stamped_at;
     for (const std::string& name : load_.known_columns(job.desc, job.desc.names())) {
-        if (!job.desc.columns[job.desc.position_of(name)].generated) rows.columns.push_back(name);
+        if (!job.desc.columns[job.desc.position_of(name)].generated) rows_.columns.push_back(name);
     }
-    rows.harmless_loads = read_harmless_loads();
-    require_all_untouched(engine.prepare(rows));
+    rows_.harmless_loads = read_harmless_loads();
+    require_all_untouched(engine.prepare(rows_));
     require_values_kept(job);
 }
 
 void Reversal::require_all_untouched(const Findings& findings) const {
     constexpr const char* kLoadInstead = "Load an extract with the right rows instead.";
     const bool is_complete = findings.rows == load_.changes();
-    if (!is_complete && may_be_purged(load_))
+    if (load_.is_purged || (!is_complete && may_be_purged(load_)))
         throw refusal(format("cannot undo {}, as its history has been purged", load_.label()), kLoadInstead);
     if (findings.touched > 0) {
         throw refusal(
@@ -96,13 +95,13 @@ std::vector<int64> Reversal::read_harmless_loads() {
     enum { kLoad, kUndoesLater, kUndoes };
     std::vector<int64> harmless;
     std::set<int64> undone;
-    is_latest_ = true;
+
     const auto judge = [&](pg::Row row) {
         const int64 id = row.as_int64(kLoad);
         const bool cancels_later_load = undone.count(id) == 0 && row.as_bool(kUndoesLater);
         if (cancels_later_load) undone.insert(row.as_int64(kUndoes));
         if (cancels_later_load || undone.erase(id) > 0 || id == load_.id) return harmless.push_back(id);
-        is_latest_ = false;
+        rows_.is_latest = false;
         if (row.optional_int64(kUndoes) != load_.id) return;
         throw refusal(format("{} has been undone already, by load {}", load_.label(), id),
                       format("To apply it again, run loadguard.undo({}).", id));
@@ -115,38 +114,20 @@ std::vector<int64> Reversal::read_harmless_loads() {
     return harmless;
 }
 
-void Reversal::conclude(const Job& job, Engine&, Tally& tally, TargetState& state) {
+void Reversal::conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) {
     if (job.triggers.before_row && tally.inserted + tally.updated + tally.deleted != load_.changes()) {
         throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
                     format("a trigger on {} skipped rows of the undo", job.desc.name))
             .with_hint("An undo is all or nothing. Disable the trigger for it.");
     }
-    reverse_rejects(job);
-    rewind_to_before(job.target, load_.id, state);
-    note_undone(job, state.undone_loads);
+    engine.conclude(rows_);
+    put_back(state.progress);
 }
 
-// Undoing an undo brings the first load back, and undoing that takes it back again.
-void Reversal::note_undone(const Job& job, Strings& undone) const {
-    Strings chain = {std::to_string(job.load_id)};
-    pg::catalog(
-        "WITH RECURSIVE chain (id) AS (SELECT $1 UNION ALL"
-        " SELECT of_load_id FROM chain JOIN loadguard.loads ON load_id = id AND action = 'undo') TABLE chain",
-        {load_.id}, [&](pg::Row row) { chain.push_back(std::to_string(row.as_int64(0))); });
-    if (!contains(undone, std::to_string(load_.id))) return append(undone, chain);
-    const auto is_in_chain = [&](const std::string& id) { return contains(chain, id); };
-    undone.erase(std::remove_if(undone.begin(), undone.end(), is_in_chain), undone.end());
-}
-
-// Its rejects must not be tried again. Those that it closed are open again, unless a later load may have
-// brought their keys.
-void Reversal::reverse_rejects(const Job& job) const {
-    pg::Query reverse(format("UPDATE ONLY {} SET resolved_by_load_id = CASE WHEN load_id = $2 THEN $1 END"
-                             " WHERE (load_id = $2 AND resolved_by_load_id IS NULL)"
-                             " OR ($3 AND resolved_by_load_id = $2 AND load_id <> $2)",
-                             job.target.artefact_name(Artefact::Reject)),
-                      {job.load_id, load_.id, is_latest_});
-    as_owner_of(job.desc.id, [&] { reverse.run(); });
+// Undoing an undo moves them forward. What has been moved since, by a later load or by hand, only goes back.
+void Reversal::put_back(Progress& progress) const {
+    if (load_.after) progress.move(*load_.after, load_.before);
+    rewind(load_.target, load_.before, progress);
 }
 
 void require_reversible(const PastLoad& load) {
@@ -163,6 +144,12 @@ void require_reversible(const PastLoad& load) {
     }
     if (load.action == "erase")
         throw refusal(format("cannot undo {}, which was an erasure", load.label()), "Load the rows again.");
+    if (has_lost_rows_since_load(load.target, load.ended_at)) {
+        throw refusal(
+            format("cannot undo {}, as rows have since left the table without history", load.label()),
+            "Load an extract with the right rows instead.")
+            .with_detail(kLostRowsDetail);
+    }
 }
 
 }  // namespace

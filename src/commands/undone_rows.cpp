@@ -1,6 +1,7 @@
 #include "commands/undone_rows.hpp"
 
 #include "load/keyed_loader.hpp"
+#include "store/stored_events.hpp"
 #include "store/version_queries.hpp"
 
 namespace loadguard {
@@ -15,19 +16,27 @@ std::unique_ptr<PreparedChange> UndoneRows::prepare(const Job& job, Findings& fi
 void UndoneRows::read_rows(const Job& job, PreparedChange& change) const {
     pg::RowStore inserts(job.desc.fields());
     inserted.find(job.target, job.desc, job.catalog, job.snapshot, inserts);
-    const std::string kind = format("CASE ended_by WHEN 'delete' THEN {} ELSE {} END AS _lg_kind",
-                                    int{PreparedChange::kInsert}, int{PreparedChange::kUpdate});
-    pg::Query ended(format("SELECT {}, _lg_kind FROM {} h WHERE _lg_ended_load = $1",
-                           job.desc.column_list(all_columns(job.desc)),
-                           artefact_rows_sql(job.target, job.desc, Artefact::History,
-                                             {"ended_by_load_id AS _lg_ended_load", kind})),
-                    {inserted.load_id});
+    pg::Query ended(
+        format("SELECT * FROM {} h WHERE _lg_ended_load = $1", history_rows_sql(job.target, job.desc)),
+        {inserted.load_id});
+    const auto bring_back = [&](pg::Row version) {
+        const bool was_deleted = version.as_text(job.desc.width() + 1) == "delete";
+        change.add({version, {}}, was_deleted ? PreparedChange::kInsert : PreparedChange::kUpdate);
+    };
     pg::as_role(job.desc.owner,
-                [&] { ended.under(job.snapshot).planned(pg::Planning::ByIndex).into(change.rows); });
-    pg::Query(format("SELECT *, {} FROM inserted", int{PreparedChange::kDelete}))
-        .with("inserted", inserts)
-        .into(change.rows);
+                [&] { ended.under(job.snapshot).planned(pg::Planning::ByIndex).for_each(bring_back); });
+    inserts.for_each([&](pg::Row row) {
+        change.add({row, {}, EventKind::Absence}, PreparedChange::kDelete);
+    });
     inserts.clear();
+}
+
+void UndoneRows::conclude(const Job& job) const {
+    const Key key = require_key(job.target, job.desc);
+    // A later load may have brought any other key.
+    reverse_closings(job, Artefact::Reject, inserted.load_id, harmless_loads, key,
+                     is_latest ? nullptr : &job.prepared->rows);
+    reverse_closings(job, Artefact::Tombstone, inserted.load_id, harmless_loads, key, nullptr);
 }
 
 // A write by hand leaves no history and no stamp, but gives the row another xmin.
@@ -51,10 +60,12 @@ void UndoneRows::find_touched(const Job& job, const PreparedChange& change, Find
                " LEFT JOIN LATERAL (SELECT h._lg_ended_load AS load_id FROM {} h WHERE {} AND "
                "h.row_deleted_at > $1"
                " AND h._lg_ended_load NOT IN (SELECT load_id FROM harmless) OFFSET 0 LIMIT 1) h ON true"
-               " WHERE h.load_id IS NOT NULL OR CASE WHEN p._lg_kind = {} THEN t.writer IS NOT NULL"
-               " ELSE w.load_id IS NULL OR w.writer <> t.writer END",
+               " WHERE num_nulls({}) = 0 AND (h.load_id IS NOT NULL OR CASE WHEN p._lg_effect = {} THEN "
+               "t.writer IS NOT NULL"
+               " ELSE w.load_id IS NULL OR w.writer <> t.writer END)",
                only_sql(job.desc.id), key.match_sql(job.desc, "t", "p"), history,
-               key.match_sql(job.desc, "h", "p"), int{PreparedChange::kInsert}),
+               key.match_sql(job.desc, "h", "p"), job.desc.column_list(key.columns(), "p."),
+               int{PreparedChange::kInsert}),
         {pg::Param::instant(stamped_at)});
     touched.with("prepared", change.rows)
         .with("harmless", harmless)

@@ -8,6 +8,8 @@ namespace loadguard {
 
 struct UndoneRows final : Preparation {
     std::unique_ptr<PreparedChange> prepare(const Job& job, Findings& findings) const override;
+    // Reverses what the load did to the rejects and the tombstones.
+    void conclude(const Job& job) const override;
     std::string encoded() const override;
 
     InsertedRows inserted;
@@ -15,6 +17,8 @@ struct UndoneRows final : Preparation {
     Strings columns;
     // The load itself, and the later ones that cancel out: each with an undo of it.
     std::vector<int64> harmless_loads;
+    // Whether those are all the later loads.
+    bool is_latest = true;
 
 private:
     void read_rows(const Job& job, PreparedChange& change) const;
@@ -22,7 +26,7 @@ private:
 };
 
 inline void carry(pg::Wire& wire, UndoneRows& rows) {
-    wire(rows.inserted, rows.stamped_at, rows.columns, rows.harmless_loads);
+    wire(rows.inserted, rows.stamped_at, rows.columns, rows.harmless_loads, rows.is_latest);
 }
 
 }  // namespace loadguard

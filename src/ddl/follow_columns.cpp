@@ -4,7 +4,6 @@
 
 #include "catalog/column_changes.hpp"
 #include "pg/names.hpp"
-#include "source/json_reader.hpp"
 #include "source/matching.hpp"
 
 extern "C" {
@@ -42,65 +41,13 @@ void remember_name(Target& target, const FormerName& renamed) {
     store_former_names(target);
 }
 
-// Or a retry would take the value that arrived for one column for that of its later namesake.
-void rename_in_source_rows(const Target& target,
-                           Callback<std::optional<std::string>(const std::string&)> new_name) {
-    if (target.artefact(Artefact::Reject) == InvalidOid) return;
-    const std::string rejects = target.artefact_name(Artefact::Reject);
-    const char* is_open = "resolved_by_load_id IS NULL AND jsonb_typeof(source_row) = 'object'";
-    as_owner_of(target.relation, [&] {
-        std::set<std::string> keys;
-        // An UPDATE, as Citus gives no rows to any SELECT while an ALTER TABLE runs.
-        pg::Query rows(
-            format("UPDATE ONLY {} SET load_id = load_id WHERE {} RETURNING source_row", rejects, is_open));
-        rows.for_each([&](pg::Row row) {
-            for (const std::string& key : members_of(row).keys) keys.insert(key);
-        });
-        for (const std::string& key : keys) {
-            const std::optional<std::string> renamed = new_name(key);
-            if (!renamed) continue;
-            pg::Query(
-                format(
-                    "UPDATE ONLY {} SET source_row = jsonb_set(source_row - $1, ARRAY[$2], source_row -> $1)"
-                    " WHERE {} AND source_row ? $1 AND NOT source_row ? $2",
-                    rejects, is_open),
-                {key, *renamed})
-                .run();
-        }
-    });
-}
-
-bool is_key_of(const Target& target, const std::string& key, const std::string& column,
-               const std::vector<FormerName>& former) {
-    const bool names_another =
-        key != column && pg::call(get_attnum, target.relation, key.c_str()) != InvalidAttrNumber;
-    return !names_another && match_names({key}, {column}, former)[0] != kNoColumn;
-}
-
-void retire_in_source_rows(const Target& target, const std::string& column, const char* suffix) {
-    rename_in_source_rows(target, [&](const std::string& key) {
-        return is_key_of(target, key, column, target.former_names) ? std::optional(key + suffix)
-                                                                   : std::nullopt;
-    });
-}
-
-// A column that the target once had may still stand in the history and the rejects under this name.
-void make_room_after_drop(Target& target, const std::string& column) {
+// A column that the target once had may still stand in the history under this name.
+void make_room_for(Target& target, const std::string& column) {
     const std::string name = artefact_column_name(Artefact::History, column);
     if (!contains(target.retired_columns, name)) return;
-    retire_in_source_rows(target, column, "_dropped");
+
     if (artefact_has(target, Artefact::History, name)) retire_history_column(target, name, name, "dropped");
     store(target, "retired_columns", without(target.retired_columns, name));
-}
-
-void make_room_for(Target& target, const std::string& column) {
-    make_room_after_drop(target, column);
-    for (const FormerName& name : target.former_names) {
-        if (match_names({name.former}, {column})[0] == kNoColumn) continue;
-        rename_in_source_rows(target, [&](const std::string& key) {
-            return is_key_of(target, key, column, {}) ? std::optional(name.current) : std::nullopt;
-        });
-    }
 }
 
 bool staging_feeds(const Target& target, const TableDesc& desc, int position) {
@@ -164,9 +111,7 @@ void follow_added_columns(Target& target, const Strings& names) {
     for (const int position : desc.positions_of(names)) {
         const std::string& name = desc.columns[position].name;
         make_room_for(target, name);
-        // The loads that rejected them ignored it, and their other rows got its default.
-        if (!artefact_has(target, Artefact::Reject, artefact_column_name(Artefact::Reject, name)))
-            retire_in_source_rows(target, name, "_ignored");
+        assign_column_ids(target, {name});
         if (!artefact_has(target, Artefact::Upsert, artefact_column_name(Artefact::Upsert, name)))
             note_added_column(target.id, name);
         for (const ArtefactInfo& table : kArtefacts) {
@@ -202,12 +147,13 @@ void follow_dropped_column(Target& target, const std::string& name) {
     const bool source_needs_it =
         contains(target.order_by, name) || target.delete_flag == name || target.watermark_column == name;
     for (const Artefact artefact :
-         {Artefact::Staging, Artefact::Reject, Artefact::Upsert, Artefact::Delete}) {
+         {Artefact::Staging, Artefact::Reject, Artefact::Upsert, Artefact::Delete, Artefact::Tombstone}) {
         const std::string column = artefact_column_name(artefact, name);
         if (!artefact_has(target, artefact, column) || (artefact == Artefact::Staging && source_needs_it))
             continue;
         alter_artefact(target, artefact, "DROP COLUMN " + pg::quote_name(column));
     }
+    rename_in_list(target, "column_names", target.column_names, name, "");
     Strings retired = target.retired_columns;
     retired.push_back(target.is_psa ? name : artefact_column_name(Artefact::History, name));
     store(target, "retired_columns", retired);
@@ -227,6 +173,7 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
     for (const std::string& kept : kept_before_retype(target, before))
         retire_history_column(target, kept, artefact_column_name(Artefact::History, after), kBeforeRetype);
     note_renamed_column(target.id, before, after);
+    rename_in_list(target, "column_names", target.column_names, before, after);
     rename_in_list(target, "key", target.key, before, after);
     rename_in_list(target, "untracked_columns", target.untracked_columns, before, after);
     rename_in_list(target, "scope_columns", target.scope_columns, before, after);
@@ -234,6 +181,8 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
     rename_in_list(target, "record_order", target.record_order, before, after);
     rename_in_source_options(target, before, after);
 
+    // Only a PSA's landing is matched by former names.
+    if (!target.is_psa) return;
     for (FormerName& name : target.former_names) {
         if (name.current == before) name.current = after;
     }

@@ -1,13 +1,15 @@
 // A column changes type. The artefacts get the new type, and no value that they hold may be lost on the way.
 #include <functional>
 
+#include "catalog/artefact_keys.hpp"
 #include "catalog/state.hpp"
+#include "ddl/artefact_setup.hpp"
 #include "ddl/follow_columns.hpp"
 #include "ddl/keyed_setup.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
-#include "store/history.hpp"
+#include "source/text_parser.hpp"
 
 extern "C" {
 #include "nodes/nodeFuncs.h"
@@ -77,10 +79,15 @@ public:
         alter(what_fits());
     }
 
+    // A position that the new type cannot hold is forgotten.
+    void follow_in_tombstones() {
+        if (!try_to_alter()) alter(what_fits());
+    }
+
     void follow_in_history() {
         if (!retyping_.sql(target_, artefact_))
             require_all("false", "Drop or retype the other columns that USING reads in a later statement.");
-        convert_delete_order();
+
         if (!retyping_.has_using() && survives_round_trip(quoted_, format("{}::{}", quoted_, new_type())) &&
             try_to_alter())
             return;
@@ -104,10 +111,21 @@ private:
                        format("ALTER {} TYPE {} USING {}", quoted_, plain_type_sql(column_), conversion));
     }
 
-    // In a reject, NULL also stands for a value that did not convert or that the source lacked.
+    // In a reject, NULL also stands for a value that did not convert or that the source lacked. In a
+    // tombstone it stands for one that was not kept.
     std::string keeping_nulls(const std::string& conversion) const {
-        if (artefact_ != Artefact::Reject || retyping_.is_cast()) return conversion;
-        return format("CASE WHEN num_nulls({}) = 0 THEN {} END", quoted_, conversion);
+        if (artefact_ == Artefact::History || artefact_ == Artefact::Staging || retyping_.is_cast())
+            return conversion;
+        const std::string arrived =
+            format("source_row -> (_lg_event -> 'columns' ->> {})", target_.column_id(column_.name));
+        const std::string is_real_null =
+            artefact_ != Artefact::Reject
+                ? "false"
+                : format(
+                      "operation <> 'delete' AND {} IS NOT NULL AND (({}) = 'null' OR (reject_reason <> "
+                      "'conversion' AND NOT _lg_event ? 'incomplete'))",
+                      arrived, arrived);
+        return format("CASE WHEN num_nulls({}) = 0 OR ({}) THEN {} END", quoted_, is_real_null, conversion);
     }
 
     // The conversion may name a column that the artefact lacks, or fail on a value that the target no longer
@@ -136,26 +154,6 @@ private:
             .with_hint(hint);
     }
 
-    // A later version of a deleted key is judged by these values, which must therefore mean the same.
-    void convert_delete_order() const {
-        const bool involves_zone =
-            (old_.base_type == TIMESTAMPTZOID) != (column_.base_type == TIMESTAMPTZOID);
-        if ((retyping_.is_cast() && !involves_zone) ||
-            !artefact_has(target_, artefact_, kDeleteOrderColumn) ||
-            !any_of(target_.order_by,
-                    [&](const std::string& name) { return match_names({name}, {column_.name})[0] == 0; }))
-            return;
-        const std::string kept = delete_order_sql(target_, column_.name);
-        const std::string old_value = format("loadguard.value_or_null({}, NULL::{})", kept,
-                                             pg::type_sql(old_.base_type, old_.base_typmod));
-        const std::string converted = format(
-            "ALTER {} TYPE jsonb USING CASE WHEN {} IS NULL THEN {} ELSE {} || jsonb_build_object({}, {}) "
-            "END",
-            kDeleteOrderColumn, kept, kDeleteOrderColumn, kDeleteOrderColumn, pg::quote_text(column_.name),
-            retyping_.tolerant_sql(target_, artefact_, old_value).value_or("NULL"));
-        pg::with_settings({{"DateStyle", "ISO"}}, [&] { alter_artefact(target_, artefact_, converted); });
-    }
-
     bool survives_round_trip(const std::string& old_value, const std::string& new_value) const {
         return holds_for_all_rows(format("loadguard.checksum(ROW({})) = loadguard.checksum(ROW({}::{}))",
                                          old_value, new_value,
@@ -178,10 +176,17 @@ private:
 
 void reset_watermark(const Target& target) {
     TargetState state = read_state(target.id);
-    if (!std::exchange(state.watermark, std::nullopt)) return;
+    state.progress.generation++;
+    const bool had_watermark = std::exchange(state.progress.watermark, std::nullopt).has_value();
     write_state(target.id, state);
+    if (!had_watermark) return;
     pg::notice(format("the next load of {} reads its whole source, as the watermark's values have changed",
                       target.name));
+}
+
+// The same statement may have dropped the target's own index, and loads then say so.
+void restore_indexes(const Target& target) {
+    pg::attempt([&] { as_owner_of(target.relation, [&] { complete_indexes(target); }); });
 }
 
 void follow_retyped_column(Target& target, const Retyping& retyping) {
@@ -189,6 +194,8 @@ void follow_retyped_column(Target& target, const Retyping& retyping) {
     if (is_row_column(name)) require_not_maintained(target, name, "retype");
     const TableDesc desc(target.relation, NoLock);
     const int position = desc.position_of(name);
+    // Old keys may become NULL, or alike.
+    if (contains(target.key, name)) remove_key(target, Artefact::History);
     for (const ArtefactInfo& table : kArtefacts) {
         const Artefact artefact = table.artefact;
         if (table.is_view || !artefact_has(target, artefact, artefact_column_name(artefact, name))) continue;
@@ -199,6 +206,9 @@ void follow_retyped_column(Target& target, const Retyping& retyping) {
                 break;
             case Artefact::History:
                 retype.follow_in_history();
+                break;
+            case Artefact::Tombstone:
+                retype.follow_in_tombstones();
                 break;
             case Artefact::Reject:
                 retype.follow_in_rejects();
@@ -223,6 +233,8 @@ void follow_retyped_columns(Target& target, std::vector<Retyping> retypings) {
             next->give_up();
         follow_retyped_column(target, *next);
     }
+    if (any_of(retypings, [&](const Retyping& done) { return contains(target.key, done.column()); }))
+        restore_indexes(target);
 }
 
 SQL_FUNCTION(loadguard_value_or_null) {

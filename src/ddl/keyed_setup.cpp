@@ -1,6 +1,7 @@
 #include "ddl/keyed_setup.hpp"
 
 #include "catalog/state.hpp"
+#include "ddl/artefact_setup.hpp"
 #include "ddl/row_columns.hpp"
 #include "load/keyed_loader.hpp"
 #include "pg/names.hpp"
@@ -54,7 +55,7 @@ void update_staging(Target& target, const Target& before, const TableDesc& desc)
     for (int position = 0; position < desc.width(); position++) copy_staging_default(target, desc, position);
 }
 
-void remember_delete_order(const Target& target) {
+void show_delete_order(const Target& target) {
     if (has_column(target.artefact(Artefact::History), kDeleteOrderColumn)) return;
     const std::string history = target.artefact_name(Artefact::History);
     own_ddl(
@@ -80,6 +81,7 @@ void set_up_keyed(Target& target, const Target& before) {
     if (target.artefact(Artefact::History) == InvalidOid && has_column(target.relation, kRowLoadId))
         note_new_history(target.id, target.name, has_rows(target.name));
     add_row_columns(target);
+    bool has_positions = false;
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);
         const bool staging_was_dropped =
@@ -91,17 +93,10 @@ void set_up_keyed(Target& target, const Target& before) {
         } else if (target.source.empty()) {
             create_artefact_table(target, desc, Artefact::Staging);
         }
-        for (const Artefact artefact :
-             {Artefact::History, Artefact::Reject, Artefact::Upsert, Artefact::Delete}) {
-            if (target.artefact(artefact) == InvalidOid) create_artefact_table(target, desc, artefact);
-        }
-        if (!target.delete_flag.empty() && !named_in_order_by(target, desc).empty())
-            remember_delete_order(target);
+        has_positions = !named_in_order_by(target, desc).empty();
     });
-    index_artefact(target, Artefact::History, strings_of(target.key, [](const std::string& name) {
-                       return artefact_column_name(Artefact::History, name);
-                   }));
-    index_artefact(target, Artefact::History, {"ended_by_load_id"});
+    complete_artefacts(target);
+    if (!target.delete_flag.empty() && has_positions) show_delete_order(target);
 }
 
 }  // namespace loadguard

@@ -1,6 +1,7 @@
 #include "ddl/psa_setup.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "ddl/artefact_setup.hpp"
 #include "ddl/row_columns.hpp"
 #include "ddl/views.hpp"
 #include "pg/names.hpp"
@@ -141,12 +142,7 @@ void set_up_psa(Target& target, const Target& before) {
         pg::with_scratch([&] { sql = missing_index_sql(target); });
         if (!sql.empty()) own_ddl(sql);
     }
-    pg::with_scratch([&] {
-        const TableDesc desc(target.relation, AccessShareLock);
-        for (const Artefact artefact : {Artefact::Reject, Artefact::Upsert, Artefact::Delete}) {
-            if (target.artefact(artefact) == InvalidOid) create_artefact_table(target, desc, artefact);
-        }
-    });
+    complete_artefacts(target);
     const bool has_views =
         target.artefact(Artefact::Latest) != InvalidOid && target.artefact(Artefact::Current) != InvalidOid;
     if (!has_views) define_views(target, {Artefact::Latest, Artefact::Current});

@@ -105,14 +105,13 @@ std::optional<std::string> Retyping::sql(const Target& target, Artefact artefact
     return sql;
 }
 
-std::optional<std::string> Retyping::tolerant_sql(const Target& target, Artefact artefact,
-                                                  const std::string& own_value) const {
+std::optional<std::string> Retyping::tolerant_sql(const Target& target, Artefact artefact) const {
     const std::optional<std::string> conversion = sql(target, artefact);
     if (!conversion) return std::nullopt;
     Strings parameters = {"NULL"}, values;
     for (const Input& input : inputs_) {
         const std::string name = pg::quote_name(artefact_column_name(artefact, input.name));
-        values.push_back(input.name == column_ && !own_value.empty() ? own_value : name);
+        values.push_back(name);
         parameters.push_back(format("${} AS {}", count_of(values), name));
     }
     if (values.empty()) values.emplace_back("0");

@@ -21,9 +21,8 @@ public:
 
     // Both give nothing if the artefact lacks a column that the conversion reads.
     std::optional<std::string> sql(const Target& target, Artefact artefact) const;
-    // The result as text, or NULL in a row where it raises an error. The column's own value may be given.
-    std::optional<std::string> tolerant_sql(const Target& target, Artefact artefact,
-                                            const std::string& own_value = "") const;
+    // The result as text, or NULL in a row where it raises an error.
+    std::optional<std::string> tolerant_sql(const Target& target, Artefact artefact) const;
 
 private:
     struct Input {

@@ -1,12 +1,19 @@
 #include "load/attempt.hpp"
 
 #include "catalog/activity.hpp"
+#include "catalog/horizon.hpp"
+#include "catalog/lost_rows.hpp"
 #include "catalog/supported.hpp"
+#include "load/holding.hpp"
+#include "load/relations_read.hpp"
+#include "load/warnings.hpp"
+#include "pg/moment.hpp"
 #include "pg/names.hpp"
 #include "table/identity.hpp"
 #include "table/table_reader.hpp"
 
 extern "C" {
+#include "access/relation.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
@@ -14,12 +21,6 @@ extern "C" {
 
 namespace loadguard {
 namespace {
-
-// A change that aborts is held unchecked, unless approve would inherit a mistake: a watermark from a row that
-// is then rejected, or an old reject that still fails, held as a change.
-bool needs_check_to_hold(const Job& job, const Tally& tally) {
-    return job.tracks_watermark || tally.retried_upserts + tally.retried_deletes > 0;
-}
 
 // Only a view can depend on the bookmark.
 bool may_read_other_nodes(const Sources& sources) {
@@ -29,16 +30,44 @@ bool may_read_other_nodes(const Sources& sources) {
 
 }  // namespace
 
-void Attempt::run() {
+Ending Attempt::run() {
+    const std::optional<Error> error = pg::attempt_keeping_if([&] {
+        pg::with_scratch([&] { start(); });
+        // Only a load that succeeds keeps the columns that it added.
+        return added_columns_.empty() || entry_.status == Status::Succeeded;
+    });
+    if (error) return ending_for(*error);
+    for (const Error& warning : warnings_) pg::warn(warning);
+    if (to_repeat_) write_withdrawn(entry_.target_id, entry_.load_id, *to_repeat_);
+    return {Ending::Kind::Done};
+}
+
+Ending Attempt::ending_for(const Error& error) const {
+    const bool met_writer = error.sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE;
+    // Above READ COMMITTED only a new transaction can help, and clients know to start one on this error.
+    if ((is_preparing_ && !met_writer) || (met_writer && IsolationUsesXactSnapshot()))
+        return {Ending::Kind::Refused, error};
+    if (log_.blocked_in != InvalidOid) return {Ending::Kind::Blocked, error, log_.blocked_in};
+    const bool care_would_help = met_writer || (log_.took_shortcut && error.is_bad_data());
+    return {
+        care_would_help && !precautions_.excludes_writers ? Ending::Kind::NeedsCare : Ending::Kind::Failed,
+        error};
+}
+
+void Attempt::start() {
     // The options are read after the lock, which has waited for any DDL.
     pg::call(LockRelationOid, request_.target, RowExclusiveLock);
     target_ = require_target(request_.target);
+    note_lost_rows(target_);
     previous_ = read_state(target_.id);
+    if (restart_if_emptied(target_.id, target_.relation, previous_))
+        pg::notice(format(
+            "{} is unlogged and may have been emptied by a crash, so its source is read from the beginning",
+            target_.name));
     entry_.table_name = target_.name;
     entry_.counts.target_rows = previous_.target_rows;
-    entry_.bookmark_before = previous_.bookmark_at;
-    entry_.watermark_before = previous_.watermark;
-    waive_options(target_, request_.purpose);
+    entry_.before = entry_.after = previous_.progress;
+    if (request_.forgets_positions) previous_.progress.watermark.reset();
     if (target_.paused) {
         return end(Status::Skipped, entry_.counts,
                    format("loads are paused: resume them with {}", target_.register_call("paused => false")));
@@ -46,10 +75,23 @@ void Attempt::run() {
     const Sources sources(request_, target_);
     added_columns_ = handle_new_columns(target_, sources);
     if (!added_columns_.empty()) target_ = require_target(request_.target);
+    waive_options(target_, request_.purpose);
     load(sources);
+}
 
-    is_withdrawn_ = !added_columns_.empty() && entry_.status != Status::Succeeded;
-    if (is_withdrawn_) throw Error(ERRCODE_TRANSACTION_ROLLBACK, "the target must be left as it was");
+JobTerms Attempt::terms(const Sources& sources, bool excludes_writers) const {
+    JobTerms terms{request_.purpose};
+    terms.full = request_.is_full(target_);
+    terms.force = request_.force;
+    terms.dry_run = request_.dry_run;
+    terms.only_blocked_deletes = request_.only_blocked_deletes;
+    terms.forgets_positions = request_.forgets_positions;
+    terms.consumes_source = sources.is_consumed;
+    terms.tracks_watermark = sources.is_registered_source && !target_.watermark_column.empty();
+    terms.excludes_writers = excludes_writers;
+    terms.load_id = entry_.load_id;
+    terms.replays_past = request_.effective_at.has_value();
+    return terms;
 }
 
 void Attempt::load(const Sources& sources) {
@@ -58,36 +100,30 @@ void Attempt::load(const Sources& sources) {
     adapter().require_supported(target_, desc);
     adapter().require_placed(target_);
     const Triggers triggers(desc.id);
-    // Keeping writers out also keeps autovacuum out, so a load usually does without, and starts again if it
-    // meets one. But where a trigger may skip rows, it could not tell that it had.
-    excludes_writers_ = excludes_writers_ || triggers.before_row;
-    if (excludes_writers_) lock_out_writers(desc.id);
+    // Where a trigger may skip rows, a load could not tell that it had met a writer.
+    const bool excludes_writers = precautions_.excludes_writers || triggers.before_row;
+    if (excludes_writers) lock_out_writers(desc.id);
 
     std::optional<TableDesc> source, delete_source;
-    Job job{{request_.purpose}, target_, desc, triggers, previous_, CatalogAccess::this_server()};
+    Job job{terms(sources, excludes_writers), target_, desc, triggers, previous_,
+            CatalogAccess::this_server()};
     if (sources.source != InvalidOid) job.source = &source.emplace(sources.source, NoLock);
     if (sources.delete_source != InvalidOid)
         job.delete_source = &delete_source.emplace(sources.delete_source, NoLock);
     if (sources.looked_up != InvalidOid) job.whole_source = &source.emplace(sources.looked_up, NoLock);
-    job.full = request_.is_full(target_);
-    job.force = request_.force;
-    job.dry_run = request_.dry_run;
-    job.only_blocked_deletes = request_.only_blocked_deletes;
-    job.consumes_source = sources.is_consumed;
-    job.tracks_watermark = sources.is_registered_source && !target_.watermark_column.empty();
-    job.excludes_writers = excludes_writers_;
-    job.load_id = entry_.load_id;
-    job.replays_past = request_.effective_at.has_value();
+    job.attempt = &log_;
+    pg::Moment moment(relations_read(job), &precautions_.also_read);
     job.instant = request_.effective_at.value_or(
         std::max(GetCurrentTimestamp(), previous_.stamped_at.value_or(DT_NOBEGIN) + 1));
 
     bookmark_ = bookmark_horizon();
     if (may_read_other_nodes(sources)) bookmark_ = adapter().limit_bookmark(bookmark_);
-    job.snapshot = pg::take_snapshot();
+    job.snapshot = moment.snapshot();
     if (IsolationUsesXactSnapshot() && read_state(target_.id, job.snapshot).load_id != previous_.load_id)
         throw concurrent_write(desc);
 
     pg::call(PushCopiedSnapshot, job.snapshot);
+    other_bookmarks_.emplace(desc.id);
     std::unique_ptr<Engine> engine;
     timed("comparing", entry_.times.compare, [&] {
         if (is_remote(desc.id)) return adapter().make_engine(job, engine);
@@ -97,6 +133,7 @@ void Attempt::load(const Sources& sources) {
     if (request_.steering != nullptr) request_.steering->prepare(job, *engine);
     is_preparing_ = false;
     decide(job, *engine, sources);
+    moment.verify();
     engine->close();
     pg::call(PopActiveSnapshot);
 }
@@ -112,8 +149,8 @@ void Attempt::decide(const Job& job, Engine& engine, const Sources& sources) {
     if (has_nothing_to_do(job, engine)) return;
 
     Instability instability = judge_stability(job, engine.tally());
-    if (!instability || request_.dry_run || needs_check_to_hold(job, engine.tally()))
-        timed("checking", entry_.times.check, [&] { engine.validate(); });
+    // Also for a change that will be held, so that approve has nothing left to decide.
+    timed("checking", entry_.times.check, [&] { engine.validate(); });
     for (bool applied = false; !applied;) {
         if (!instability) instability = judge_stability(job, engine.tally());
         if (instability || request_.dry_run) return hold(job, engine, sources, instability);
@@ -136,6 +173,7 @@ bool Attempt::has_nothing_to_do(const Job& job, Engine& engine) {
     engine.validate();
     tally = engine.tally();
     if (tally.inserted + tally.updated + tally.deleted > 0) return false;
+    warnings_ = tally.warnings;
     end_unchanged(Status::Skipped, tally, format("{} is empty", job.source->name));
     return true;
 }
@@ -145,9 +183,10 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
     clear_held(target_, latest_load(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
     engine.hold();
     const Tally tally = engine.tally();
-    record_held(job, engine, state_after(tally, sources));
+    note_warnings(job, tally);
+    record_held(job, engine, state_after(tally, sources), warnings_);
     if (!added_columns_.empty()) to_repeat_ = describe_withdrawn(request_, job, engine);
-    warn_of_lost_columns(tally, job.desc);
+
     if (!request_.dry_run) entry_.sqlstate = kLoadAborted;
     const std::string rejects =
         tally.rejected > 0 && added_columns_.empty()
@@ -160,7 +199,8 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
     end_unchanged(status, tally,
                   !request_.dry_run ? verdict
                   : instability     ? "would abort: " + verdict
-                                    : "would succeed" + additions);
+                                    : "would succeed" + additions +
+                                      (tally.stale > 0 ? "; " + stale_rows_note(target_, tally) : ""));
 }
 
 std::string Attempt::next_step(const Instability& instability) const {
@@ -181,20 +221,29 @@ std::string Attempt::next_step(const Instability& instability) const {
 // How far the source has been read, and what it supplied.
 TargetState Attempt::state_after(const Tally& tally, const Sources& sources) const {
     TargetState state = previous_;
-    if (bookmark_ && may_move_bookmark(tally, sources)) state.bookmark_at = *bookmark_;
-    if (tally.watermark) state.watermark = tally.watermark;
-    if (tally.newest_record) state.newest_record = tally.newest_record;
+    Progress& progress = state.progress;
+    if (bookmark_ && may_move_bookmark(tally, sources)) progress.bookmark_at = *bookmark_;
+    if (tally.watermark) progress.watermark = tally.watermark;
+    if (tally.newest_record) progress.newest_record = tally.newest_record;
     if (tally.extract.snapshot_start != DT_NOEND)
-        state.snapshot_start = std::max(state.snapshot_start, tally.extract.snapshot_start);
+        progress.snapshot_start = std::max(progress.snapshot_start, tally.extract.snapshot_start);
     if (tally.supplied_columns) state.supplied_columns = *tally.supplied_columns;
     return state;
 }
 
 void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources) {
     Tally tally = engine.tally();
-    if (job.consumes_source) engine.consume(sources.source);
+    if (job.consumes_source) {
+        // TRUNCATE refuses a table that this session has open.
+        pg::call(relation_close, job.source->relation, NoLock);
+        engine.consume(sources.source);
+    }
     TargetState state = state_after(tally, sources);
-    if (request_.steering != nullptr) request_.steering->conclude(job, engine, tally, state);
+    if (request_.steering != nullptr) {
+        if (request_.purpose != Purpose::Load) state.progress = entry_.before;
+        request_.steering->conclude(job, engine, tally, state);
+    }
+    entry_.after = state.progress;
     clear_held(target_, std::nullopt);
 
     entry_.written_rows = tally.written_rows;
@@ -204,9 +253,10 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources) {
     state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).blocks();
     write_state(target_.id, state);
 
-    warn_of_lost_columns(tally, job.desc);
-    take_warnings(tally);
+    note_warnings(job, tally);
     Strings notes = strings_of(warnings_, [](const Error& warning) { return warning.message; });
+    const std::string stale = stale_rows_note(target_, tally);
+    if (tally.stale > 0 && join(notes).find(stale) == std::string::npos) notes.push_back(stale);
     if (!added_columns_.empty()) notes.push_back("added columns: " + join(added_columns_));
     if (tally.rejected > 0)
         notes.push_back(format("{} set aside in {}", counted(tally.rejected, "row"),
@@ -221,26 +271,12 @@ bool Attempt::may_move_bookmark(const Tally& tally, const Sources& sources) cons
            pg::relation_kind(pg::find_relation(target_.source)) != RELKIND_VIEW;
 }
 
-void Attempt::warn_of_lost_columns(const Tally& tally, const TableDesc& desc) {
-    Strings lost;
-    for (const std::string& name : previous_.supplied_columns) {
-        if (tally.supplied_columns && !contains(*tally.supplied_columns, name) && desc.find(name) >= 0)
-            lost.push_back(format("\"{}\"", name));
+void Attempt::note_warnings(const Job& job, const Tally& tally) {
+    for (const Error& warning : joined(warnings_of(job, tally), other_bookmarks_->warnings())) {
+        // An approve repeats those of the held load, and may find some of them again.
+        if (!any_of(warnings_, [&](const Error& known) { return known.message == warning.message; }))
+            warnings_.push_back(warning);
     }
-    if (lost.empty()) return;
-    warnings_.push_back(
-        Error(ERRCODE_WARNING, format("the source of {} no longer has {}", desc.name, join(lost)))
-            .with_hint("Stored values stay as they are, and new rows get the default."));
-}
-
-void Attempt::take_warnings(const Tally& tally) {
-    append(warnings_, tally.warnings);
-    if (tally.late == 0) return;
-    warnings_.push_back(
-        Error(ERRCODE_WARNING, format("{} of {} came late: older than what an earlier load read",
-                                      counted(tally.late, "record"), target_.name))
-            .with_hint(
-                "If a repeat was dropped after one of them, replay the stream to repair the current value."));
 }
 
 void Attempt::end(Status status, const Counts& counts, const std::string& message) {
@@ -250,7 +286,6 @@ void Attempt::end(Status status, const Counts& counts, const std::string& messag
 }
 
 void Attempt::end_unchanged(Status status, const Tally& tally, const std::string& message) {
-    take_warnings(tally);
     end(status, tally, message);
     entry_.counts.target_rows = tally.rows_before;
 }

@@ -2,6 +2,7 @@
 
 #include "load/keyed_loader.hpp"
 #include "load/psa_loader.hpp"
+#include "model/yielding.hpp"
 #include "pg/names.hpp"
 #include "source/consume.hpp"
 
@@ -35,7 +36,9 @@ public:
     Tally tally() override { return loader_->tally(); }
     void conclude(const Preparation& preparation) override { preparation.conclude(job_); }
     Digest digest_of(Oid source) override { return digest_of_rows(source, job_.snapshot); }
-    void consume(Oid source) override { consume_rows(job_.target, source, job_.snapshot); }
+    void consume(Oid source) override {
+        yielding(job_, source, [&] { consume_rows(job_.target, source, job_.snapshot); });
+    }
 
 private:
     Job& job_;

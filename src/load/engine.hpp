@@ -1,4 +1,4 @@
-// All that a load does to rows. The skeleton decides; an engine works, in this backend or on Citus's shards.
+// All that a load does to rows. The driver decides; an engine works, in this backend or on Citus's shards.
 #pragma once
 
 #include <memory>

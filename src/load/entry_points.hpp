@@ -1,7 +1,7 @@
 // The two ways to run a load: inside the caller's transaction, or in transactions of its own.
 #pragma once
 
-#include "load/skeleton.hpp"
+#include "load/driver.hpp"
 
 namespace loadguard {
 

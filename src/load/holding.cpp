@@ -14,20 +14,28 @@ void clear_held(const Target& target, std::optional<int64> except) {
             pg::Query(format("DELETE FROM ONLY {} WHERE load_id IS DISTINCT FROM $1", table), {except}).run();
         });
     }
-    forget_held(target.id, except);
+    for (const int64 load_id : forget_held(target.id, except)) {
+        pg::Query remove(
+            format("DELETE FROM ONLY {} WHERE load_id = $1", target.artefact_name(Artefact::Tombstone)),
+            {load_id});
+        as_owner_of(target.relation, [&] { remove.run(); });
+    }
 }
 
-void record_held(const Job& job, Engine& engine, const TargetState& state) {
+void record_held(const Job& job, Engine& engine, const TargetState& state,
+                 const std::vector<Error>& warnings) {
     HeldChange held;
     held.load_id = job.load_id;
     held.instant = job.instant;
     held.replays_past = job.replays_past;
     held.key = job.target.key;
     held.written_columns = job.desc.names(engine.tally().written_columns);
-    held.all_deletes_flagged = !job.full && job.delete_source == nullptr;
+
     held.reject_rows = rows_of_load(job.target, Artefact::Reject, job.load_id, as_owner_of);
     if (job.consumes_source) held.source_digest = engine.digest_of(job.source->id).text();
-    held.state = state;
+    held.supplied_columns = state.supplied_columns;
+    held.progress = state.progress;
+    for (const Error& warning : warnings) append(held.warnings, {warning.message, warning.hint});
     write_held(job.target.id, held);
 }
 

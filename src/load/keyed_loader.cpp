@@ -2,8 +2,6 @@
 
 #include "resolve/comparison.hpp"
 #include "resolve/prepared_rows.hpp"
-#include "resolve/resurrections.hpp"
-#include "store/artefact_rows.hpp"
 #include "store/deferred.hpp"
 #include "validate/executor_rejects.hpp"
 #include "validate/validation.hpp"
@@ -30,6 +28,7 @@ private:
     void require_in_order();
     void count_scope();
     void reject_or_rethrow(const Error& error, const Statement& failed);
+    void write_tombstones();
     void close_rejects_of_extract();
     void accept_changes();
 
@@ -38,14 +37,24 @@ private:
     TableReader table_;
     std::unique_ptr<Proposal> proposal_;
     std::optional<Validation> validation_;
+    // Whether the comparison must write an event, and roll back, to know that it is good.
+    bool rehearses_ = false;
     // Of the live changes, by Operation, those that a trigger skipped.
     int64 skipped_[3] = {};
 };
 
 void KeyedLoader::propose() {
-    proposal_ = job_.prepared != nullptr ? propose_prepared(job_, table_) : compare(job_, table_);
-    drop_resurrections(job_, key_, *proposal_);
-    drop_overtaken_retries(job_, key_, *proposal_);
+    validation_.reset();
+    const auto new_proposal = [&]() -> Proposal& {
+        return *(proposal_ = std::make_unique<Proposal>(job_, key_));
+    };
+    if (job_.prepared != nullptr) {
+        propose_prepared(job_, table_, new_proposal());
+    } else {
+        for (FilterState filter; !compare(job_, table_, new_proposal(), filter, rehearses_);)
+            proposal_->tombstones.close();
+    }
+    proposal_->tombstones.close();
     if (job_.replays_past) require_in_order();
     // Which rows are in scope depends on which source rows are accepted.
     if (proposal_->unchanged_scope) {
@@ -70,7 +79,7 @@ void KeyedLoader::require_in_order() {
 
 void KeyedLoader::count_scope() {
     if (!proposal_->is_whole_extract) return;
-    const Scope scope = accepted_scope(job_, *proposal_);
+    const Scope scope = proposal_->accepted_scope(job_);
     pg::Query count(format("SELECT count(*) FROM {} t WHERE {}", only_sql(job_.desc.id), scope.condition()));
     proposal_->tally.delete_base =
         count.with("scopes", scope.values()).under(job_.snapshot).int64_value().value_or(0);
@@ -98,6 +107,7 @@ bool KeyedLoader::apply() {
     if (statement.written_rows().writer()) proposal_->tally.written_rows = statement.written_rows();
     statement.write_history(table_);
     statement.clear();
+    write_tombstones();
     proposal_->rejects.write();
     close_rejects_of_extract();
     accept_changes();
@@ -108,23 +118,42 @@ void KeyedLoader::reject_or_rethrow(const Error& error, const Statement& failed)
     const std::optional<Violation> violation = violation_in(job_, error);
     if (!violation) throw Error(error);
     // The likelier cause is a row that somebody wrote after the load's snapshot was taken.
-    const bool relates_rows =
-        violation->reason == Reason::Uniqueness || violation->reason == Reason::ForeignKey;
-    if (relates_rows && (!job_.excludes_writers || IsolationUsesXactSnapshot()))
+    if (violation->relates_rows() && (!job_.excludes_writers || IsolationUsesXactSnapshot()))
         throw concurrent_write(job_.desc);
 
+    // The bad row may hide an older good event of its key.
+    if (!violation->relates_rows() && proposal_->has_older_events && !std::exchange(rehearses_, true)) {
+        propose();
+        return validate();
+    }
     const int64 struck_out = proposal_->changes.struck_out().size();
     reject_culprits(job_, key_, *proposal_, failed);
     if (proposal_->changes.struck_out().size() == struck_out) throw Error(error);
-    validation_->settle();
+    validation_->judge_rules();
     // The scope may have shrunk, which the other shards must learn.
-    if (job_.shared_scope != nullptr) accepted_scope(job_, *proposal_);
+    if (job_.shared_scope != nullptr) proposal_->accepted_scope(job_);
+}
+
+// An undo puts the old ones back instead of remembering its deletes.
+void KeyedLoader::write_tombstones() {
+    ChangeSet& changes = proposal_->changes;
+    const bool has_earlier_arrivals =
+        job_.purpose != Purpose::Load ||
+        changes.live_retries(Operation::Insert) + changes.live_retries(Operation::Update) > 0;
+    if (changes.live(Operation::Delete) > 0 || has_earlier_arrivals) {
+        changes.for_each_live([&](const Change& change) {
+            if (change.is_delete() && job_.purpose != Purpose::Undo) proposal_->tombstones.replace(change);
+            if (!change.is_delete() && change.arrived_at != kArrivesNow)
+                proposal_->tombstones.note_arrival(change);
+        });
+    }
+    proposal_->tombstones.write();
 }
 
 void KeyedLoader::close_rejects_of_extract() {
     if (!proposal_->is_whole_extract) return;
     if (!proposal_->unchanged_scope) return proposal_->rejects.earlier().close_where("true", nullptr);
-    const Scope scope = accepted_scope(job_, *proposal_);
+    const Scope scope = proposal_->accepted_scope(job_);
     proposal_->rejects.earlier().close_where(scope.condition(Artefact::Reject), &scope.values());
 }
 
@@ -134,15 +163,13 @@ void KeyedLoader::accept_changes() {
 }
 
 void KeyedLoader::hold() {
-    ChangeSet& changes = proposal_->changes;
-    pg::RowStore upserts(changes.rows().description());
-    pg::RowStore deletes(changes.rows().description());
-    changes.for_each_live([&](const Change& change) {
-        (change.operation == Operation::Delete ? deletes : upserts).add(change.row);
+    EventWriter upserts(job_, Artefact::Upsert), deletes(job_, Artefact::Delete);
+    proposal_->changes.for_each_live([&](const Change& change) {
+        (change.is_delete() ? deletes : upserts).add(change, change.operation == Operation::Insert);
     });
-    insert_into_artefact(job_, Artefact::Upsert, upserts,
-                         {{"load_id", "$1"}, {"is_new_row", "_lg_tid IS NULL"}});
-    insert_into_artefact(job_, Artefact::Delete, deletes, {{"load_id", "$1"}});
+    upserts.write(true);
+    deletes.write(true);
+    proposal_->tombstones.hold();
     proposal_->rejects.write_for_reading();
     close_rejects_of_extract();
     accept_changes();

@@ -1,21 +1,14 @@
 #include "load/psa_loader.hpp"
 
+#include "catalog/artefacts.hpp"
 #include "resolve/landing.hpp"
 #include "resolve/prepared_records.hpp"
 #include "resolve/timeline.hpp"
 #include "store/append.hpp"
-#include "store/artefact_rows.hpp"
 #include "store/control_values.hpp"
 
 namespace loadguard {
 namespace {
-
-Key require_timeline(const Target& target, const PsaDesc& psa) {
-    if (const std::optional<Key> timeline = find_timeline(psa)) return *timeline;
-    throw Error(ERRCODE_INVALID_TABLE_DEFINITION,
-                format("{} has no unique index on ({})", psa.desc.name, timeline_columns_sql(psa)))
-        .with_hint(format("Make it again with {}.", target.register_call("")));
-}
 
 class PsaLoader final : public Loader {
 public:
@@ -34,6 +27,7 @@ public:
 
 private:
     void number_across_keys();
+    void close_keyless_rejects();
 
     const Job& job_;
     PsaDesc psa_;
@@ -44,8 +38,15 @@ private:
 
 void PsaLoader::propose() {
     require_appendable(psa_, job_.triggers);
-    batch_ = job_.prepared != nullptr ? batch_of_prepared(job_, psa_, table_)
-                                      : compare_landing(job_, psa_, table_);
+    const auto new_batch = [&]() -> Batch& {
+        return *(batch_ = std::make_unique<Batch>(job_, psa_, timeline_));
+    };
+    if (job_.prepared != nullptr) {
+        propose_prepared(job_, table_, new_batch());
+    } else if (!compare_landing(job_, table_, new_batch(), true)) {
+        compare_landing(job_, table_, new_batch(), false);
+    }
+    batch_->tombstones.close();
     table_.close();
     const bool derives_both = job_.source != nullptr && !batch_->supplied.has(psa_.timestamp) &&
                               !batch_->supplied.has(psa_.record_id);
@@ -78,21 +79,40 @@ void PsaLoader::number_across_keys() {
     });
 }
 
+// No snapshot can be asked later whether it had such a key, so a retry could make it live for good.
+void PsaLoader::close_keyless_rejects() {
+    if (!batch_->speaks_for_all_keys) return;
+    const Scope* scope = batch_->scope ? &*batch_->scope : nullptr;
+    batch_->rejects.earlier().close_where(
+        format("num_nulls({}) > 0 AND {}", artefact_column_list(Artefact::Reject, job_.desc, psa_.key, "t."),
+               scope != nullptr ? scope->condition(Artefact::Reject) : "true"),
+        scope != nullptr ? &scope->values() : nullptr);
+}
+
 bool PsaLoader::apply() {
     append_records(job_, *batch_);
+    batch_->tombstones.write();
     batch_->rejects.write();
+    close_keyless_rejects();
+    if (job_.purpose == Purpose::Load && batch_->rejects.earlier().count() + batch_->rejects.count() == 0)
+        forget_tombstones(job_.target);
     return true;
 }
 
 void PsaLoader::hold() {
-    const int is_delete = batch_->feed.width() + 1;
-    pg::RowStore upserts(batch_->appended.description());
-    pg::RowStore deletes(batch_->appended.description());
-    batch_->appended.for_each(
-        [&](pg::Row record) { (record.as_bool(is_delete) ? deletes : upserts).add(record); });
-    insert_into_artefact(job_, Artefact::Upsert, upserts, {{"load_id", "$1"}, {"is_new_row", "_lg_is_new"}});
-    insert_into_artefact(job_, Artefact::Delete, deletes, {{"load_id", "$1"}});
+    EventWriter upserts(job_, Artefact::Upsert), deletes(job_, Artefact::Delete);
+    batch_->appended.for_each([&](pg::Row record) {
+        const pg::Row own = record.from(batch_->feed.width());
+        const bool is_delete = own.as_bool(1);
+        (is_delete ? deletes : upserts)
+            .add({record, {Origin::Kind::Source}, is_delete ? EventKind::Delete : EventKind::Upsert},
+                 own.as_bool(0));
+    });
+    upserts.write(true);
+    deletes.write(true);
+    batch_->tombstones.hold();
     batch_->rejects.write_for_reading();
+    close_keyless_rejects();
 }
 
 Tally PsaLoader::tally() {
@@ -107,6 +127,13 @@ Tally PsaLoader::tally() {
 }
 
 }  // namespace
+
+Key require_timeline(const Target& target, const PsaDesc& psa) {
+    if (const std::optional<Key> timeline = find_timeline(psa)) return *timeline;
+    throw Error(ERRCODE_INVALID_TABLE_DEFINITION,
+                format("{} has no unique index on ({})", psa.desc.name, timeline_columns_sql(psa)))
+        .with_hint(format("Make it again with {}.", target.register_call("")));
+}
 
 std::unique_ptr<Loader> make_psa_loader(const Job& job) { return std::make_unique<PsaLoader>(job); }
 

@@ -10,6 +10,18 @@ Error bad_instant(const std::string& problem, const std::string& hint) {
     return Error(ERRCODE_INVALID_PARAMETER_VALUE, "effective_at " + problem).with_hint(hint);
 }
 
+void require_resyncable(const Request& request, const Target& target) {
+    if (target.is_psa) {
+        throw Error(ERRCODE_FEATURE_NOT_SUPPORTED,
+                    format("cannot resync {}, which is a Persistent Staging Area", target.name))
+            .with_hint("Its records keep their order for good. Register a new PSA for the new source.");
+    }
+    if (!target.consume_source || request.source != InvalidOid) return;
+    throw Error(ERRCODE_INVALID_PARAMETER_VALUE,
+                format("resync of {} needs a source, as its own is consumed", target.name))
+        .with_hint("Give source => a relation that has every row.");
+}
+
 AclMode privileges_needed(const Request& request, const Target& target) {
     // The rest depend on what the change holds.
     if (request.steering != nullptr && request.purpose != Purpose::Load) return ACL_SELECT;
@@ -23,6 +35,7 @@ AclMode privileges_needed(const Request& request, const Target& target) {
 
 const char* Request::action() const {
     if (purpose == Purpose::Load && steering != nullptr) return "approve";
+    if (purpose == Purpose::Load && forgets_positions) return "resync";
     constexpr const char* kNames[] = {"load", "retry_rejects", "approve", "undo"};
     return kNames[static_cast<int>(purpose)];
 }
@@ -30,7 +43,7 @@ const char* Request::action() const {
 std::string Request::forced_sql(const Target& options) const {
     Strings arguments = {pg::quote_text(options.name)};
     if (source != InvalidOid) arguments.push_back("source => " + pg::quote_text(pg::qualified_name(source)));
-    if (mode) arguments.push_back("mode => " + pg::quote_text(*mode));
+    if (mode && !forgets_positions) arguments.push_back("mode => " + pg::quote_text(*mode));
     if (delete_source != InvalidOid)
         arguments.push_back("delete_source => " + pg::quote_text(pg::qualified_name(delete_source)));
     if (effective_at)
@@ -45,6 +58,7 @@ Target admit(const Request& request) {
         throw Error(ERRCODE_INVALID_PARAMETER_VALUE, format("invalid value for mode: \"{}\"", *request.mode))
             .with_hint("Use 'full' or 'incremental'.");
     }
+    if (request.forgets_positions && request.purpose == Purpose::Load) require_resyncable(request, target);
     require_privileges(request.target, privileges_needed(request, target));
     if (request.source != InvalidOid) require_readable_kind(request.source, "source");
     if (request.delete_source != InvalidOid) require_readable_kind(request.delete_source, "delete_source");

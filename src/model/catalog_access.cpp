@@ -20,8 +20,8 @@ void CatalogAccess::read_closures(int64 load_id, pg::RowStore& rejects) {
     loadguard::read_closures(load_id, rejects);
 }
 
-std::optional<TimestampTz> CatalogAccess::stamp_of_load(int64 load_id) {
-    return loadguard::stamp_of_load(load_id);
+std::vector<AddedColumn> CatalogAccess::added_columns(int64 target_id) {
+    return loadguard::added_columns(target_id);
 }
 
 Trace CatalogAccess::trace_of(int64 load_id, Oid target) {

@@ -3,6 +3,7 @@
 // On one server the extension's catalog answers. A Citus shard has no catalog, and answers in its own way.
 #pragma once
 
+#include "catalog/column_changes.hpp"
 #include "catalog/written_rows.hpp"
 
 namespace loadguard {
@@ -30,7 +31,10 @@ public:
     virtual void add_closures(int64 load_id, const pg::RowStore& rejects);
     virtual void read_closures(int64 load_id, pg::RowStore& rejects);
 
-    virtual std::optional<TimestampTz> stamp_of_load(int64 load_id);
+    // A load numbers the events that it stores from here on, so that no two parts of it use one number.
+    virtual int64 first_event_number() const { return 1; }
+
+    virtual std::vector<AddedColumn> added_columns(int64 target_id);
     virtual Trace trace_of(int64 load_id, Oid target);
     // The name of a table, if it is registered.
     virtual std::optional<std::string> registered_name(Oid table);

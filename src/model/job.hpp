@@ -1,10 +1,11 @@
-// What the load skeleton hands a keyed or PSA loader, and what it gets back.
+// What the driver hands a keyed or PSA loader, and what it gets back.
 #pragma once
 
 #include "catalog/load_log.hpp"
 #include "catalog/state.hpp"
 #include "catalog/target.hpp"
 #include "model/catalog_access.hpp"
+#include "model/event.hpp"
 #include "table/constraints.hpp"
 
 namespace loadguard {
@@ -12,23 +13,49 @@ namespace loadguard {
 // Where a load's rows come from.
 enum class Purpose : uint8 { Load, RetryRejects, Approve, Undo };
 
-// A change that was worked out beforehand, and takes the place of a source.
+// The events of an approve or an undo, at most one for each row of the target.
 struct PreparedChange {
-    enum Kind : int32 { kInsert, kUpdate, kDelete, kFlaggedDelete };
+    // What an event did when it was worked out. kRemember touches only the tombstones.
+    enum Effect : int32 { kInsert, kUpdate, kDelete, kRemember };
 
     PreparedChange(const TableDesc& desc, Positions columns)
-        : columns(std::move(columns)), rows(with_kind(desc.fields())) {}
+        : columns(std::move(columns)),
+          rows(joined(joined(desc.fields(), EventFields::fields()), {{"_lg_effect", INT4OID}})),
+          width_(desc.width()),
+          row_(pg::Row::allocate(rows.description()->natts)) {}
+
+    void add(Event event, Effect effect) {
+        event.origin = {Origin::Kind::Source, rows.size()};
+        row_.take_all(event.row, width_);
+        EventFields::write(event, row_.from(width_));
+        row_.set(width_ + EventFields::kCount, Int32GetDatum(effect));
+        rows.add(row_);
+    }
+
+    void for_each(Callback<void(Event, Effect)> visit) {
+        rows.for_each([&](pg::Row row) {
+            visit(EventFields::read(row, row.from(width_)),
+                  static_cast<Effect>(DatumGetInt32(row.values[width_ + EventFields::kCount])));
+        });
+    }
 
     // Those that it writes.
     Positions columns;
-    // The target's columns, then _lg_kind.
     pg::RowStore rows;
 
 private:
-    static pg::Fields with_kind(pg::Fields fields) {
-        fields.push_back({"_lg_kind", INT4OID});
-        return fields;
-    }
+    int width_;
+    pg::Row row_;
+};
+
+// What an attempt tells the driver, so that after an error it can choose how to start again.
+struct AttemptLog {
+    // Set by the driver: whether the attempt may give up waiting for a row.
+    bool may_yield = false;
+    // The first load's shortcut was taken, which cannot set a bad row aside.
+    bool took_shortcut = false;
+    // The table in which the attempt gave up waiting for a row that another transaction has locked.
+    Oid blocked_in = InvalidOid;
 };
 
 // What a part of a full extract shows that matters to the other parts.
@@ -60,6 +87,8 @@ struct JobTerms {
     bool full = false;
     bool force = false, dry_run = false;
     bool only_blocked_deletes = false;  // of the open rejects
+    // For resync: the source is newer than what is stored, whatever its positions say.
+    bool forgets_positions = false;
     bool consumes_source = false;
     // Whether the source is the one that the watermark describes.
     bool tracks_watermark = false;
@@ -88,6 +117,8 @@ struct Job : JobTerms {
     const TableDesc* delete_source = nullptr;
     PreparedChange* prepared = nullptr;
     Snapshot snapshot = nullptr;
+    // Without one, the load cannot start again.
+    AttemptLog* attempt = nullptr;
 
     // The rest are for a shard. What the other shards have found:
     Extract elsewhere{};
@@ -106,6 +137,8 @@ struct Tally : Counts {
 
     // A PSA's records that are older than what an earlier load read.
     int64 late = 0;
+    // Changes at the position of the version that they replace.
+    int64 tied = 0;
     Extract extract;
     std::optional<std::string> watermark, newest_record;
     std::optional<Strings> supplied_columns;
@@ -131,6 +164,8 @@ constexpr int64 Tally::*kTallyCounts[] = {&Tally::staged,
                                           &Tally::rejected_source_rows,
                                           &Tally::sharing_key,
                                           &Tally::sharing_key_accepted,
+                                          &Tally::stale,
+                                          &Tally::tied,
                                           &Tally::late};
 
 class Loader {

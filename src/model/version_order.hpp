@@ -14,7 +14,7 @@ public:
     bool has_text() const { return text_order_.has_value(); }
     // Less than zero if the left is the older; NULL is the oldest. Nothing if their texts do not say.
     std::optional<int> compare(pg::Row left, pg::Row right);
-    bool is_older(pg::Row left, pg::Row right) { return compare(left, right).value_or(0) < 0; }
+
     // The text column, if any, by which a sort puts the two in an order that their meaning does not confirm.
     std::optional<int> misleading_column(pg::Row left, pg::Row right);
 

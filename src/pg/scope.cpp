@@ -16,7 +16,7 @@ namespace {
 
 int work_mem_kb = 256 * 1024;
 
-std::optional<Error> run_subtransaction(Action action, bool keep) {
+std::optional<Error> run_subtransaction(Action action, const bool& keep) {
     MemoryContext context = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
     call(BeginInternalSubTransaction, nullptr);
@@ -52,6 +52,11 @@ void set_until_restored(const Setting& setting) {
 }  // namespace
 
 std::optional<Error> attempt(Action action) { return unless_cancelled(run_subtransaction(action, true)); }
+
+std::optional<Error> attempt_keeping_if(Callback<bool()> action) {
+    bool keep = false;
+    return unless_cancelled(run_subtransaction([&] { keep = action(); }, keep));
+}
 
 std::optional<Error> attempt_despite_cancel(Action action) { return run_subtransaction(action, true); }
 

@@ -14,6 +14,9 @@ namespace loadguard::pg {
 // Runs the action in a subtransaction. If it throws, rolls back and returns the error. A cancel is rethrown.
 std::optional<Error> attempt(Action action);
 
+// Like attempt(), but rolls back too if the action returns false.
+std::optional<Error> attempt_keeping_if(Callback<bool()> action);
+
 // Like attempt(), but returns a cancel too. The caller must raise it soon.
 std::optional<Error> attempt_despite_cancel(Action action);
 

@@ -1,12 +1,12 @@
 // The source is read once. The filter drops what is plainly unchanged; the rest is sorted by key, and each
-// key is looked up in the target's index and settled exactly. Target rows that nothing reached are absent.
+// key is looked up in the target's index and resolved exactly. Target rows that nothing reached are absent.
 #include "resolve/comparison.hpp"
 
 #include "resolve/delete_source.hpp"
 #include "resolve/first_load.hpp"
 #include "resolve/intake.hpp"
+#include "resolve/key_resolver.hpp"
 #include "resolve/row_count.hpp"
-#include "resolve/settler.hpp"
 #include "resolve/unchanged_filter.hpp"
 
 namespace loadguard {
@@ -17,21 +17,16 @@ bool means_delete(std::string_view flag) {
     return same_word(flag, "d") || same_word(flag, "delete") || means_true(flag);
 }
 
-// Once the source is consumed, nothing tells such a tombstone from a new one.
-Error tombstones_left(const Target& target) {
+// Once the source is consumed, nothing tells such an entry of the delete source from a new one.
+Error keys_still_listed(const Target& target) {
     return Error(ERRCODE_WARNING, format("{} lists keys that this load brought", target.delete_source))
         .with_hint("Remove them from it, or the next load deletes their rows.");
 }
 
-// What one attempt at comparing leaves for the next.
-struct Lessons {
-    std::optional<RowImage> image;
-    Distrusted distrusted;
-};
-
 class Comparison {
 public:
-    Comparison(const Job& job, TableReader& table, Proposal& proposal, Lessons& lessons);
+    Comparison(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
+               bool rehearses);
 
     // False if the filter dropped a row whose key came again, so that the comparison must be made afresh.
     bool run();
@@ -45,11 +40,11 @@ private:
     void hash_batch(Hash128* hashes);
     bool is_filtered_out(int index, Hash128 hash);
     bool is_delete(pg::Row row) const;
-    bool is_bare_delete(const Candidate& candidate) const;
-    void add_candidate(int index);
+    void note_bare_delete(Event& event) const;
+    void add_event(int index);
     void read_deletes_and_rejects();
-    void read_open_rejects(pg::RowStore& tombstones);
-    void settle(KeyGroup& group);
+    void read_open_rejects(pg::RowStore& absent_keys);
+    void resolve_key(KeyGroup& group);
     void find_absent();
     void find_absent_in_scope(Callback<void(RowAddress)> absent);
 
@@ -58,30 +53,31 @@ private:
     Proposal& proposal_;
     Feed& feed_;
     Tally& tally_;
-    Lessons& lessons_;
+    FilterState& filter_state_;
     MemoryContext context_ = CurrentMemoryContext;
     Positions key_;
     bool has_nullable_key_;
-    Candidates candidates_;
-    Settler settler_;
+    EventSorter events_;
+    KeyResolver resolver_;
     std::optional<UnchangedFilter> filter_;
     bool source_fits_image_ = false;
     // By address: the target's rows, if it was scanned, and those whose key the load has dealt with.
     pg::PagedBits present_, reached_;
-    bool must_repeat_ = false, has_spared_tombstone_ = false;
+    bool must_repeat_ = false, has_spared_listed_key_ = false;
 };
 
-Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, Lessons& lessons)
+Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
+                       bool rehearses)
     : job_(job),
       table_(table),
       proposal_(proposal),
       feed_(proposal.feed),
       tally_(proposal.tally),
-      lessons_(lessons),
+      filter_state_(filter_state),
       key_(table.key().columns()),
       has_nullable_key_(table.key().is_nullable(job.desc)),
-      candidates_(feed_.fields(), table.key().sort_keys(), newest_first(feed_.fields(), feed_.order())),
-      settler_(job, proposal) {}
+      events_(feed_.fields(), table.key().sort_keys(), newest_first(feed_.fields(), feed_.order())),
+      resolver_(job, table, proposal, rehearses) {}
 
 bool Comparison::run() {
     if (!scans_whole_target()) tally_.rows_before = known_row_count(table_, job_.previous);
@@ -94,10 +90,10 @@ bool Comparison::run() {
     }
     read_deletes_and_rejects();
 
-    candidates_.for_each_key([&](KeyGroup& group) { settle(group); });
+    events_.for_each_key([&](KeyGroup& group) { resolve_key(group); });
     if (must_repeat_) return false;
-    if (has_spared_tombstone_ && job_.consumes_source && !job_.full && !job_.target.delete_source.empty())
-        tally_.warnings.push_back(tombstones_left(job_.target));
+    if (has_spared_listed_key_ && job_.consumes_source && !job_.full && !job_.target.delete_source.empty())
+        tally_.warnings.push_back(keys_still_listed(job_.target));
     tally_.upsert_base = tally_.delete_base = tally_.rows_before;
     if (proposal_.is_whole_extract) find_absent();
     return true;
@@ -126,21 +122,21 @@ void Comparison::read_into_empty_target() {
 
 void Comparison::start_filter() {
     pg::in_context(context_, [&] {
-        if (!lessons_.image) {
+        if (!filter_state_.image) {
             Positions tracked;
             for (const int column : feed_.supplied()) {
                 if (!contains(job_.target.untracked_columns, job_.desc.columns[column].name))
                     tracked.push_back(column);
             }
-            lessons_.image.emplace(job_.desc, tracked);
+            filter_state_.image.emplace(job_.desc, tracked);
         }
-        filter_.emplace(table_, *lessons_.image, lessons_.distrusted, present_, reached_);
+        filter_.emplace(table_, *filter_state_.image, filter_state_.distrusted, present_, reached_);
     });
     tally_.rows_before = filter_->target_rows();
     std::vector<int> source_of(job_.desc.width());
     for (int column = 0; column < job_.desc.width(); column++)
         source_of[column] = feed_.reader().untouched_source_of(column);
-    source_fits_image_ = lessons_.image->fits(feed_.reader().raw_description(), source_of);
+    source_fits_image_ = filter_state_.image->fits(feed_.reader().raw_description(), source_of);
 }
 
 void Comparison::take_batch(bool first_time) {
@@ -150,13 +146,13 @@ void Comparison::take_batch(bool first_time) {
     for (int index = 0; index < feed_.reader().batch_size(); index++) {
         if (feed_.is_unread(index)) continue;
         if (first_time) tally_.staged++;
-        if (!filters || !is_filtered_out(index, hashes[index])) add_candidate(index);
+        if (!filters || !is_filtered_out(index, hashes[index])) add_event(index);
     }
 }
 
 void Comparison::hash_batch(Hash128* hashes) {
     SourceReader& reader = feed_.reader();
-    RowImage& image = *lessons_.image;
+    RowImage& image = *filter_state_.image;
     pg::call([&] {
         for (int index = 0; index < reader.batch_size(); index++) {
             const std::optional<Hash128> as_it_lies =
@@ -185,66 +181,65 @@ bool Comparison::is_delete(pg::Row row) const {
            means_delete(pg::call(pg::bytes_of, row.values[feed_.flag()]));
 }
 
-bool Comparison::is_bare_delete(const Candidate& candidate) const {
-    const auto is_null = [&](int column) { return candidate.row.nulls[column]; };
-    return candidate.is_delete && !feed_.order().empty() && all_of(feed_.order(), is_null);
+void Comparison::note_bare_delete(Event& event) const {
+    const auto is_null = [&](int column) { return event.row.nulls[column]; };
+    if (event.kind == EventKind::Delete && !event.flaw && !feed_.order().empty() &&
+        all_of(feed_.order(), is_null))
+        event.kind = EventKind::BareDelete;
 }
 
-void Comparison::add_candidate(int index) {
+void Comparison::add_event(int index) {
     SourceReader& reader = feed_.reader();
     const pg::Row row = reader.values(index);
-    Candidate candidate{row, proposal_.rejects.keep(Origin::Kind::Source, reader.raw(index)), is_delete(row)};
-
-    const Positions& order = feed_.order();
-    candidate.is_unordered = is_bare_delete(candidate);
+    Event event{row, proposal_.rejects.keep(Origin::Kind::Source, reader.raw(index)),
+                is_delete(row) ? EventKind::Delete : EventKind::Upsert};
     if (const Flaws& flaws = reader.flaws(index); !flaws.empty()) {
-        candidate.flaw = flaws_in(flaws, [&](int column) {
-            return !candidate.is_delete || contains(key_, column) || contains(order, column);
+        event.flaw = flaws_in(flaws, [&](int column) {
+            return !event.is_delete() || contains(key_, column) || contains(feed_.order(), column);
         });
-        candidate.is_unordered = candidate.is_unordered || any_of(flaws, [&](const Flaw& flaw) {
-                                     return contains(order, flaw.column);
-                                 });
         if (hides_identity(job_, flaws)) tally_.extract.hides_identity = true;
     }
-    if (!reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) candidates_.add(candidate);
+    note_bare_delete(event);
+    if (!reject_if_unidentified(job_, key_, event, proposal_.rejects)) events_.add(event);
 }
 
 void Comparison::read_deletes_and_rejects() {
-    pg::RowStore tombstones(feed_.fields());
+    pg::RowStore absent_keys(feed_.fields());
     if (job_.delete_source != nullptr)
-        read_delete_source(job_, table_.key(), proposal_, candidates_, tombstones);
+        read_delete_source(job_, table_.key(), proposal_, events_, absent_keys);
     // A whole extract closes every open reject, whatever its key.
-    if (!proposal_.is_whole_extract || !scans_whole_target()) read_open_rejects(tombstones);
-    look_up_in_source(job_, table_.key(), feed_, tombstones, candidates_);
+    if (!proposal_.is_whole_extract || !scans_whole_target()) read_open_rejects(absent_keys);
+    look_up_in_source(job_, table_.key(), feed_, absent_keys, events_);
 }
 
-void Comparison::read_open_rejects(pg::RowStore& tombstones) {
+void Comparison::read_open_rejects(pg::RowStore& absent_keys) {
     const pg::Row row = pg::Row::allocate(feed_.width());
-    proposal_.rejects.earlier().read([&](const OpenReject& reject) {
-        Candidate candidate = candidate_of(reject, job_.desc, row);
-        candidate.is_unordered = is_bare_delete(candidate);
+    proposal_.rejects.earlier().read([&](const Event& reject) {
+        Event event = widened(reject, job_.desc, row);
+        note_bare_delete(event);
         if (job_.purpose == Purpose::RetryRejects && reject.origin.kind == Origin::Kind::Retry)
             tally_.staged++;
-        if (reject_if_unidentified(job_, key_, candidate, proposal_.rejects)) return;
-        candidates_.add(candidate);
-        if (proposal_.rejects.earlier().is_tombstone(reject.origin)) tombstones.add(row);
+        if (reject_if_unidentified(job_, key_, event, proposal_.rejects)) return;
+        events_.add(event);
+        if (event.origin.kind == Origin::Kind::Retry && event.kind == EventKind::Absence)
+            absent_keys.add(row);
     });
 }
 
-void Comparison::settle(KeyGroup& group) {
+void Comparison::resolve_key(KeyGroup& group) {
     if (group.count(Origin::Kind::StillInSource) == group.size()) return;
     const std::optional<StoredRow> stored = table_.find(group.first_row());
     const bool filtered = stored && filter_ && reached_.test(stored->address);
     const bool in_source = group.count(Origin::Kind::Source) > 0;
     if (filtered && in_source) {
-        lessons_.distrusted.add(pg::call([&] { return lessons_.image->of_row(stored->row); }));
+        filter_state_.distrusted.add(pg::call([&] { return filter_state_.image->of_row(stored->row); }));
         must_repeat_ = true;
     }
     if (must_repeat_) return;
-    if ((in_source || filtered) && group.count(Origin::Kind::DeleteSource) > 0) has_spared_tombstone_ = true;
+    if ((in_source || filtered) && group.count(Origin::Kind::DeleteSource) > 0) has_spared_listed_key_ = true;
 
     const int64 changes_before = proposal_.changes.size();
-    settler_.settle(group, stored ? &*stored : nullptr, filtered);
+    resolver_.take(group, stored ? &*stored : nullptr, filtered);
     if (stored && job_.full && (in_source || proposal_.changes.size() > changes_before))
         reached_.set(stored->address);
 }
@@ -255,7 +250,7 @@ void Comparison::find_absent() {
     const auto absent = [&](RowAddress address) {
         pg::check_for_interrupts();
         pg::in_context(row_context,
-                       [&] { settler_.propose_delete(table_.fetch(address), {Origin::Kind::Absence}); });
+                       [&] { resolver_.delete_absent(table_.fetch(address), {Origin::Kind::Absence}); });
         MemoryContextReset(row_context);
     };
     if (!scans_whole_target()) return find_absent_in_scope(absent);
@@ -267,7 +262,7 @@ void Comparison::find_absent() {
 }
 
 void Comparison::find_absent_in_scope(Callback<void(RowAddress)> absent) {
-    const Scope scope = accepted_scope(job_, proposal_);
+    const Scope scope = proposal_.accepted_scope(job_);
     pg::Query in_scope(
         format("SELECT tableoid, ctid FROM {} t WHERE {}", only_sql(job_.desc.id), scope.condition()));
     in_scope.with("scopes", scope.values()).under(job_.snapshot).for_each([&](pg::Row row) {
@@ -278,24 +273,11 @@ void Comparison::find_absent_in_scope(Callback<void(RowAddress)> absent) {
 
 }  // namespace
 
-Scope accepted_scope(const Job& job, Proposal& proposal) {
-    return Scope(job, [&](pg::RowCallback note) {
-        proposal.unchanged_scope->for_each(note);
-        proposal.changes.for_each_live([&](const Change& change) {
-            if (change.origin.kind == Origin::Kind::Source && change.operation != Operation::Delete)
-                note(change.row);
-        });
-    });
-}
-
-std::unique_ptr<Proposal> compare(const Job& job, TableReader& table) {
-    Lessons lessons;
-    for (int attempt = 0;; attempt++) {
-        // A source that gives other rows each time it is read could go on repeating keys for ever.
-        if (attempt == 2) lessons.distrusted.add_all();
-        auto proposal = std::make_unique<Proposal>(job);
-        if (Comparison(job, table, *proposal, lessons).run()) return proposal;
-    }
+bool compare(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
+             bool rehearses) {
+    // A source that gives other rows each time it is read could go on repeating keys for ever.
+    if (filter_state.comparisons++ == 2) filter_state.distrusted.add_all();
+    return Comparison(job, table, proposal, filter_state, rehearses).run();
 }
 
 }  // namespace loadguard

@@ -1,13 +1,21 @@
 // Finding the genuine changes of a keyed load.
 #pragma once
 
+#include "resolve/distrusted.hpp"
+#include "resolve/row_image.hpp"
 #include "store/proposal.hpp"
 
 namespace loadguard {
 
-std::unique_ptr<Proposal> compare(const Job& job, TableReader& table);
+// What one comparison leaves for the next of the same load.
+struct FilterState {
+    std::optional<RowImage> image;
+    Distrusted distrusted;
+    int comparisons = 0;
+};
 
-// The scope of the source rows that are accepted so far.
-Scope accepted_scope(const Job& job, Proposal& proposal);
+// False if the filter dropped a row whose key came again. Comparing into a new proposal then gets further.
+bool compare(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
+             bool rehearses);
 
 }  // namespace loadguard

@@ -18,9 +18,9 @@ std::vector<WantedColumn> key_only(const Job& job, const TableDesc& relation, co
 }
 
 // Empty where the source's key must be converted before it can be compared.
-std::string among_tombstones(const Job& job, const TableDesc& source, const Key& key,
-                             const SourceReader& reader) {
-    // Citus cannot join its tables to the tombstones, and a view may read such a table.
+std::string among_absent_keys(const Job& job, const TableDesc& source, const Key& key,
+                              const SourceReader& reader) {
+    // Citus cannot join its tables to a store, and a view may read such a table.
     if (!job.catalog.is_shard() && adapter().is_active()) return "";
     Strings conditions;
     for (const KeyPart& part : key.parts) {
@@ -33,50 +33,50 @@ std::string among_tombstones(const Job& job, const TableDesc& source, const Key&
                                               "d." + pg::quote_name(column.name), column.type) +
                              pg::collate_sql(part.collation));
     }
-    return format(" WHERE EXISTS (SELECT FROM tombstones d WHERE {})", join(conditions, " AND "));
+    return format(" WHERE EXISTS (SELECT FROM absent_keys d WHERE {})", join(conditions, " AND "));
 }
 
 }  // namespace
 
-void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const pg::RowStore& tombstones,
-                       Candidates& candidates) {
-    if (tombstones.empty() || (!feed.read_only_part() && job.whole_source == nullptr)) return;
+void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const pg::RowStore& absent_keys,
+                       EventSorter& events) {
+    if (absent_keys.empty() || (!feed.read_only_part() && job.whole_source == nullptr)) return;
     const TableDesc& source = job.whole_source != nullptr ? *job.whole_source : *job.source;
     SourceReader reader(source, key_only(job, source, key, feed.fields()), job.target.text);
     pg::Query query(
-        format("SELECT * FROM {} s{}", source.rows_sql, among_tombstones(job, source, key, reader)));
-    query.with("tombstones", tombstones).under(job.snapshot).planned(pg::Planning::Source);
+        format("SELECT * FROM {} s{}", source.rows_sql, among_absent_keys(job, source, key, reader)));
+    query.with("absent_keys", absent_keys).under(job.snapshot).planned(pg::Planning::Source);
     const auto note_keys = [&] {
         for (int index = 0; index < reader.batch_size(); index++) {
             const pg::Row row = reader.values(index);
-            if (!key.has_null(row)) candidates.add({row, {Origin::Kind::StillInSource}});
+            if (!key.has_null(row)) events.add({row, {Origin::Kind::StillInSource}});
         }
     };
     with_bookmark(job.desc.id, DT_NOBEGIN, [&] { reader.read(query, note_keys); });
 }
 
-void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Candidates& candidates,
-                        pg::RowStore& tombstones) {
+void read_delete_source(const Job& job, const Key& key, Proposal& proposal, EventSorter& events,
+                        pg::RowStore& absent_keys) {
     const pg::Fields& fields = proposal.feed.fields();
     SourceReader reader(*job.delete_source, key_only(job, *job.delete_source, key, fields), job.target.text);
     const auto take_batch = [&] {
         for (int index = 0; index < reader.batch_size(); index++) {
             const pg::Row row = reader.values(index);
-            const Origin origin = proposal.rejects.keep(Origin::Kind::DeleteSource, reader.raw(index));
+            const Event absence{row, proposal.rejects.keep(Origin::Kind::DeleteSource, reader.raw(index)),
+                                EventKind::Absence};
             if (!reader.flaws(index).empty()) {
-                proposal.rejects.add(
-                    {row, origin, true, {Reason::Conversion, reader.flaws(index).front().detail}});
+                proposal.rejects.add(absence, {Reason::Conversion, reader.flaws(index).front().detail});
             } else if (const auto missing = missing_value(job.desc, key.columns(), row, "key column")) {
-                proposal.rejects.add({row, origin, true, *missing});
+                proposal.rejects.add(absence, *missing);
             } else {
-                candidates.add({row, origin, true});
-                tombstones.add(row);
+                events.add(absence);
+                absent_keys.add(row);
             }
         }
     };
     pg::Query query(format("SELECT * FROM {} s", job.delete_source->rows_sql));
     query.under(job.snapshot).planned(pg::Planning::Source);
-    with_bookmark(job.desc.id, job.full ? DT_NOBEGIN : job.previous.bookmark_at,
+    with_bookmark(job.desc.id, job.full ? DT_NOBEGIN : job.previous.progress.bookmark_at,
                   [&] { reader.read(query, take_batch); });
 }
 

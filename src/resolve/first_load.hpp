@@ -13,7 +13,7 @@ public:
 
     FirstLoad(const Job& job, const Key& key, Proposal& proposal);
 
-    // Both throw concurrent_write() at the first bad row, as that is what makes the load start again.
+    // Both throw at the first bad row, and the driver starts again.
     void take_batch();
     void flush();
 

@@ -32,21 +32,19 @@ Error deletes_withheld(const Job& job) {
                           job.target.artefact_name(Artefact::Reject)));
 }
 
-bool reject_if_unidentified(const Job& job, const Positions& columns, const Candidate& candidate,
-                            Rejects& rejects) {
-    const std::optional<Violation> missing = missing_value(job.desc, columns, candidate.row, "key column");
-    if (missing && candidate.origin.kind != Origin::Kind::OpenReject) {
-        rejects.add({candidate.row, candidate.origin, candidate.is_delete,
-                     candidate.flaw ? Violation{Reason::Conversion, *candidate.flaw} : *missing});
+bool reject_if_unidentified(const Job& job, const Positions& columns, const Event& event, Rejects& rejects) {
+    const std::optional<Violation> missing = missing_value(job.desc, columns, event.row, "key column");
+    if (missing && event.origin.kind != Origin::Kind::OpenReject) {
+        rejects.add(event, event.flaw ? Violation{Reason::Conversion, *event.flaw} : *missing);
     }
     return missing.has_value();
 }
 
-Candidate candidate_of(const OpenReject& reject, const TableDesc& desc, pg::Row feed_row) {
+Event widened(const Event& reject, const TableDesc& desc, pg::Row feed_row) {
     feed_row.take_all(reject.row, desc.width());
-    Candidate candidate{feed_row, reject.origin, reject.is_delete, false, reject.flaw};
-    if (reject.origin.kind == Origin::Kind::Retry) candidate.supplied = reject.supplied;
-    return candidate;
+    Event event = reject;
+    event.row = feed_row;
+    return event;
 }
 
 }  // namespace loadguard

@@ -1,7 +1,7 @@
 // The first look at an incoming row, which keyed and PSA loads share.
 #pragma once
 
-#include "resolve/candidates.hpp"
+#include "resolve/event_sorter.hpp"
 #include "source/feed.hpp"
 #include "store/rejects.hpp"
 
@@ -15,11 +15,10 @@ bool hides_identity(const Job& job, const Flaws& flaws);
 bool withholds_deletes(const Job& job, const Tally& tally);
 Error deletes_withheld(const Job& job);
 
-// Rejects the candidate if it is NULL in one of the columns, which are those that it is sorted and found by.
-bool reject_if_unidentified(const Job& job, const Positions& columns, const Candidate& candidate,
-                            Rejects& rejects);
+// Rejects the event if it is NULL in one of the columns, which are those that it is sorted and found by.
+bool reject_if_unidentified(const Job& job, const Positions& columns, const Event& event, Rejects& rejects);
 
-// An open reject as a candidate, with its row copied into one as wide as the feed.
-Candidate candidate_of(const OpenReject& reject, const TableDesc& desc, pg::Row feed_row);
+// The same event, with its row copied into one as wide as the feed.
+Event widened(const Event& reject, const TableDesc& desc, pg::Row feed_row);
 
 }  // namespace loadguard

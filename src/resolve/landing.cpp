@@ -11,17 +11,12 @@
 namespace loadguard {
 namespace {
 
-pg::SortKeys key_order(const PsaDesc& psa, const Key& timeline) {
-    pg::SortKeys keys = timeline.sort_keys();
-    keys.resize(psa.key.size());
-    return keys;
-}
+EventKind kind_of(bool is_delete) { return is_delete ? EventKind::Delete : EventKind::Upsert; }
 
 class Landing {
 public:
     Landing(const Job& job, TableReader& table, Batch& batch, bool may_filter);
 
-    // False if the filter dropped a record that it should not have, so that the landing must be read afresh.
     bool run();
 
 private:
@@ -37,8 +32,10 @@ private:
     std::optional<Arrival> admit(int index);
     std::optional<Violation> check(pg::Row row, const ColumnSet& given, bool& is_delete, bool is_retry) const;
     std::optional<Violation> read_indicator(pg::Row row, int column, bool& is_delete) const;
-    void reject(const Candidate& record, Violation violation);
+    void read_retry(Event retry);
+    void reject(const Event& record, const Violation& violation);
     void find_absent();
+    void remember_absent(const Scope* scope, TimestampTz at);
 
     const Job& job_;
     const PsaDesc& psa_;
@@ -48,12 +45,14 @@ private:
     Datum now_;
     Datum change_mark_ = pg::text_datum("C"), delete_mark_ = pg::text_datum("D");
     Positions required_;
-    Candidates candidates_;
+    EventSorter events_;
     Timeline timeline_;
     std::optional<RepeatFilter> filter_;
     bool filtering_ = false;
     // By address: stored records of the keys that the landing has.
     pg::PagedBits reached_;
+    // A reject of each key that has open ones, and that a snapshot lacks.
+    pg::RowStore only_rejected_;
 };
 
 Landing::Landing(const Job& job, TableReader& table, Batch& batch, bool may_filter)
@@ -64,8 +63,10 @@ Landing::Landing(const Job& job, TableReader& table, Batch& batch, bool may_filt
       feed_(batch.feed),
       now_(inscription_time(job, psa_, job.instant)),
       required_(psa_.key),
-      candidates_(feed_.fields(), key_order(psa_, table.key()), psa_.sort_keys(batch.position)),
-      timeline_(job, table, batch) {
+      events_(feed_.fields(), table.key().prefix(count_of(psa_.key)).sort_keys(),
+              psa_.sort_keys(batch.position)),
+      timeline_(job, table, batch),
+      only_rejected_(job.desc.fields()) {
     append(required_, feed_.order());
     required_.push_back(psa_.timestamp);
     // The order of text is checked among all of a key's records, repeats too.
@@ -85,13 +86,15 @@ bool Landing::run() {
     feed_.read(filter_ ? most_rows_to_probe(tally.rows_before) : 0, on_many, [&] { take_batch(); });
     if (filter_) filter_->close();
     if (filter_ && filter_->dropped_too_soon()) {
-        candidates_.for_each_key([](KeyGroup&) {});
+        events_.for_each_key([](KeyGroup&) {});
         return false;
     }
-    candidates_.for_each_key([&](KeyGroup& group) {
+    events_.for_each_key([&](KeyGroup& group) {
+        // An open reject alone does not keep its key alive.
+        const bool is_in_landing = group.size() > group.count(Origin::Kind::OpenReject);
+        if (job_.full && !is_in_landing) only_rejected_.add(group.first_row());
         timeline_.merge(group, [&](RowAddress address) {
-            // An open reject alone does not keep its key alive.
-            if (job_.full && group.size() > group.count(Origin::Kind::OpenReject)) reached_.set(address);
+            if (job_.full && is_in_landing) reached_.set(address);
         });
     });
     if (job_.is_whole_extract(tally.staged)) find_absent();
@@ -100,28 +103,30 @@ bool Landing::run() {
 
 void Landing::read_open_rejects() {
     const pg::Row row = pg::Row::allocate(feed_.width());
-    OpenRejects& rejects = batch_.rejects.earlier();
-    rejects.read([&](const OpenReject& open) {
-        const Candidate record = candidate_of(open, job_.desc, row);
-        if (open.origin.kind == Origin::Kind::OpenReject) {
-            if (!batch_.supplied.has(psa_.timestamp)) row.set(psa_.timestamp, now_);
-            if (reject_if_unidentified(job_, required_, record, batch_.rejects)) return;
-            if (filter_) filter_->spare(row);
-            return candidates_.add(record);
-        }
-        batch_.tally.staged++;
-        // It takes the place in time that it would have had.
-        const TimestampTz rejected_at = rejects.rejected_at(open.origin);
-        if (!open.supplied.has(psa_.timestamp)) {
-            row.set(
-                psa_.timestamp,
-                inscription_time(job_, psa_, TIMESTAMP_NOT_FINITE(rejected_at) ? job_.instant : rejected_at));
-        }
-        Candidate retry = record;
-        std::optional<Violation> violation = open.flaw ? Violation{Reason::Conversion, *open.flaw}
-                                                       : check(row, open.supplied, retry.is_delete, true);
-        violation ? reject(retry, *violation) : candidates_.add(retry);
+    batch_.rejects.earlier().read([&](const Event& open) {
+        const Event record = widened(open, job_.desc, row);
+        if (record.origin.kind == Origin::Kind::Retry) return read_retry(record);
+        if (!batch_.supplied.has(psa_.timestamp)) row.set(psa_.timestamp, now_);
+        if (reject_if_unidentified(job_, psa_.key, record, batch_.rejects)) return;
+        if (filter_) filter_->spare(row);
+        events_.add(record);
     });
+}
+
+void Landing::read_retry(Event retry) {
+    batch_.tally.staged++;
+    const ColumnSet carried = retry.carried.value_or(ColumnSet());
+    // It takes the place in time that it would have had.
+    if (!carried.has(psa_.timestamp))
+        retry.row.set(
+            psa_.timestamp,
+            inscription_time(job_, psa_,
+                             TIMESTAMP_NOT_FINITE(retry.arrived_at) ? job_.instant : retry.arrived_at));
+    bool is_delete = retry.is_delete();
+    const std::optional<Violation> violation =
+        retry.flaw ? Violation{Reason::Conversion, *retry.flaw} : check(retry.row, carried, is_delete, true);
+    retry.kind = kind_of(is_delete);
+    violation ? reject(retry, *violation) : events_.add(retry);
 }
 
 void Landing::take_batch() {
@@ -138,8 +143,8 @@ void Landing::take_batch() {
             batch_.tally.unchanged++;
             batch_.accept({Origin::Kind::Source}, arrival.row);
         } else {
-            candidates_.add({arrival.row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)),
-                             arrival.is_delete});
+            events_.add({arrival.row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)),
+                         kind_of(arrival.is_delete)});
         }
     }
 }
@@ -158,7 +163,8 @@ std::optional<Landing::Arrival> Landing::admit(int index) {
         if (hides_identity(job_, flaws)) batch_.tally.extract.hides_identity = true;
     }
     if (violation) {
-        reject({row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)), is_delete}, *violation);
+        reject({row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)), kind_of(is_delete)},
+               *violation);
         return std::nullopt;
     }
     Extract& extract = batch_.tally.extract;
@@ -195,10 +201,11 @@ std::optional<Violation> Landing::read_indicator(pg::Row row, int column, bool& 
         conversion_detail(name, std::string(text), "is none of the indicators C, I, U, c, u, r, D and d")};
 }
 
-void Landing::reject(const Candidate& record, Violation violation) {
-    batch_.rejects.add({record.row, record.origin, record.is_delete, std::move(violation)});
-    const bool has_key = !missing_value(job_.desc, psa_.key, record.row, "column");
-    if (job_.full && has_key) candidates_.add({record.row, {Origin::Kind::StillInSource}});
+void Landing::reject(const Event& record, const Violation& violation) {
+    batch_.rejects.add(record, violation);
+    if (missing_value(job_.desc, psa_.key, record.row, "column") || job_.purpose != Purpose::Load) return;
+    if (filtering_) filter_->spare_from_now(record.row);
+    events_.add({record.row, {Origin::Kind::StillInSource}});
 }
 
 void Landing::find_absent() {
@@ -209,7 +216,8 @@ void Landing::find_absent() {
     whole.add(job_.elsewhere);
     const bool has_own_time = batch_.supplied.has(psa_.timestamp) && whole.snapshot_time != DT_NOBEGIN;
     const TimestampTz at = has_own_time ? whole.snapshot_time : DatumGetTimestampTz(now_);
-    const bool is_old = whole.met_later_record || (has_own_time && at < job_.previous.snapshot_start);
+    const bool is_old =
+        whole.met_later_record || (has_own_time && at < job_.previous.progress.snapshot_start);
 
     if (batch_.scope) batch_.scope->share(job_);
     const Scope* scope = batch_.scope ? &*batch_.scope : nullptr;
@@ -227,17 +235,36 @@ void Landing::find_absent() {
         if (withheld || reached_.test(address)) return;
         const pg::Row stored = table_.fetch(address).row;
         // An old snapshot, replayed, cannot speak for a key that came after it.
-        if (!is_old || stored.as_int64(psa_.timestamp) <= at) timeline_.append_delete(stored, at);
+        if (!is_old || age_in_time(at, stored.as_int64(psa_.timestamp)) != Age::Older)
+            timeline_.append_delete(stored, at);
+    });
+    if (withheld) return;
+    remember_absent(scope, at);
+    batch_.speaks_for_all_keys = !is_old;
+}
+
+// A key that is not live gets no delete record. But if its reject is retried, it must not be live afterwards.
+void Landing::remember_absent(const Scope* scope, TimestampTz at) {
+    if (only_rejected_.empty()) return;
+    pg::RowStore absent(only_rejected_.description());
+    pg::Query in_scope(
+        format("SELECT * FROM rejected t WHERE {}", scope != nullptr ? scope->condition() : "true"));
+    if (scope != nullptr) in_scope.with("scopes", scope->values());
+    in_scope.with("rejected", only_rejected_).into(absent);
+    const pg::Row key = pg::Row::allocate(job_.desc.width());
+    key.set_int64(psa_.timestamp, at);
+    absent.for_each([&](pg::Row reject) {
+        for (const int column : psa_.key) key.take(column, reject, column);
+        const std::optional<Event> known = batch_.tombstones.find(key);
+        if (!known || age_in_time(at, known->row.as_int64(psa_.timestamp)) == Age::Newer)
+            batch_.tombstones.replace({key, {Origin::Kind::Absence}, EventKind::Absence});
     });
 }
 
 }  // namespace
 
-std::unique_ptr<Batch> compare_landing(const Job& job, const PsaDesc& psa, TableReader& table) {
-    for (bool may_filter = true;; may_filter = false) {
-        auto batch = std::make_unique<Batch>(job, psa);
-        if (Landing(job, table, *batch, may_filter).run()) return batch;
-    }
+bool compare_landing(const Job& job, TableReader& table, Batch& batch, bool may_filter) {
+    return Landing(job, table, batch, may_filter).run();
 }
 
 }  // namespace loadguard

@@ -8,6 +8,8 @@
 
 namespace loadguard {
 
-std::unique_ptr<Batch> compare_landing(const Job& job, const PsaDesc& psa, TableReader& table);
+// False if the filter dropped a record that it should not have. The landing must then be compared into a new
+// batch, without it.
+bool compare_landing(const Job& job, TableReader& table, Batch& batch, bool may_filter);
 
 }  // namespace loadguard

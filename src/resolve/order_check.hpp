@@ -3,7 +3,7 @@
 
 #include "model/job.hpp"
 #include "model/version_order.hpp"
-#include "resolve/candidates.hpp"
+#include "resolve/event_sorter.hpp"
 
 namespace loadguard {
 

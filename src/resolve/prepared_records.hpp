@@ -1,4 +1,4 @@
-// A batch of records that were placed in time beforehand, and only need checking again.
+// Proposing records that were placed in time beforehand, and only need checking again.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,6 @@
 
 namespace loadguard {
 
-std::unique_ptr<Batch> batch_of_prepared(const Job& job, const PsaDesc& psa, TableReader& table);
+void propose_prepared(const Job& job, TableReader& table, Batch& batch);
 
 }  // namespace loadguard

@@ -5,6 +5,6 @@
 
 namespace loadguard {
 
-std::unique_ptr<Proposal> propose_prepared(const Job& job, TableReader& table);
+void propose_prepared(const Job& job, TableReader& table, Proposal& proposal);
 
 }  // namespace loadguard

@@ -124,6 +124,13 @@ void RepeatFilter::close() {
     pg::call(pfree, std::exchange(slots_, nullptr));
 }
 
+void RepeatFilter::spare_from_now(pg::Row row) {
+    const uint32 slot = slot_of(key_hash(row).high);
+    if (slot == 0) return;
+    dropped_too_soon_ = dropped_too_soon_ || entry_in(slot).has_dropped != 0;
+    entry_in(slot).has_passed = 1;
+}
+
 RowAddress RepeatFilter::judge(const Probe& probe) {
     const uint32 slot = slot_of(probe.key.high);
     if (slot == 0) return 0;

@@ -18,6 +18,8 @@ public:
 
     // Keeps every record of this key from being dropped.
     void spare(pg::Row row) { spared_.add(key_hash(row)); }
+    // The same once the scan is done, when some may have been dropped already.
+    void spare_from_now(pg::Row row);
     void scan(TableReader& table, int64 expected_records);
     void close();
 

@@ -9,8 +9,8 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-bool is_record(const Candidate& candidate) {
-    return candidate.origin.kind == Origin::Kind::Source || candidate.origin.kind == Origin::Kind::Retry;
+bool is_record(const Event& event) {
+    return event.origin.kind == Origin::Kind::Source || event.origin.kind == Origin::Kind::Retry;
 }
 
 }  // namespace
@@ -31,11 +31,15 @@ Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
       checker_(job.desc, table, batch.supplied),
       previous_(stored_description_),
       run_start_(pg::describe(batch.feed.fields())),
+      dropped_row_(stored_description_),
       row_(pg::Row::allocate(batch.appended.description()->natts)) {}
 
+// The stored and the incoming records are walked together, oldest first. An incoming one at a stored position
+// must equal it. Any other is appended, unless it repeats the record before it.
 void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
     order_check_.check(group);
     read_stored(group, reached);
+    has_rejects_ = group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::StillInSource) > 0;
     bool is_first = true;
     int64 records = 0;
     const int64 rejected_before = batch_.rejects.count();
@@ -51,6 +55,8 @@ void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
     if (has_later_records && previous_is_delete_ && records > 0 && batch_.rejects.count() == rejected_before)
         group.step([&] { revive(group, batch_.tally.unchanged == unchanged_before + records); });
 
+    if (job_.purpose == Purpose::Load) remember_dropped();
+    if (job_.purpose == Purpose::RetryRejects && ends_in_new_record_) append_dropped(group.first_row());
     if (job_.full && job_.target.order_by.empty() && records > 1) {
         batch_.tally.sharing_key += records;
         batch_.tally.sharing_key_accepted += records - (batch_.rejects.count() - rejected_before);
@@ -58,24 +64,70 @@ void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
 }
 
 // A key may return to a snapshot with the timestamp that it had before it vanished. Unless the whole snapshot
-// is as old as that delete, and so a replay, the key is recorded again at the snapshot's time.
+// is older than that delete, and so a replay, the key is recorded again at the snapshot's time.
 void Timeline::revive(KeyGroup& group, bool was_unchanged) {
-    if (!job_.full || !batch_.supplied.has(psa_.timestamp) || !psa_.is_in_arrival_order()) return;
+    if (!job_.full || !batch_.supplied.has(psa_.timestamp)) return;
     int64 last = group.size() - 1;
     while (!is_record(group.at(last))) last--;
-    Candidate record = group.at(last);
-    if (record.is_delete) return;
+    Event record = group.at(last);
+    if (record.is_delete()) return;
     const TimestampTz now = std::max(batch_.tally.extract.snapshot_time, job_.elsewhere.snapshot_time);
-    if (previous_.row().as_int64(psa_.timestamp) >= now) {
+    const Age against_delete = age_in_time(now, previous_.row().as_int64(psa_.timestamp));
+    if (against_delete == Age::Older) {
         // It could be a return all the same, so it must not pass in silence.
-        if (was_unchanged && now >= job_.previous.snapshot_start) batch_.tally.late++;
+        if (was_unchanged && age_in_time(now, job_.previous.progress.snapshot_start) != Age::Older)
+            batch_.tally.late++;
         return;
     }
     run_start_.keep(record.row);
     record.row = run_start_.row();
     record.row.set_int64(psa_.timestamp, now);
-    append_record(record);
-    if (was_unchanged) batch_.tally.unchanged--;
+    if (against_delete == Age::Tied) follow_delete(record.row);
+    if (append_record(record) && was_unchanged) batch_.tally.unchanged--;
+}
+
+// Moves a record that has the timestamp of the key's latest, a delete, to just after that.
+void Timeline::follow_delete(pg::Row record) {
+    const Column& id = job_.desc.columns[psa_.record_id];
+    if (can_count(id))
+        record.set(psa_.record_id,
+                   counter_datum(id, counter_value(id, previous_.row().values[psa_.record_id]) + 1));
+    if (stored_order_.compare(record, previous_.row()) <= 0)
+        record.set_int64(psa_.timestamp, record.as_int64(psa_.timestamp) + 1);
+}
+
+// A repeat is dropped because the record before it says the same. A retry may yet come between the two.
+void Timeline::remember_dropped() {
+    if (!dropped_) return;
+    const std::optional<Event> known = batch_.tombstones.find(dropped_->row);
+    const bool is_news = !known || (known->kind == EventKind::Absence
+                                        ? age_in_time(dropped_->row.as_int64(psa_.timestamp),
+                                                      known->row.as_int64(psa_.timestamp)) != Age::Older
+                                        : age(dropped_->row, known->row) == Age::Newer);
+    if (is_news) batch_.tombstones.replace(*dropped_);
+}
+
+// A retried record has become the key's latest. What was dropped after it is no repeat any more.
+void Timeline::append_dropped(pg::Row key) {
+    std::optional<Event> dropped = batch_.tombstones.find(key);
+    if (!dropped) return;
+    const pg::Row latest = previous_.row();
+    if (dropped->kind == EventKind::Absence) {
+        const TimestampTz at = dropped->row.as_int64(psa_.timestamp);
+        if (!previous_is_delete_ && age_in_time(at, latest.as_int64(psa_.timestamp)) != Age::Older)
+            append_delete(latest, at);
+        return;
+    }
+    const pg::Row record = pg::Row::allocate(batch_.feed.width());
+    record.take_all(dropped->row, job_.desc.width());
+    dropped->row = record;
+    ColumnSet& carried = dropped->carried.emplace();
+    for (int column = 0; column < job_.desc.width(); column++) {
+        const bool was_landed = contains(job_.previous.supplied_columns, job_.desc.columns[column].name) &&
+                                contains(psa_.tracked, column);
+        if (was_landed || !record.nulls[column]) carried.add(column);
+    }
+    if (age(record, latest) == Age::Newer && !is_repeat(*dropped)) append_record(*dropped);
 }
 
 // Reads backwards from the latest record to the one just before the first incoming. Usually those are the
@@ -84,6 +136,11 @@ void Timeline::read_stored(KeyGroup& group, Callback<void(RowAddress)> reached) 
     has_previous_ = false;
     stored_ahead_.reset();
     last_record_id_.clear();
+    identities_.clear();
+    dropped_.reset();
+    ends_in_new_record_ = false;
+    // A retry has the timestamp of an earlier load, whose records of the key may lie anywhere in the order.
+    const bool is_retry = group.count(Origin::Kind::Retry) > 0;
     const pg::Row first = group.first_row();
     const Column& id_column = job_.desc.columns[psa_.record_id];
     const bool derives_ids = !batch_.supplied.has(psa_.record_id) && can_count(id_column);
@@ -91,9 +148,11 @@ void Timeline::read_stored(KeyGroup& group, Callback<void(RowAddress)> reached) 
         reached(stored.address);
         if (derives_ids && !stored.row.nulls[psa_.record_id]) {
             int64& last = last_record_id_[stored.row.as_int64(psa_.timestamp)];
-            last = std::max(last, counter_value(id_column, stored.row.values[psa_.record_id]));
+            const int64 id = counter_value(id_column, stored.row.values[psa_.record_id]);
+            last = std::max(last, id);
+            if (is_retry) identities_.emplace(stored.row.as_int64(psa_.timestamp), id);
         }
-        if (position_order_.compare(stored.row, first) >= 0) {
+        if (age(stored.row, first) != Age::Older) {
             if (!stored_ahead_)
                 stored_ahead_.emplace(stored_description_, stored_keys_, pg::MemoryUse::Store);
             stored_ahead_->add(stored.row);
@@ -102,7 +161,7 @@ void Timeline::read_stored(KeyGroup& group, Callback<void(RowAddress)> reached) 
         if (!has_previous_ || stored_order_.compare(stored.row, previous_.row()) > 0)
             remember(stored.row, is_delete_record(psa_, stored.row));
         // A derived id must be new among all the records of its timestamp.
-        return derives_ids && stored.row.values[psa_.timestamp] == first.values[psa_.timestamp];
+        return derives_ids && (is_retry || stored.row.values[psa_.timestamp] == first.values[psa_.timestamp]);
     };
     for (Partition& partition : table_.partitions())
         table_.walk(partition, first, count_of(psa_.key), BackwardScanDirection, visit);
@@ -113,11 +172,12 @@ void Timeline::remember(pg::Row row, bool is_delete) {
     previous_.keep(row);
     previous_is_delete_ = is_delete;
     has_previous_ = true;
+    dropped_.reset();
+    ends_in_new_record_ = false;
 }
 
 void Timeline::pass_stored_before(pg::Row incoming) {
-    for (; next_stored_ && position_order_.compare(*next_stored_, incoming) < 0;
-         next_stored_ = stored_ahead_->next()) {
+    for (; next_stored_ && age(*next_stored_, incoming) == Age::Older; next_stored_ = stored_ahead_->next()) {
         remember(*next_stored_, is_delete_record(psa_, *next_stored_));
     }
 }
@@ -127,8 +187,8 @@ Timeline::Run Timeline::run_from(KeyGroup& group, int64 start) {
     if (run.end == group.size()) return run;
     run_start_.keep(group.at(start).row);
     for (; run.end < group.size(); run.end++) {
-        const Candidate next = group.at(run.end);
-        if (position_order_.compare(next.row, run_start_.row()) != 0) break;
+        const Event next = group.at(run.end);
+        if (age(next.row, run_start_.row()) != Age::Tied) break;
         run.records += is_record(next) ? 1 : 0;
     }
     return run;
@@ -137,23 +197,22 @@ Timeline::Run Timeline::run_from(KeyGroup& group, int64 start) {
 // False if all of its records were rejected.
 bool Timeline::merge_run(KeyGroup& group, const Run& run, bool is_first) {
     int64 first_index = run.start;
-    Candidate first = group.at(first_index);
+    Event first = group.at(first_index);
     while (!is_record(first)) first = group.at(++first_index);
     if (run.end - run.start > 1) {
         run_start_.keep(first.row);
         first.row = run_start_.row();
     }
     pass_stored_before(first.row);
-    if (next_stored_ && position_order_.compare(*next_stored_, first.row) == 0)
-        return match_stored(group, run);
+    if (next_stored_ && age(*next_stored_, first.row) == Age::Tied) return match_stored(group, run);
 
     bool all_alike = true;
     for (int64 index = first_index + 1; index < run.end && all_alike; index++) {
-        const Candidate other = group.at(index);
-        all_alike = !is_record(other) || same_content(other, first.row, first.is_delete);
+        const Event other = group.at(index);
+        all_alike = !is_record(other) || same_content(other, first.row, first.is_delete());
     }
     for (int64 index = first_index + (all_alike ? 1 : 0); index < run.end; index++) {
-        const Candidate other = group.at(index);
+        const Event other = group.at(index);
         if (is_record(other))
             all_alike ? count_unchanged()
                       : reject_duplicate(other, "has differing records that nothing orders");
@@ -164,14 +223,15 @@ bool Timeline::merge_run(KeyGroup& group, const Run& run, bool is_first) {
 }
 
 bool Timeline::match_stored(KeyGroup& group, const Run& run) {
-    std::optional<Candidate> matched;
+    std::optional<Event> matched;
     for (int64 index = run.start; index < run.end; index++) {
-        const Candidate record = group.at(index);
+        const Event record = group.at(index);
         if (!is_record(record)) continue;
-        if (same_content(record, *next_stored_, is_delete_record(psa_, *next_stored_))) {
+        if (same_content(record, *next_stored_, is_delete_record(psa_, *next_stored_)) ||
+            differs_only_in_added_columns(record, *next_stored_)) {
             count_unchanged();
             batch_.accept(record.origin, record.row);
-            matched = {*next_stored_, record.origin, record.is_delete};
+            matched = {*next_stored_, record.origin, record.kind};
         } else {
             reject_duplicate(record, "is stored already, with other content");
         }
@@ -183,18 +243,23 @@ bool Timeline::match_stored(KeyGroup& group, const Run& run) {
     return matched.has_value();
 }
 
-bool Timeline::take(const Candidate& record, bool is_first, bool is_last) {
+bool Timeline::take(const Event& record, bool is_first, bool is_last) {
     if (has_previous_) order_check_.check(previous_.row(), record.row);
     if (next_stored_) order_check_.check(record.row, *next_stored_);
     met_later_record_ = met_later_record_ || next_stored_;
     // A snapshot with several versions of a key must not record the older ones again when it is rerun.
     const bool seen_before = job_.full && !batch_.has_own_positions && !is_last && is_first &&
                              has_previous_ && !batch_.sequence.empty() &&
-                             sequence_order_.compare(record.row, previous_.row()).value_or(1) <= 0;
+                             contains(std::array{Age::Older, Age::Tied},
+                                      age_of_record(sequence_order_.compare(record.row, previous_.row())));
     const bool is_compared = is_first || !job_.target.keep_repeats;
     if (seen_before || (is_compared && is_repeat(record))) {
         count_unchanged();
         batch_.accept(record.origin, record.row);
+        if (has_rejects_ && !seen_before) {
+            dropped_row_.keep(record.row);
+            dropped_ = {dropped_row_.row(), record.origin, record.kind};
+        }
         return !seen_before;
     }
     if (!is_before_latest_in_snapshot(record)) return append_record(record);
@@ -205,13 +270,13 @@ bool Timeline::take(const Candidate& record, bool is_first, bool is_last) {
 
 // A snapshot's records come last in time, but the views of a PSA that was registered for deltas follow
 // order_by.
-bool Timeline::is_before_latest_in_snapshot(const Candidate& record) {
+bool Timeline::is_before_latest_in_snapshot(const Event& record) {
     return !batch_.has_own_positions && !psa_.is_in_arrival_order() && has_previous_ &&
-           sequence_order_.is_older(record.row, previous_.row());
+           age_of_record(sequence_order_.compare(record.row, previous_.row())) == Age::Older;
 }
 
-bool Timeline::append_record(const Candidate& record) {
-    ColumnSet given = record.supplied ? *record.supplied : batch_.supplied;
+bool Timeline::append_record(const Event& record) {
+    ColumnSet given = record.carried ? *record.carried : batch_.supplied;
     row_.take_all(record.row, batch_.feed.width());
     const bool goes_between = row_.nulls[psa_.record_id] && next_stored_ && batch_.retries_by_sequence &&
                               next_stored_->values[psa_.timestamp] == row_.values[psa_.timestamp];
@@ -220,7 +285,11 @@ bool Timeline::append_record(const Candidate& record) {
         return false;
     }
     derive(given);
-    if (record.supplied) batch_.written.add_all(given);
+    if (!take_identity()) {
+        reject_duplicate(record, "has the timestamp and record id of a stored record");
+        return false;
+    }
+    if (record.carried) batch_.written.add_all(given);
     for (const int column : {psa_.timestamp, psa_.record_id, psa_.indicator, psa_.checksum})
         given.add(column);
     if (!row_.nulls[psa_.audit_trail]) given.add(psa_.audit_trail);
@@ -230,23 +299,31 @@ bool Timeline::append_record(const Candidate& record) {
                      format("key {} is too large for an index", describe_values(job_.desc, psa_.key, row_))};
     }
     if (violation) {
-        batch_.rejects.add({record.row, record.origin, record.is_delete, *violation});
+        reject(record, *violation);
         return false;
     }
     if (is_late(record)) batch_.tally.late++;
-    add_to_batch(record.is_delete, has_previous_ && !previous_is_delete_);
+    add_to_batch(record.is_delete(), has_previous_ && !previous_is_delete_);
     batch_.accept(record.origin, record.row);
-    remember(row_, record.is_delete);
+    remember(row_, record.is_delete());
+    ends_in_new_record_ = true;
     return true;
 }
 
-bool Timeline::is_late(const Candidate& record) {
+bool Timeline::take_identity() {
+    const Column& id = job_.desc.columns[psa_.record_id];
+    if (job_.purpose != Purpose::RetryRejects || !can_count(id)) return true;
+    return identities_.emplace(row_.as_int64(psa_.timestamp), counter_value(id, row_.values[psa_.record_id]))
+        .second;
+}
+
+bool Timeline::is_late(const Event& record) {
+    if (record.origin.kind == Origin::Kind::Tombstone) return false;
     if (next_stored_ || (batch_.newest && batch_.newest->is_before_earlier(row_, batch_.position[0])))
         return true;
-    // Without positions, any load since the reject may have dropped a repeat that came after it.
-    return record.origin.kind == Origin::Kind::Retry && !job_.previous.newest_record &&
-           batch_.rejects.earlier().rejected_at(record.origin) <
-               job_.previous.stamped_at.value_or(DT_NOBEGIN);
+    // Without positions, it is late if any load has come since its own.
+    return !job_.previous.progress.newest_record &&
+           age_in_time(record.arrived_at, job_.previous.stamped_at.value_or(DT_NOBEGIN)) == Age::Older;
 }
 
 // The load that rejected a record left a gap for it in the ids, if it could read the record's place.
@@ -309,10 +386,10 @@ void Timeline::append_delete(pg::Row latest, TimestampTz at) {
 }
 
 // A reject closes when its own record is accepted: the one at its position, or else one with its content.
-void Timeline::close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted) {
+void Timeline::close_rejects(KeyGroup& group, const Run& run, const Event& accepted) {
     OpenRejects& rejects = batch_.rejects.earlier();
     for (int64 index = run.start; index < run.end && run.end - run.start > run.records; index++) {
-        const Candidate sign = group.at(index);
+        const Event sign = group.at(index);
         if (sign.origin.kind != Origin::Kind::OpenReject) continue;
         const bool has_identity = batch_.has_own_positions || batch_.position.size() > 1;
         const bool needs_content = !has_identity || rejects.reason(sign.origin) == Reason::DuplicateKey;
@@ -321,22 +398,22 @@ void Timeline::close_rejects(KeyGroup& group, const Run& run, const Candidate& a
 }
 
 // The same, but for the values that were missing or did not convert.
-bool Timeline::is_corrected_by(const Candidate& reject, const Candidate& accepted) {
+bool Timeline::is_corrected_by(const Event& reject, const Event& accepted) {
     const bool was_incomplete = batch_.rejects.earlier().reason(reject.origin) <= Reason::Existence;
-    if (!was_incomplete) return same_content(reject, accepted.row, accepted.is_delete);
+    if (!was_incomplete) return same_content(reject, accepted.row, accepted.is_delete());
     return all_of(compared_, [&](int column) {
         return reject.row.nulls[column] || encoder_.same_value(column, reject.row, accepted.row);
     });
 }
 
-bool Timeline::same_content(const Candidate& record, pg::Row other, bool other_is_delete) {
-    if (record.is_delete != other_is_delete) return false;
-    const ColumnSet& given = record.supplied ? *record.supplied : batch_.supplied;
+bool Timeline::same_content(const Event& record, pg::Row other, bool other_is_delete) {
+    if (record.is_delete() != other_is_delete) return false;
+    const ColumnSet& given = record.carried ? *record.carried : batch_.supplied;
     if (given.has(psa_.checksum) && !record.row.nulls[psa_.checksum] && !other.nulls[psa_.checksum]) {
         if (encoder_.same_value(psa_.checksum, record.row, other)) return true;
         if (!has_derived_checksum(other)) return false;
     }
-    return encoder_.same_values(record.supplied ? batch_.compared_columns(given) : compared_, record.row,
+    return encoder_.same_values(record.carried ? batch_.compared_columns(given) : compared_, record.row,
                                 other);
 }
 
@@ -347,19 +424,41 @@ bool Timeline::has_derived_checksum(pg::Row stored) {
     return memcmp(DatumGetPointer(derived), DatumGetPointer(stored.values[psa_.checksum]), UUID_LEN) == 0;
 }
 
-bool Timeline::is_repeat(const Candidate& record) {
+// A landing that is read again may have filled in a column that the PSA did not have when it stored the
+// record.
+bool Timeline::differs_only_in_added_columns(const Event& record, pg::Row stored) {
+    if (!added_columns_) added_columns_ = job_.catalog.added_columns(job_.target.id);
+    const ColumnSet& given = record.carried ? *record.carried : batch_.supplied;
+    const TimestampTz stored_at = stored.optional_int64(psa_.inserted_at).value_or(DT_NOBEGIN);
+    ColumnSet known;
+    bool lacked_any = false;
+    for (const int column : batch_.compared_columns(given)) {
+        const bool is_added = any_of(*added_columns_, [&](const AddedColumn& added) {
+            return added.name == job_.desc.columns[column].name && added.added_at > stored_at;
+        });
+        is_added ? void(lacked_any = true) : known.add(column);
+    }
+    return lacked_any &&
+           same_content({record.row, record.origin, record.kind, record.arrived_at, std::nullopt, known},
+                        stored, is_delete_record(psa_, stored));
+}
+
+bool Timeline::is_repeat(const Event& record) {
     if (!has_previous_) return false;
-    return (record.is_delete && previous_is_delete_) ||
+    return (record.is_delete() && previous_is_delete_) ||
            same_content(record, previous_.row(), previous_is_delete_);
 }
 
-void Timeline::reject_duplicate(const Candidate& record, const char* problem) {
+void Timeline::reject(const Event& record, const Violation& violation) {
+    has_rejects_ = true;
+    // That was accepted once, as a repeat.
+    if (record.origin.kind != Origin::Kind::Tombstone) batch_.rejects.add(record, violation);
+}
+
+void Timeline::reject_duplicate(const Event& record, const char* problem) {
     const Positions identity = batch_.has_own_positions ? joined(psa_.key, batch_.position) : psa_.key;
-    batch_.rejects.add(
-        {record.row,
-         record.origin,
-         record.is_delete,
-         {Reason::DuplicateKey, format("{} {}", describe_values(job_.desc, identity, record.row), problem)}});
+    reject(record, {Reason::DuplicateKey,
+                    format("{} {}", describe_values(job_.desc, identity, record.row), problem)});
 }
 
 }  // namespace loadguard

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 
-#include "resolve/candidates.hpp"
+#include "resolve/event_sorter.hpp"
 #include "resolve/order_check.hpp"
+#include "resolve/resolve.hpp"
 #include "store/batch.hpp"
 #include "validate/row_checker.hpp"
 
@@ -24,33 +26,42 @@ public:
     bool met_later_record() const { return met_later_record_; }
 
 private:
-    // The candidates from `start` up to `end` share a position.
+    // The events from `start` up to `end` share a position.
     struct Run {
         int64 start, end;
         int64 records;  // those that are not just signs
     };
 
+    Age age(pg::Row record, pg::Row other) const {
+        return age_of_record(position_order_.compare(record, other));
+    }
     void read_stored(KeyGroup& group, Callback<void(RowAddress)> reached);
     void pass_stored_before(pg::Row incoming);
     void remember(pg::Row row, bool is_delete);
     Run run_from(KeyGroup& group, int64 start);
     bool merge_run(KeyGroup& group, const Run& run, bool is_first);
     bool match_stored(KeyGroup& group, const Run& run);
-    bool take(const Candidate& record, bool is_first, bool is_last);
-    bool append_record(const Candidate& record);
-    bool is_before_latest_in_snapshot(const Candidate& record);
-    bool is_late(const Candidate& record);
+    bool take(const Event& record, bool is_first, bool is_last);
+    bool append_record(const Event& record);
+    bool is_before_latest_in_snapshot(const Event& record);
+    bool is_late(const Event& record);
     void revive(KeyGroup& group, bool was_unchanged);
+    void follow_delete(pg::Row record);
+    void remember_dropped();
+    void append_dropped(pg::Row key);
     bool take_id_before(pg::Row later);
+    bool take_identity();
+    bool differs_only_in_added_columns(const Event& record, pg::Row stored);
     void derive(const ColumnSet& given);
     void add_to_batch(bool is_delete, bool was_live);
-    void close_rejects(KeyGroup& group, const Run& run, const Candidate& accepted);
+    void close_rejects(KeyGroup& group, const Run& run, const Event& accepted);
 
-    bool same_content(const Candidate& record, pg::Row other, bool other_is_delete);
+    bool same_content(const Event& record, pg::Row other, bool other_is_delete);
     bool has_derived_checksum(pg::Row stored);
-    bool is_corrected_by(const Candidate& reject, const Candidate& accepted);
-    bool is_repeat(const Candidate& record);
-    void reject_duplicate(const Candidate& record, const char* problem);
+    bool is_corrected_by(const Event& reject, const Event& accepted);
+    bool is_repeat(const Event& record);
+    void reject(const Event& record, const Violation& violation);
+    void reject_duplicate(const Event& record, const char* problem);
     void count_unchanged() { batch_.tally.unchanged++; }
 
     const Job& job_;
@@ -65,7 +76,8 @@ private:
     Positions compared_;
     RowEncoder encoder_;
     RowChecker checker_;
-    pg::KeptRow previous_, run_start_;
+    pg::KeptRow previous_, run_start_, dropped_row_;
+    std::optional<std::vector<AddedColumn>> added_columns_;
     pg::Row row_;
     bool met_later_record_ = false;
 
@@ -74,6 +86,14 @@ private:
     std::optional<pg::RowSorter> stored_ahead_;
     std::optional<pg::Row> next_stored_;
     std::map<int64, int64> last_record_id_;  // by timestamp
+    // Only for a retry: the timestamps and record ids that are taken.
+    std::set<std::pair<int64, int64>> identities_;
+    // Whether a retry could put a record among those in hand; and the repeat, if any, that is the last of
+    // them.
+    bool has_rejects_ = false;
+    std::optional<Event> dropped_;
+    // Whether the latest record is one that this load appends.
+    bool ends_in_new_record_ = false;
 };
 
 }  // namespace loadguard

@@ -38,7 +38,7 @@ bool IdlePoll::read_nothing_new(const LogEntry& entry) const {
     if (state.supplied_columns != state_.supplied_columns) return false;
     if (entry.counts.staged == 0) return true;
     if (target_.consume_source) return false;
-    if (!target_.watermark_column.empty()) return state.watermark == state_.watermark;
+    if (!target_.watermark_column.empty()) return state.progress.watermark == state_.progress.watermark;
     return target_.mode == "full" || entry.counts.staged == *rows_staged_;
 }
 

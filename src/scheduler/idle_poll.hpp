@@ -1,7 +1,7 @@
 // Telling whether a load that nobody asked for found anything. If not, it is rolled back, log row and all.
 #pragma once
 
-#include "load/skeleton.hpp"
+#include "load/driver.hpp"
 
 namespace loadguard {
 

@@ -8,6 +8,7 @@
 #include "scheduler/rejects.hpp"
 #include "scheduler/restore.hpp"
 #include "scheduler/settings.hpp"
+#include "store/retention.hpp"
 
 namespace loadguard {
 namespace {
@@ -18,7 +19,7 @@ using Cutoff = std::optional<TimestampTz>;
 struct Expiry {
     Oid table;
     std::string name;
-    Cutoff history, rejects, log;
+    Cutoff history, rejects, log, tombstones;
 };
 
 struct Purged {
@@ -49,62 +50,15 @@ std::vector<Expiry> read_expiries(Cutoff log) {
         " CASE WHEN history_retention IS NOT NULL THEN"
         "  least($1 - history_retention, (SELECT min(read_until) FROM readers WHERE depends_on = target))"
         " END, $1 - reject_retention,"
-        " CASE WHEN $2 IS NOT NULL THEN least($2, $1 - reject_retention) END"
-        " FROM loadguard.registry WHERE num_nonnulls(history_retention, reject_retention, $2) > 0"
+        " CASE WHEN $2 IS NOT NULL THEN least($2, $1 - reject_retention) END, $1 - tombstone_retention"
+        " FROM loadguard.registry WHERE num_nonnulls(history_retention, reject_retention, "
+        "tombstone_retention, $2) > 0"
         " ORDER BY target_id",
         {pg::Param::instant(GetCurrentTimestamp()), pg::Param::instant(log)}, [&](pg::Row row) {
             expiries.push_back({row.as_oid(0), row.as_text(1), row.optional_int64(2), row.optional_int64(3),
-                                row.optional_int64(4)});
+                                row.optional_int64(4), row.optional_int64(5)});
         });
     return expiries;
-}
-
-void as_owner(const Target& target, Action action) {
-    // A superuser purges everybody's tables, and must never run their triggers as itself.
-    superuser() ? pg::as_role(pg::relation_owner(target.relation), action)
-                : as_owner_of(target.relation, action);
-}
-
-int64 purge_history(const Target& target, TimestampTz cutoff) {
-    if (target.artefact(Artefact::History) == InvalidOid) return 0;
-    pg::Query query(
-        format("DELETE FROM ONLY {} WHERE row_deleted_at <= $1 RETURNING row_deleted_at::timestamptz",
-               target.artefact_name(Artefact::History)),
-        {pg::Param::instant(cutoff)});
-    int64 rows = 0;
-    TimestampTz newest = DT_NOBEGIN;
-    as_owner(target, [&] {
-        rows = query.for_each([&](pg::Row row) { newest = std::max(newest, row.as_int64(0)); });
-    });
-    if (rows == 0) return 0;
-    pg::catalog(
-        "UPDATE loadguard.target_state SET history_purged_until = greatest(history_purged_until, $2)"
-        " WHERE target_id = $1",
-        {target.id, pg::Param::instant(newest)});
-    return rows;
-}
-
-// The rejects of a change that is still held belong to its review.
-int64 purge_rejects(const Target& target, TimestampTz cutoff) {
-    if (target.artefact(Artefact::Reject) == InvalidOid) return 0;
-    std::optional<int64> newest_expired;
-    pg::catalog(
-        "SELECT load_id FROM loadguard.loads WHERE target_id = $1 AND ended_at <= $2"
-        " ORDER BY load_id DESC LIMIT 1",
-        {target.id, pg::Param::instant(cutoff)}, [&](pg::Row row) { newest_expired = row.as_int64(0); });
-    if (!newest_expired) return 0;
-    const int64 applied = latest_load(target.id, Status::Succeeded).value_or(0);
-    const auto held = [&](Status status) {
-        const int64 load_id = latest_load(target.id, status).value_or(0);
-        return load_id > applied ? load_id : 0;
-    };
-    pg::Query query(format("DELETE FROM ONLY {} WHERE resolved_by_load_id IS NOT NULL AND load_id <= $1"
-                           " AND load_id NOT IN ($2, $3)",
-                           target.artefact_name(Artefact::Reject)),
-                    {newest_expired, held(Status::Aborted), held(Status::DryRun)});
-    int64 rows = 0;
-    as_owner(target, [&] { rows = query.run(); });
-    return rows;
 }
 
 int64 purge_log(const Target& target, TimestampTz cutoff) {
@@ -129,6 +83,7 @@ std::optional<Error> purge_table(const Expiry& expiry, Purged& total) {
         if (!target) return;
         if (expiry.history) purged.history_rows += purge_history(*target, *expiry.history);
         if (expiry.rejects) purged.reject_rows += purge_rejects(*target, *expiry.rejects);
+        if (expiry.tombstones) purge_remembered_deletes(*target, *expiry.tombstones);
         if (expiry.log) purged.log_rows += purge_log(*target, *expiry.log);
     });
     if (!error) total = purged;

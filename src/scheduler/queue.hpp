@@ -1,7 +1,7 @@
 // The rows of loadguard.jobs, and the steps by which they change.
 #pragma once
 
-#include "load/skeleton.hpp"
+#include "load/driver.hpp"
 
 namespace loadguard {
 

@@ -49,7 +49,7 @@ void Feed::plan(const TableDesc& source) {
     if (job_.tracks_watermark) {
         const WantedColumn& column = watermark_.emplace(target, desc, source, columns).column();
         watermark_field_ = add_field(column.source_column, column.field);
-        greatest_.emplace(column.field, job_.previous.watermark);
+        greatest_.emplace(column.field, job_.previous.progress.watermark);
     }
     reader_.emplace(source, wanted_, target.text);
 }
@@ -76,9 +76,9 @@ void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run)
     std::string sql = format("{} FROM {} s", head, job_.source->rows_sql);
     std::vector<pg::Param> params;
     if (watermark_ && !job_.full &&
-        if_still_valid(job_.previous.watermark, watermark_->column().field.type)) {
-        const pg::Param start = watermark_->start(*job_.previous.watermark);
-        const std::optional<std::string> filter = watermark_->filter_sql(*job_.previous.watermark);
+        if_still_valid(job_.previous.progress.watermark, watermark_->column().field.type)) {
+        const pg::Param start = watermark_->start(*job_.previous.progress.watermark);
+        const std::optional<std::string> filter = watermark_->filter_sql(*job_.previous.progress.watermark);
         read_only_part_ = !start.is_null;
         if (read_only_part_ && filter) {
             sql += " WHERE " + *filter;
@@ -89,7 +89,7 @@ void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run)
     }
     pg::Query query(sql, params);
     query.under(job_.snapshot).planned(pg::Planning::Source);
-    const TimestampTz bookmark = job_.full ? DT_NOBEGIN : job_.previous.bookmark_at;
+    const TimestampTz bookmark = job_.full ? DT_NOBEGIN : job_.previous.progress.bookmark_at;
     used_bookmark_ = with_bookmark(job_.desc.id, bookmark, [&] { run(query); });
     read_only_part_ = read_only_part_ || (used_bookmark_ && bookmark != DT_NOBEGIN);
 }

@@ -9,19 +9,6 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-// An array's have no keys.
-JsonMembers members_in(JsonbContainer* container) {
-    JsonMembers members;
-    JsonbIterator* iterator = pg::call(JsonbIteratorInit, container);
-    JsonbValue item;
-    for (JsonbIteratorToken token;
-         (token = pg::call(JsonbIteratorNext, &iterator, &item, true)) != WJB_DONE;) {
-        if (token == WJB_KEY) members.keys.emplace_back(item.val.string.val, item.val.string.len);
-        if (token == WJB_VALUE || token == WJB_ELEM) members.values.push_back(item);
-    }
-    return members;
-}
-
 bool is_array(const JsonbValue& value) {
     return value.type == jbvBinary && JsonContainerIsArray(value.val.binary.data);
 }
@@ -90,6 +77,18 @@ bool is_cut(std::string_view text) {
 }
 
 }  // namespace
+
+JsonMembers members_in(JsonbContainer* container) {
+    JsonMembers members;
+    JsonbIterator* iterator = pg::call(JsonbIteratorInit, container);
+    JsonbValue item;
+    for (JsonbIteratorToken token;
+         (token = pg::call(JsonbIteratorNext, &iterator, &item, true)) != WJB_DONE;) {
+        if (token == WJB_KEY) members.keys.emplace_back(item.val.string.val, item.val.string.len);
+        if (token == WJB_VALUE || token == WJB_ELEM) members.values.push_back(item);
+    }
+    return members;
+}
 
 JsonMembers members_of(pg::Row jsonb) {
     if (jsonb.nulls[0]) return {};

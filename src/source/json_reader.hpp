@@ -17,6 +17,8 @@ struct JsonMembers {
     std::vector<JsonbValue> values;
 };
 
+// An array's have no keys.
+JsonMembers members_in(JsonbContainer* container);
 // Of the first value of a row. Empty unless that is an object.
 JsonMembers members_of(pg::Row jsonb);
 

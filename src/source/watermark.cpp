@@ -51,6 +51,22 @@ Error bad_lookback(const std::string& lookback, const char* hint) {
         .with_hint(hint);
 }
 
+// Nothing, which is the beginning, if they can no longer be compared.
+std::optional<std::string> earlier_watermark(const Target& target, const std::optional<std::string>& left,
+                                             const std::optional<std::string>& right) {
+    if (!left || !right) return std::nullopt;
+    if (left == right) return left;
+    std::optional<std::string> earlier;
+    pg::attempt([&] {
+        pg::with_scratch([&] {
+            const TableDesc desc(target.relation, NoLock);
+            const TableDesc source(lock_source(target, target.source_name(), "source"), NoLock);
+            earlier = is_earlier(watermark_field(target, desc, source), *left, *right) ? left : right;
+        });
+    });
+    return earlier;
+}
+
 }  // namespace
 
 std::string stable_text(Datum value, Oid type) {
@@ -184,6 +200,11 @@ bool is_earlier(const pg::Field& field, const std::string& left, const std::stri
     values.set(0, from_stable_text(left, field.type));
     values.set(1, from_stable_text(right, field.type));
     return pg::RowOrder({pg::default_order(0, field)}).compare(values, values.from(1)) < 0;
+}
+
+void rewind(const Target& target, const Progress& to, Progress& progress) {
+    progress.bookmark_at = std::min(progress.bookmark_at, to.bookmark_at);
+    progress.watermark = earlier_watermark(target, progress.watermark, to.watermark);
 }
 
 std::string canonical_watermark(const Target& target, const std::string& text) {

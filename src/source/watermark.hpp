@@ -1,6 +1,7 @@
 // A source's own clock or counter: where to start reading, and how far accepted rows have come.
 #pragma once
 
+#include "catalog/progress.hpp"
 #include "source/source_reader.hpp"
 
 namespace loadguard {
@@ -49,6 +50,9 @@ bool is_earlier(const pg::Field& field, const std::string& left, const std::stri
 
 // Nothing if the column has changed type since the text was stored, so that it would now mean something else.
 std::optional<std::string> if_still_valid(const std::optional<std::string>& stored, Oid type);
+
+// Takes the bookmark and watermark back to those of an earlier value, unless they are earlier already.
+void rewind(const Target& target, const Progress& to, Progress& progress);
 
 // A watermark that a user typed, as loads store it.
 std::string canonical_watermark(const Target& target, const std::string& text);

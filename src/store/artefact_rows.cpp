@@ -4,26 +4,28 @@
 
 extern "C" {
 #include "access/table.h"
+#include "access/xact.h"
 #include "storage/bufmgr.h"
 }
 
 namespace loadguard {
 
 void insert_into_artefact(const Job& job, Artefact artefact, const pg::RowStore& rows,
-                          const std::vector<ExtraColumn>& extras) {
+                          const std::vector<ExtraColumn>& extras, const std::string& condition) {
     if (rows.empty()) return;
     const Positions columns = artefact_columns(artefact, job.target, job.desc);
     const std::string sql =
-        format("INSERT INTO {} ({}, {}) SELECT {}, {} FROM new_rows", job.target.artefact_name(artefact),
-               artefact_column_list(artefact, job.desc, columns),
+        format("INSERT INTO {} ({}, {}) SELECT {}, {} FROM new_rows WHERE {}",
+               job.target.artefact_name(artefact), artefact_column_list(artefact, job.desc, columns),
                join(strings_of(extras, [](const ExtraColumn& extra) { return extra.name; })),
                job.desc.column_list(columns),
-               join(strings_of(extras, [](const ExtraColumn& extra) { return extra.sql; })));
+               join(strings_of(extras, [](const ExtraColumn& extra) { return extra.sql; })), condition);
     pg::as_role(job.desc.owner, [&] { pg::Query(sql, {job.load_id}).with("new_rows", rows).run(); });
 }
 
 bool has_no_pages(Oid table) {
-    if (is_remote(table)) return false;
+    // Under SERIALIZABLE the caller must read the table, to take a predicate lock.
+    if (is_remote(table) || IsolationIsSerializable()) return false;
     return pg::call([&] {
         Relation relation = table_open(table, AccessShareLock);
         const bool empty = RelationGetNumberOfBlocks(relation) == 0;

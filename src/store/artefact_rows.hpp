@@ -12,7 +12,7 @@ struct ExtraColumn {
 
 // Inserts the rows of a store, whose first fields are the target's columns.
 void insert_into_artefact(const Job& job, Artefact artefact, const pg::RowStore& rows,
-                          const std::vector<ExtraColumn>& extras);
+                          const std::vector<ExtraColumn>& extras, const std::string& condition = "true");
 
 // Whether a table has no pages, which is cheaper to ask than to plan a statement that finds nothing.
 bool has_no_pages(Oid table);

@@ -35,11 +35,12 @@ void require_registered_order(const Job& job) {
 
 }  // namespace
 
-Batch::Batch(const Job& job, const PsaDesc& psa)
+Batch::Batch(const Job& job, const PsaDesc& psa, const Key& timeline)
     : psa(psa),
       feed(job),
       supplied(feed.supplied()),
       rejects(job, with_indicator(supplied, psa)),
+      tombstones(job, timeline.prefix(count_of(psa.key)), {}),
       position(own_position(psa)),
       sequence(feed.order()),
       has_own_positions(job.source == nullptr || supplied.has(psa.timestamp) ||
@@ -57,7 +58,7 @@ Batch::Batch(const Job& job, const PsaDesc& psa)
     } else if (job.prepared == nullptr) {
         if (job.source != nullptr && psa.is_in_arrival_order() && !supplied.has(psa.record_id))
             position = {psa.timestamp};
-        newest.emplace(psa.desc.columns[position[0]].without_domain(), job.previous.newest_record);
+        newest.emplace(psa.desc.columns[position[0]].without_domain(), job.previous.progress.newest_record);
     }
     if (job.full && !job.target.scope_columns.empty()) scope.emplace(job);
 }

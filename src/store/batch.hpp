@@ -5,11 +5,13 @@
 #include "source/scope.hpp"
 #include "store/psa_desc.hpp"
 #include "store/rejects.hpp"
+#include "store/tombstones.hpp"
 
 namespace loadguard {
 
 struct Batch {
-    Batch(const Job& job, const PsaDesc& psa);
+    // The key is that of the timeline index.
+    Batch(const Job& job, const PsaDesc& psa, const Key& timeline);
 
     // Notes a landing record that is stored, or needs no storing.
     void accept(Origin origin, pg::Row row);
@@ -20,6 +22,7 @@ struct Batch {
     Feed feed;
     ColumnSet supplied;
     Rejects rejects;
+    Tombstones tombstones;
     // The columns by which an incoming record is the same as, before or after another of its key.
     Positions position;
     // Those that order records whose ids are derived.
@@ -28,6 +31,9 @@ struct Batch {
     bool has_own_positions;
     // Whether these are retries from a landing that ordered its records by the sequence alone.
     bool retries_by_sequence = false;
+    // Whether it is a whole snapshot, and not an old one.
+    bool speaks_for_all_keys = false;
+
     std::optional<Greatest> newest;
     std::optional<Scope> scope;
 

@@ -3,16 +3,15 @@
 namespace loadguard {
 namespace {
 
-enum { kNumber, kTable, kTid, kAddress, kOrigin, kColumns, kOwnFields };
+enum { kNumber, kTable, kTid, kAddress, kColumns, kEvent, kOwnFields = kEvent + EventFields::kCount };
 
 pg::Fields change_fields(pg::Fields fields) {
     append(fields, {{"_lg_number", INT8OID},
                     {"_lg_table", OIDOID},
                     {"_lg_tid", TIDOID},
                     {"_lg_address", INT8OID},
-                    {"_lg_origin", INT8OID},
                     {"_lg_columns", BYTEAOID}});
-    return fields;
+    return joined(fields, EventFields::fields());
 }
 
 }  // namespace
@@ -23,21 +22,26 @@ ChangeSet::ChangeSet(const pg::Fields& feed_fields, Rejects& rejects)
       rows_(std::make_unique<pg::RowStore>(change_fields(feed_fields))),
       row_(pg::Row::allocate(width_ + kOwnFields)) {}
 
-void ChangeSet::add(Operation operation, Origin origin, pg::Row row, const ColumnSet& columns,
-                    const StoredRow* stored) {
-    row_.take_all(row, width_);
+pg::Row ChangeSet::row_of(const Change& change, const StoredRow* stored) {
+    Assert((stored == nullptr) == (change.operation == Operation::Insert));
+    Assert(change.is_delete() == (change.operation == Operation::Delete));
+    row_.take_all(change.row, width_);
     const pg::Row own = row_.from(width_);
     own.clear(kOwnFields);
     own.set_int64(kNumber, size());
-    own.set_int64(kAddress, stored != nullptr ? static_cast<int64>(stored->address) : 0);
-    own.set_int64(kOrigin, origin.packed());
-    own.set(kColumns, columns.to_datum());
+    own.set_int64(kAddress, static_cast<int64>(change.address));
+    own.set(kColumns, change.columns.to_datum());
+    EventFields::write(change, own.from(kEvent));
     if (stored != nullptr) {
         own.set(kTable, ObjectIdGetDatum(stored->table));
         own.set(kTid, PointerGetDatum(&stored->tid));
     }
-    rows_->add(row_);
-    const State state{operation, origin.kind == Origin::Kind::Retry, false};
+    return row_;
+}
+
+void ChangeSet::add(const Change& change, const StoredRow* stored) {
+    rows_->add(row_of(change, stored));
+    const State state{change.operation, change.origin.kind == Origin::Kind::Retry, false};
     states_.push(state);
     count(state, 1);
 }
@@ -51,14 +55,14 @@ RowAddress ChangeSet::address_of(pg::Row change) const {
     return static_cast<RowAddress>(change.as_int64(width_ + kAddress));
 }
 
-Origin ChangeSet::origin_of(pg::Row change) const {
-    return Origin::unpack(change.as_int64(width_ + kOrigin));
+Event ChangeSet::event_of(pg::Row change) const {
+    return EventFields::read(change, change.from(width_ + kEvent));
 }
 
 Change ChangeSet::at(int64 number) {
     const pg::Row row = rows_->at(number);
-    return {number, operation(number), origin_of(row),
-            row,    address_of(row),   ColumnSet::from_datum(row.values[width_ + kColumns])};
+    return {event_of(row), number, operation(number), address_of(row),
+            ColumnSet::from_datum(row.values[width_ + kColumns])};
 }
 
 void ChangeSet::for_each_live(Callback<void(const Change&)> visit) {
@@ -93,9 +97,9 @@ void ChangeSet::strike_out(int64 number) {
     count(state, -1);
 }
 
-void ChangeSet::reject(const Change& change, Violation violation) {
+void ChangeSet::reject(const Change& change, const Violation& violation) {
     strike_out(change.number);
-    rejects_.add({change.row, change.origin, change.operation == Operation::Delete, std::move(violation)});
+    rejects_.add(change, violation);
 }
 
 }  // namespace loadguard

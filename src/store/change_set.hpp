@@ -16,11 +16,10 @@ enum class Operation : uint8 { Insert, Update, Delete };
 
 constexpr int64 kNoChange = -1;
 
-struct Change {
+// An event that alters the target. Its row is the whole new row, or the stored one for a delete.
+struct Change : Event {
     int64 number;
     Operation operation;
-    Origin origin;
-    pg::Row row;
     RowAddress address;  // of the stored row
     // For an insert, the columns given a value. For an update, those that change.
     ColumnSet columns;
@@ -37,15 +36,17 @@ class ChangeSet {
 public:
     ChangeSet(const pg::Fields& feed_fields, Rejects& rejects);
 
-    void add(Operation operation, Origin origin, pg::Row row, const ColumnSet& columns,
-             const StoredRow* stored);
+    // The change as a row of the relation, valid until the next call.
+    pg::Row row_of(const Change& change, const StoredRow* stored);
+    // Gives it the next number.
+    void add(const Change& change, const StoredRow* stored);
 
     int64 size() const { return rows_->size(); }
     // Valid until the next read. Cheap when the numbers rise.
     Change at(int64 number);
     int64 number_of(pg::Row change) const { return change.as_int64(width_); }
     RowAddress address_of(pg::Row change) const;
-    Origin origin_of(pg::Row change) const;
+    Event event_of(pg::Row change) const;
     void for_each_live(Callback<void(const Change&)> visit);
     const pg::RowStore& rows() const { return *rows_; }
 
@@ -62,7 +63,7 @@ public:
     // The change will not be applied.
     void strike_out(int64 number);
     // Strikes the change out, if it is not already, and sets its row aside.
-    void reject(const Change& change, Violation violation);
+    void reject(const Change& change, const Violation& violation);
     // The numbers struck out so far, in order.
     const pg::PagedArray<int64>& struck_out() const { return struck_out_; }
 

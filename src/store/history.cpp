@@ -19,19 +19,8 @@ pg::Fields version_fields(const TableDesc& desc, const Positions& delete_order) 
 
 }  // namespace
 
-Positions remembered_delete_order(const Job& job, const Feed& feed) {
+Positions shown_delete_order(const Job& job, const Feed& feed) {
     return job.target.delete_flag.empty() ? Positions{} : feed.order_in_target();
-}
-
-// It is kept under the name that the column had then.
-std::string delete_order_sql(const Target& target, const std::string& column, const std::string& prefix) {
-    Strings names = {column};
-    for (const FormerName& name : target.former_names) {
-        if (name.current == column) names.push_back(name.former);
-    }
-    return format("coalesce({})", join(strings_of(names, [&](const std::string& name) {
-                      return format("{}{} ->> {}", prefix, kDeleteOrderColumn, pg::quote_text(name));
-                  })));
 }
 
 HistoryWriter::HistoryWriter(const Job& job, TableReader& table, Positions delete_order)
@@ -63,13 +52,12 @@ std::string HistoryWriter::insert_sql() const {
                   join(names), join(values));
 }
 
-void HistoryWriter::add(RowAddress address, bool is_delete, Origin origin, pg::Row change) {
-    const bool has_own_order = origin.kind == Origin::Kind::Source || origin.kind == Origin::Kind::Retry;
+void HistoryWriter::add(RowAddress address, const Event& ended_by) {
     row_.take_all(table_.fetch(address).row, job_.desc.width());
     const pg::Row own = row_.from(job_.desc.width());
-    own.set(kIsDelete, BoolGetDatum(is_delete));
-    own.set(kIsFlagged, BoolGetDatum(is_delete && has_own_order));
-    for (int i = 0; i < count_of(delete_order_); i++) own.take(kOrder + i, change, delete_order_[i]);
+    own.set(kIsDelete, BoolGetDatum(ended_by.is_delete()));
+    own.set(kIsFlagged, BoolGetDatum(ended_by.is_delete() && ended_by.kind != EventKind::Absence));
+    for (int i = 0; i < count_of(delete_order_); i++) own.take(kOrder + i, ended_by.row, delete_order_[i]);
     versions_.add(row_);
     // Few enough to stay out of a temporary file.
     constexpr int64 kChunkRows = 8192;

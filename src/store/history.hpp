@@ -5,18 +5,16 @@
 
 namespace loadguard {
 
-// The order_by columns by which a flagged delete is remembered in the history; empty if none is.
-Positions remembered_delete_order(const Job& job, const Feed& feed);
-// A flagged delete's own value of such a column, as text, from a row of the history.
-std::string delete_order_sql(const Target& target, const std::string& column, const std::string& prefix = "");
+// The order_by columns that the history shows of a flagged delete; empty if it shows none.
+Positions shown_delete_order(const Job& job, const Feed& feed);
 
 class HistoryWriter {
 public:
     HistoryWriter(const Job& job, TableReader& table, Positions delete_order);
 
-    // The load's snapshot still sees the version at that address. Of the change, only the delete_order is
-    // read.
-    void add(RowAddress address, bool is_delete, Origin origin, pg::Row change);
+    // The load's snapshot still sees the version at that address. Of the event, only the kind and the
+    // position are read.
+    void add(RowAddress address, const Event& ended_by);
     void flush();
 
 private:

@@ -1,6 +1,7 @@
 #include "store/open_rejects.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "model/yielding.hpp"
 #include "source/feed.hpp"
 #include "source/matching.hpp"
 #include "store/artefact_rows.hpp"
@@ -18,17 +19,17 @@ Reason reason_named(const std::string& name) {
 
 }  // namespace
 
-std::string reject_identity_sql(const std::string& load_id, const std::string& operation,
-                                const std::string& source_row) {
-    return format("loadguard.checksum(ROW({}, {}, {}))", load_id, operation, source_row);
-}
-
+// A row that no load numbered, such as one from 0.1.0, is known by the parts of it that no correction
+// changes.
 std::string reject_identity_sql(const Target& target) {
     const Strings key = strings_of(target.key, [](const std::string& name) {
         return "t." + pg::quote_name(artefact_column_name(Artefact::Reject, name));
     });
-    return format("CASE WHEN t.source_row IS NULL THEN loadguard.checksum(ROW(t.load_id, {})) ELSE {} END",
-                  join(key), reject_identity_sql("t.load_id", "t.operation", "t.source_row"));
+    return format(
+        "CASE WHEN t._lg_number > 0 THEN loadguard.checksum(ROW(t.load_id, t._lg_number))"
+        " WHEN t.source_row IS NULL THEN loadguard.checksum(ROW(t.load_id, {}))"
+        " ELSE loadguard.checksum(ROW(t.load_id, t.operation, t.source_row)) END",
+        join(key));
 }
 
 OpenRejects::OpenRejects(const Job& job)
@@ -50,7 +51,7 @@ void OpenRejects::select_into(pg::RowStore& rows) {
                       pg::type_sql(column.base_type, -1));
     });
     const std::string sql = format(
-        "SELECT ctid, load_id::bigint, operation = 'delete', reject_reason::text, source_row::jsonb, {}"
+        "SELECT ctid, _lg_event::jsonb, operation = 'delete', reject_reason::text, source_row::jsonb, {}"
         " FROM ONLY {} WHERE resolved_by_load_id IS NULL",
         join(values), job_.target.artefact_name(Artefact::Reject));
     if (has_no_pages(job_.target.artefact(Artefact::Reject))) return;
@@ -64,56 +65,54 @@ bool OpenRejects::is_retried(Reason reason, bool is_delete) const {
            (reason == Reason::ForeignKey || reason == Reason::Uniqueness);
 }
 
-void OpenRejects::read(Callback<void(const OpenReject&)> visit) {
-    enum { kTid, kLoadId, kIsDelete, kReason, kSourceRow, kColumns };
-    pg::Fields fields = {
-        {"tid", TIDOID}, {"load", INT8OID}, {"delete", BOOLOID}, {"reason", TEXTOID}, {"row", JSONBOID}};
-    append(fields, job_.desc.fields());
-    pg::RowStore rows(fields);
+void OpenRejects::read(Callback<void(const Event&)> visit) {
+    enum { kTid, kNote, kIsDelete, kReason, kSourceRow, kColumns };
+    pg::RowStore rows(joined(
+        {{"tid", TIDOID}, {"note", JSONBOID}, {"delete", BOOLOID}, {"reason", TEXTOID}, {"row", JSONBOID}},
+        job_.desc.fields()));
     select_into(rows);
 
     const pg::Row values = pg::Row::allocate(job_.desc.width());
     rows.for_each([&](pg::Row row) {
         const Reason reason = reason_named(row.as_text(kReason));
-        const bool retried = is_retried(reason, row.as_bool(kIsDelete));
+        const bool is_retry = is_retried(reason, row.as_bool(kIsDelete));
+        const EventNote& note = notes_.read(row.from(kNote));
+        if (!notes_.is_same_as_last()) key_of_column_.clear();
         values.take_all(row.from(kColumns), job_.desc.width());
-        OpenReject reject{{retried ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()},
-                          values,
-                          row.as_bool(kIsDelete),
-                          {},
-                          {}};
-        const JsonMembers arrived = retried ? members_of(row.from(kSourceRow)) : JsonMembers{};
-        entries_.push({row.as_int64(kLoadId), row.as_tid(kTid), reason, retried,
-                       retried && reject.is_delete && !has_delete_flag(arrived)});
-        if (retried) restore(reject, reason, arrived);
+        Event reject{values,
+                     {is_retry ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()},
+                     note.kind,
+                     note.arrived_at.value_or(DT_NOBEGIN)};
+        // The user may have corrected the operation.
+        if (reject.is_delete() != row.as_bool(kIsDelete))
+            reject.kind = reject.is_delete() ? EventKind::Upsert : EventKind::Delete;
+        entries_.push({row.as_tid(kTid), reason, is_retry});
+        if (is_retry) {
+            const JsonMembers arrived = members_of(row.from(kSourceRow));
+            if (key_of_column_.empty() || arrived.keys != known_keys_)
+                key_of_column_ = source_keys_of(job_.target, job_.desc, note, arrived.keys);
+            known_keys_ = arrived.keys;
+            restore(reject, reason == Reason::Conversion || note.is_incomplete, arrived);
+        }
         if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
         visit(reject);
     });
 }
 
-bool OpenRejects::has_delete_flag(const JsonMembers& arrived) const {
-    const Target& target = job_.target;
-    return !target.delete_flag.empty() &&
-           match_names(arrived.keys, {target.delete_flag}, target.former_names)[0] != kNoColumn;
-}
-
 // A column holds what converted, or a correction. If it is NULL, only the row as it arrived can tell whether
 // that was the value, the value did not convert, or the source had no such column.
-void OpenRejects::restore(OpenReject& reject, Reason reason, const JsonMembers& arrived) {
-    if (arrived.keys != known_keys_) {
-        key_of_column_ = match_names(arrived.keys, job_.desc.names(), job_.target.former_names);
-        known_keys_ = arrived.keys;
-    }
+void OpenRejects::restore(Event& reject, bool reads_again, const JsonMembers& arrived) {
+    ColumnSet& carried = reject.carried.emplace();
     for (const int column : columns_) {
         const Column& to = job_.desc.columns[column];
         const int key = key_of_column_[column];
-        const bool is_needed = !reject.is_delete || job_.target.is_psa ||
+        const bool is_needed = !reject.is_delete() || job_.target.is_psa ||
                                contains(job_.target.key, to.name) || contains(order_, column);
         if (to.generated || !is_needed || (reject.row.nulls[column] && key == kNoColumn)) continue;
-        reject.supplied.add(column);
+        carried.add(column);
 
         const bool is_unconverted =
-            reject.row.nulls[column] && reason == Reason::Conversion && arrived.values[key].type != jbvNull;
+            reject.row.nulls[column] && reads_again && arrived.values[key].type != jbvNull;
         if (!is_unconverted && to.type == to.base_type) continue;
         const Conversion result =
             is_unconverted ? read_again(column, arrived.values[key]) : check_domain(column, reject.row);
@@ -137,23 +136,16 @@ Conversion OpenRejects::check_domain(int column, pg::Row row) {
     return converter->convert_safely(row.values[column], row.nulls[column]);
 }
 
-TimestampTz OpenRejects::rejected_at(Origin origin) {
-    const int64 load_id = entries_.get(origin.position).load_id;
-    const auto [stamp, is_new] = stamps_.try_emplace(load_id);
-    if (is_new) stamp->second = job_.catalog.stamp_of_load(load_id).value_or(DT_NOBEGIN);
-    return stamp->second;
-}
-
 void OpenRejects::set_closed(Origin origin, bool closed) {
-    Entry entry = entries_.get(origin.position);
+    Entry entry = entries_.get(origin.number);
     entry.closed = closed;
-    entries_.set(origin.position, entry);
+    entries_.set(origin.number, entry);
 }
 
 void OpenRejects::keep_open(Origin origin, const Violation& violation) {
     keep_open(origin);
     if (job_.purpose != Purpose::RetryRejects) return;
-    failures_.add({Int64GetDatum(origin.position), pg::text_datum(reason_name(violation.reason)),
+    failures_.add({Int64GetDatum(origin.number), pg::text_datum(reason_name(violation.reason)),
                    pg::text_datum(job_.catalog.in_users_terms(violation.detail))});
 }
 
@@ -165,7 +157,7 @@ void OpenRejects::write() {
         if (entry.closed) closed.add({PointerGetDatum(&entry.tid)});
     }
     if (!closed.empty()) close_rows("t.ctid = c.tid", &closed, nullptr);
-    if (!failures_.empty() && !is_held_) write_failures();
+    if (!failures_.empty()) write_failures();
 }
 
 void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* tids,
@@ -182,7 +174,7 @@ void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* t
         if (tids != nullptr)
             query.with("closed", *tids).under(job_.snapshot).planned(pg::Planning::ByTupleId);
         if (scopes != nullptr) query.with("scopes", *scopes);
-        query.into(noted);
+        yielding(job_, job_.target.artefact(Artefact::Reject), [&] { query.into(noted); });
     });
     job_.catalog.add_closures(job_.load_id, noted);
 }
@@ -190,7 +182,8 @@ void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* t
 void OpenRejects::write_failures() {
     const int width = job_.desc.width();
     pg::Fields fields = job_.desc.fields();
-    append(fields, {{"_lg_tid", TIDOID}, {"_lg_reason", TEXTOID}, {"_lg_detail", TEXTOID}});
+    append(fields,
+           {{"_lg_tid", TIDOID}, {"_lg_reason", TEXTOID}, {"_lg_detail", TEXTOID}, {"_lg_number", INT8OID}});
     pg::RowStore failed(fields);
     const pg::Row row = pg::Row::allocate(count_of(fields));
     failures_.for_each_by(0, [&](pg::Row failure) {
@@ -198,22 +191,48 @@ void OpenRejects::write_failures() {
         row.take_all(restored_.at(failure.as_int64(0)), width);
         row.from(width).take_all(failure, 3);
         row.set(width, PointerGetDatum(&entry.tid));
+        row.set_int64(width + 3, job_.catalog.first_event_number() + failed.size());
         failed.add(row);
     });
 
-    // Values that convert by now are filled in, as only a conversion reject is ever read from source_row.
-    const Strings fills = strings_of(columns_, [&](int column) {
-        const std::string& name = job_.desc.columns[column].name;
+    pg::Query query(is_held_ ? hold_failures_sql() : update_failures_sql(), {job_.load_id});
+    query.with("failed", failed).under(job_.snapshot).planned(pg::Planning::ByTupleId);
+    pg::as_role(job_.desc.owner,
+                [&] { yielding(job_, job_.target.artefact(Artefact::Reject), [&] { query.run(); }); });
+}
+
+// Values that convert by now are filled in, as only a conversion reject is read from source_row again.
+std::string OpenRejects::filled_in_sql() const {
+    return join(strings_of(job_.desc.names(columns_), [](const std::string& name) {
         const std::string stored = pg::quote_name(artefact_column_name(Artefact::Reject, name));
-        return format("{} = coalesce(t.{}, f.{})", stored, stored, pg::quote_name(name));
-    });
-    const std::string sql = format(
-        "UPDATE ONLY {} t SET reject_reason = f._lg_reason, reject_detail = f._lg_detail, {}"
-        " FROM failed f WHERE t.ctid = f._lg_tid",
-        job_.target.artefact_name(Artefact::Reject), join(fills));
-    pg::as_role(job_.desc.owner, [&] {
-        pg::Query(sql).with("failed", failed).under(job_.snapshot).planned(pg::Planning::ByTupleId).run();
-    });
+        return format(
+            "CASE WHEN t.{} IS DISTINCT FROM NULL OR t._lg_event ? 'incomplete' THEN t.{} ELSE f.{} END",
+            stored, stored, pg::quote_name(name));
+    }));
+}
+
+std::string OpenRejects::update_failures_sql() const {
+    return format(
+        "UPDATE ONLY {} t SET ({}, reject_reason, reject_detail) = ({}, f._lg_reason, f._lg_detail) FROM "
+        "failed f WHERE t.ctid = f._lg_tid",
+        job_.target.artefact_name(Artefact::Reject),
+        artefact_column_list(Artefact::Reject, job_.desc, columns_), filled_in_sql());
+}
+
+// A closed copy of each, for reading, from which approve updates the open one.
+std::string OpenRejects::hold_failures_sql() const {
+    const std::string table = job_.target.artefact_name(Artefact::Reject);
+    const std::string copied =
+        format("operation, source_row{}", job_.catalog.is_shard() ? format(", {}", kShardKeyColumn) : "");
+    return format(
+        "INSERT INTO {} ({}, {}, reject_reason, reject_detail, _lg_number, load_id, resolved_by_load_id, "
+        "_lg_event)"
+        " SELECT {}, {}, f._lg_reason, f._lg_detail, f._lg_number, $1, $1, jsonb_build_object('retry_of', {})"
+        " FROM failed f, ONLY {} t WHERE t.ctid = f._lg_tid",
+        table, artefact_column_list(Artefact::Reject, job_.desc, columns_), copied, filled_in_sql(),
+        job_.catalog.is_shard() ? format("t.operation, t.source_row, t.{}", kShardKeyColumn)
+                                : "t.operation, t.source_row",
+        reject_identity_sql(job_.target), table);
 }
 
 void OpenRejects::close_where(const std::string& condition, const pg::RowStore* scopes) {

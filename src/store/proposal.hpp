@@ -4,6 +4,7 @@
 #include "source/feed.hpp"
 #include "source/scope.hpp"
 #include "store/change_set.hpp"
+#include "store/tombstones.hpp"
 
 namespace loadguard {
 
@@ -11,18 +12,23 @@ namespace loadguard {
 constexpr TimestampTz kEndOfTime = int64{2921939} * USECS_PER_DAY;
 
 struct Proposal {
-    explicit Proposal(const Job& job)
+    Proposal(const Job& job, const Key& key)
         : purpose(job.purpose),
           feed(job),
           rejects(job, ColumnSet(feed.supplied())),
           changes(feed.fields(), rejects),
+          tombstones(job, key, feed.order_in_target()),
           written(feed.supplied()) {
         if (job.full && !job.target.scope_columns.empty()) unchanged_scope.emplace(job);
     }
 
     // Old rejects that are tried again unasked are not among the staged rows.
+    bool is_staged(Origin origin) const {
+        return origin.kind == Origin::Kind::Source || purpose == Purpose::RetryRejects;
+    }
+
     void count_unchanged(Origin origin) {
-        if (origin.kind == Origin::Kind::Source || purpose == Purpose::RetryRejects) tally.unchanged++;
+        if (is_staged(origin)) tally.unchanged++;
     }
 
     // Notes a version that is accepted and needs no write.
@@ -33,10 +39,21 @@ struct Proposal {
         if (unchanged_scope && has_scope) unchanged_scope->note(row);
     }
 
+    // The scope of the source rows that are accepted so far.
+    Scope accepted_scope(const Job& job) {
+        return Scope(job, [&](pg::RowCallback note) {
+            unchanged_scope->for_each(note);
+            changes.for_each_live([&](const Change& change) {
+                if (change.origin.kind == Origin::Kind::Source && !change.is_delete()) note(change.row);
+            });
+        });
+    }
+
     Purpose purpose;
     Feed feed;
     Rejects rejects;
     ChangeSet changes;
+    Tombstones tombstones;
     // Only for a full load with scope_columns: the scope of the unchanged rows.
     std::optional<Scope> unchanged_scope;
 
@@ -46,6 +63,8 @@ struct Proposal {
     ColumnSet altered;
     // Whether a key that the source lacks is gone. It is not if the source is an empty staging table.
     bool is_whole_extract = false;
+    // Whether some key has an older event that would count if its change were bad.
+    bool has_older_events = false;
     // The counts that the change set and the rejects do not keep.
     Tally tally;
 };

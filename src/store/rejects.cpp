@@ -1,42 +1,84 @@
 #include "store/rejects.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "source/matching.hpp"
 #include "store/artefact_rows.hpp"
-#include "store/json_writer.hpp"
+
+extern "C" {
+#include "access/htup_details.h"
+}
 
 namespace loadguard {
 namespace {
 
-enum { kRejectOrigin, kOperation, kReason, kDetail, kSuperseded, kSourceRow, kRejectFields };
+enum {
+    kRejectOperation = EventFields::kCount,
+    kRejectReason,
+    kRejectDetail,
+    kRejectSuperseded,
+    kRejectSourceRow,
+    kRejectNumber,
+    kRejectNote,
+    kRejectFields
+};
 
 pg::Fields reject_fields(const TableDesc& desc) {
-    pg::Fields fields = desc.fields();
-    append(fields, {{"_lg_origin", INT8OID},
-                    {"_lg_operation", TEXTOID},
-                    {"_lg_reason", TEXTOID},
-                    {"_lg_detail", TEXTOID},
-                    {"_lg_superseded", BOOLOID},
-                    {"_lg_source_row", JSONBOID}});
-    return fields;
+    return joined(joined(desc.fields(), EventFields::fields()), {{"_lg_operation", TEXTOID},
+                                                                 {"_lg_reason", TEXTOID},
+                                                                 {"_lg_detail", TEXTOID},
+                                                                 {"_lg_superseded", BOOLOID},
+                                                                 {"_lg_source_row", JSONBOID},
+                                                                 {"_lg_number", INT8OID},
+                                                                 {"_lg_event", JSONBOID}});
 }
 
-void set_source_row(pg::Row own, const JsonRow& json) {
-    own.set(kSourceRow, json.object);
-    if (json.cut.empty()) return;
-    own.set_text(kDetail, format("{}; too large for source_row, which has only the start of: {}",
-                                 own.as_text(kDetail), join(json.cut)));
+// The most that a value takes up in a heap tuple, with its padding. A longer one is moved out of line.
+size_t inline_bytes(const TableDesc& desc, int column, Datum value) {
+    constexpr size_t kLongestInline = 24;
+    const int length =
+        TupleDescAttr(RelationGetDescr(desc.relation), desc.columns[column].number - 1)->attlen;
+    return length > 0 ? length + (length < 8 ? length / 2 : 0)
+                      : std::min<size_t>(VARSIZE_ANY(DatumGetPointer(value)), kLongestInline);
 }
 
-// A PSA's reject stays open until its record is accepted, so a replay of the record needs no second one.
-void select_unseen(const Job& job, const pg::RowStore& rejects, pg::RowStore& unseen) {
-    pg::Query query(
-        format("SELECT * FROM rejects r WHERE NOT EXISTS (SELECT FROM ONLY {} t"
-               " WHERE t.resolved_by_load_id IS NULL AND t.source_row = r._lg_source_row)",
-               job.target.artefact_name(Artefact::Reject)));
-    pg::as_role(job.desc.owner, [&] { query.with("rejects", rejects).into(unseen); });
+// A row that fits its target may not fit beside a reject's own columns. This empties columns from the last,
+// but not the key's, until there is room for those and for some corrections. Returns whether it had to.
+bool shrink_to_fit(const Job& job, pg::Row row) {
+    constexpr size_t kRoom = MaxHeapTupleSize - 1024;
+    constexpr int kAlwaysFits = 100;
+    const TableDesc& desc = job.desc;
+    if (desc.width() <= kAlwaysFits) return false;
+    size_t bytes = 0;
+    for (int column = 0; column < desc.width(); column++) {
+        if (!row.nulls[column]) bytes += inline_bytes(desc, column, row.values[column]);
+    }
+    const bool is_too_wide = bytes > kRoom;
+    for (int column = desc.width() - 1; column >= 0 && bytes > kRoom; column--) {
+        if (row.nulls[column] || contains(job.target.key, desc.columns[column].name)) continue;
+        bytes -= inline_bytes(desc, column, row.values[column]);
+        row.set_null(column);
+    }
+    return is_too_wide;
 }
 
 }  // namespace
+
+std::string is_unseen_sql(const Target& target, const char* source_row, const char* note) {
+    // The values by the id of the column that they fed, or else by their own name.
+    const auto by_id = [](const char* row, const char* event) {
+        return format(
+            "(SELECT jsonb_object_agg(coalesce(c.id::text, '.' || v.key), v.value) FROM "
+            "jsonb_each(jsonb_strip_nulls({})) v"
+            " LEFT JOIN jsonb_array_elements_text({} -> 'columns') WITH ORDINALITY c (name, id) ON c.name = "
+            "v.key)",
+            row, event);
+    };
+    return format(
+        "NOT EXISTS (SELECT FROM ONLY {} seen WHERE seen.resolved_by_load_id IS NULL AND "
+        "jsonb_typeof(seen.source_row) = 'object' AND {} = {})",
+        target.artefact_name(Artefact::Reject), by_id("seen.source_row", "seen._lg_event"),
+        by_id(source_row, note));
+}
 
 Rejects::Rejects(const Job& job, ColumnSet supplied)
     : job_(job),
@@ -46,9 +88,12 @@ Rejects::Rejects(const Job& job, ColumnSet supplied)
       row_(pg::Row::allocate(job.desc.width() + kRejectFields)) {
     if (job.source != nullptr)
         arrivals_[static_cast<int>(Origin::Kind::Source)].emplace(job.source->fields());
-    if (job.delete_source != nullptr) {
+    if (job.delete_source != nullptr)
         arrivals_[static_cast<int>(Origin::Kind::DeleteSource)].emplace(job.delete_source->fields());
-    }
+    if (job.prepared == nullptr) return;
+    pg::Fields fields;
+    for (const int column : job.prepared->columns) fields.push_back(job.desc.columns[column]);
+    held_description_ = pg::describe(fields);
 }
 
 Origin Rejects::keep(Origin::Kind kind, MinimalTuple raw) {
@@ -57,44 +102,34 @@ Origin Rejects::keep(Origin::Kind kind, MinimalTuple raw) {
     return {kind, arrivals.size() - 1};
 }
 
-void Rejects::add(const Reject& reject) {
-    if (job_.purpose == Purpose::Undo && !obstacle_to_undo_) obstacle_to_undo_ = reject.violation;
-    if (reject.origin.kind == Origin::Kind::Retry) {
-        if (reject.superseded) return;
+void Rejects::add(const Event& event, const Violation& violation, bool is_superseded) {
+    if (job_.purpose == Purpose::Undo && !obstacle_to_undo_) obstacle_to_undo_ = violation;
+    if (event.origin.kind == Origin::Kind::Retry) {
+        if (is_superseded) return;
         if (job_.purpose == Purpose::RetryRejects) count_++;
-        return earlier_.keep_open(reject.origin, reject.violation);
+        return earlier_.keep_open(event.origin, violation);
     }
     const int width = job_.desc.width();
-    row_.take_all(reject.row, width);
+    row_.take_all(event.row, width);
+    const bool shows_stored_row = event.is_delete() && !job_.target.is_psa;
     for (int column = 0; column < width; column++) {
-        const bool shows_stored_row = reject.is_delete && !job_.target.is_psa;
         if (!shows_stored_row && !supplied_.has(column)) row_.set_null(column);
     }
     const pg::Row own = row_.from(width);
-    own.set_int64(kRejectOrigin, reject.origin.packed());
-    own.set_text(kOperation, reject.is_delete ? "delete" : "upsert");
-    own.set_text(kReason, reason_name(reject.violation.reason));
-    own.set_text(kDetail, job_.catalog.in_users_terms(reject.violation.detail));
-    own.set(kSuperseded, BoolGetDatum(reject.superseded));
+    EventFields::write(event, own);
+    own.set_text(kRejectOperation, event.is_delete() ? "delete" : "upsert");
+    own.set_text(kRejectReason, reason_name(violation.reason));
+    own.set_text(kRejectDetail, job_.catalog.in_users_terms(violation.detail));
+    own.set(kRejectSuperseded, BoolGetDatum(is_superseded));
     rows_.add(row_);
     count_++;
-    if (reject.origin.kind == Origin::Kind::Source) count_from_source_++;
+    if (event.origin.kind == Origin::Kind::Source) count_from_source_++;
 }
 
 void Rejects::write_for_reading() {
     earlier_.put_off_closing();
     earlier_.write();
-    insert(false);
-}
-
-void Rejects::note_superseded(const pg::RowStore& complete) {
-    pg::RowStore noted({{"reject", UUIDOID}});
-    pg::Query(format("SELECT {} FROM rejects WHERE _lg_superseded",
-                     reject_identity_sql("$1", "_lg_operation", "_lg_source_row")),
-              {job_.load_id})
-        .with("rejects", complete)
-        .into(noted);
-    job_.catalog.add_closures(job_.load_id, noted);
+    insert(true);
 }
 
 void Rejects::write() {
@@ -106,47 +141,103 @@ void Rejects::write() {
             .with_hint("An undo is all or nothing. First undo or mend what stands in its way.");
     }
     earlier_.write();
-    insert(true);
+    insert(false);
 }
 
-void Rejects::insert(bool open) {
-    if (rows_.empty()) return;
+JsonRow Rejects::source_row_of(const Event& event, const JsonWriter& json) {
+    if (job_.prepared == nullptr) {
+        pg::RowStore& arrivals = *arrivals_[static_cast<int>(event.origin.kind)];
+        return json.write(arrivals.at(event.origin.number), arrivals.description());
+    }
+    // A rule has changed since the row was held, and the held row is all that is left of it.
+    const Positions& columns = job_.prepared->columns;
+    const pg::Row values = pg::Row::allocate(count_of(columns));
+    for (int i = 0; i < count_of(columns); i++) values.take(i, event.row, columns[i]);
+    return json.write(values, held_description_);
+}
+
+// By column id.
+Strings Rejects::source_names(Origin::Kind origin) const {
+    if (origin == Origin::Kind::Absence) return {};
+    Strings names(job_.target.column_names.size());
+    const auto note = [&](int column, const std::string& name) {
+        if (const int id = job_.target.column_id(job_.desc.columns[column].name); id >= 0) names[id] = name;
+    };
+    if (job_.prepared != nullptr) {
+        for (const int column : job_.prepared->columns) note(column, job_.desc.columns[column].name);
+        return names;
+    }
+    const TableDesc& source = origin == Origin::Kind::Source ? *job_.source : *job_.delete_source;
+    const std::vector<int> fed_by = match_columns(job_.target, job_.desc, source).of_target;
+    for (int column = 0; column < job_.desc.width(); column++) {
+        if (fed_by[column] != kNoColumn) note(column, source.columns[fed_by[column]].name);
+    }
+    return names;
+}
+
+Datum Rejects::note_of(const Event& event, bool is_incomplete, bool is_held) {
+    const auto note = [&](std::optional<TimestampTz> arrived_at) {
+        return EventNote{event.kind, arrived_at, source_names(event.origin.kind), is_incomplete}.to_jsonb();
+    };
+    if (event.arrived_at != kArrivesNow) return note(event.arrived_at);
+    const auto [known, is_new] = notes_.try_emplace({event.origin.kind, event.kind, is_incomplete});
+    Datum& shared = known->second;
+    if (is_new)
+        pg::in_context(context_,
+                       [&] { shared = note(is_held ? std::nullopt : std::optional(job_.instant)); });
+    return shared;
+}
+
+// Adds source_row, the number and the note, in the order in which the rows arrived.
+void Rejects::complete(pg::RowStore& rows, bool is_held) {
     const int width = job_.desc.width();
     const JsonWriter json;
-    pg::RowStore complete(rows_.description());
-    const Positions supplied = supplied_.positions();
-    pg::Fields supplied_fields;
-    for (const int column : supplied) supplied_fields.push_back(job_.desc.columns[column]);
-    TupleDesc supplied_description = pg::describe(supplied_fields);
-    const pg::Row supplied_values = pg::Row::allocate(width);
-    const auto add_source_row = [&](pg::Row row) {
-        const Origin origin = Origin::unpack(row.as_int64(width + kRejectOrigin));
-        if (origin.kind == Origin::Kind::Source && job_.prepared != nullptr) {
-            // A held row is all that is left of the row as it arrived.
-            for (int i = 0; i < count_of(supplied); i++) supplied_values.take(i, row, supplied[i]);
-            set_source_row(row.from(width), json.write(supplied_values, supplied_description));
-        } else if (origin.kind != Origin::Kind::Absence) {
-            pg::RowStore& arrivals = *arrivals_[static_cast<int>(origin.kind)];
-            set_source_row(row.from(width), json.write(arrivals.at(origin.position), arrivals.description()));
+    rows_.for_each_by(width + EventFields::kPacked, [&](pg::Row row) {
+        const pg::Row own = row.from(width);
+        const Event event = EventFields::read(row, own);
+        if (event.origin.kind != Origin::Kind::Absence) {
+            const JsonRow arrived = source_row_of(event, json);
+            own.set(kRejectSourceRow, arrived.object);
+            if (!arrived.cut.empty())
+                own.set_text(kRejectDetail,
+                             format("{}; too large for source_row, which has only the start of: {}",
+                                    own.as_text(kRejectDetail), join(arrived.cut)));
         }
-        complete.add(row);
-    };
-    pg::with_fixed_formats(job_.target.text.time_zone.c_str(),
-                           [&] { rows_.for_each_by(width + kRejectOrigin, add_source_row); });
+        own.set_int64(kRejectNumber, job_.catalog.first_event_number() + rows.size());
+        own.set(kRejectNote, note_of(event, shrink_to_fit(job_, row), is_held));
+        rows.add(row);
+    });
+}
+
+void Rejects::insert(bool is_held) {
+    if (rows_.empty()) return;
+    pg::RowStore rows(rows_.description());
+    pg::with_fixed_formats(job_.target.text.time_zone.c_str(), [&] { complete(rows, is_held); });
+
     std::vector<ExtraColumn> extras = {
         {"load_id", "$1"},
         {"operation", "_lg_operation"},
         {"reject_reason", "_lg_reason"},
         {"reject_detail", "_lg_detail"},
         {"source_row", "_lg_source_row"},
-        {"resolved_by_load_id", open ? "CASE WHEN _lg_superseded THEN $1 END" : "$1"}};
+        {"_lg_number", "_lg_number"},
+        {"_lg_event", "_lg_event"},
+        {"resolved_by_load_id", is_held ? "$1" : "CASE WHEN _lg_superseded THEN $1 END"}};
     if (const std::optional<std::string> key = job_.catalog.shard_key_sql())
         extras.push_back({kShardKeyColumn, *key});
-    const bool may_be_replay = open && job_.target.is_psa && !job_.full && !job_.consumes_source;
-    pg::RowStore unseen(rows_.description());
-    if (may_be_replay) select_unseen(job_, complete, unseen);
-    insert_into_artefact(job_, Artefact::Reject, may_be_replay ? unseen : complete, extras);
-    if (!open) note_superseded(complete);
+    const bool may_be_rerun = !is_held && job_.target.is_psa && !job_.full && !job_.consumes_source;
+    insert_into_artefact(
+        job_, Artefact::Reject, rows, extras,
+        may_be_rerun ? is_unseen_sql(job_.target, "new_rows._lg_source_row", "new_rows._lg_event") : "true");
+    if (!is_held) return;
+
+    // Approve leaves these closed.
+    pg::RowStore superseded({{"reject", UUIDOID}});
+    pg::Query("SELECT loadguard.checksum(ROW($1, _lg_number)) FROM rejects WHERE _lg_superseded",
+              {job_.load_id})
+        .with("rejects", rows)
+        .into(superseded);
+    job_.catalog.add_closures(job_.load_id, superseded);
 }
 
 }  // namespace loadguard

@@ -1,18 +1,10 @@
 // The rows that one load sets aside.
 #pragma once
 
+#include "store/json_writer.hpp"
 #include "store/open_rejects.hpp"
 
 namespace loadguard {
-
-struct Reject {
-    pg::Row row;  // starts with the target's columns
-    Origin origin;
-    bool is_delete;
-    Violation violation;
-    // A newer version of the key came in the same load, so there is nothing to put right.
-    bool superseded = false;
-};
 
 class Rejects {
 public:
@@ -22,32 +14,44 @@ public:
     // Keeps a row of the source or the delete source as it arrived, in case it is rejected later.
     Origin keep(Origin::Kind kind, MinimalTuple raw);
 
-    // A retry that fails again stays open, and gets no new row.
-    void add(const Reject& reject);
-    OpenRejects& earlier() { return earlier_; }
+    // A retry that fails again stays open, and gets no new row. A superseded event is older than another of
+    // its key, so there is nothing to put right, and its reject is closed from the start.
+    void add(const Event& event, const Violation& violation, bool is_superseded = false);
 
+    OpenRejects& earlier() { return earlier_; }
     // Each row starts with the target's columns.
     void for_each(pg::RowCallback visit) { rows_.for_each(visit); }
     int64 count() const { return count_; }
     int64 count_from_source() const { return count_from_source_; }
 
-    // For a load that succeeds; also closes the earlier ones that it has settled.
+    // For a load that succeeds; also closes the earlier ones that it has overtaken.
     void write();
     // For an aborted load or a dry run. What it would have closed is noted for approve.
     void write_for_reading();
 
 private:
-    void insert(bool open);
-    void note_superseded(const pg::RowStore& complete);
+    JsonRow source_row_of(const Event& event, const JsonWriter& json);
+    Strings source_names(Origin::Kind origin) const;
+    Datum note_of(const Event& event, bool is_incomplete, bool is_held);
+    void complete(pg::RowStore& rows, bool is_held);
+    void insert(bool is_held);
 
     const Job& job_;
+    MemoryContext context_ = CurrentMemoryContext;
     ColumnSet supplied_;
     OpenRejects earlier_;
     std::optional<pg::RowStore> arrivals_[2];  // by Origin::Kind
     pg::RowStore rows_;
     pg::Row row_;
+    // For an approve: the columns that it writes.
+    TupleDesc held_description_ = nullptr;
+    std::map<std::tuple<Origin::Kind, EventKind, bool>, Datum> notes_;
     std::optional<Violation> obstacle_to_undo_;
     int64 count_ = 0, count_from_source_ = 0;
 };
+
+// A condition that no open reject arrived as this row did, whatever its columns were called then. A PSA's
+// reject stays open until its record is accepted, so a rerun of a delta needs no second one.
+std::string is_unseen_sql(const Target& target, const char* source_row, const char* note);
 
 }  // namespace loadguard

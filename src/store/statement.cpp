@@ -1,6 +1,7 @@
 #include "store/statement.hpp"
 
 #include "catalog/activity.hpp"
+#include "catalog/artefact_keys.hpp"
 #include "catalog/guard.hpp"
 
 namespace loadguard {
@@ -36,7 +37,7 @@ Statement::Statement(const Job& job, const Key& key, const Proposal& proposal)
       desc_(job.desc),
       key_(key),
       proposal_(proposal),
-      order_columns_(remembered_delete_order(job, proposal.feed)),
+      order_columns_(shown_delete_order(job, proposal.feed)),
       row_(pg::Row::allocate(proposal.changes.rows().description()->natts)) {}
 
 Positions Statement::columns_to_write(Step step) const {
@@ -148,13 +149,15 @@ int64 Statement::written(Operation operation) const {
 
 void Statement::write_history(TableReader& table) {
     if (written(Operation::Update) + written(Operation::Delete) == 0) return;
+    // The key was NOT NULL when the history got its own.
+    if (key_.is_nullable(desc_)) remove_key(job_.target, Artefact::History);
     HistoryWriter history(job_, table, order_columns_);
     const ChangeSet& changes = proposal_.changes;
     for (const Step step : {Step::Delete, Step::TakeOut, Step::Update}) {
         if (rows(step) == nullptr) continue;
         rows(step)->for_each([&](pg::Row change) {
             if (!ended_.test(changes.number_of(change))) return;
-            history.add(changes.address_of(change), step == Step::Delete, changes.origin_of(change), change);
+            history.add(changes.address_of(change), changes.event_of(change));
         });
     }
     history.flush();

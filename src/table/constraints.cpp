@@ -50,14 +50,6 @@ List* part_expressions(Relation table, Relation index) {
     return all;
 }
 
-std::string operator_class_sql(Oid index, int part) {
-    const Oid id = pg::call(get_index_column_opclass, index, part + 1);
-    HeapTuple tuple = pg::call(SearchSysCache1, CLAOID, ObjectIdGetDatum(id));
-    const FormData_pg_opclass form = *reinterpret_cast<Form_pg_opclass>(GETSTRUCT(tuple));
-    pg::call(ReleaseSysCache, tuple);
-    return pg::quote_name(pg::schema_name(form.opcnamespace)) + "." + pg::quote_name(NameStr(form.opcname));
-}
-
 Uniqueness::Part read_part(Relation table, Relation index, int i, Node* expression) {
     const pg::Field value{format("v{}", i), pg::call(exprType, expression), -1, index->rd_indcollation[i]};
     Uniqueness::Part part{deparse(table, expression), value, InvalidOid, InvalidOid, ""};
@@ -189,6 +181,14 @@ std::string deparse(Relation table, void* expression) {
         });
     }
     return format("({})", sql);
+}
+
+std::string operator_class_sql(Oid index, int part) {
+    const Oid id = pg::call(get_index_column_opclass, index, part + 1);
+    HeapTuple tuple = pg::call(SearchSysCache1, CLAOID, ObjectIdGetDatum(id));
+    const FormData_pg_opclass form = *reinterpret_cast<Form_pg_opclass>(GETSTRUCT(tuple));
+    pg::call(ReleaseSysCache, tuple);
+    return pg::quote_name(pg::schema_name(form.opcnamespace)) + "." + pg::quote_name(NameStr(form.opcname));
 }
 
 Strings numbered_values(const std::string& prefix, size_t count) {

@@ -77,6 +77,9 @@ struct Triggers {
 // An expression over a table's attributes as SQL, in parentheses, that means the same under any settings.
 std::string deparse(Relation table, void* expression);
 
+// Of one column of an index, quoted and qualified.
+std::string operator_class_sql(Oid index, int part);
+
 // v0, v1 and so on, each with the prefix: how relations that pass between queries name a constraint's values.
 Strings numbered_values(const std::string& prefix, size_t count);
 

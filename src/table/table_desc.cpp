@@ -32,9 +32,8 @@ Column read_column(const FormData_pg_attribute& attribute) {
     return column;
 }
 
-bool is_plain_unique(Relation index) {
-    return index->rd_index->indisunique && index->rd_rel->relam == BTREE_AM_OID &&
-           pg::call(RelationGetIndexExpressions, index) == NIL &&
+bool is_plain_btree(Relation index) {
+    return index->rd_rel->relam == BTREE_AM_OID && pg::call(RelationGetIndexExpressions, index) == NIL &&
            pg::call(RelationGetIndexPredicate, index) == NIL;
 }
 
@@ -224,6 +223,12 @@ void for_each_index(Relation table, Callback<void(Relation)> visit) {
     }
 }
 
+void for_each_btree(const TableDesc& desc, Callback<void(Key, Relation)> visit) {
+    for_each_index(desc.relation, [&](Relation index) {
+        if (is_plain_btree(index)) visit(read_key(desc, index), index);
+    });
+}
+
 Strings primary_key_names(const TableDesc& desc) {
     Strings names;
     for_each_index(desc.relation, [&](Relation index) {
@@ -243,9 +248,8 @@ std::optional<Key> find_key(const TableDesc& desc, const Strings& column_names,
                             Callback<bool(const Key&, Relation)> suits) {
     const Positions wanted = desc.positions_of(column_names);
     std::optional<Key> found;
-    for_each_index(desc.relation, [&](Relation index) {
-        if (!is_plain_unique(index) || (found && !index->rd_index->indisprimary)) return;
-        const Key key = read_key(desc, index);
+    for_each_btree(desc, [&](const Key& key, Relation index) {
+        if (!index->rd_index->indisunique || (found && !index->rd_index->indisprimary)) return;
         const Positions columns = key.columns();
         if (std::is_permutation(columns.begin(), columns.end(), wanted.begin(), wanted.end()) &&
             suits(key, index))

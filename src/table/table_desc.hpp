@@ -84,6 +84,7 @@ struct Key {
     std::vector<KeyPart> parts;
 
     Positions columns() const;
+    Key prefix(int count) const { return {index, {parts.begin(), parts.begin() + count}}; }
     // An order that brings equal keys together.
     pg::SortKeys sort_keys() const;
     bool has_null(pg::Row row) const;
@@ -114,5 +115,7 @@ std::string shorten(std::string_view value);
 
 // Runs an action for each valid index of a table.
 void for_each_index(Relation table, Callback<void(Relation)> visit);
+// Likewise for each btree on plain columns of all the rows.
+void for_each_btree(const TableDesc& desc, Callback<void(Key, Relation)> visit);
 
 }  // namespace loadguard

@@ -7,6 +7,7 @@ extern "C" {
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/partition.h"
 #include "optimizer/plancat.h"
 #include "partitioning/partbounds.h"
@@ -33,6 +34,9 @@ int choose_child(PartitionKey key, PartitionBoundInfo bounds, Datum* values, boo
         const uint64 hash =
             compute_partition_hash_value(key->partnatts, key->partsupfunc, key->partcollation, values, nulls);
         child = bounds->indexes[hash % bounds->nindexes];
+    } else if (std::any_of(nulls, nulls + key->partnatts, [](bool is_null) { return is_null; })) {
+        // Only a list can name NULL. Otherwise this is -1.
+        child = bounds->null_index;
     } else if (key->strategy == PARTITION_STRATEGY_LIST) {
         const int bound =
             partition_list_bsearch(key->partsupfunc, key->partcollation, bounds, values[0], &exact);
@@ -235,7 +239,12 @@ void TableReader::start_key_scan(Partition& partition, pg::Row key_values, int p
 
 void TableReader::walk(Partition& partition, pg::Row key_values, int parts, ScanDirection direction,
                        Callback<bool(const StoredRow&)> visit) {
-    if (partition.blocks == 0) return;
+    // Under SERIALIZABLE, the scan takes the predicate lock that tells a later writer of this read.
+    if (partition.blocks == 0 && !IsolationIsSerializable()) return;
+    // NULL equals nothing, and its datum is no value to search for.
+    if (std::any_of(key_.parts.begin(), key_.parts.begin() + parts,
+                    [&](const KeyPart& part) { return key_values.nulls[part.column]; }))
+        return;
     const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
     const auto next = [&] {
         const Override<MemoryContext> context(CurrentMemoryContext, context_);
@@ -267,7 +276,7 @@ bool TableReader::next_address_has_key(Partition& partition, pg::Row key_values)
 // Keys are asked for in order, and a table is often stored in that order. While it seems so, look there
 // first.
 std::optional<StoredRow> TableReader::find(pg::Row key_values) {
-    Partition* partition = route(key_values);
+    Partition* partition = key_.has_null(key_values) ? nullptr : route(key_values);
     if (partition == nullptr) return std::nullopt;
     std::optional<StoredRow> found;
     if (partition->finds_in_order && next_address_has_key(*partition, key_values)) {

@@ -56,7 +56,7 @@ public:
     pg::Row current_row(Partition& partition);
 
     StoredRow fetch(RowAddress address);
-    // The row whose key equals that of the given row.
+    // The row whose key equals that of the given row. A NULL equals nothing, here and in walk().
     std::optional<StoredRow> find(pg::Row key_values);
     // Visits the rows of one partition that match in the first parts of the key, until told to stop.
     void walk(Partition& partition, pg::Row key_values, int parts, ScanDirection direction,

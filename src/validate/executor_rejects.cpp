@@ -139,14 +139,10 @@ void reject_culprits(const Job& job, const Key& key, Proposal& proposal, const S
     bisection.reject();
 }
 
-bool is_mended_by_trigger(const Job& job, const Key& key, const Proposal& proposal, const Change& change) {
-    const std::optional<Error> error = try_rows(job, key, proposal, false, [&](Statement& statement) {
-        statement.add(step_for(change.operation), change.row);
-    });
-    // The rules that relate it to other rows are judged later.
-    const std::optional<Violation> violation = error ? violation_in(job, *error) : std::nullopt;
-    return !error || (violation &&
-                      (violation->reason == Reason::Uniqueness || violation->reason == Reason::ForeignKey));
+std::optional<Error> rehearse_change(const Job& job, const Key& key, const Proposal& proposal,
+                                     Operation operation, pg::Row change) {
+    return try_rows(job, key, proposal, false,
+                    [&](Statement& statement) { statement.add(step_for(operation), change); });
 }
 
 }  // namespace loadguard

@@ -14,7 +14,8 @@ std::optional<Violation> violation_in(const Job& job, const Error& error);
 // fault.
 void reject_culprits(const Job& job, const Key& key, Proposal& proposal, const Statement& failed);
 
-// For a change that breaks a rule as it stands: whether a BEFORE trigger would put it right.
-bool is_mended_by_trigger(const Job& job, const Key& key, const Proposal& proposal, const Change& change);
+// Writes one row of a change set, and rolls back.
+std::optional<Error> rehearse_change(const Job& job, const Key& key, const Proposal& proposal,
+                                     Operation operation, pg::Row change);
 
 }  // namespace loadguard

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "model/origin.hpp"
+#include "model/event.hpp"
 #include "table/column_set.hpp"
 #include "table/table_reader.hpp"
 

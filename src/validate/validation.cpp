@@ -1,8 +1,5 @@
 #include "validate/validation.hpp"
 
-#include "resolve/comparison.hpp"
-#include "validate/executor_rejects.hpp"
-
 namespace loadguard {
 
 Validation::Validation(const Job& job, TableReader& table, Proposal& proposal)
@@ -10,59 +7,39 @@ Validation::Validation(const Job& job, TableReader& table, Proposal& proposal)
       table_(table),
       proposal_(proposal),
       changes_(proposal.changes),
-      checker_(job.desc, table, proposal.written),
+      checker_(job, table, proposal),
       constraints_(read_uniqueness(job.desc)),
       rounds_(changes_) {
-    for (int column = 0; column < job.desc.width(); column++) {
-        if (job.desc.columns[column].identity == ATTRIBUTE_IDENTITY_ALWAYS)
-            fixed_identities_.push_back(column);
-    }
     check_single_rows();
     narrow_scope();
 
-    const RuleContext context{job, table, checker_, changes_, rounds_};
+    const RuleContext context{job, table, checker_.rows(), changes_, rounds_};
     for (int index = 0; index < count_of(constraints_); index++) {
         if (constraints_[index].index != table.key().index)
             add_uniqueness_rules(context, constraints_[index], index, handovers_);
     }
     add_foreign_key_rules(context);
-    settle();
-}
-
-std::optional<Violation> Validation::check_single_row(const Change& change) {
-    if (change.operation == Operation::Insert) return checker_.check(change.row, &change.columns);
-    if (change.operation == Operation::Delete) return std::nullopt;
-    if (change.columns.has_any(fixed_identities_)) {
-        return Violation{
-            Reason::Check,
-            format("{} differs from the stored value, but the column is GENERATED ALWAYS AS IDENTITY",
-                   describe_values(job_.desc, fixed_identities_, change.row))};
-    }
-    return checker_.check(change.row, nullptr);
+    judge_rules();
 }
 
 void Validation::check_single_rows() {
     // The later rules need the defaults and generated values that checking fills in.
     auto completed =
-        checker_.evaluates() ? std::make_unique<pg::RowStore>(changes_.rows().description()) : nullptr;
+        checker_.rows().evaluates() ? std::make_unique<pg::RowStore>(changes_.rows().description()) : nullptr;
     MemoryContext row_context = pg::new_context();
     const auto conclude = [&](const Change& change, const std::optional<Violation>& violation) {
-        const bool may_be_mended =
-            violation && job_.triggers.before_row &&
-            !(change.operation == Operation::Update && change.columns.has_any(fixed_identities_));
-        if (violation && !(may_be_mended && is_mended_by_trigger(job_, table_.key(), proposal_, change)))
-            changes_.reject(change, *violation);
+        if (violation && !checker_.is_mended(change, change.row)) changes_.reject(change, *violation);
         if (completed) completed->add(change.row);
     };
     const auto check = [&](int64 number) {
         MemoryContextReset(row_context);
         pg::in_context(row_context, [&] {
             const Change change = changes_.at(number);
-            conclude(change, changes_.is_live(number) ? check_single_row(change) : std::nullopt);
+            conclude(change, changes_.is_live(number) ? checker_.check(change) : std::nullopt);
         });
     };
     pg::attempt_each(changes_.size(), check, [&](int64 number, const Error& error) {
-        pg::in_context(row_context, [&] { conclude(changes_.at(number), checker_.explain(error)); });
+        pg::in_context(row_context, [&] { conclude(changes_.at(number), checker_.rows().explain(error)); });
     });
     if (completed) changes_.replace_rows(std::move(completed));
 }
@@ -71,7 +48,7 @@ void Validation::check_single_rows() {
 void Validation::narrow_scope() {
     if (!proposal_.unchanged_scope || changes_.struck_out().empty() || changes_.live(Operation::Delete) == 0)
         return;
-    const Scope scope = accepted_scope(job_, proposal_);
+    const Scope scope = proposal_.accepted_scope(job_);
     const auto absent = changes_.select(
         scope.columns(), [](const Change& change) { return change.origin.kind == Origin::Kind::Absence; });
     pg::Query("SELECT _lg_number FROM absent t WHERE NOT " + scope.condition())
@@ -81,7 +58,7 @@ void Validation::narrow_scope() {
     absent->clear();
 }
 
-void Validation::settle() {
+void Validation::judge_rules() {
     for (int64 struck_out = -1; struck_out != changes_.struck_out().size();) {
         rounds_.run();
         struck_out = changes_.struck_out().size();

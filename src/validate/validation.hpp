@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/statement.hpp"
+#include "validate/change_checker.hpp"
 #include "validate/rules.hpp"
 
 namespace loadguard {
@@ -11,13 +12,13 @@ public:
     Validation(const Job& job, TableReader& table, Proposal& proposal);
 
     // Takes in the consequences of changes that were struck out since the last time.
-    void settle();
+    void judge_rules();
     // Adds every live change, in an order that the constraints allow.
     void fill(Statement& statement);
 
 private:
     void check_single_rows();
-    std::optional<Violation> check_single_row(const Change& change);
+
     void narrow_scope();
     void reject_cycles();
     bool can_detour() const;
@@ -26,8 +27,7 @@ private:
     TableReader& table_;
     Proposal& proposal_;
     ChangeSet& changes_;
-    RowChecker checker_;
-    Positions fixed_identities_;
+    ChangeChecker checker_;
     std::vector<Uniqueness> constraints_;
     Rounds rounds_;
     Handovers handovers_;

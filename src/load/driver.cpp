@@ -1,4 +1,4 @@
-#include "load/skeleton.hpp"
+#include "load/driver.hpp"
 
 #include "load/attempt.hpp"
 #include "pg/names.hpp"
@@ -36,7 +36,11 @@ void lock_for_load(Oid relation) {
     pg::rehearse([&] { pg::call(LockRelationOid, relation, RowExclusiveLock); });
     if (const std::optional<Target> target = find_target(relation); target && target->consume_source)
         pg::rehearse([&] { lock_source(*target, target->source_name(), "source"); });
-    lock_target(relation);
+    // A load that waits for a row of this transaction gives up its turn soon, so one deadlock is no failure
+    // yet.
+    const std::optional<Error> error = pg::attempt([&] { lock_target(relation); });
+    if (error && error->sqlstate != ERRCODE_T_R_DEADLOCK_DETECTED) throw Error(*error);
+    if (error) lock_target(relation);
 }
 
 LogEntry new_entry(const Request& request, const Target& target) {
@@ -58,10 +62,61 @@ Outcome log_failure(LogEntry entry, const Error& error) {
     entry.sqlstate = error.sqlstate;
     entry.stamped_at.reset();
     entry.counts = {};
+    entry.after = entry.before;
     entry.counts.target_rows = read_state(entry.target_id).target_rows;
     finish_entry(entry);
     return {entry, error};
 }
+
+namespace {
+
+void take_turn(const Request& request, const LogEntry& entry) {
+    lock_for_load(request.target);
+    if (request.effective_at)
+        require_valid_instant(request, require_target(request.target), read_state(entry.target_id));
+    fail_interrupted_loads(entry.target_id);
+}
+
+// Lets those who have written the table, and may be waiting to load, go first.
+void yield_turn(const Request& request, const LogEntry& entry, Oid table) {
+    {
+        // It was taken in a subtransaction, which has handed it to this owner.
+        const Override<ResourceOwner> owner(CurrentResourceOwner, CurTransactionResourceOwner);
+        unlock_target(request.target, ExclusiveLock);
+    }
+    LOCKTAG tag;
+    SET_LOCKTAG_RELATION(tag, MyDatabaseId, table);
+    // An error, such as a timeout, is met again by the load, which logs it.
+    pg::rehearse([&] { pg::call(WaitForLockers, tag, ExclusiveLock, false); });
+    take_turn(request, entry);
+}
+
+// The one loop. Each attempt is a subtransaction, and one that ends in an error is followed by a more careful
+// one where that could help. A load starts without keeping writers out, which would keep autovacuum out too.
+Outcome drive(const Request& request, LogEntry& entry) {
+    if (entry.load_id == 0) entry.load_id = next_load_id();
+    for (Precautions precautions;;) {
+        const Ending ending = Attempt(request, entry, precautions).run();
+        switch (ending.kind) {
+            case Ending::Kind::Done:
+                finish_entry(entry);
+                return {entry, std::nullopt};
+            case Ending::Kind::NeedsCare:
+                precautions.excludes_writers = true;
+                break;
+            case Ending::Kind::Blocked:
+                precautions.yields_left--;
+                yield_turn(request, entry, ending.blocked_in);
+                break;
+            case Ending::Kind::Failed:
+                return log_failure(entry, ending.error);
+            case Ending::Kind::Refused:
+                throw Error(ending.error);
+        }
+    }
+}
+
+}  // namespace
 
 Outcome perform(const Request& request, LogEntry entry) {
     if (contains(loads_in_progress, request.target)) {
@@ -73,27 +128,8 @@ Outcome perform(const Request& request, LogEntry entry) {
     with_this_one.push_back(request.target);
     const Override<std::vector<Oid>> in_progress(loads_in_progress, with_this_one);
 
-    lock_for_load(request.target);
-    if (request.effective_at)
-        require_valid_instant(request, require_target(request.target), read_state(entry.target_id));
-    fail_interrupted_loads(entry.target_id);
-    if (entry.load_id == 0) entry.load_id = next_load_id();
-
-    for (bool excludes_writers = false;; excludes_writers = true) {
-        Attempt attempt(request, entry, excludes_writers);
-        const std::optional<Error> error = pg::attempt([&] { pg::with_scratch([&] { attempt.run(); }); });
-        if (!error || attempt.is_withdrawn()) {
-            for (const Error& warning : attempt.warnings()) pg::warn(warning);
-            if (attempt.to_repeat()) write_withdrawn(entry.target_id, entry.load_id, *attempt.to_repeat());
-            finish_entry(entry);
-            return {entry, std::nullopt};
-        }
-        if (attempt.is_refused()) throw Error(*error);
-        const bool met_writer = error->sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE;
-        // Only a new transaction can help, and clients know to start one on this error.
-        if (met_writer && IsolationUsesXactSnapshot()) throw Error(*error);
-        if (!met_writer || attempt.excludes_writers()) return log_failure(entry, *error);
-    }
+    take_turn(request, entry);
+    return drive(request, entry);
 }
 
 }  // namespace loadguard

@@ -1,26 +1,14 @@
-// The rows that may be changes, sorted by key so that all that concerns one key is judged together.
+// The events that may be changes, sorted by key so that all that concerns one key is judged together.
 #pragma once
 
 #include <array>
 
-#include "model/origin.hpp"
+#include "model/event.hpp"
 #include "table/column_set.hpp"
 
 namespace loadguard {
 
-struct Candidate {
-    pg::Row row;  // the feed's fields
-    Origin origin;
-    bool is_delete = false;
-    // Its place among the key's versions is unknown.
-    bool is_unordered = false;
-    // The detail of a value that did not convert.
-    std::optional<std::string> flaw = std::nullopt;
-    // The columns that it gives a value for, if those are not the source's.
-    std::optional<ColumnSet> supplied = std::nullopt;
-};
-
-// The candidates of one key, in sorted order.
+// The events of one key, in sorted order.
 class KeyGroup {
 public:
     KeyGroup(TupleDesc description, int width) : first_(description), rest_(description), width_(width) {}
@@ -30,7 +18,7 @@ public:
     pg::Row first_row() const { return first_.row(); }
     int64 count(Origin::Kind kind) const { return counts_[static_cast<int>(kind)]; }
     // Valid until the next call.
-    Candidate at(int64 index);
+    Event at(int64 index);
 
     // Runs one step of the work on a key, and frees what it allocates: a key may have any number of rows.
     void step(Action action) {
@@ -43,7 +31,7 @@ public:
     }
 
 private:
-    friend class Candidates;
+    friend class EventSorter;
 
     pg::KeptRow first_;
     pg::RowStore rest_;
@@ -53,11 +41,11 @@ private:
     std::array<int64, static_cast<int>(Origin::Kind::Retry) + 1> counts_{};
 };
 
-class Candidates {
+class EventSorter {
 public:
-    Candidates(const pg::Fields& feed_fields, const pg::SortKeys& key, const pg::SortKeys& within_key);
+    EventSorter(const pg::Fields& feed_fields, const pg::SortKeys& key, const pg::SortKeys& within_key);
 
-    void add(const Candidate& candidate);
+    void add(const Event& event);
     // Once only. What the callback allocates is freed after each key.
     void for_each_key(Callback<void(KeyGroup&)> visit);
 

@@ -1,0 +1,52 @@
+#include "load/warnings.hpp"
+
+namespace loadguard {
+
+namespace {
+
+// Of columns that the last load's source had, and this one's lacks.
+std::vector<Error> warnings_of_lost_columns(const Job& job, const Tally& tally) {
+    Strings lost;
+    for (const std::string& name : job.previous.supplied_columns) {
+        if (tally.supplied_columns && !contains(*tally.supplied_columns, name) && job.desc.find(name) >= 0)
+            lost.push_back(format("\"{}\"", name));
+    }
+    if (lost.empty()) return {};
+    return {Error(ERRCODE_WARNING, format("the source of {} no longer has {}", job.desc.name, join(lost)))
+                .with_hint("Stored values stay as they are, and new rows get the default.")};
+}
+
+}  // namespace
+
+std::string stale_rows_note(const Target& target, const Tally& tally) {
+    return format("{} of {} {} stale: older than what is stored", counted(tally.stale, "row"), target.name,
+                  tally.stale == 1 ? "is" : "are");
+}
+
+std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
+    const Target& target = job.target;
+    std::vector<Error> warnings = joined(warnings_of_lost_columns(job, tally), tally.warnings);
+    const auto warn = [&](const std::string& message, const std::string& hint) {
+        warnings.push_back(Error(ERRCODE_WARNING, message).with_hint(hint));
+    };
+    if (tally.late > 0) {
+        warn(format("{} of {} came late: older than what an earlier load read", counted(tally.late, "record"),
+                    target.name),
+             "If a repeat was dropped after one of them, replay the stream to repair the current value.");
+    }
+    if (tally.tied > 0) {
+        warn(format("order_by does not tell {} of {} apart from the stored version, which was replaced",
+                    counted(tally.tied, "row"), target.name),
+             "Add a column to order_by that rises with every change, or a replay can put the other version "
+             "back.");
+    }
+    // A full extract should be the present state, so its counter or clock may have started again.
+    if (tally.stale > 0 && job.full) {
+        warn(stale_rows_note(target, tally) + ", which only resync replaces",
+             format("If the source is right, run: SELECT * FROM loadguard.resync({});",
+                    pg::quote_text(target.name)));
+    }
+    return warnings;
+}
+
+}  // namespace loadguard

@@ -1,0 +1,232 @@
+#include "resolve/key_resolver.hpp"
+
+namespace loadguard {
+namespace {
+
+bool all_null(const Positions& columns, pg::Row row) {
+    return all_of(columns, [&](int column) { return row.nulls[column]; });
+}
+
+bool is_reject(const Event& event) {
+    return event.origin.kind == Origin::Kind::OpenReject || event.origin.kind == Origin::Kind::Retry;
+}
+
+}  // namespace
+
+pg::SortKeys newest_first(const pg::Fields& fields, const Positions& order) {
+    pg::SortKeys keys;
+    for (const int column : order) {
+        keys.push_back(pg::default_order(column, fields[column]));
+        keys.back().ordering = pg::call(get_commutator, keys.back().ordering);
+    }
+    return keys;
+}
+
+KeyResolver::KeyResolver(const Job& job, TableReader& table, Proposal& proposal, bool rehearses)
+    : job_(job),
+      table_(table),
+      proposal_(proposal),
+      rehearses_(rehearses),
+      stored_order_columns_(proposal.feed.order_in_target()),
+      order_(job.target, proposal.feed.fields(), proposal.feed.order()),
+      stored_order_(job.target, proposal.feed.fields(), stored_order_columns_),
+      maker_(job, proposal),
+      kept_{pg::KeptRow(pg::describe(proposal.feed.fields())),
+            pg::KeptRow(pg::describe(proposal.feed.fields()))} {}
+
+// The source outranks the delete source, which outranks the old rejects.
+void KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtered) {
+    using Kind = Origin::Kind;
+    if (group.count(Kind::Source) > 0) {
+        take_events(group, Kind::Source, stored);
+    } else if (is_filtered) {
+        close_rejects(group, {stored->row, {Kind::Source}});
+    } else if (group.count(Kind::DeleteSource) > 0 && group.count(Kind::StillInSource) == 0) {
+        take_delete_source(group, stored);
+    } else if (is_retry_needed(group)) {
+        take_events(group, Kind::Retry, stored);
+    }
+}
+
+void KeyResolver::take(const Event& event, const StoredRow* stored) {
+    find_head(event.row, stored, event.arrived_at != kArrivesNow);
+    decide(event, resolve_alone(against_head(event), is_flawed(event)));
+}
+
+void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRow* stored) {
+    if (group.size() == 1) return take(group.at(0), stored);
+    group_ = &group;
+    taken_ = kind;
+    const int64 events = group.count(kind);
+    const int64 rejected_before = proposal_.rejects.count();
+    if (events == 1) {
+        for_each([&](const Event& event) { take(event, stored); });
+    } else {
+        find_head(group.first_row(), stored, kind == Origin::Kind::Retry);
+        resolve<Event>(*this);
+        proposal_.has_older_events = proposal_.has_older_events || !proposal_.feed.order().empty();
+    }
+    if (events > 1 && job_.full && job_.target.order_by.empty()) {
+        proposal_.tally.sharing_key += events;
+        proposal_.tally.sharing_key_accepted += events - (proposal_.rejects.count() - rejected_before);
+    }
+    if (kind == Origin::Kind::Retry ||
+        group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) == 0)
+        return;
+    std::optional<Event> newest;
+    for_each([&](const Event& event) {
+        if (!newest || is_unplaced(*newest) || against(event, *newest) == Age::Newer) newest = keep(0, event);
+    });
+    if (newest) close_rejects(group, *newest);
+}
+
+void KeyResolver::take_delete_source(KeyGroup& group, const StoredRow* stored) {
+    int64 index = 0;
+    while (group.at(index).origin.kind != Origin::Kind::DeleteSource) index++;
+    const Event absence = keep(0, group.at(index));
+    if (stored != nullptr) delete_absent(*stored, absence.origin);
+    close_rejects(group, absence);
+}
+
+void KeyResolver::delete_absent(const StoredRow& stored, Origin origin) {
+    if (const auto change = maker_.make({stored.row, origin, EventKind::Absence}, &stored))
+        proposal_.changes.add(*change, &stored);
+}
+
+// It is not if all that would be tried again is the absence of a key that the source has by now.
+bool KeyResolver::is_retry_needed(KeyGroup& group) const {
+    if (group.count(Origin::Kind::Retry) == 0) return false;
+    bool is_needed = group.count(Origin::Kind::StillInSource) == 0;
+    if (!is_needed)
+        group.for_each([&](const Event& event) {
+            is_needed =
+                is_needed || (event.origin.kind == Origin::Kind::Retry && event.kind != EventKind::Absence);
+        });
+    return is_needed;
+}
+
+// The load has brought or deleted the key. That says nothing about a reject which is newer than what it
+// brought.
+void KeyResolver::close_rejects(KeyGroup& group, const Event& brought) {
+    OpenRejects& rejects = proposal_.rejects.earlier();
+    Version version = version_of(brought);
+    version.has_position =
+        version.has_position && !job_.forgets_positions && !all_null(stored_order_columns_, brought.row);
+    group.for_each([&](const Event& event) {
+        if (!is_reject(event)) return;
+        const bool is_newer =
+            age_between(version_of(event), event.row, version, brought.row, stored_order_) == Age::Newer;
+        is_newer ? rejects.keep_open(event.origin) : rejects.close(event.origin);
+    });
+}
+
+void KeyResolver::find_head(pg::Row key, const StoredRow* stored, bool needs_arrival) {
+    stored_ = stored;
+    head_.reset();
+    if (job_.forgets_positions || job_.purpose == Purpose::Undo) return;
+    const bool is_ordered = !stored_order_columns_.empty();
+    // What has no position and arrives now is newer than anything stored.
+    if (!is_ordered && !needs_arrival) return;
+    if (stored != nullptr) {
+        head_ = {{EventKind::Upsert, is_ordered,
+                  needs_arrival ? proposal_.tombstones.arrival_of(stored->row) : DT_NOBEGIN},
+                 stored->row};
+    } else if (const std::optional<Event> deleted = proposal_.tombstones.find(key)) {
+        const bool has_position =
+            deleted->kind != EventKind::Absence && !all_null(stored_order_columns_, deleted->row);
+        head_ = {{deleted->kind, has_position, deleted->arrived_at}, deleted->row};
+    }
+}
+
+Version KeyResolver::version_of(const Event& event) const {
+    const bool can_have_position = event.kind == EventKind::Upsert || event.kind == EventKind::Delete;
+    return {event.kind, can_have_position && !proposal_.feed.order().empty() && !is_unplaced(event),
+            event.arrived_at};
+}
+
+bool KeyResolver::is_unplaced(const Event& event) const {
+    return event.flaw && any_of(proposal_.feed.order(), [&](int column) { return event.row.nulls[column]; });
+}
+
+Age KeyResolver::age_between(const Version& version, pg::Row row, const Version& other, pg::Row other_row,
+                             VersionOrder& order) {
+    return age_of(version, other,
+                  version.has_position && other.has_position ? order.compare(row, other_row) : std::nullopt);
+}
+
+Age KeyResolver::against_head(const Event& event) {
+    // A position that cannot be read may yet be corrected to a later one.
+    if (!head_ || is_unplaced(event)) return Age::Newer;
+    return age_between(version_of(event), event.row, head_->version, head_->row, stored_order_);
+}
+
+Event KeyResolver::keep(int slot, const Event& event) {
+    kept_[slot].keep(event.row);
+    Event kept = event;
+    kept.row = kept_[slot].row();
+    return kept;
+}
+
+std::optional<Violation> KeyResolver::violation_of(const Event& event) {
+    if (event.flaw) return Violation{Reason::Conversion, *event.flaw};
+    const std::optional<Change> change = event.is_delete() ? std::nullopt : maker_.make(event, stored_);
+    if (!change) return std::nullopt;
+    if (!checker_) pg::in_context(context_, [&] { checker_.emplace(job_, table_, proposal_); });
+    return checker_->check_safely(*change, proposal_.changes.row_of(*change, stored_), rehearses_);
+}
+
+void KeyResolver::decide(const Event& event, Verdict verdict) {
+    switch (verdict) {
+        case Verdict::Apply:
+        case Verdict::ApplyTied:
+            return apply(event, verdict == Verdict::ApplyTied);
+        case Verdict::Unchanged:
+            return proposal_.count_unchanged(event.origin);
+        case Verdict::Stale:
+            if (proposal_.is_staged(event.origin)) proposal_.tally.stale++;
+            return proposal_.accept_unchanged(event.origin, event.row, !event.is_delete());
+        case Verdict::Reject:
+        case Verdict::RejectSuperseded:
+            return reject(event, verdict == Verdict::RejectSuperseded);
+        case Verdict::Conflict:
+            return proposal_.rejects.add(event, conflict(event));
+        case Verdict::Unordered:
+            return proposal_.rejects.add(event, unordered(event));
+    }
+}
+
+void KeyResolver::reject(const Event& event, bool is_superseded) {
+    const std::optional<Violation> violation = violation_of(event);
+    // A volatile check may pass the second time.
+    proposal_.rejects.add(event, violation ? *violation : conflict(event), is_superseded);
+}
+
+void KeyResolver::apply(const Event& event, bool is_tied) {
+    if (const std::optional<Change> change = maker_.make(event, stored_)) {
+        const bool is_order_stored = job_.target.order_by.size() == stored_order_columns_.size();
+        if (is_tied && is_order_stored && head_ && head_->version.has_position) proposal_.tally.tied++;
+        return proposal_.changes.add(*change, stored_);
+    }
+    // A delete that finds no row is remembered all the same, unless it says no more than is known.
+    const bool adds_nothing =
+        is_tied || event.kind == EventKind::Absence || (!version_of(event).has_position && head_);
+    if (event.is_delete() && !adds_nothing &&
+        (!stored_order_columns_.empty() || !proposal_.tombstones.find(event.row)))
+        proposal_.tombstones.replace(event);
+    proposal_.accept_unchanged(event.origin, event.row, !event.is_delete());
+}
+
+Violation KeyResolver::conflict(const Event& event) const {
+    return {Reason::DuplicateKey,
+            format("key {} has differing versions{}",
+                   describe_values(job_.desc, job_.desc.positions_of(job_.target.key), event.row),
+                   job_.target.order_by.empty() ? "" : " that order_by does not settle")};
+}
+
+Violation KeyResolver::unordered(const Event& event) const {
+    return {Reason::DuplicateKey, format("order_by does not settle whether the text {} is newer than {}",
+                                         describe_values(job_.desc, stored_order_columns_, event.row),
+                                         stored_ != nullptr ? "the stored version" : "the key's delete")};
+}
+
+}  // namespace loadguard

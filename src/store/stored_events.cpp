@@ -1,0 +1,187 @@
+#include "store/stored_events.hpp"
+
+#include "catalog/artefacts.hpp"
+#include "pg/varlena.hpp"
+#include "source/json_reader.hpp"
+#include "source/matching.hpp"
+#include "store/artefact_rows.hpp"
+#include "store/version_queries.hpp"
+
+extern "C" {
+#include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
+#include "utils/json.h"
+}
+
+namespace loadguard {
+namespace {
+
+constexpr const char* kKindNames[] = {"upsert", "delete", "bare_delete", "absence"};
+
+std::string json_string(const std::string& text) {
+    return pg::call([&] {
+        StringInfo json = makeStringInfo();
+        escape_json(json, text.c_str());
+        return json->data;
+    });
+}
+
+std::string string_in(const JsonbValue& value) {
+    return value.type == jbvString ? std::string(value.val.string.val, value.val.string.len) : "";
+}
+
+void read_member(EventNote& note, const std::string& key, const JsonbValue& value) {
+    if (key == "kind") {
+        const auto* name = std::find(std::begin(kKindNames), std::end(kKindNames), string_in(value));
+        if (name != std::end(kKindNames)) note.kind = static_cast<EventKind>(name - kKindNames);
+    } else if (key == "arrived_at" && value.type == jbvNumeric) {
+        note.arrived_at = DatumGetInt64(
+            pg::call([&] { return DirectFunctionCall1(numeric_int8, NumericGetDatum(value.val.numeric)); }));
+    } else if (key == "columns" && value.type == jbvBinary) {
+        note.columns = strings_of(members_in(value.val.binary.data).values, string_in);
+    } else if (key == "incomplete") {
+        note.is_incomplete = true;
+    }
+}
+
+enum { kWrittenNumber = EventFields::kCount, kWrittenFlag, kWrittenNote };
+
+}  // namespace
+
+EventNote EventNote::read(pg::Row jsonb) {
+    EventNote note;
+    const JsonMembers members = members_of(jsonb);
+    for (size_t i = 0; i < members.keys.size(); i++) read_member(note, members.keys[i], members.values[i]);
+    return note;
+}
+
+Datum EventNote::to_jsonb() const {
+    Strings members;
+    if (kind != EventKind::Upsert)
+        members.push_back(format(R"("kind": "{}")", kKindNames[static_cast<int>(kind)]));
+    if (arrived_at) members.push_back(format(R"("arrived_at": {})", *arrived_at));
+    if (is_incomplete) members.emplace_back(R"("incomplete": true)");
+    const auto name_or_null = [](const std::string& name) {
+        return name.empty() ? "null" : json_string(name);
+    };
+    if (!columns.empty())
+        members.push_back(format(R"("columns": [{}])", join(strings_of(columns, name_or_null))));
+    const std::string object = "{" + join(members) + "}";
+    return pg::call([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(object.c_str())); });
+}
+
+std::vector<int> source_keys_of(const Target& target, const TableDesc& desc, const EventNote& note,
+                                const Strings& keys) {
+    std::map<std::string_view, int> index_of_key;
+    for (int i = 0; i < count_of(keys); i++) index_of_key[keys[i]] = i;
+    std::vector<int> fed_by(desc.width(), kNoColumn);
+    for (int id = 0; id < std::min(count_of(note.columns), count_of(target.column_names)); id++) {
+        const auto key = index_of_key.find(note.columns[id]);
+        const int position = key != index_of_key.end() ? desc.find(target.column_names[id]) : kNoColumn;
+        if (position != kNoColumn) fed_by[position] = key->second;
+    }
+    return fed_by;
+}
+
+const EventNote& NoteReader::read(pg::Row jsonb) {
+    const std::string_view bytes = jsonb.nulls[0] ? "" : pg::call(pg::bytes_of, jsonb.values[0]);
+    is_same_as_last_ = bytes_ == bytes;
+    if (!is_same_as_last_) {
+        bytes_ = bytes;
+        note_ = EventNote::read(jsonb);
+    }
+    return note_;
+}
+
+EventWriter::EventWriter(const Job& job, Artefact artefact)
+    : job_(job),
+      artefact_(artefact),
+      rows_(joined(joined(job.desc.fields(), EventFields::fields()),
+                   {{"_lg_number", INT8OID}, {"_lg_flag", BOOLOID}, {"_lg_event", JSONBOID}})),
+      row_(pg::Row::allocate(rows_.description()->natts)) {}
+
+void EventWriter::add(const Event& event, bool flag) {
+    row_.take_all(event.row, job_.desc.width());
+    const pg::Row own = row_.from(job_.desc.width());
+    EventFields::write(event, own);
+    own.set_int64(kWrittenNumber, job_.catalog.first_event_number() + rows_.size());
+    own.set(kWrittenFlag, BoolGetDatum(flag));
+    rows_.add(row_);
+}
+
+void EventWriter::write(bool is_held) {
+    if (rows_.empty()) return;
+    const std::optional<TimestampTz> now = is_held ? std::nullopt : std::optional(job_.instant);
+    Datum arriving_now[std::size(kKindNames)];
+    for (size_t kind = 0; kind < std::size(kKindNames); kind++)
+        arriving_now[kind] = EventNote{static_cast<EventKind>(kind), now, {}}.to_jsonb();
+
+    pg::RowStore noted(rows_.description());
+    rows_.for_each([&](pg::Row row) {
+        const pg::Row own = row.from(job_.desc.width());
+        const Event event = EventFields::read(row, own);
+        own.set(kWrittenNote, event.arrived_at == kArrivesNow
+                                  ? arriving_now[static_cast<int>(event.kind)]
+                                  : EventNote{event.kind, event.arrived_at, {}}.to_jsonb());
+        noted.add(row);
+    });
+    rows_.clear();
+
+    std::vector<ExtraColumn> extras = {
+        {"load_id", "$1"}, {"_lg_number", "_lg_number"}, {"_lg_event", "_lg_event"}};
+    if (artefact_ == Artefact::Upsert) extras.push_back({"is_new_row", "_lg_flag"});
+    if (artefact_ == Artefact::Tombstone)
+        extras.push_back({"resolved_by_load_id", is_held ? "$1" : "CASE WHEN _lg_flag THEN $1 END"});
+    insert_into_artefact(job_, artefact_, noted, extras);
+    noted.clear();
+}
+
+void read_held_events(const Job& job, Artefact artefact, int64 load_id,
+                      Callback<void(const Event&, PreparedChange::Effect)> visit) {
+    const char* is_new =
+        artefact == Artefact::Upsert ? "is_new_row::boolean AS _lg_is_new" : "false AS _lg_is_new";
+    pg::Query query(
+        format("SELECT * FROM {} h WHERE _lg_load = $1 ORDER BY _lg_number",
+               artefact_rows_sql(job.target, job.desc, artefact,
+                                 {"_lg_event::jsonb", is_new, "load_id AS _lg_load", "_lg_number"})),
+        {load_id});
+    NoteReader notes;
+    const auto read = [&](pg::Row row) {
+        const pg::Row own = row.from(job.desc.width());
+        const EventNote& note = notes.read(own);
+        visit({row, {Origin::Kind::Source}, note.kind, note.arrived_at.value_or(kArrivesNow)},
+              artefact == Artefact::Tombstone ? PreparedChange::kRemember
+              : artefact == Artefact::Delete  ? PreparedChange::kDelete
+              : own.as_bool(1)                ? PreparedChange::kInsert
+                                              : PreparedChange::kUpdate);
+    };
+    pg::as_role(job.desc.owner, [&] { query.under(job.snapshot).for_each(read); });
+}
+
+// A row remembers each time that an undo opened it, so a load can be undone after later ones have come and
+// been undone.
+void reverse_closings(const Job& job, Artefact artefact, int64 load_id, const std::vector<int64>& harmless,
+                      const Key& key, const pg::RowStore* keys) {
+    if (has_no_pages(job.target.artefact(artefact))) return;
+    const std::string among_keys =
+        keys == nullptr ? "true"
+                        : format("ctid IN (SELECT _lg_tid FROM {} r JOIN keys k ON {})",
+                                 artefact_rows_sql(job.target, job.desc, artefact, {"ctid AS _lg_tid"}),
+                                 key.match_sql(job.desc, "r", "k"));
+    pg::Query reverse(
+        format("UPDATE ONLY {} SET resolved_by_load_id = CASE WHEN resolved_by_load_id IS NULL THEN $1 END,"
+               " _lg_event = CASE WHEN resolved_by_load_id IS NULL THEN _lg_event ELSE coalesce(_lg_event, "
+               "jsonb_build_object()) || jsonb_build_object("
+               "'closed_by', coalesce(_lg_event -> 'closed_by', '[]') || to_jsonb(resolved_by_load_id),"
+               " 'opened_by', coalesce(_lg_event -> 'opened_by', '[]') || to_jsonb($1)) END"
+               " WHERE (resolved_by_load_id IS NULL AND (load_id = $2 OR _lg_event -> 'opened_by' @> "
+               "to_jsonb($2)))"
+               " OR (resolved_by_load_id = ANY ($3::bigint[]) AND load_id <> $2"
+               " AND (resolved_by_load_id = $2 OR _lg_event -> 'closed_by' @> to_jsonb($2)) AND {})",
+               job.target.artefact_name(artefact), among_keys),
+        {job.load_id, load_id, strings_of(harmless, to_piece<int64>)});
+    if (keys != nullptr) reverse.with("keys", *keys);
+    pg::as_role(job.desc.owner, [&] { reverse.run(); });
+}
+
+}  // namespace loadguard

@@ -1,0 +1,81 @@
+// Events at rest: in the reject table, the held tables and the tombstone table.
+//
+// Each of those has the target's columns, load_id and _lg_number, which identify the row, and _lg_event, a
+// JSON object with the rest:
+//
+//   kind        "delete", "bare_delete" or "absence". An upsert has none.
+//   arrived_at  The instant of the load that first read it, in microseconds since 2000. A held event that
+//   arrived with its load has none. columns     In a reject: by column id, the key of source_row that fed the
+//   column, or null. incomplete  In a reject: true if the row was too wide for the table, so that some values
+//   are only in source_row. retry_of    In a reject that a held retry wrote: the identity of the open reject
+//   that failed again. closed_by, opened_by   The loads whose closing of it has been undone, and the undos
+//   that opened it.
+//
+// This is a stored format.
+#pragma once
+
+#include <map>
+
+#include "model/job.hpp"
+
+namespace loadguard {
+
+struct EventNote {
+    // Of the first value of a row. NULL, as in a row that no load wrote, gives the defaults.
+    static EventNote read(pg::Row jsonb);
+    Datum to_jsonb() const;
+
+    EventKind kind = EventKind::Upsert;
+    std::optional<TimestampTz> arrived_at;
+    // By column id; empty for a column that the event did not carry.
+    Strings columns;
+    bool is_incomplete = false;
+};
+
+// For each of the target's columns, the index of the key of a reject's source_row that fed it, or kNoColumn.
+std::vector<int> source_keys_of(const Target& target, const TableDesc& desc, const EventNote& note,
+                                const Strings& keys);
+
+// Reads the notes of many rows, which are mostly alike.
+class NoteReader {
+public:
+    // Valid until the next call.
+    const EventNote& read(pg::Row jsonb);
+    bool is_same_as_last() const { return is_same_as_last_; }
+
+private:
+    std::optional<std::string> bytes_;
+    EventNote note_;
+    bool is_same_as_last_ = false;
+};
+
+// Collects events, and writes them to a held table or the tombstone table.
+class EventWriter {
+public:
+    EventWriter(const Job& job, Artefact artefact);
+
+    // The flag is is_new_row in the upsert table, and in the tombstone table whether the row is closed from
+    // the start.
+    void add(const Event& event, bool flag = false);
+    bool empty() const { return rows_.empty(); }
+    // As this load's. Unless they are held, those that arrive now get its instant.
+    void write(bool is_held);
+
+private:
+    const Job& job_;
+    Artefact artefact_;
+    pg::RowStore rows_;
+    pg::Row row_;
+};
+
+// Adds the events that a load holds in a held table or the tombstone table.
+void read_held_events(const Job& job, Artefact artefact, int64 load_id,
+                      Callback<void(const Event&, PreparedChange::Effect)> visit);
+
+// For an undo: in the reject or tombstone table, closes the rows that a load opened, and opens those that it
+// closed. The harmless loads are that one, and later ones that cancel out. With keys, it opens only the rows
+// of those.
+void reverse_closings(const Job& job, Artefact artefact, int64 load_id, const std::vector<int64>& harmless,
+                      const Key& key, const pg::RowStore* keys);
+
+}  // namespace loadguard

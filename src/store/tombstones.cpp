@@ -1,0 +1,181 @@
+#include "store/tombstones.hpp"
+
+#include "catalog/artefact_keys.hpp"
+#include "catalog/artefacts.hpp"
+#include "source/matching.hpp"
+#include "store/artefact_rows.hpp"
+#include "store/version_queries.hpp"
+#include "table/identity.hpp"
+
+namespace loadguard {
+namespace {
+
+Error damaged(const Target& target, const std::string& problem) {
+    return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                 format("{} {}", target.artefact_name(Artefact::Tombstone), problem))
+        .with_hint(format("Change it back, or call {}.", target.register_call("")));
+}
+
+// The table is read directly, and its owner is free to alter it.
+int position_of_type(const Target& target, const TableDesc& table, const std::string& name, Oid type) {
+    const int position = table.position_of(name);
+    if (table.columns[position].type != type)
+        throw damaged(target, format("has another type in column \"{}\" than loads keep there", name));
+    return position;
+}
+
+Positions positions_in(const TableDesc& table, const Job& job) {
+    Positions positions(job.desc.width(), kNoColumn);
+    for (const int column : artefact_columns(Artefact::Tombstone, job.target, job.desc)) {
+        const Column& wanted = job.desc.columns[column];
+        positions[column] = position_of_type(
+            job.target, table, artefact_column_name(Artefact::Tombstone, wanted.name), wanted.base_type);
+    }
+    return positions;
+}
+
+Key require_key_index(const Job& job, const TableDesc& table, const Key& key) {
+    if (auto index = find_key_index(table, key_names_in(Artefact::Tombstone, job.desc, key), key))
+        return *index;
+    throw damaged(job.target, "has no index that compares keys as its target's does");
+}
+
+}  // namespace
+
+Tombstones::Table::Table(const Job& job, const Key& target_key)
+    : desc(job.target.artefact(Artefact::Tombstone), AccessShareLock),
+      position_of(positions_in(desc, job)),
+      load_id(position_of_type(job.target, desc, "load_id", INT8OID)),
+      resolved_by(position_of_type(job.target, desc, "resolved_by_load_id", INT8OID)),
+      note(position_of_type(job.target, desc, "_lg_event", JSONBOID)),
+      key(require_key_index(job, desc, target_key)),
+      reader(desc, key, job.snapshot),
+      probe(pg::Row::allocate(desc.width())) {}
+
+Tombstones::Tombstones(const Job& job, Key key, Positions order)
+    : job_(job),
+      key_(std::move(key)),
+      order_(std::move(order)),
+      kept_columns_(job.target.is_psa ? all_columns(job.desc) : joined(key_.columns(), order_)),
+      found_(pg::describe(job.desc.fields())),
+      row_(pg::Row::allocate(job.desc.width())),
+      added_(job, Artefact::Tombstone),
+      replaced_({{"tid", TIDOID}}) {
+    job.target.require(Artefact::Tombstone);
+    if (!has_no_pages(job.target.artefact(Artefact::Tombstone))) table_.emplace(job, key_);
+}
+
+void Tombstones::for_each_of_key(pg::Row key, Callback<void(const StoredRow&)> visit) {
+    if (!table_) return;
+    for (const KeyPart& part : key_.parts)
+        table_->probe.take(table_->position_of[part.column], key, part.column);
+    table_->reader.walk(table_->reader.partitions().front(), table_->probe, count_of(key_.parts),
+                        ForwardScanDirection, [&](const StoredRow& stored) {
+                            visit(stored);
+                            return true;
+                        });
+}
+
+std::optional<Event> Tombstones::find(pg::Row key) {
+    std::optional<Event> latest;
+    for_each_of_key(key, [&](const StoredRow& stored) {
+        if (!stored.row.nulls[table_->resolved_by]) return;
+        const EventNote& note = notes_.read(stored.row.from(table_->note));
+        const TimestampTz arrived_at = note.arrived_at.value_or(DT_NOBEGIN);
+        // Undoing a load that is not the latest can leave two open.
+        if (latest && latest->arrived_at > arrived_at) return;
+        row_.clear(job_.desc.width());
+        for (const int column : kept_columns_) {
+            if (table_->position_of[column] != kNoColumn)
+                row_.take(column, stored.row, table_->position_of[column]);
+        }
+        found_.keep(row_);
+        latest = {found_.row(), {Origin::Kind::Tombstone}, note.kind, arrived_at};
+    });
+    return latest;
+}
+
+TimestampTz Tombstones::arrival_of(pg::Row version) {
+    const std::optional<int64> written_by = version.optional_int64(job_.desc.position_of(kRowLoadId));
+    TimestampTz arrived_at =
+        version.optional_int64(job_.desc.position_of(kRowUpdatedAt)).value_or(DT_NOBEGIN);
+    for_each_of_key(version, [&](const StoredRow& stored) {
+        if (stored.row.optional_int64(table_->load_id) != written_by) return;
+        const EventNote& note = notes_.read(stored.row.from(table_->note));
+        if (note.kind == EventKind::Upsert) arrived_at = note.arrived_at.value_or(arrived_at);
+    });
+    return arrived_at;
+}
+
+void Tombstones::replace(const Event& event) {
+    for_each_of_key(event.row, [&](const StoredRow& stored) {
+        if (stored.row.nulls[table_->resolved_by]) replaced_.add({PointerGetDatum(&stored.tid)});
+    });
+    const bool has_position = !order_.empty() && event.kind != EventKind::Absence;
+    if (job_.target.is_psa || has_position || has_rejects()) add(event, false);
+}
+
+void Tombstones::note_arrival(const Event& version) {
+    if (has_rejects()) add(version, true);
+}
+
+void Tombstones::add(const Event& event, bool is_closed) {
+    // No later event can have such a key.
+    if (key_.has_null(event.row) || !key_.fits_index(job_.desc, event.row)) return;
+    row_.clear(job_.desc.width());
+    for (const int column : kept_columns_) row_.take(column, event.row, column);
+    added_.add({row_, event.origin, event.kind, event.arrived_at}, is_closed);
+}
+
+// Arrival alone orders nothing but retries, and only those of rejects that are there already.
+bool Tombstones::has_rejects() {
+    if (has_rejects_) return *has_rejects_;
+    has_rejects_ = false;
+    pg::Query any(format("SELECT FROM ONLY {} LIMIT 1", job_.target.artefact_name(Artefact::Reject)));
+    if (!has_no_pages(job_.target.artefact(Artefact::Reject)))
+        pg::as_role(job_.desc.owner, [&] { has_rejects_ = any.under(job_.snapshot).has_rows(); });
+    return *has_rejects_;
+}
+
+void Tombstones::close_replaced() {
+    const std::string table = job_.target.artefact_name(Artefact::Tombstone);
+    if (job_.forgets_positions && table_) {
+        pg::Query(
+            format("UPDATE ONLY {} SET resolved_by_load_id = $1 WHERE resolved_by_load_id IS NULL", table),
+            {job_.load_id})
+            .run();
+    } else if (!replaced_.empty()) {
+        // Only an undo needs a closed row, and a PSA has no undo.
+        pg::Query(format(job_.target.is_psa ? "DELETE FROM ONLY {} t USING {}"
+                                            : "UPDATE ONLY {} t SET resolved_by_load_id = $1 FROM {}",
+                         table, "replaced r WHERE t.ctid = r.tid"),
+                  {job_.load_id})
+            .with("replaced", replaced_)
+            .under(job_.snapshot)
+            .planned(pg::Planning::ByTupleId)
+            .run();
+    }
+}
+
+void Tombstones::write() {
+    close();
+    if (table_) pg::as_role(job_.desc.owner, [&] { close_replaced(); });
+    added_.write(false);
+}
+
+void Tombstones::hold() {
+    close();
+    added_.write(true);
+}
+
+void Tombstones::close() {
+    if (table_) table_->reader.close();
+}
+
+void forget_tombstones(const Target& target) {
+    const Oid table = target.artefact(Artefact::Tombstone);
+    if (table == InvalidOid || has_no_pages(table)) return;
+    as_owner_of(table, [&] { pg::Query("DELETE FROM ONLY " + pg::qualified_name(table)).run(); });
+}
+
+}  // namespace loadguard
