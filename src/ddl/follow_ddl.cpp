@@ -71,7 +71,7 @@ void choose_locks(const AlterTableCmd& command, DdlLocks& locks) {
 
 void before_alter_table(const AlterTableStmt& alter) {
     const std::vector<AlterTableCmd*> commands = pg::items<AlterTableCmd>(alter.cmds);
-    const std::optional<Target> target = lock_own_target(alter.relation, [&](DdlLocks& locks) {
+    std::optional<Target> target = lock_own_target(alter.relation, [&](DdlLocks& locks) {
         for (const AlterTableCmd* command : commands) choose_locks(*command, locks);
     });
     if (!target) return;

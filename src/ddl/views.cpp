@@ -49,27 +49,38 @@ bool is_set_aside(const Target& target, Artefact view) {
                 .has_rows();
 }
 
-void set_aside(const Target& target, Artefact view) {
-    if (is_set_aside(target, view)) return;
+// A query with the view's columns that reads nothing.
+std::string empty_query(Oid view) {
     Strings nulls;
     pg::with_scratch([&] {
-        nulls = strings_of(TableDesc(target.artefact(view), AccessExclusiveLock).columns,
-                           [](const Column& column) {
-                               return format("NULL::{}{} AS {}", pg::type_sql(column.type, column.typmod),
-                                             pg::collate_sql(column.collation), pg::quote_name(column.name));
-                           });
+        nulls = strings_of(TableDesc(view, AccessExclusiveLock).columns, [](const Column& column) {
+            return format("NULL::{}{} AS {}", pg::type_sql(column.type, column.typmod),
+                          pg::collate_sql(column.collation), pg::quote_name(column.name));
+        });
     });
-    replace_view_query(target.artefact(view), format("SELECT {} WHERE false", join(nulls)));
+    return format("SELECT {} WHERE false", join(nulls));
+}
+
+void set_aside(Target& target, Artefact view, DropBehavior behavior) {
+    if (is_set_aside(target, view)) return;
+    const std::string query = empty_query(target.artefact(view));
+    if (!is_remote(target.relation)) return replace_view_query(target.artefact(view), query);
+    // A user's view takes a copy of this one to the other servers, which only a DROP reaches. So there it
+    // blocks.
+    const std::string name = target.artefact_name(view);
+    drop_artefact(target, view, behavior == DROP_CASCADE);
+    adapter().creating_views([&] { own_ddl(format("CREATE VIEW {} AS {}", name, query)); });
+    adopt_artefact(target, view, pg::find_relation(name));
 }
 
 // Sets the views aside, and passes on the number that each has for the column, if it has the column.
-void release_column(const Target& target, const std::string& column, DropBehavior behavior,
+void release_column(Target& target, const std::string& column, DropBehavior behavior,
                     Callback<void(Oid, AttrNumber)> release) {
     // The statement will skip or refuse any other.
     if (pg::call(get_attnum, target.relation, column.c_str()) <= 0) return;
     for (const Artefact view : existing_views(target)) {
+        set_aside(target, view, behavior);
         const Oid relation = target.artefact(view);
-        set_aside(target, view);
         const AttrNumber number = pg::call(get_attnum, relation, artefact_column_name(view, column).c_str());
         if (number != InvalidAttrNumber) release(relation, number);
         if (behavior != DROP_CASCADE) require_movable_dependents(relation);
@@ -157,13 +168,13 @@ void define_views(Target& target, const std::vector<Artefact>& views) {
     }
 }
 
-void release_dropped_column(const Target& target, const std::string& column, DropBehavior behavior) {
+void release_dropped_column(Target& target, const std::string& column, DropBehavior behavior) {
     const auto drop = [&](Oid view, AttrNumber number) { drop_view_column(view, number, behavior); };
     for (const std::string& name : joined({column}, columns_generated_from(target.relation, column)))
         release_column(target, name, behavior, drop);
 }
 
-void release_retyped_column(const Target& target, const std::string& column) {
+void release_retyped_column(Target& target, const std::string& column) {
     release_column(target, column, DROP_RESTRICT,
                    [](Oid view, AttrNumber number) { require_unused_column(view, number); });
 }

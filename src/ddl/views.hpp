@@ -13,8 +13,8 @@ void define_views(Target& target, const std::vector<Artefact>& views);
 // The server refuses to drop or retype a column while a view reads it. So before such a statement the views
 // are set aside: they keep their names and columns, but read nothing. Each of these throws if a user's object
 // needs the column, as it would if that were on the table.
-void release_dropped_column(const Target& target, const std::string& column, DropBehavior behavior);
-void release_retyped_column(const Target& target, const std::string& column);
+void release_dropped_column(Target& target, const std::string& column, DropBehavior behavior);
+void release_retyped_column(Target& target, const std::string& column);
 bool has_views_set_aside(const Target& target);
 
 // Brings the views that exist up to date, whether or not they are set aside.
