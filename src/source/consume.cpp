@@ -110,7 +110,13 @@ void delete_rows_read(Oid source, Snapshot snapshot) {
     RowsRead rows(source, snapshot);
     pg::call(CommandCounterIncrement);
     const CommandId before_delete = pg::call(GetCurrentCommandId, false);
-    pg::Query remove(format("DELETE FROM {} WHERE loadguard.was_read(tableoid, ctid, true)", name));
+    // The first test spares most rows a second visit to their page: they are older than the snapshot, and
+    // nobody has touched them.
+    pg::Query remove(
+        format("DELETE FROM {} WHERE CASE WHEN tableoid = $1 AND xmax = 0 AND age(xmin) > age($2)"
+               " THEN true ELSE loadguard.was_read(tableoid, ctid, true) END",
+               name),
+        {{OIDOID, ObjectIdGetDatum(source), false}, {XIDOID, TransactionIdGetDatum(snapshot->xmin), false}});
     remove.under(snapshot).planned(pg::Planning::Source).run();
     if (rows.has_delete_triggers()) require_unread_rows_kept(name, before_delete);
     rows.close();
