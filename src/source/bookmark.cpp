@@ -85,6 +85,4 @@ SQL_FUNCTION(loadguard_bookmark) {
     return TimestampTzGetDatum(read_state(target.id).progress.bookmark_at);
 }
 
-
-
 }  // namespace loadguard
