@@ -30,6 +30,7 @@ PG_CPPFLAGS += '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 PG_CXXFLAGS = -std=c++17 -O2 -Wall -Wextra -Wno-unused-parameter -fvisibility=hidden -MMD -MP
 PG_CXXFLAGS += $(if $(WERROR),-Werror)
 PG_CXXFLAGS += $(if $(UNOPTIMIZED),-O0 -g0)
+PG_CXXFLAGS += $(if $(ASSERTIONS),-DLOADGUARD_ASSERTIONS)
 PG_CXXFLAGS += $(if $(SANITIZE),$(SANITIZER_FLAGS))
 SANITIZER_FLAGS = -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 EXTRA_CLEAN = src/module.d .build
@@ -38,7 +39,7 @@ EXTRA_CLEAN = src/module.d .build
 override with_llvm = no
 
 # These targets install what they lack, PGXS included, so they must run without it.
-STANDALONE = demo test test-citus test-sanitize test-packages bench bench-citus lint format dist deb
+STANDALONE = demo test test-asserts test-citus test-sanitize test-packages bench bench-citus lint format dist deb
 
 ifneq ($(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -86,8 +87,11 @@ test:
 test-citus:
 	@test/citus/if-installed test pytest citus $(ARGS)
 
+test-asserts:
+	@ASSERTIONS=1 test/scratch once test $(ONLY)
+
 test-sanitize:
-	@SANITIZE=1 test/scratch once test $(ONLY)
+	@SANITIZE=1 ASSERTIONS=1 test/scratch once test $(ONLY)
 
 test-packages:
 	@test/packaging/run

@@ -9,8 +9,9 @@ def test_key_returns_to_a_snapshot_with_its_old_timestamp(db):
     one, two, three = (1, "2025-01-01"), (2, "2025-01-02"), (3, "2025-02-01")
     snapshot(db, one, two)
     assert counts(snapshot(db, two)) == ("succeeded", 0, 0, 1, 0)
-    assert counts(replay := snapshot(db, one, two)) == ("succeeded", 0, 0, 0, 0)
-    assert "came late" in replay.message
+    assert counts(snapshot(db, one)) == ("succeeded", 0, 0, 0, 0)
+    assert counts(snapshot(db, one, two)) == ("succeeded", 1, 0, 0, 0)
+    assert counts(snapshot(db, two)) == ("succeeded", 0, 0, 1, 0)
     assert counts(snapshot(db, one, two, three)) == ("succeeded", 2, 0, 0, 0)
     assert snapshot(db, one, two, three).rows_unchanged == 3
     assert content(db, "id", "p_current") == [(1,), (2,), (3,)]

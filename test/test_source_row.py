@@ -26,7 +26,7 @@ def test_dropped_column_does_not_fill_its_namesake(db, namesake):
     db.run(f"ALTER TABLE t DROP v; ALTER TABLE t {namesake}; UPDATE t_reject SET n = 1")
     retry(db)
     assert content(db) == [(1, None)]
-    assert db.value("SELECT source_row ->> 'v_dropped' FROM t_reject") == "stale"
+    assert db.value("SELECT source_row ->> 'v' FROM t_reject") == "stale"
 
 
 @pytest.mark.parametrize("narrow, wide, value", [

@@ -53,6 +53,7 @@ COMMENT ON COLUMN loadguard.loads.storage IS 'A hash of the table''s files then.
 COMMENT ON COLUMN loadguard.loads.inserted_blocks IS 'The blocks that its inserts went to, if they were few.';
 COMMENT ON COLUMN loadguard.loads.bookmark_after IS 'The bookmark that it left.';
 COMMENT ON COLUMN loadguard.loads.watermark_after IS 'The watermark that it left.';
+COMMENT ON COLUMN loadguard.loads.generation IS 'That of loadguard.target_state when the load began.';
 COMMENT ON COLUMN loadguard.loads.is_purged IS 'Whether purging has removed a reject or a remembered delete that its undo would need.';
 
 CREATE TABLE loadguard.held_changes (

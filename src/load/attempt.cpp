@@ -243,6 +243,8 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources) {
         if (request_.purpose != Purpose::Load) state.progress = entry_.before;
         request_.steering->conclude(job, engine, tally, state);
     }
+    Assert(state.progress.generation == entry_.before.generation);
+    Assert(!previous_.stamped_at || *previous_.stamped_at < job.instant);
     entry_.after = state.progress;
     clear_held(target_, std::nullopt);
 

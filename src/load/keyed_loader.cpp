@@ -13,6 +13,14 @@ extern "C" {
 namespace loadguard {
 namespace {
 
+// Nothing vanishes: each row that was read is a change, is unchanged, or is a reject.
+[[maybe_unused]] bool accounts_for_every_row(Proposal& proposal) {
+    int64 changes = proposal.tally.inserted;
+    proposal.changes.for_each_live(
+        [&](const Change& change) { changes += change.origin.kind == Origin::Kind::Source ? 1 : 0; });
+    return proposal.tally.staged == changes + proposal.tally.unchanged + proposal.rejects.count_from_source();
+}
+
 class KeyedLoader final : public Loader {
 public:
     explicit KeyedLoader(const Job& job)
@@ -87,6 +95,7 @@ void KeyedLoader::count_scope() {
 
 void KeyedLoader::validate() {
     if (!validation_ && proposal_->changes.size() > 0) validation_.emplace(job_, table_, *proposal_);
+    Assert(job_.purpose != Purpose::Load || accounts_for_every_row(*proposal_));
     table_.close();
 }
 

@@ -32,6 +32,16 @@ extern "C" {
 #include "utils/timestamp.h"
 }
 
+// make test-asserts turns the extension's assertions on for a server that was built without its own.
+#if defined(LOADGUARD_ASSERTIONS) && !defined(USE_ASSERT_CHECKING)
+#undef Assert
+#define Assert(condition)                                                                              \
+    ((condition)                                                                                       \
+         ? (void)0                                                                                     \
+         : (fprintf(stderr, "TRAP: failed Assert(\"%s\") at %s:%d\n", #condition, __FILE__, __LINE__), \
+            abort()))
+#endif
+
 namespace loadguard::pg {
 
 inline bool owns_relation(Oid role, Oid relation) {

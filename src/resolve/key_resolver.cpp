@@ -64,7 +64,7 @@ void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRo
     } else {
         find_head(group.first_row(), stored, kind == Origin::Kind::Retry);
         resolve<Event>(*this);
-        proposal_.has_older_events = proposal_.has_older_events || !proposal_.feed.order().empty();
+        proposal_.has_older_events = proposal_.has_older_events || stores_positions();
     }
     if (events > 1 && job_.full && job_.target.order_by.empty()) {
         proposal_.tally.sharing_key += events;
@@ -121,10 +121,11 @@ void KeyResolver::close_rejects(KeyGroup& group, const Event& brought) {
 }
 
 void KeyResolver::find_head(pg::Row key, const StoredRow* stored, bool needs_arrival) {
+    Assert(stored == nullptr || !table_.key().has_null(key));
     stored_ = stored;
     head_.reset();
     if (job_.forgets_positions || job_.purpose == Purpose::Undo) return;
-    const bool is_ordered = !stored_order_columns_.empty();
+    const bool is_ordered = stores_positions();
     // What has no position and arrives now is newer than anything stored.
     if (!is_ordered && !needs_arrival) return;
     if (stored != nullptr) {
@@ -202,6 +203,7 @@ void KeyResolver::reject(const Event& event, bool is_superseded) {
 }
 
 void KeyResolver::apply(const Event& event, bool is_tied) {
+    Assert(!event.flaw && against_head(event) != Age::Older);
     if (const std::optional<Change> change = maker_.make(event, stored_)) {
         const bool is_order_stored = job_.target.order_by.size() == stored_order_columns_.size();
         if (is_tied && is_order_stored && head_ && head_->version.has_position) proposal_.tally.tied++;
@@ -210,8 +212,7 @@ void KeyResolver::apply(const Event& event, bool is_tied) {
     // A delete that finds no row is remembered all the same, unless it says no more than is known.
     const bool adds_nothing =
         is_tied || event.kind == EventKind::Absence || (!version_of(event).has_position && head_);
-    if (event.is_delete() && !adds_nothing &&
-        (!stored_order_columns_.empty() || !proposal_.tombstones.find(event.row)))
+    if (event.is_delete() && !adds_nothing && (stores_positions() || !proposal_.tombstones.find(event.row)))
         proposal_.tombstones.replace(event);
     proposal_.accept_unchanged(event.origin, event.row, !event.is_delete());
 }

@@ -38,6 +38,7 @@ public:
     Age against(const Event& event, const Event& other) {
         return age_between(version_of(event), event.row, version_of(other), other.row, order_);
     }
+    bool stores_positions() const { return !stored_order_columns_.empty(); }
     static bool is_flawed(const Event& event) { return event.flaw.has_value(); }
     bool is_unplaced(const Event& event) const;
     bool is_bad(const Event& event) { return violation_of(event).has_value(); }

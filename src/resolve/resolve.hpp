@@ -70,11 +70,13 @@ inline Verdict resolve_alone(Age against_head, bool is_flawed) {
 // what is newer is rejected. So the result is the same however the events are cut into batches. Events that
 // tie with the winner, or with the newest, must be copies of it, or else all of them conflict.
 //
+// Where positions are not stored, nothing says whether an older event is stale, so only the newest can win.
+//
 // The key provides:
-//   for_each(visit), keep(slot, event), is(event, other)   its events; a copy that lasts; whether two are the
-//   same one against_head(event), against(event, other)             their Age, by age_of() is_flawed(event),
-//   is_unplaced(event)                   whether a value, or the position itself, did not convert
-//   is_bad(event), same_content(event, other)
+//   for_each(visit), keep(slot, event), is(event, other)  its events, a lasting copy of one, and identity
+//   against_head(event), against(event, other)            their Age, by age_of()
+//   is_flawed(event), is_unplaced(event)                  a value, or the position itself, did not convert
+//   is_bad(event), same_content(event, other), stores_positions()
 //   decide(event, verdict)
 template <typename Event, typename Key>
 void resolve(Key& key) {
@@ -88,7 +90,8 @@ void resolve(Key& key) {
     key.for_each([&](const Event& event) {
         if (!beats(event, winner) || !contends(event)) return;
         if (beats(event, newest)) newest = key.keep(0, event);
-        if (!key.is_flawed(event) && !key.is_bad(event)) winner = key.keep(1, event);
+        if (!key.stores_positions() || !(key.is_flawed(event) || key.is_bad(event)))
+            winner = key.keep(1, event);
     });
 
     // What a contender is measured against.

@@ -103,6 +103,7 @@ Origin Rejects::keep(Origin::Kind kind, MinimalTuple raw) {
 }
 
 void Rejects::add(const Event& event, const Violation& violation, bool is_superseded) {
+    Assert(event.origin.kind != Origin::Kind::OpenReject && event.origin.kind != Origin::Kind::StillInSource);
     if (job_.purpose == Purpose::Undo && !obstacle_to_undo_) obstacle_to_undo_ = violation;
     if (event.origin.kind == Origin::Kind::Retry) {
         if (is_superseded) return;

@@ -108,6 +108,7 @@ TimestampTz Tombstones::arrival_of(pg::Row version) {
 }
 
 void Tombstones::replace(const Event& event) {
+    Assert(job_.target.is_psa || event.is_delete());
     for_each_of_key(event.row, [&](const StoredRow& stored) {
         if (stored.row.nulls[table_->resolved_by]) replaced_.add({PointerGetDatum(&stored.tid)});
     });
@@ -116,6 +117,7 @@ void Tombstones::replace(const Event& event) {
 }
 
 void Tombstones::note_arrival(const Event& version) {
+    Assert(!version.is_delete() && version.arrived_at != kArrivesNow);
     if (has_rejects()) add(version, true);
 }
 

@@ -232,7 +232,10 @@ void TableReader::start_key_scan(Partition& partition, pg::Row key_values, int p
             partition.key_scan = begin_index_scan(partition.relation, key_.index, snapshot_, parts);
             partition.key_scan_parts = parts;
         }
-        for (int i = 0; i < parts; i++) scan_keys_[i].sk_argument = key_values.values[key_.parts[i].column];
+        for (int i = 0; i < parts; i++) {
+            Assert(!key_values.nulls[key_.parts[i].column]);
+            scan_keys_[i].sk_argument = key_values.values[key_.parts[i].column];
+        }
         index_rescan(partition.key_scan, scan_keys_, parts, nullptr, 0);
     });
 }

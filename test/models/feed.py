@@ -24,21 +24,28 @@ class FeedModel:
 
     def load(self, events: list[Event]) -> Outcome:
         outcome = Outcome()
-        for key, (winner, *rivals) in greatest_versions(events).items():
-            if self.stores_seq and winner.seq < self.last_applied.get(key, winner.seq):
-                continue
-            if rivals or (winner.amount or 0) < 0:
-                outcome.rejected_keys.add(key)
-            elif counter := self.apply(winner):
-                outcome.counts[counter] += 1
+        for key, levels in versions_newest_first(events).items():
+            self.take(key, levels, outcome)
         return outcome
+
+    def take(self, key: int, levels: list[set[Event]], outcome: Outcome) -> None:
+        for winner, *rivals in levels:
+            if self.stores_seq and winner.seq < self.last_applied.get(key, winner.seq):
+                return
+            if not rivals and (winner.amount or 0) >= 0:
+                if counter := self.apply(winner):
+                    outcome.counts[counter] += 1
+                return
+            outcome.rejected_keys.add(key)
+            if rivals or not self.stores_seq:
+                return
 
     def apply(self, event: Event) -> str | None:
         old = self.rows.get(event.id)
         new = None if event.deletes else (event.id, event.amount, event.seq)[:3 if self.stores_seq else 2]
+        self.last_applied[event.id] = event.seq
         if old == new:
             return None
-        self.last_applied[event.id] = event.seq
         if old:
             self.history.append((*self.rows.pop(event.id), "update" if new else "delete"))
         if new:
@@ -46,13 +53,11 @@ class FeedModel:
         return "rows_deleted" if not new else "rows_updated" if old else "rows_inserted"
 
 
-def greatest_versions(events: list[Event]) -> dict[int, set[Event]]:
-    greatest = {event.id: event.seq for event in sorted(events, key=lambda event: event.seq)}
-    versions = defaultdict(set)
-    for event in events:
-        if event.seq == greatest[event.id]:
-            versions[event.id].add(event)
-    return versions
+def versions_newest_first(events: list[Event]) -> dict[int, list[set[Event]]]:
+    versions = defaultdict(lambda: defaultdict(set))
+    for event in sorted(events, key=lambda event: -event.seq):
+        versions[event.id][event.seq].add(event)
+    return {key: list(by_seq.values()) for key, by_seq in versions.items()}
 
 
 def after_partial_extract(rows: dict[int, tuple], extract: list[tuple]) -> dict[int, tuple]:
