@@ -2,8 +2,10 @@
 
 import argparse
 import sys
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Iterator
 
 from support.server import Server
 
@@ -19,6 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=5, help="of each side")
     parser.add_argument("--markdown", type=Path, help="write the table to this file")
     parser.add_argument("--svg", type=Path, help="write a chart to this file")
+    parser.add_argument("--against", type=Path, help="compare with the build in this folder of test/scratch")
     arguments = parser.parse_args()
     if arguments.rows < 10_000 or arguments.rows % 2000 or arguments.runs < 1:
         parser.error("--rows must be a multiple of 2000 and at least 10000, and --runs at least 1")
@@ -35,22 +38,40 @@ def choose(patterns: list[str], rows: int) -> list[Workload]:
     return [workload for workload in known if any(fnmatch(workload.name, p) for p in patterns)] or usual
 
 
-def measure(workloads: list[Workload], runs: int) -> list[Result | NoResult]:
-    results = []
-    with Server() as server:
+@contextmanager
+def bench_on(bindir: Path | None, runs: int) -> Iterator[Bench]:
+    with Server(bindir) as server:
         server.initdb()
         server.configure(SETTINGS)
         server.start()
-        for result in Bench(server.connect(), runs).measure_all(workloads):
+        yield Bench(server.connect(), runs)
+
+
+def measure(workloads: list[Workload], runs: int) -> list[Result | NoResult]:
+    results = []
+    with bench_on(None, runs) as bench:
+        for result in bench.measure_all(workloads):
             outcome = result.reason if isinstance(result, NoResult) else f"{result.speed:.2f}x"
             print(f"{result.workload.name}: {outcome}", file=sys.stderr)
             results.append(result)
     return results
 
 
+def compare(workloads: list[Workload], runs: int, folder: Path) -> None:
+    print("| workload | this build | the other | time, as a ratio |\n|---|---|---|---|")
+    with bench_on(None, runs) as this, bench_on(folder / "bin", runs) as other:
+        for workload, ours, its in this.compare_all(other, workloads):
+            print(f"| {workload.name} | {ours.seconds:.3f} s | {its.seconds:.3f} s "
+                  f"| {ours.seconds / its.seconds:.2f} |", flush=True)
+
+
 def main() -> int:
     arguments = parse_arguments()
-    results = measure(choose(arguments.names, arguments.rows), arguments.runs)
+    workloads = choose(arguments.names, arguments.rows)
+    if arguments.against:
+        compare(workloads, arguments.runs, arguments.against)
+        return 0
+    results = measure(workloads, arguments.runs)
     table = report.markdown(results)
     print(f"\n{arguments.rows:,} rows; medians of {arguments.runs} alternating runs\n\n{table}")
     if arguments.markdown:

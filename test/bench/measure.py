@@ -1,5 +1,7 @@
 """Runs the two sides of a workload in turn, each time in a fresh copy of its prepared database."""
 
+from __future__ import annotations
+
 import itertools
 import time
 from contextlib import AbstractContextManager, contextmanager
@@ -77,6 +79,17 @@ class Bench:
         for position, workload in enumerate(workloads):
             self._drop_targets_unused_by(workloads[position:])
             yield self._try_to_measure(workload)
+
+    def compare_all(self, other: Bench, workloads: list[Workload]) -> Iterator[tuple[Workload, Run, Run]]:
+        """Runs our side of each workload here and on another build's server, in turn."""
+        for position, workload in enumerate(workloads):
+            for bench in (self, other):
+                bench._drop_targets_unused_by(workloads[position:])
+            side = workload.ours
+            with self._start_state(side) as state, other._start_state(side) as its_state:
+                runs = [(self._run(side, state, None)[0], other._run(side, its_state, None)[0])
+                        for _ in range(self._runs)]
+            yield workload, Run.summarise([run for run, _ in runs]), Run.summarise([run for _, run in runs])
 
     def _try_to_measure(self, workload: Workload) -> Result | NoResult:
         if missing := [name for name in workload.needs if name not in self._available]:
