@@ -12,7 +12,8 @@ PAGES = {
     "README.md": ("SELECT order_id, amount FROM orders", [(1, 125)]),
     "docs/guide.md": ("SELECT shop, total FROM shop_totals UNION ALL SELECT sku, price FROM products"
                       " UNION ALL SELECT owner, seq FROM accounts ORDER BY 1",
-                      [("A-1", 1234.5), ("A-2", 17), ("A-3", 99), ("Anna", 3), ("Leeds", 15), ("York", 7)]),
+                      [("A-1", 1234.5), ("A-2", 17), ("A-3", 99), ("Anna", 3), ("Leeds", 15), ("York", 7),
+                       ("unknown", 2)]),
     "docs/psa.md": ("SELECT id, name FROM customers", [(1, "Ann")]),
 }
 

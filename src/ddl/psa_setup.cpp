@@ -138,16 +138,18 @@ void set_up_psa(Target& target, const Target& before) {
     add_control_columns(target, landing);
     add_row_columns(target);
     if (landing != InvalidOid) choose_record_order(target, landing);
+    bool has_new_index = false;
     for (std::string sql = "?"; !sql.empty();) {
         pg::with_scratch([&] { sql = missing_index_sql(target); });
         if (!sql.empty()) own_ddl(sql);
+        has_new_index = has_new_index || !sql.empty();
     }
     complete_artefacts(target);
     const bool has_views =
         target.artefact(Artefact::Latest) != InvalidOid && target.artefact(Artefact::Current) != InvalidOid;
     if (!has_views) define_views(target, {Artefact::Latest, Artefact::Current});
-    if (!before.record_order.empty() &&
-        (target.record_order != before.record_order || target.text.time_zone != before.text.time_zone))
+    if (!before.record_order.empty() && (has_new_index || target.record_order != before.record_order ||
+                                         target.text.time_zone != before.text.time_zone))
         restore_views(target);
 }
 

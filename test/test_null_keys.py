@@ -1,0 +1,50 @@
+"""A stored row may be NULL in a unique key. It is no other row, and it can be deleted and brought back."""
+
+import pytest
+
+from support.steering import approve, content, counts, load_rows, make_table, undo
+
+
+@pytest.mark.parametrize("key_type", ["int", "text", "numeric"])
+@pytest.mark.parametrize("is_held", [False, True])
+def test_full_load_deletes_the_null_rows_alone(db, key_type, is_held):
+    make_table(db, f"id {key_type} UNIQUE, v text", key=["id"])
+    db.run("INSERT INTO t VALUES (NULL, 'x'), (NULL, 'x'), (NULL, 'y'), ('0', 'a'), ('1', 'b')")
+    before = content(db)
+    load = load_rows(db, ("0", "a"), ("1", "b"), dry_run=is_held)
+    load = approve(db, load) if is_held else load
+    assert counts(load) == ("succeeded", 0, 0, 3, 0)
+    assert content(db) == before[:2]
+
+    reversal = undo(db, load)
+    assert content(db) == before
+    undo(db, reversal)
+    assert content(db) == before[:2]
+
+
+def test_approve_spares_a_null_row_out_of_scope(db):
+    make_table(db, "a int, b text, day int, UNIQUE (a, b)", key=["a", "b"], scope_columns=["day"])
+    db.run("INSERT INTO t VALUES (1, NULL, 1), (1, NULL, 2), (1, '', 1)")
+    approve(db, load_rows(db, (1, "", 1), dry_run=True))
+    assert content(db, "a, b, day") == [(1, "", 1), (1, None, 2)]
+
+
+@pytest.mark.parametrize("strategy, first, second", [
+    ("LIST", "FOR VALUES IN ('a')", "FOR VALUES IN (NULL, 'b')"),
+    ("RANGE", "FOR VALUES FROM ('a') TO ('b')", "DEFAULT"),
+    ("HASH", "FOR VALUES WITH (MODULUS 2, REMAINDER 0)", "FOR VALUES WITH (MODULUS 2, REMAINDER 1)")])
+def test_null_row_of_a_partitioned_table_that_is_referenced(db, strategy, first, second):
+    db.run(f"""CREATE TABLE t (id text UNIQUE, v text) PARTITION BY {strategy} (id);
+               CREATE TABLE t1 PARTITION OF t {first}; CREATE TABLE t2 PARTITION OF t {second};
+               CREATE TABLE child (id text REFERENCES t1 (id));
+               INSERT INTO t VALUES (NULL, 'x'), ('a', 'a')""")
+    db.register("t", key=["id"])
+    assert counts(load_rows(db, ("a", "A"), ("b", "b"))) == ("succeeded", 1, 1, 1, 0)
+    assert content(db) == [("a", "A"), ("b", "b")]
+
+
+def test_key_that_became_nullable_after_registering(db):
+    make_table(db, "id int NOT NULL UNIQUE, v text", key=["id"])
+    db.run("ALTER TABLE t ALTER id DROP NOT NULL; INSERT INTO t VALUES (NULL, 'x')")
+    assert counts(load_rows(db, (1, "a"))) == ("succeeded", 1, 0, 1, 0)
+    assert content(db, table="t_history") == [(None, "x")]

@@ -1,0 +1,50 @@
+"""resync takes the source as the truth, whatever its positions say."""
+
+import pytest
+
+from support.steering import approve, content, counts, load_rows, make_psa, make_table, refused, undo
+
+WATERMARK = "SELECT watermark FROM loadguard.refresh_bookmark"
+
+
+@pytest.fixture
+def restarted(db):
+    """Key 1 is stored at 900 and key 2 deleted at 901. The source has both again, at the start of its counter."""
+    db.run("CREATE TABLE s (id int, v text, seq int, op text)")
+    make_table(db, "id int PRIMARY KEY, v text, seq int", source="s", mode="incremental", order_by=["seq"],
+               delete_flag="op", watermark_column="seq")
+    load_rows(db, (1, "old", 900, "u"), (2, None, 901, "d"), (3, "gone", 899, "u"), source="s")
+    db.run("TRUNCATE s; INSERT INTO s VALUES (1, 'new', 1, 'u'), (2, 'back', 2, 'u')")
+
+
+def test_full_load_warns_and_names_resync(db, restarted):
+    load = db.load("t", mode="full", dry_run=True)
+    assert counts(load) == ("dry_run", 0, 0, 1, 0)
+    assert any("2 rows" in notice and "loadguard.resync('public.t')" in notice for notice in db.notices)
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_forgets_positions_deletes_and_watermark_until_undone(db, restarted, is_held):
+    (load,) = db.call("resync", "t", dry_run=is_held)
+    load = approve(db, load) if is_held else load
+    assert counts(load) == ("succeeded", 1, 1, 1, 0)
+    assert (content(db), db.value(WATERMARK)) == ([(1, "new"), (2, "back")], "2")
+
+    undo(db, load)
+    assert (content(db), db.value(WATERMARK)) == ([(1, "old"), (3, "gone")], "901")
+    assert db.load("t", mode="full", dry_run=True).rows_inserted == 0
+
+
+def test_forgets_the_delete_of_a_key_that_comes_later(db, restarted):
+    db.run("DELETE FROM s WHERE id = 2")
+    db.call("resync", "t")
+    assert load_rows(db, (2, "later", 3, "u"), source="s").rows_inserted == 1
+
+
+def test_refusals(db):
+    make_table(db)
+    with refused("needs a source"):
+        db.call("resync", "t")
+    make_psa(db)
+    with refused("Persistent Staging Area"):
+        db.call("resync", "p")
