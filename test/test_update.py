@@ -5,13 +5,15 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import psycopg
 import pytest
 
+from support import queue, released
 from support.server import scratch_folder
-from support.warehouse import assert_loads_carry_on, build_warehouse, stored_rows
+from support.warehouse import assert_loads_carry_on, build_warehouse, stored_columns, stored_rows
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-RELEASED = sorted((CHECKOUT / "test" / "released").glob("pg_loadguard--*.sql"))
+UPDATE = "ALTER EXTENSION pg_loadguard UPDATE"
 
 # A throwaway version is the current one with these changes, and its update takes them back.
 THROWAWAY_CHANGES = {
@@ -55,29 +57,230 @@ def definitions(server):
     return dumped_tables + [line for line in dump.splitlines() if not line.startswith(("\\", "--"))]
 
 
-def differences_after_update(start_server, version):
-    fresh, updated = start_server(), start_server()
-    db = updated.connect()
-    db.run("DROP EXTENSION pg_loadguard; DROP SCHEMA loadguard; CREATE EXTENSION pg_loadguard VERSION %s", [version])
-    build_warehouse(db)
-    before = stored_rows(db)
-    db.run("ALTER EXTENSION pg_loadguard UPDATE")
-    assert stored_rows(db) == before
-    assert_loads_carry_on(db)
-
+def differences_from_fresh(start_server, server):
+    fresh = start_server()
     build_warehouse(fresh.connect())
     assert_loads_carry_on(fresh.connect())
-    return list(difflib.unified_diff(definitions(fresh), definitions(updated), "fresh", "updated", lineterm=""))
+    differences = list(difflib.unified_diff(definitions(fresh), definitions(server), "fresh", "updated", lineterm=""))
+    print(*differences, sep="\n")
+    return differences
 
 
-@pytest.mark.skipif(not RELEASED, reason="no version has been released yet")
-@pytest.mark.parametrize("script", RELEASED or [None], ids=lambda script: script and script.stem)
-def test_released_version_updates(start_server, extension_folder, script):
-    # While it is the current version, this also shows that the SQL has not changed under its number.
-    shutil.copy(script, extension_folder / "pg_loadguard--released.sql")
-    version = script.stem.removeprefix("pg_loadguard--")
-    (extension_folder / f"pg_loadguard--released--{version}.sql").touch()
-    assert differences_after_update(start_server, "released") == []
+def differences_after_update(start_server, version):
+    server = start_server()
+    db = server.connect()
+    db.run("DROP EXTENSION pg_loadguard; DROP SCHEMA loadguard; CREATE EXTENSION pg_loadguard VERSION %s", [version])
+    build_warehouse(db)
+    db.run(UPDATE)
+    assert_loads_carry_on(db)
+    return differences_from_fresh(start_server, server)
+
+
+@pytest.fixture
+def old(new_server):
+    """A server that runs the released library, with the extension in the database "postgres"."""
+    server = released.start(new_server(), released=True)
+    server.connect().run("CREATE EXTENSION pg_loadguard")
+    return server
+
+
+def updated(server):
+    released.install_this_version(server)
+    db = server.connect()
+    db.run(UPDATE)
+    return db
+
+
+def test_frozen_script_is_the_released_one():
+    name = f"pg_loadguard--{released.VERSION}.sql"
+    assert (released.RELEASED / name).read_text() == (released.released_tree() / "build" / name).read_text()
+
+
+def test_update_keeps_the_data_and_equals_a_new_installation(old, start_server):
+    build_warehouse(old.connect())
+    columns = stored_columns(old.connect())
+    before = stored_rows(old.connect(), columns)
+    db = updated(old)
+    assert db.notices == []
+    assert stored_rows(db, columns) == before
+    assert all(now[:len(columns[name])] == columns[name] for name, now in stored_columns(db).items() if name in columns)
+    assert db.value("SELECT max(artefact_version) = min(artefact_version) AND min(artefact_version) > 1"
+                    " FROM loadguard.registry")
+    assert db.column("SELECT identity FROM pg_depend, pg_identify_object(classid, objid, 0)"
+                     " WHERE deptype = 'e' AND schema IN ('sales', 'audit')") == []
+    assert_loads_carry_on(db)
+    assert differences_from_fresh(start_server, old) == []
+
+
+@pytest.mark.parametrize("dump_format", ["plain", "custom"])
+def test_restored_dump_keeps_the_data_and_equals_a_new_installation(old, new_server, start_server, dump_format):
+    build_warehouse(old.connect())
+    columns = stored_columns(old.connect())
+    new = released.start(new_server())
+    released.copy_roles(old, new)
+    released.restore(old, new, "copy", dump_format)
+    new.program(*released.PSQL, "--dbname=template1", "-c", "DROP DATABASE postgres",
+                "-c", "ALTER DATABASE copy RENAME TO postgres")
+    db = new.connect()
+    assert stored_rows(db, columns) == stored_rows(old.connect(), columns)
+    assert db.connect(user="keeper").value("SELECT loadguard.upgrade_artefacts()") == 0
+    assert stored_rows(db, columns) == stored_rows(old.connect(), columns)
+    assert_loads_carry_on(db)
+    assert differences_from_fresh(start_server, new) == []
+
+
+USERS_VIEWS = {
+    "v_bookmark": "SELECT loadguard.bookmark('t')",
+    "v_checksum": "SELECT loadguard.checksum(t) FROM t",
+    "v_as_of": "SELECT * FROM loadguard.as_of(NULL::t, now())",
+    "v_diff": "SELECT * FROM loadguard.diff(1)",
+    "v_load": "SELECT * FROM loadguard.load('t')",
+    "v_register": "SELECT loadguard.register('t')::text",
+    "v_reject": "TABLE t_reject",
+}
+
+
+def test_update_keeps_users_views(old):
+    db = old.connect()
+    queue.make_table(db, "t")
+    db.load("t")
+    views = USERS_VIEWS | {f"v_{name}": f"TABLE loadguard.{name}"
+                           for name in db.column("SELECT viewname FROM pg_views WHERE schemaname = 'loadguard'")}
+    for name, query in views.items():
+        db.run(f"CREATE VIEW {name} AS {query}")
+    db = updated(old)
+    assert sorted(notice.split()[2] for notice in db.notices) == [
+        "loadguard.readable_loads_0_1_0", "loadguard.register_0_1_0"]
+    counts = {name: len(db.rows(f"SELECT v::text FROM {name} v")) for name in views}
+    assert [counts[name] for name in ("v_as_of", "v_diff", "v_load", "v_register", "v_targets")] == [1] * 5
+
+
+def test_update_keeps_grants_and_revokes_also_for_a_later_dump(old):
+    old.connect().run("""CREATE ROLE ann; CREATE ROLE bob; ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO bob;
+                         REVOKE ALL ON FUNCTION loadguard.register, loadguard.load FROM PUBLIC;
+                         GRANT EXECUTE ON FUNCTION loadguard.register TO ann WITH GRANT OPTION;
+                         REVOKE SELECT ON loadguard.targets FROM PUBLIC;
+                         GRANT SELECT ON loadguard.readable_loads TO ann""")
+    db = updated(old)
+    db.run("ALTER DEFAULT PRIVILEGES REVOKE ALL ON FUNCTIONS FROM bob")
+    released.restore(old, old, "copy", "plain")
+    for session in (db, old.connect(dbname="copy")):
+        assert session.column("""
+            SELECT ARRAY[has_function_privilege(role, 'loadguard.register'::regproc, 'EXECUTE'),
+                         has_function_privilege(role, 'loadguard.register'::regproc, 'EXECUTE WITH GRANT OPTION'),
+                         has_function_privilege(role, 'loadguard.resync'::regproc, 'EXECUTE'),
+                         has_table_privilege(role, 'loadguard.targets', 'SELECT'),
+                         has_table_privilege(role, 'loadguard.readable_loads', 'SELECT')]
+            FROM unnest('{ann, bob}'::name[]) role""") == [[True, True, False, False, True], [False] * 5]
+
+
+def test_update_leaves_for_later_what_it_cannot_upgrade(old):
+    db = old.connect()
+    for name in ("t", "u"):
+        queue.make_table(db, name)
+    db.run("CREATE TABLE obstacle (kept t_reject)")
+    db = updated(old)
+    assert "could not upgrade the artefacts of public.t" in db.notices[0] and "1 target" in db.notices[1]
+    assert (db.load("t").status, db.load("u").status) == ("failed", "succeeded")
+    db.run("DROP TABLE obstacle")
+    assert db.load("t").rows_inserted == 1
+
+
+# With the new library and the old catalog, each of these must work, and each of the next say to update.
+WORKS = """
+SELECT loadguard.checksum(t), loadguard.checksum_of_values(1), loadguard.can_read('t'), loadguard.is_loading('t') FROM t
+SELECT loadguard.was_interrupted(1), loadguard.sparkline('{1}'), loadguard.settled_until()
+SELECT loadguard.value_or_null('1', 1), loadguard.text_or_null('SELECT $1', 'a'::text)
+SELECT * FROM loadguard.unpack(loadguard.pack(ROW(1))) r (a int)
+SELECT loadguard.threshold_suggestion(1), loadguard.loads_in_progress()
+CREATE SCHEMA other CREATE TABLE o (id int, v int) PARTITION BY LIST (id)
+CREATE TABLE other.part PARTITION OF other.o DEFAULT; CREATE VIEW other.w AS SELECT 1 AS a
+ALTER TABLE other.o ADD w int, ALTER v TYPE bigint; ALTER TABLE other.o RENAME w TO x; ALTER TABLE other.o DROP x
+ALTER TABLE other.o DETACH PARTITION other.part; ALTER TABLE other.o ATTACH PARTITION other.part DEFAULT
+GRANT SELECT ON other.o TO PUBLIC; REVOKE SELECT ON other.o FROM PUBLIC
+GRANT SELECT ON ALL TABLES IN SCHEMA other TO PUBLIC
+ALTER TABLE other.part RENAME TO piece; ALTER TABLE other.piece SET SCHEMA public; ALTER VIEW other.w RENAME a TO b
+ALTER SCHEMA other RENAME TO another; DROP TABLE piece; DROP VIEW another.w; DROP SCHEMA another CASCADE
+"""
+NEEDS_UPDATE = """
+SELECT loadguard.load('t')
+CALL loadguard.run('t')
+SELECT loadguard.retry_rejects('t')
+SELECT loadguard.approve(2)
+SELECT loadguard.undo(1)
+SELECT loadguard.erase('t', '{"id": 1}')
+SELECT loadguard.purge()
+SELECT loadguard.register('t')
+SELECT loadguard.register('unregistered')
+SELECT loadguard.register_psa('new_psa', 'unregistered', '{id}')
+SELECT loadguard.reset_option('t', 'mode')
+SELECT loadguard.unregister('t')
+SELECT loadguard.bookmark('t')
+SELECT loadguard.reset_bookmark('t')
+SELECT loadguard.open_rejects('t')
+SELECT loadguard.suggest_thresholds('t')
+SELECT loadguard.diff(1)
+SELECT loadguard.diff_summary(1)
+SELECT loadguard.as_of(NULL::t, now())
+SELECT loadguard.row_timeline('t', '{"id": 1}')
+SELECT loadguard.create_views('t')
+SELECT loadguard.enqueue('t')
+SELECT loadguard.enqueue('t'::regclass)
+SELECT loadguard.enqueue('{t}'::regclass[])
+SELECT loadguard.enqueue_all()
+CALL loadguard.wait(1)
+SELECT loadguard.add_dependency('t', 'queued')
+SELECT loadguard.remove_dependency('t', 'queued')
+SELECT loadguard.is_in_snapshot(xmin) FROM t
+TABLE loadguard.status
+ALTER TABLE t ADD w int
+ALTER TABLE t RENAME TO u
+GRANT SELECT ON t TO PUBLIC
+DROP TABLE t
+DROP TABLE t_reject
+"""
+# Only the server calls these, or only Citus's coordinator, or they are tried below.
+NOT_LISTED = {"checksum_support", "refuse_write", "follow_ddl", "follow_schedule", "serve_shard", "read_shard",
+              "next_default", "cancel"}
+
+
+def test_new_library_on_the_old_catalog_and_the_queue_across_the_update(old):
+    db = old.connect()
+    queue.make_table(db, "t", protect=True)
+    db.load("t")
+    db.load("t", source="t", dry_run=True)
+    db.run("CREATE TABLE unregistered (id int PRIMARY KEY)")
+    for name in ("running", "queued", "cancelled"):
+        queue.make_table(db, name)
+    queue.make_table(db, "scheduled", load_every="1 hour", reject_retention="1 day")
+    db.run("SELECT loadguard.add_dependency('queued', 'running'), loadguard.add_dependency('cancelled', 'running')")
+    gate = queue.Gate(db, "running")
+    batch, other_batch = queue.enqueue(db, "running", "queued"), queue.enqueue(db, "cancelled")
+    gate.await_load()
+    old.configure(queue.PRELOAD | {"loadguard.visit_interval": "100ms"})
+    released.install_this_version(old, "immediate")
+
+    db = old.connect()
+    functions = db.column("SELECT proname FROM pg_proc WHERE pronamespace = 'loadguard'::regnamespace")
+    assert {name for name in functions if f"loadguard.{name}(" not in WORKS + NEEDS_UPDATE} == NOT_LISTED
+    for statement in WORKS.strip().splitlines():
+        db.run(statement)
+    for view in db.column("SELECT viewname FROM pg_views WHERE schemaname = 'loadguard' AND viewname <> 'status'"):
+        db.run(f"TABLE loadguard.{view}")
+    for statement in NEEDS_UPDATE.strip().splitlines():
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match=UPDATE):
+            db.run(statement)
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="is protected"):
+        db.run("DELETE FROM t")
+    db.call("cancel", other_batch)
+    old.program("pg_dump", "--file=dump")
+    db.wait_for("SELECT pg_read_file(%s) ~ 'WARNING: +pg_loadguard.s library is newer'", [str(old.folder / "log")])
+    assert db.column("SELECT ended_at FROM loadguard.load_queue WHERE batch_id = %s", [batch]) == [None, None]
+
+    db.run(UPDATE)
+    queue.wait(db, batch)
+    db.wait_for("SELECT count(*) = 1 FROM scheduled")
+    assert [queue.count(db, name) for name in ("running", "queued", "cancelled")] == [1, 1, 0]
 
 
 def write_throwaway_version(db, folder, update_steps):

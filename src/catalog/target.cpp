@@ -2,6 +2,7 @@
 
 #include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
+#include "upgrade/old_catalog.hpp"
 
 extern "C" {
 #include "access/xact.h"
@@ -152,6 +153,8 @@ Target require_target(Oid relation) {
 std::optional<Target> find_target_of_artefact(Oid relation) {
     Strings columns;
     for (const ArtefactInfo& artefact : kArtefacts) columns.emplace_back(artefact.registry_column);
+    // Other tables' DDL comes here too, and must work before the extension is updated.
+    if (is_catalog_old()) columns.erase(std::find(columns.begin(), columns.end(), "tombstone_table"));
     const std::string sql = format("SELECT * FROM loadguard.registry WHERE $1 IN ({})", join(columns));
     return first_of(find_targets(sql.c_str(), {pg::Param::relation(relation)}));
 }

@@ -8,6 +8,7 @@
 #include "source/matching.hpp"
 #include "source/watermark.hpp"
 #include "table/identity.hpp"
+#include "upgrade/upgrade.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -90,7 +91,8 @@ SQL_FUNCTION(loadguard_erase) {
     require_privileges(request.target, ACL_SELECT | ACL_DELETE);
     lock_target(request.target);
     pg::call(LockRelationOid, request.target, RowExclusiveLock);
-    const Target target = require_target(request.target);
+    Target target = require_target(request.target);
+    upgrade_artefacts(target);
 
     LogEntry entry = new_entry(request, target);
     pg::ResultSet result(fcinfo);

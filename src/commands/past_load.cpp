@@ -3,6 +3,7 @@
 #include "catalog/column_changes.hpp"
 #include "load/holding.hpp"
 #include "pg/names.hpp"
+#include "upgrade/upgrade.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -94,6 +95,7 @@ PastLoad load_to_steer(int64 load_id) {
     const Oid relation = table_of_load(load_id);
     require_privileges(relation, ACL_SELECT);
     lock_target(relation);
+    upgrade_artefacts_of(relation);
     return PastLoad(load_id);
 }
 

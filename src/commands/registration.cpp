@@ -14,6 +14,8 @@
 #include "store/tombstones.hpp"
 #include "table/identity.hpp"
 #include "table/table_reader.hpp"
+#include "upgrade/old_catalog.hpp"
+#include "upgrade/upgrade.hpp"
 
 extern "C" {
 #include "catalog/namespace.h"
@@ -108,6 +110,8 @@ bool skips_artefact(Oid relation) {
 
 void register_table(Oid relation, const pg::Arguments& arguments, bool as_psa) {
     lock_as_owner(relation, "register a table");
+    require_current_catalog();
+    upgrade_artefacts_of(relation);
     if (skips_artefact(relation)) return;
     const std::optional<Target> registered = find_target(relation);
     if (registered && as_psa && !registered->is_psa) {
@@ -169,6 +173,7 @@ SQL_FUNCTION(loadguard_reset_option) {
     const pg::Arguments arguments(fcinfo);
     const Oid relation = arguments.required_relation("target");
     lock_as_owner(relation, "reset an option");
+    upgrade_artefacts_of(relation);
     const Target before = require_target(relation);
     Target target = before;
     reset_option(target, pg::datum_text(arguments.required("name")));

@@ -5,6 +5,7 @@
 #include "catalog/column_changes.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
+#include "upgrade/upgrade.hpp"
 
 extern "C" {
 #include "commands/defrem.h"
@@ -181,8 +182,8 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
     rename_in_list(target, "record_order", target.record_order, before, after);
     rename_in_source_options(target, before, after);
 
-    // Only a PSA's landing is matched by former names.
-    if (!target.is_psa) return;
+    // Only a PSA's landing, and rejects that await their upgrade, are matched by former names.
+    if (!target.is_psa && !has_old_artefacts(target)) return;
     for (FormerName& name : target.former_names) {
         if (name.current == before) name.current = after;
     }

@@ -13,6 +13,7 @@
 #include "pg/names.hpp"
 #include "table/constraints.hpp"
 #include "table/identity.hpp"
+#include "upgrade/upgrade.hpp"
 
 extern "C" {
 #include "catalog/namespace.h"
@@ -100,6 +101,7 @@ void lock_grants_of(const RangeVar* name) {
 }
 
 void before_command(Node* statement) {
+    upgrade_before_ddl(statement);
     if (IsA(statement, GrantStmt)) {
         const auto* grant = reinterpret_cast<GrantStmt*>(statement);
         if (grant->objtype != OBJECT_TABLE || grant->targtype != ACL_TARGET_OBJECT) return;

@@ -11,6 +11,7 @@
 #include "pg/names.hpp"
 #include "table/identity.hpp"
 #include "table/table_reader.hpp"
+#include "upgrade/upgrade.hpp"
 
 extern "C" {
 #include "access/relation.h"
@@ -58,6 +59,7 @@ void Attempt::start() {
     // The options are read after the lock, which has waited for any DDL.
     pg::call(LockRelationOid, request_.target, RowExclusiveLock);
     target_ = require_target(request_.target);
+    upgrade_artefacts(target_);
     note_lost_rows(target_);
     previous_ = read_state(target_.id);
     if (restart_if_emptied(target_.id, target_.relation, previous_))

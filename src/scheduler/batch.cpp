@@ -5,6 +5,7 @@
 #include "scheduler/dispatcher.hpp"
 #include "scheduler/process.hpp"
 #include "scheduler/queue.hpp"
+#include "upgrade/old_catalog.hpp"
 
 extern "C" {
 #include "utils/array.h"
@@ -54,6 +55,7 @@ std::vector<Oid> tables_registered_by(const std::string& role) {
 
 Datum enqueue(const std::vector<Oid>& tables, QueuedBy origin, const pg::Arguments& arguments) {
     const BatchOptions options{pg::role_name(GetUserId()), origin, arguments.flag("stop_on_failure")};
+    require_current_catalog();
     require_login(options.role);
     const int64 batch_id = add_batch(tables, options);
     if (!summon_dispatcher()) throw no_free_slot();

@@ -8,6 +8,7 @@
 #include "scheduler/queue.hpp"
 #include "scheduler/rejects.hpp"
 #include "scheduler/settings.hpp"
+#include "upgrade/upgrade.hpp"
 
 extern "C" {
 #include "commands/discard.h"
@@ -90,7 +91,8 @@ void Run::perform_and_judge(const Request& request) {
     const Outcome outcome = perform(request, entry_);
     if (outcome.failure && !job_.find_target()) throw job_.target_is_gone();
     entry_ = outcome.entry;
-    was_idle_ = poll && poll->was_idle(request, entry_);
+    // Rolling an idle poll back would take the upgrade with it.
+    was_idle_ = poll && !has_old_artefacts(target) && poll->was_idle(request, entry_);
     // After an abort or a failure a retry would discard the held change, and hide the outcome.
     has_blocked_deletes_ =
         !job_.is_retry && !outcome.problem() && count_open_rejects(target).blocked_deletes > 0;

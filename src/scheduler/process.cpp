@@ -10,6 +10,7 @@ extern "C" {
 #include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
+#include "upgrade/old_catalog.hpp"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 }
@@ -106,7 +107,7 @@ bool pin_extension() {
     if (extension == InvalidOid) return false;
     // DROP EXTENSION takes this lock before those on the tables, so the two cannot deadlock.
     pg::call(LockDatabaseObject, ExtensionRelationId, extension, 0, AccessShareLock);
-    return pg::call(get_extension_oid, "pg_loadguard", true) == extension;
+    return pg::call(get_extension_oid, "pg_loadguard", true) == extension && !waits_for_update();
 }
 
 void nap(int64 milliseconds) {

@@ -9,6 +9,8 @@
 #include "scheduler/restore.hpp"
 #include "scheduler/settings.hpp"
 #include "store/retention.hpp"
+#include "upgrade/old_catalog.hpp"
+#include "upgrade/upgrade.hpp"
 
 namespace loadguard {
 namespace {
@@ -79,8 +81,9 @@ std::optional<Error> purge_table(const Expiry& expiry, Purged& total) {
     Purged purged = total;
     std::optional<Error> error = pg::attempt([&] {
         lock_target(expiry.table);
-        const std::optional<Target> target = find_target(expiry.table);
+        std::optional<Target> target = find_target(expiry.table);
         if (!target) return;
+        upgrade_artefacts(*target);
         if (expiry.history) purged.history_rows += purge_history(*target, *expiry.history);
         if (expiry.rejects) purged.reject_rows += purge_rejects(*target, *expiry.rejects);
         if (expiry.tombstones) purge_remembered_deletes(*target, *expiry.tombstones);
@@ -145,6 +148,7 @@ void purge_in_background() {
 
 SQL_FUNCTION(loadguard_purge) {
     require_primary("purge");
+    require_current_catalog();
     const Cutoff log = log_cutoff();
     Purged purged;
     purged.log_rows = purge_leftovers(log);

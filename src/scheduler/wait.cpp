@@ -7,6 +7,7 @@
 #include "scheduler/process.hpp"
 #include "scheduler/queue.hpp"
 #include "scheduler/settings.hpp"
+#include "upgrade/old_catalog.hpp"
 
 extern "C" {
 #include "access/xact.h"
@@ -139,6 +140,7 @@ void await_batch(int64 batch_id, bool commits) {
 SQL_FUNCTION(loadguard_wait) {
     const int64 batch_id = DatumGetInt64(pg::Arguments(fcinfo).required("batch_id"));
     if (pg::call(RecoveryInProgress)) require_primary("wait for a batch");
+    require_current_catalog();
     require_visible(batch_id);
     const bool commits = may_commit(fcinfo);
     if (!commits) require_committed(batch_id);

@@ -1,6 +1,6 @@
 """A small warehouse that uses everything the extension stores, and what must survive a copy of it."""
 
-from typing import Any, Sequence
+from typing import Any
 
 from .database import Database
 
@@ -98,15 +98,24 @@ def build_warehouse(db: Database) -> None:
         keeper.run(DDL)
 
 
-def stored_rows(db: Database, views: Sequence[str] = ()) -> dict[str, Any]:
-    """The rows of the warehouse's relations and of these views, each with its checksum."""
-    return {relation: sorted(db.rows(f"SELECT r::text, loadguard.checksum(r) FROM {relation} r"))
-            for relation in [*db.column(RELATIONS), *views]}
+def stored_columns(db: Database) -> dict[str, list[str]]:
+    """Those of every relation that a user sees, quoted."""
+    return {relation: db.column("SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = %s::regclass"
+                                " AND attnum > 0 AND NOT attisdropped ORDER BY attnum", [relation])
+            for relation in [*db.column(RELATIONS), *PUBLIC_VIEWS]}
+
+
+def stored_rows(db: Database, columns: dict[str, list[str]]) -> dict[str, Any]:
+    """The rows of these relations in these columns, each with its checksum."""
+    return {relation: sorted(db.rows(f"SELECT r::text, loadguard.checksum(r)"
+                                     f" FROM (SELECT {', '.join(names)} FROM {relation}) r"))
+            for relation, names in columns.items()}
 
 
 def stored_state(db: Database) -> dict[str, Any]:
     """The rows, privileges and guards of every relation that a user sees."""
-    return {relation: (rows, db.row(ACCESS, [relation])) for relation, rows in stored_rows(db, PUBLIC_VIEWS).items()}
+    return {relation: (rows, db.row(ACCESS, [relation]))
+            for relation, rows in stored_rows(db, stored_columns(db)).items()}
 
 
 def assert_loads_carry_on(db: Database) -> None:

@@ -1,0 +1,249 @@
+\echo Use "ALTER EXTENSION pg_loadguard UPDATE" to load this file. \quit
+
+-- Helpers, which the end of this script drops
+
+-- Gives an object that is made again the owner and the privileges of the one that it stands for.
+CREATE PROCEDURE loadguard.copy_access(catalog regclass, model oid, made oid) LANGUAGE plpgsql AS $$
+DECLARE
+    kind text := CASE catalog WHEN 'pg_proc'::regclass THEN 'FUNCTION' ELSE 'TABLE' END;
+    object text := kind || ' ' || (pg_identify_object(catalog, made, 0)).identity;
+    statement text;
+BEGIN
+    FOR statement IN
+        WITH objects (oid, owner, acl) AS (
+            SELECT oid, proowner, coalesce(proacl, acldefault('f', proowner)) FROM pg_proc WHERE kind = 'FUNCTION'
+            UNION ALL
+            SELECT oid, relowner, coalesce(relacl, acldefault('r', relowner)) FROM pg_class WHERE kind = 'TABLE'
+        ), grants AS (
+            SELECT o.oid, a.*, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS role
+            FROM objects o, aclexplode(acl) a
+            WHERE o.oid IN (model, made) AND (SELECT count(DISTINCT acl::text) FROM objects WHERE oid IN (model, made)) > 1
+        )
+        SELECT command FROM (
+            SELECT 1, format('REVOKE ALL ON %s FROM %s', object, role) FROM grants WHERE oid = made
+            UNION ALL
+            SELECT 2, format('ALTER %s OWNER TO %s', object, owner::regrole) FROM objects WHERE oid = model
+            UNION ALL
+            SELECT 3, format('GRANT %s ON %s TO %s', privilege_type, object, role)
+                      || CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END
+            FROM grants WHERE oid = model) steps (step, command)
+        ORDER BY step
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+    -- The server has noted these as the extension's own privileges, which pg_dump would leave out.
+    DELETE FROM pg_init_privs WHERE (classoid, objoid) = (catalog, made);
+    DELETE FROM pg_shdepend WHERE (classid, objid, deptype) = (catalog, made, 'i')
+                              AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database());
+END $$;
+
+-- What a user's object depends on stays, under its new name, and goes on working.
+CREATE PROCEDURE loadguard.drop_unless_used(object text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE 'DROP ' || object;
+EXCEPTION WHEN dependent_objects_still_exist THEN
+    RAISE WARNING '% is kept, as other objects depend on it', object
+        USING HINT = 'Define them again, before the next pg_dump: a restored database will not have it.';
+END $$;
+
+-- Tables
+
+ALTER TABLE loadguard.registry
+    ADD tombstone_retention interval,
+    ADD tombstone_table regclass,
+    ADD column_names text[],
+    ADD artefact_version integer NOT NULL DEFAULT 1;
+COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
+COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
+
+ALTER TABLE loadguard.loads
+    ADD rows_stale bigint NOT NULL DEFAULT 0,
+    ADD bookmark_after timestamptz,
+    ADD watermark_after text,
+    ADD generation bigint NOT NULL DEFAULT 0,
+    ADD is_purged boolean NOT NULL DEFAULT false;
+COMMENT ON COLUMN loadguard.loads.bookmark_after IS 'The bookmark that it left.';
+COMMENT ON COLUMN loadguard.loads.watermark_after IS 'The watermark that it left.';
+COMMENT ON COLUMN loadguard.loads.is_purged IS 'Whether purging has removed a reject or a remembered delete that its undo would need.';
+COMMENT ON COLUMN loadguard.loads.action IS NULL;
+
+ALTER TABLE loadguard.held_changes
+    ALTER all_deletes_flagged DROP NOT NULL,
+    ADD snapshot_start timestamptz NOT NULL DEFAULT '-infinity',
+    ADD generation bigint NOT NULL DEFAULT 0,
+    ADD warnings text[] NOT NULL DEFAULT '{}';
+COMMENT ON COLUMN loadguard.held_changes.all_deletes_flagged IS 'Only from 0.1.0, for the upgrade: whether only delete_flag can have caused its deletes.';
+COMMENT ON COLUMN loadguard.held_changes.warnings IS 'What the load warned of, as pairs of a message and a hint.';
+
+ALTER TABLE loadguard.target_state ADD generation bigint NOT NULL DEFAULT 0;
+COMMENT ON COLUMN loadguard.target_state.undone_loads IS 'Only from 0.1.0, for the upgrade: the loads that have been taken back, and those that took them back.';
+COMMENT ON COLUMN loadguard.target_state.generation IS 'Rises when reading starts again from the beginning, so that no earlier bookmark or watermark is put back.';
+
+CREATE UNLOGGED TABLE loadguard.intact_targets (target_id bigint PRIMARY KEY);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.intact_targets', '');
+COMMENT ON TABLE loadguard.intact_targets IS 'Private: the unlogged targets that no crash has emptied since their last load.';
+COMMENT ON COLUMN loadguard.intact_targets.target_id IS 'The target, by a number that outlives it.';
+
+CREATE TABLE loadguard.target_files (
+    target_id bigint PRIMARY KEY,
+    system_identifier text NOT NULL,
+    files text[] NOT NULL,
+    counted_at timestamptz NOT NULL,
+    partition_left_at timestamptz,
+    rows_lost_at timestamptz
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.target_files', '');
+COMMENT ON TABLE loadguard.target_files IS 'Private: where a target''s rows were at its last load, by which it is known that some have left without history.';
+COMMENT ON COLUMN loadguard.target_files.target_id IS 'The target, by a number that outlives it.';
+COMMENT ON COLUMN loadguard.target_files.system_identifier IS 'The cluster that the files belong to.';
+COMMENT ON COLUMN loadguard.target_files.files IS 'For the table or each partition, its OID and file number, as ''16384/16390''.';
+COMMENT ON COLUMN loadguard.target_files.counted_at IS 'When the rows were last counted because the files had changed.';
+COMMENT ON COLUMN loadguard.target_files.partition_left_at IS 'When a partition was last dropped or detached, if the rows have not been counted since.';
+COMMENT ON COLUMN loadguard.target_files.rows_lost_at IS 'The latest time at which rows can have left without history, if a count has found any missing.';
+
+-- Views. Users' views may depend on them, so they are replaced and not dropped.
+
+CREATE OR REPLACE VIEW loadguard.targets WITH (security_barrier) AS
+SELECT target, table_name, kind, registered_by, registered_at,
+       coalesce(source, (pg_identify_object('pg_class'::regclass, staging_table, 0)).identity) AS source,
+       mode, key, untracked_columns, max_upsert_pct, max_delete_pct, max_reject_pct, threshold_floor,
+       reuse_deleted_values, order_by, delete_flag, delete_source, scope_columns, watermark_column, lookback,
+       consume_source, on_empty, text_staging, on_new_column, date_order, decimal_mark, time_zone, null_strings,
+       coalesce(artefact_schema, (parse_ident(table_name))[1]) AS artefact_schema,
+       protect, paused, keep_repeats, history_retention, reject_retention, load_every,
+       staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
+       versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table
+FROM loadguard.registry
+WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
+COMMENT ON COLUMN loadguard.targets.tombstone_retention IS 'How long purging keeps a remembered delete. NULL is for ever.';
+COMMENT ON COLUMN loadguard.targets.tombstone_table IS 'Private to loads: the remembered deletes.';
+
+-- This private one gains columns in the middle.
+ALTER VIEW loadguard.readable_loads RENAME TO readable_loads_0_1_0;
+CREATE VIEW loadguard.readable_loads WITH (security_barrier) AS
+SELECT l.*, r.target,
+       CASE WHEN l.status = 'running' THEN loadguard.was_interrupted(l.load_id) ELSE false END AS interrupted
+FROM loadguard.loads l LEFT JOIN loadguard.registry r USING (target_id)
+WHERE CASE WHEN r.target IS NOT NULL THEN loadguard.can_read(r.target)
+           ELSE pg_has_role('pg_read_all_data', 'USAGE') OR pg_has_role(to_regrole(quote_ident(l.table_owner)), 'USAGE') END;
+COMMENT ON VIEW loadguard.readable_loads IS 'Private: the loads of tables that the current role may read whole, or owned when they were dropped.';
+COMMENT ON COLUMN loadguard.readable_loads.interrupted IS 'Whether it is logged as running although its process has gone.';
+CALL loadguard.copy_access('pg_class', 'loadguard.readable_loads_0_1_0'::regclass, 'loadguard.readable_loads'::regclass);
+
+CREATE OR REPLACE VIEW loadguard.load_log AS
+SELECT load_id, table_name, started_at, ended_at,
+       CASE WHEN interrupted THEN 'failed' ELSE status END AS status,
+       CASE WHEN interrupted THEN 'the load was interrupted by a crash or a terminated process, and changed nothing'
+            ELSE message END AS message,
+       CASE WHEN interrupted THEN '57P02' ELSE sqlstate END AS sqlstate,
+       run_by, action, mode, stamped_at, target, of_load_id
+FROM loadguard.readable_loads;
+COMMENT ON COLUMN loadguard.load_log.action IS 'The function that started it: ''load'' (also for run), ''resync'', ''retry_rejects'', ''approve'', ''undo'' or ''erase''.';
+
+CREATE OR REPLACE VIEW loadguard.load_statistics AS
+SELECT load_id, table_name, rows_staged, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected,
+       target_rows, ended_at - started_at AS duration, compare_time, check_time, apply_time, rows_stale
+FROM loadguard.readable_loads
+WHERE status = 'succeeded';
+COMMENT ON COLUMN loadguard.load_statistics.rows_stale IS 'Of the unchanged rows, those that were older than what is stored.';
+
+CALL loadguard.drop_unless_used('VIEW loadguard.readable_loads_0_1_0');
+
+COMMENT ON COLUMN loadguard.status.open_rejects IS 'Rejected rows that no later load has closed.';
+
+-- Functions
+
+ALTER FUNCTION loadguard.register RENAME TO register_0_1_0;
+CREATE FUNCTION loadguard.register(
+    target regclass,
+    source regclass DEFAULT NULL,
+    mode text DEFAULT NULL,
+    key text[] DEFAULT NULL,
+    untracked_columns text[] DEFAULT NULL,
+    max_upsert_pct float8 DEFAULT NULL,
+    max_delete_pct float8 DEFAULT NULL,
+    max_reject_pct float8 DEFAULT NULL,
+    threshold_floor bigint DEFAULT NULL,
+    reuse_deleted_values boolean DEFAULT NULL,
+    order_by text[] DEFAULT NULL,
+    delete_flag text DEFAULT NULL,
+    delete_source regclass DEFAULT NULL,
+    scope_columns text[] DEFAULT NULL,
+    watermark_column text DEFAULT NULL,
+    lookback text DEFAULT NULL,
+    consume_source boolean DEFAULT NULL,
+    on_empty text DEFAULT NULL,
+    text_staging boolean DEFAULT NULL,
+    on_new_column text DEFAULT NULL,
+    date_order text DEFAULT NULL,
+    decimal_mark text DEFAULT NULL,
+    time_zone text DEFAULT NULL,
+    null_strings text[] DEFAULT NULL,
+    artefact_schema text DEFAULT NULL,
+    protect boolean DEFAULT NULL,
+    paused boolean DEFAULT NULL,
+    history_retention interval DEFAULT NULL,
+    reject_retention interval DEFAULT NULL,
+    load_every interval DEFAULT NULL,
+    tombstone_retention interval DEFAULT NULL
+) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
+COMMENT ON FUNCTION loadguard.register IS
+    'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
+CALL loadguard.copy_access('pg_proc', 'loadguard.register_0_1_0'::regproc, 'loadguard.register'::regproc);
+CALL loadguard.drop_unless_used('FUNCTION loadguard.register_0_1_0');
+
+CREATE FUNCTION loadguard.resync(
+    target regclass, source regclass DEFAULT NULL, dry_run boolean DEFAULT false, force boolean DEFAULT false
+) RETURNS loadguard.load_result LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_resync';
+COMMENT ON FUNCTION loadguard.resync IS
+    'A full load that takes the source as the truth: it forgets positions, remembered deletes and the watermark.';
+-- It must be no way round a REVOKE on load.
+CALL loadguard.copy_access('pg_proc', 'loadguard.load'::regproc, 'loadguard.resync'::regproc);
+
+DROP FUNCTION loadguard.is_in_snapshot(xid);
+CREATE FUNCTION loadguard.was_read(source oid, version tid, unchanged boolean) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'loadguard_was_read';
+COMMENT ON FUNCTION loadguard.was_read IS 'Internal: whether the load that is emptying its source read this version of a row.';
+
+CREATE FUNCTION loadguard.upgrade_artefacts(target regclass DEFAULT NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_upgrade_artefacts';
+COMMENT ON FUNCTION loadguard.upgrade_artefacts IS
+    'Brings artefacts from an earlier version up to date now, not at the next write: one target''s, or those of up to 100 of yours. Returns how many of your targets are left.';
+
+-- A private column with no comment of its own gets that of its namesake in the first of these that has one.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT DISTINCT ON (a.attrelid, a.attname)
+               format('COMMENT ON COLUMN %s.%I IS %L', a.attrelid::regclass, a.attname,
+                      col_description(namesake.attrelid, namesake.attnum))
+        FROM (VALUES ('registry', '{targets}'::text[]),
+                     ('source_reads', '{targets}'),
+                     ('loads', '{load_log, load_statistics, registry}'),
+                     ('readable_loads', '{load_log, load_statistics, loads, registry}'),
+                     ('target_state', '{refresh_bookmark, load_log, load_statistics, registry}'),
+                     ('held_changes', '{load_log, refresh_bookmark, target_state, targets, registry}'),
+                     ('withdrawn_loads', '{load_log, targets, registry}'),
+                     ('held_closures', '{load_log}'),
+                     ('added_columns', '{registry}'),
+                     ('jobs', '{load_queue, registry}'),
+                     ('declared_dependencies', '{registry}'),
+                     ('all_dependencies', '{dependencies}')) private (name, models)
+        CROSS JOIN unnest(models) WITH ORDINALITY model (name, place)
+        JOIN pg_attribute a ON a.attrelid = format('loadguard.%I', private.name)::regclass
+        JOIN pg_attribute namesake
+          ON namesake.attrelid = format('loadguard.%I', model.name)::regclass AND namesake.attname = a.attname
+        WHERE col_description(a.attrelid, a.attnum) IS NULL
+          AND col_description(namesake.attrelid, namesake.attnum) IS NOT NULL
+        ORDER BY a.attrelid, a.attname, model.place
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;
+
+DROP PROCEDURE loadguard.copy_access, loadguard.drop_unless_used;
+
+-- Last, as it needs all of the above.
+SELECT loadguard.upgrade_artefacts();
