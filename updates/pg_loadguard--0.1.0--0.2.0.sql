@@ -64,6 +64,7 @@ ALTER TABLE loadguard.loads
     ADD is_purged boolean NOT NULL DEFAULT false;
 COMMENT ON COLUMN loadguard.loads.bookmark_after IS 'The bookmark that it left.';
 COMMENT ON COLUMN loadguard.loads.watermark_after IS 'The watermark that it left.';
+COMMENT ON COLUMN loadguard.loads.generation IS 'That of loadguard.target_state when the load began.';
 COMMENT ON COLUMN loadguard.loads.is_purged IS 'Whether purging has removed a reject or a remembered delete that its undo would need.';
 COMMENT ON COLUMN loadguard.loads.action IS NULL;
 
