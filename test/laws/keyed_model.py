@@ -102,10 +102,13 @@ class KeyedModel(Model):
         current = [offer for offer in offers if not self.is_stale(offer)]
         good = [offer for offer in current if not offer.event.flaw()]
         newest, winning = max(ranks.values()), max(map(ranks.get, good), default=None)
-        for offer in current:
-            is_past_winner = winning is None or ranks[offer] > winning
-            if offer.event.flaw() and (ranks[offer] == newest or (is_past_winner and self.stays_open(offer))):
+        for offer in offers:
+            is_past_winner = offer in current and (winning is None or ranks[offer] > winning)
+            is_newest = offer in current and ranks[offer] == newest
+            if offer.event.flaw() and (is_newest or self.stays_open(offer, is_past_winner)):
                 self.reject(offer, offer.event.flaw())
+        if winning not in (None, newest):
+            self.are_duplicates([offer for offer in current if ranks[offer] == newest])
         rivals = [offer for offer in current if ranks[offer] == (winning or newest)]
         if self.are_duplicates(rivals, is_open=winning in (newest, None)) or not good:
             return None
@@ -120,15 +123,17 @@ class KeyedModel(Model):
                     ranks[offer] = max(ranks.values())
         return ranks
 
-    def stays_open(self, offer: Offer) -> bool:
-        """Only a reject that is born behind a newer event is sure to be closed."""
-        return offer.arrival < self.clock and self.either("an old reject stays")
+    def stays_open(self, offer: Offer, is_past_winner: bool) -> bool:
+        """A bad event behind a newer one is closed, unless it was open already or its place is in doubt."""
+        if not offer.event.converts and offer.event.seq is None:
+            return self.either("a NULL position may be an unreadable one")
+        return is_past_winner and offer.arrival < self.clock and self.either("an old reject stays")
 
     def are_duplicates(self, rivals: list[Offer], is_open: bool = True) -> bool:
         """Rejects the events of one position if they differ."""
-        if len({self.tracked(offer.event) for offer in rivals}) < 2:
+        if len({offer.event for offer in rivals}) < 2:
             return False
-        good = {self.tracked(offer.event) for offer in rivals if not offer.event.flaw()}
+        good = {offer.event for offer in rivals if not offer.event.flaw()}
         converting = [offer for offer in rivals if offer.event.converts]
         if len(good) < 2 and not self.either("a bad event is a rival", len(converting) == len(rivals), len(good)):
             return False

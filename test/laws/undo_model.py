@@ -62,8 +62,14 @@ class UndoModel(KeyedModel):
             self.set_head(key, change.heads[key][0])
         is_latest = not any(other.stands for other in later)
         self.open -= change.opened
-        self.open |= {name for name in change.closed & self.rejects.keys()
-                      if is_latest or self.rejects[name].event.id in keys}
+        for name in sorted(change.closed & self.rejects.keys()):
+            if (is_latest or self.rejects[name].event.id in keys) and not self.is_void(name, index):
+                self.open.add(name)
+
+    def is_void(self, name: tuple, closer: int) -> bool:
+        """The load that wrote a reject was undone while the reject was closed."""
+        is_undone = any(name in change.opened and not change.stands for change in self.changes[:closer])
+        return is_undone and closer < len(self.changes) - 1 and self.either("an undone load's reject is void")
 
     def set_head(self, key: object, head: Head | None) -> None:
         self.heads.pop(key, None)
@@ -91,10 +97,18 @@ class UndoModel(KeyedModel):
     def lose_rows(self, keys: set) -> None:
         """TRUNCATE, or the drop of a partition."""
         lost = {key: self.heads.pop(key) for key in keys & self.rows().keys()}
+        for key in lost:
+            self.set_head(key, self.earlier_delete(key))
         self.blur_past()
         for index, change in enumerate(self.changes):
             if any(key in lost and new == lost[key] for key, (_, new) in change.heads.items()):
                 self.changes[index] = change._replace(lost_rows=True)
+
+    def earlier_delete(self, key: object) -> Head | None:
+        """A delete from before the row that was lost may still be remembered."""
+        heads = [new for change in self.changes for _, new in [change.heads.get(key, (None, None))] if new]
+        return next((head for head in dict.fromkeys(heads)
+                     if not head.row and self.either("a delete outlived the row", key, head)), None)
 
     def drop_w(self) -> None:
         def narrow(head: Head | None) -> Head | None:
