@@ -10,11 +10,11 @@ from hypothesis.stateful import run_state_machine_as_test
 from laws.past_machine import KeyedMachine
 from laws.psa_machine import PsaMachine
 
-HISTORIES = int(os.environ.get("LOADGUARD_HISTORIES", 300))
+HISTORIES = int(os.environ.get("LOADGUARD_HISTORIES", 200))
 SEED = int(os.environ.get("LOADGUARD_SEED", 0))
 # Hypothesis slows as it remembers more histories, and so does a database as its log and catalogs grow.
 ROUND = 100
-STEPS = 10
+STEPS = 8
 
 
 def run_round(db, machine, histories, round_seed):

@@ -147,6 +147,8 @@ class KeyedModel(Model):
 
     def rank(self, offer: Offer) -> tuple:
         seq = position(offer.event.seq) if self.options.order else 0
+        if self.options.order == "unstored" and offer.arrival < self.clock and self.either("a retry has no position"):
+            seq = 0
         return (seq, offer.arrival) if self.options.order == "stored" else (offer.arrival, seq)
 
     def is_behind(self, event: Event) -> bool:

@@ -61,6 +61,8 @@ class UndoModel(KeyedModel):
         for key in keys:
             self.set_head(key, change.heads[key][0])
         is_latest = not any(other.stands for other in later)
+        if later and (change.is_undo or not change.stands):
+            is_latest = self.either("later undos and redos cancel out")
         self.open -= change.opened
         for name in sorted(change.closed & self.rejects.keys()):
             if (is_latest or self.rejects[name].event.id in keys) and not self.is_void(name, index):
