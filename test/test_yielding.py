@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from support.steering import content, load_rows, make_table
+from support.steering import approve, content, load_rows, make_table, refused
 
 
 @pytest.mark.parametrize("first_step, then, value", [
@@ -24,6 +24,21 @@ def test_transaction_that_edits_and_then_loads_meets_no_deadlock(db, first_step,
             assert editor.call(then, "t")[0].status == "succeeded"
         assert other_load.result().status in ("succeeded", "skipped")
     assert content(db) == ([(1, value)] if value else []) + [(2, "b")]
+
+
+def test_approve_yields_too(db):
+    make_table(db, "id int PRIMARY KEY, v text NOT NULL", mode="incremental")
+    load_rows(db, (1, None))
+    held = load_rows(db, (1, "held"), dry_run=True)
+    editor, approver = db.connect(), db.connect()
+    with ThreadPoolExecutor() as pool:
+        with editor.transaction():
+            editor.run("UPDATE t_reject SET v = 'corrected'")
+            approval = pool.submit(approve, approver, held)
+            db.wait_for("SELECT cardinality(pg_blocking_pids(%s))", [approver.pid])
+            assert editor.call("retry_rejects", "t")[0].rows_inserted == 1
+        with refused("is stale"):
+            approval.result()
 
 
 def test_prepare_transaction_is_refused_after_a_load(db):

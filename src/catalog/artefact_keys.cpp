@@ -101,7 +101,8 @@ void index_artefacts(const Target& target, const TableDesc& desc, const Key& key
     for (const Artefact artefact : {Artefact::History, Artefact::Tombstone}) {
         const auto is_indexed = [&] { return index_on_key(target, artefact, desc, key) != InvalidOid; };
         if (target.artefact(artefact) == InvalidOid || is_indexed()) continue;
-        if (artefact == Artefact::History && !key.is_nullable(desc) && !is_remote(target.relation))
+        if (artefact == Artefact::History && !key.is_nullable(desc) && key.parts.size() < INDEX_MAX_KEYS &&
+            !is_remote(target.relation))
             key_history(target, desc, key);
         if (!is_indexed())
             own_ddl(format("CREATE INDEX ON {} ({})", target.artefact_name(artefact),
@@ -111,10 +112,10 @@ void index_artefacts(const Target& target, const TableDesc& desc, const Key& key
         index_artefact(target, Artefact::History, {"ended_by_load_id"});
 }
 
-void remove_key(const Target& target, Artefact artefact) {
+bool remove_key(const Target& target, Artefact artefact) {
     const Oid relation = target.artefact(artefact);
     const Oid index = relation != InvalidOid ? identity_index(relation) : InvalidOid;
-    if (index == InvalidOid) return;
+    if (index == InvalidOid) return false;
     const std::string table = target.artefact_name(artefact);
     std::string removal =
         format("ALTER TABLE {} DROP CONSTRAINT {}", table, pg::quote_name(pg::relation_name(index)));
@@ -131,6 +132,7 @@ void remove_key(const Target& target, Artefact artefact) {
     }
     as_owner_of(relation,
                 [&] { own_ddl(format("ALTER TABLE {} REPLICA IDENTITY FULL; {}", table, removal)); });
+    return true;
 }
 
 }  // namespace loadguard

@@ -12,8 +12,9 @@ namespace loadguard {
 // Gives each of the target's artefacts the indexes that it lacks. The key is the target's.
 void index_artefacts(const Target& target, const TableDesc& desc, const Key& key);
 
-// Takes an artefact's key away, if it has one. The rows may then have NULLs and duplicates there.
-void remove_key(const Target& target, Artefact artefact);
+// Takes an artefact's key away, and returns whether it had one. The rows may then have NULLs and duplicates
+// there.
+bool remove_key(const Target& target, Artefact artefact);
 
 // The index of an artefact, if any, that starts with the target's key and compares it in the same way.
 std::optional<Key> find_key_index(const TableDesc& artefact, const Strings& names, const Key& key);

@@ -1,6 +1,7 @@
 #include "commands/held_rows.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "model/yielding.hpp"
 #include "store/control_values.hpp"
 #include "store/psa_desc.hpp"
 #include "store/rejects.hpp"
@@ -37,25 +38,32 @@ std::string close_rejects_sql(const Job& job) {
         job.target.artefact_name(Artefact::Reject), reject_identity_sql(job.target));
 }
 
-std::string reject_columns_sql(const Job& job, const char* prefix) {
+std::string reject_columns_sql(const Job& job) {
     return artefact_column_list(Artefact::Reject, job.desc,
-                                artefact_columns(Artefact::Reject, job.target, job.desc), prefix) +
-           format(", {}reject_reason, {}reject_detail", prefix, prefix);
+                                artefact_columns(Artefact::Reject, job.target, job.desc)) +
+           ", reject_reason, reject_detail";
 }
 
+// Only the empty columns are filled in, as the user may have corrected the others since.
 std::string update_failed_retries_sql(const Job& job) {
+    const Strings values = strings_of(
+        job.desc.names(artefact_columns(Artefact::Reject, job.target, job.desc)),
+        [](const std::string& name) {
+            const std::string column = pg::quote_name(artefact_column_name(Artefact::Reject, name));
+            return format("coalesce(t.{}, h.{})", column, column);
+        });
     const std::string table = job.target.artefact_name(Artefact::Reject);
     return format(
-        "UPDATE ONLY {} t SET ({}) = ({}) FROM ONLY {} h WHERE h.load_id = $2 AND h._lg_event ? 'retry_of'"
+        "UPDATE ONLY {} t SET ({}) = ({}, h.reject_reason, h.reject_detail) FROM ONLY {} h WHERE h.load_id = "
+        "$2 AND h._lg_event ? 'retry_of'"
         " AND t.resolved_by_load_id IS NULL AND {} = (h._lg_event ->> 'retry_of')::uuid",
-        table, reject_columns_sql(job, ""), reject_columns_sql(job, "h."), table,
-        reject_identity_sql(job.target));
+        table, reject_columns_sql(job), join(values), table, reject_identity_sql(job.target));
 }
 
 // $3 is past the numbers of the approve's own rejects, and $4 its instant.
 std::string copy_rejects_sql(const Job& job, bool may_be_rerun) {
     const std::string table = job.target.artefact_name(Artefact::Reject);
-    const std::string columns = reject_columns_sql(job, "") + ", operation, source_row" +
+    const std::string columns = reject_columns_sql(job) + ", operation, source_row" +
                                 (job.catalog.is_shard() ? format(", {}", kShardKeyColumn) : "");
     return format(
         "INSERT INTO {} ({}, load_id, _lg_number, _lg_event, resolved_by_load_id)"
@@ -89,7 +97,10 @@ void HeldRows::conclude(const Job& job) const {
     const auto run = [&](const std::string& sql) {
         pg::Query query(sql, {job.load_id, load_id, job.catalog.first_event_number() + kMostOwnRejects,
                               int64{job.instant}});
-        pg::as_role(job.desc.owner, [&] { query.with("closures", closures).run(); });
+        pg::as_role(job.desc.owner, [&] {
+            yielding(job, job.target.artefact(Artefact::Reject),
+                     [&] { query.with("closures", closures).run(); });
+        });
     };
     if (!closures.empty()) run(close_rejects_sql(job));
     if (!has_rejects) return;

@@ -1,6 +1,7 @@
 #include "commands/past_load.hpp"
 
 #include "catalog/column_changes.hpp"
+#include "load/driver.hpp"
 #include "load/holding.hpp"
 #include "pg/names.hpp"
 #include "upgrade/upgrade.hpp"
@@ -94,9 +95,11 @@ PastLoad::PastLoad(int64 load_id, Snapshot snapshot)
 PastLoad load_to_steer(int64 load_id) {
     const Oid relation = table_of_load(load_id);
     require_privileges(relation, ACL_SELECT);
-    lock_target(relation);
+    lock_for_load(relation);
     upgrade_artefacts_of(relation);
-    return PastLoad(load_id);
+    PastLoad load(load_id);
+    unlock_for_load(relation);
+    return load;
 }
 
 Strings PastLoad::known_columns(const TableDesc& desc, const Strings& names) const {

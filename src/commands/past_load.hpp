@@ -37,7 +37,7 @@ struct PastLoad {
     bool is_purged = false;
 };
 
-// Waits for any load of the same table, and keeps the next from starting.
+// Waits for any load of the same table. Another may follow, so check again once the driver has the turn.
 PastLoad load_to_steer(int64 load_id);
 
 Error refusal(const std::string& message, const std::string& hint);

@@ -87,14 +87,16 @@ void take_effect(Target& target, const Target& before) {
     pg::with_scratch(
         [&] { adapter().require_supported(target, TableDesc(target.relation, AccessShareLock)); });
     if (target.artefact_schema != before.artefact_schema) place_artefacts(target, false);
-    if (!std::is_permutation(target.key.begin(), target.key.end(), before.key.begin(), before.key.end())) {
+    const bool has_new_key =
+        !std::is_permutation(target.key.begin(), target.key.end(), before.key.begin(), before.key.end());
+    if (has_new_key) {
         note_changed_key(target.id);
-        forget_tombstones(target);
         remove_key(target, Artefact::History);
     }
     target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before);
     adapter().place_artefacts(target);
     adapter().require_placed(target);
+    if (has_new_key && !before.key.empty()) pg::with_scratch([&] { rekey_tombstones(target, before.key); });
     check_sources(target, before);
     place_guards(target);
     index_for_purging(target);

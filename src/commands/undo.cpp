@@ -11,6 +11,28 @@
 namespace loadguard {
 namespace {
 
+void require_reversible(const PastLoad& load) {
+    if (load.target.is_psa) {
+        throw Error(ERRCODE_FEATURE_NOT_SUPPORTED,
+                    format("cannot undo {}, which is a Persistent Staging Area", load.label()))
+            .with_hint(
+                format(R"(Its owner can remove a bad batch with loadguard.erase({}, '{"row_load_id": {}}').)",
+                       pg::quote_text(load.target.name), load.id));
+    }
+    if (load.status != "succeeded") {
+        throw refusal(format("{} changed nothing to undo: its status is {}", load.label(), load.status),
+                      "Only a load that succeeded can be undone.");
+    }
+    if (load.action == "erase")
+        throw refusal(format("cannot undo {}, which was an erasure", load.label()), "Load the rows again.");
+    if (has_lost_rows_since_load(load.target, load.ended_at)) {
+        throw refusal(
+            format("cannot undo {}, as rows have since left the table without history", load.label()),
+            "Load an extract with the right rows instead.")
+            .with_detail(kLostRowsDetail);
+    }
+}
+
 class Reversal final : public Steering {
 public:
     explicit Reversal(PastLoad load) : load_(std::move(load)) {}
@@ -31,7 +53,8 @@ private:
 };
 
 void Reversal::prepare(const Job& job, Engine& engine) {
-    load_.target = job.target;
+    load_ = PastLoad(load_.id);
+    require_reversible(load_);
     require_privileges_for_change();
     require_same_key(load_);
     rows_ = {};
@@ -128,28 +151,6 @@ void Reversal::conclude(const Job& job, Engine& engine, Tally& tally, TargetStat
 void Reversal::put_back(Progress& progress) const {
     if (load_.after) progress.move(*load_.after, load_.before);
     rewind(load_.target, load_.before, progress);
-}
-
-void require_reversible(const PastLoad& load) {
-    if (load.target.is_psa) {
-        throw Error(ERRCODE_FEATURE_NOT_SUPPORTED,
-                    format("cannot undo {}, which is a Persistent Staging Area", load.label()))
-            .with_hint(
-                format(R"(Its owner can remove a bad batch with loadguard.erase({}, '{"row_load_id": {}}').)",
-                       pg::quote_text(load.target.name), load.id));
-    }
-    if (load.status != "succeeded") {
-        throw refusal(format("{} changed nothing to undo: its status is {}", load.label(), load.status),
-                      "Only a load that succeeded can be undone.");
-    }
-    if (load.action == "erase")
-        throw refusal(format("cannot undo {}, which was an erasure", load.label()), "Load the rows again.");
-    if (has_lost_rows_since_load(load.target, load.ended_at)) {
-        throw refusal(
-            format("cannot undo {}, as rows have since left the table without history", load.label()),
-            "Load an extract with the right rows instead.")
-            .with_detail(kLostRowsDetail);
-    }
 }
 
 }  // namespace

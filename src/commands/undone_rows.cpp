@@ -50,15 +50,22 @@ void UndoneRows::find_touched(const Job& job, const PreparedChange& change, Find
         harmless.add(load);
     }
     const Key key = require_key(job.target, job.desc);
-    const std::string history = history_rows_sql(job.target, job.desc);
+    // A later delete that found no row has changed the key too.
+    const std::string key_columns = job.desc.column_list(key.columns());
+    const std::string history = format(
+        "(SELECT {}, _lg_ended_load FROM {} h WHERE row_deleted_at > $1 UNION ALL SELECT {}, _lg_load FROM "
+        "{} d"
+        " WHERE _lg_closed_by IS NULL AND _lg_event ? 'kind' AND (_lg_event ->> 'arrived_at')::bigint > $2)",
+        key_columns, history_rows_sql(job.target, job.desc), key_columns,
+        artefact_rows_sql(job.target, job.desc, Artefact::Tombstone,
+                          {"load_id AS _lg_load", "resolved_by_load_id AS _lg_closed_by", "_lg_event"}));
     pg::Query touched(
         format("SELECT count(*), max(greatest(h.load_id, CASE WHEN w.load_id IS NULL THEN t.load_id END)) "
                "FROM prepared p"
                " LEFT JOIN LATERAL (SELECT t.row_load_id AS load_id, t.xmin::text::bigint AS writer FROM {} "
                "t WHERE {} LIMIT 1) t ON true"
                " LEFT JOIN harmless w ON w.load_id = t.load_id"
-               " LEFT JOIN LATERAL (SELECT h._lg_ended_load AS load_id FROM {} h WHERE {} AND "
-               "h.row_deleted_at > $1"
+               " LEFT JOIN LATERAL (SELECT h._lg_ended_load AS load_id FROM {} h WHERE {}"
                " AND h._lg_ended_load NOT IN (SELECT load_id FROM harmless) OFFSET 0 LIMIT 1) h ON true"
                " WHERE num_nulls({}) = 0 AND (h.load_id IS NOT NULL OR CASE WHEN p._lg_effect = {} THEN "
                "t.writer IS NOT NULL"
@@ -66,7 +73,7 @@ void UndoneRows::find_touched(const Job& job, const PreparedChange& change, Find
                only_sql(job.desc.id), key.match_sql(job.desc, "t", "p"), history,
                key.match_sql(job.desc, "h", "p"), job.desc.column_list(key.columns(), "p."),
                int{PreparedChange::kInsert}),
-        {pg::Param::instant(stamped_at)});
+        {pg::Param::instant(stamped_at), int64{stamped_at}});
     touched.with("prepared", change.rows)
         .with("harmless", harmless)
         .under(job.snapshot)

@@ -43,6 +43,12 @@ void lock_for_load(Oid relation) {
     if (error) lock_target(relation);
 }
 
+void unlock_for_load(Oid relation) {
+    // The lock was taken in a subtransaction, which has handed it to this owner.
+    const Override<ResourceOwner> owner(CurrentResourceOwner, CurTransactionResourceOwner);
+    unlock_target(relation, ExclusiveLock);
+}
+
 LogEntry new_entry(const Request& request, const Target& target) {
     LogEntry entry;
     entry.target_id = target.id;
@@ -79,11 +85,7 @@ void take_turn(const Request& request, const LogEntry& entry) {
 
 // Lets those who have written the table, and may be waiting to load, go first.
 void yield_turn(const Request& request, const LogEntry& entry, Oid table) {
-    {
-        // It was taken in a subtransaction, which has handed it to this owner.
-        const Override<ResourceOwner> owner(CurrentResourceOwner, CurTransactionResourceOwner);
-        unlock_target(request.target, ExclusiveLock);
-    }
+    unlock_for_load(request.target);
     LOCKTAG tag;
     SET_LOCKTAG_RELATION(tag, MyDatabaseId, table);
     // An error, such as a timeout, is met again by the load, which logs it.

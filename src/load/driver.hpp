@@ -26,5 +26,6 @@ Outcome log_failure(LogEntry entry, const Error& error);
 // That one is likely to register or load next, and would deadlock with a load that held the lock while it
 // waited.
 void lock_for_load(Oid relation);
+void unlock_for_load(Oid relation);
 
 }  // namespace loadguard

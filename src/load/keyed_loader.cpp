@@ -36,6 +36,8 @@ private:
     void require_in_order();
     void count_scope();
     void reject_or_rethrow(const Error& error, const Statement& failed);
+    bool propose_with_rehearsals();
+    void forget_rejected_positions();
     void write_tombstones();
     void close_rejects_of_extract();
     void accept_changes();
@@ -123,18 +125,22 @@ bool KeyedLoader::apply() {
     return true;
 }
 
+// A row that only writing shows to be bad may hide an older good event of its key. False if none can.
+bool KeyedLoader::propose_with_rehearsals() {
+    if (!proposal_->has_older_events || std::exchange(rehearses_, true)) return false;
+    propose();
+    validate();
+    return true;
+}
+
 void KeyedLoader::reject_or_rethrow(const Error& error, const Statement& failed) {
     const std::optional<Violation> violation = violation_in(job_, error);
     if (!violation) throw Error(error);
     // The likelier cause is a row that somebody wrote after the load's snapshot was taken.
-    if (violation->relates_rows() && (!job_.excludes_writers || IsolationUsesXactSnapshot()))
+    if (relates_rows(violation->reason) && (!job_.excludes_writers || IsolationUsesXactSnapshot()))
         throw concurrent_write(job_.desc);
 
-    // The bad row may hide an older good event of its key.
-    if (!violation->relates_rows() && proposal_->has_older_events && !std::exchange(rehearses_, true)) {
-        propose();
-        return validate();
-    }
+    if (!relates_rows(violation->reason) && propose_with_rehearsals()) return;
     const int64 struck_out = proposal_->changes.struck_out().size();
     reject_culprits(job_, key_, *proposal_, failed);
     if (proposal_->changes.struck_out().size() == struck_out) throw Error(error);
@@ -156,7 +162,19 @@ void KeyedLoader::write_tombstones() {
                 proposal_->tombstones.note_arrival(change);
         });
     }
+    forget_rejected_positions();
     proposal_->tombstones.write();
+}
+
+// A key that a resync rejects keeps its stored row, whose position would hold back all that follows.
+void KeyedLoader::forget_rejected_positions() {
+    if (!job_.forgets_positions || proposal_->feed.order_in_target().empty()) return;
+    const pg::Row key = pg::Row::allocate(job_.desc.width());
+    proposal_->rejects.for_each([&](pg::Row reject) {
+        for (const int column : key_.columns()) key.take(column, reject, column);
+        if (table_.find(key)) proposal_->tombstones.replace({key, {Origin::Kind::Source}});
+    });
+    table_.close();
 }
 
 void KeyedLoader::close_rejects_of_extract() {
@@ -172,6 +190,9 @@ void KeyedLoader::accept_changes() {
 }
 
 void KeyedLoader::hold() {
+    // Approve will not have the older events.
+    if (job_.triggers.before_row) propose_with_rehearsals();
+    forget_rejected_positions();
     EventWriter upserts(job_, Artefact::Upsert), deletes(job_, Artefact::Delete);
     proposal_->changes.for_each_live([&](const Change& change) {
         (change.is_delete() ? deletes : upserts).add(change, change.operation == Operation::Insert);

@@ -71,10 +71,13 @@ inline const char* reason_name(Reason reason) {
     return kNames[static_cast<int>(reason)];
 }
 
+// Whether the event is good by itself, and other rows stand in its way.
+inline bool relates_rows(Reason reason) {
+    return reason == Reason::Uniqueness || reason == Reason::ForeignKey;
+}
+
 // Why an event is set aside.
 struct Violation {
-    bool relates_rows() const { return reason == Reason::Uniqueness || reason == Reason::ForeignKey; }
-
     Reason reason;
     std::string detail;
 };

@@ -40,7 +40,8 @@ void KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
     if (group.count(Kind::Source) > 0) {
         take_events(group, Kind::Source, stored);
     } else if (is_filtered) {
-        close_rejects(group, {stored->row, {Kind::Source}});
+        const Event unchanged{stored->row, {Kind::Source}};
+        close_rejects(group, unchanged, unchanged);
     } else if (group.count(Kind::DeleteSource) > 0 && group.count(Kind::StillInSource) == 0) {
         take_delete_source(group, stored);
     } else if (is_retry_needed(group)) {
@@ -70,14 +71,19 @@ void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRo
         proposal_.tally.sharing_key += events;
         proposal_.tally.sharing_key_accepted += events - (proposal_.rejects.count() - rejected_before);
     }
-    if (kind == Origin::Kind::Retry ||
-        group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) == 0)
-        return;
-    std::optional<Event> newest;
+    if (kind == Origin::Kind::Source &&
+        group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) > 0)
+        close_rejects_of_source(group);
+}
+
+void KeyResolver::close_rejects_of_source(KeyGroup& group) {
+    std::optional<Event> newest, good;
     for_each([&](const Event& event) {
         if (!newest || is_unplaced(*newest) || against(event, *newest) == Age::Newer) newest = keep(0, event);
+        if (stores_positions() && (!good || against(event, *good) == Age::Newer) && !is_bad(event))
+            good = keep(1, event);
     });
-    if (newest) close_rejects(group, *newest);
+    if (newest) close_rejects(group, *newest, stores_positions() ? good : newest);
 }
 
 void KeyResolver::take_delete_source(KeyGroup& group, const StoredRow* stored) {
@@ -85,7 +91,7 @@ void KeyResolver::take_delete_source(KeyGroup& group, const StoredRow* stored) {
     while (group.at(index).origin.kind != Origin::Kind::DeleteSource) index++;
     const Event absence = keep(0, group.at(index));
     if (stored != nullptr) delete_absent(*stored, absence.origin);
-    close_rejects(group, absence);
+    close_rejects(group, absence, absence);
 }
 
 void KeyResolver::delete_absent(const StoredRow& stored, Origin origin) {
@@ -106,37 +112,54 @@ bool KeyResolver::is_retry_needed(KeyGroup& group) const {
 }
 
 // The load has brought or deleted the key. That says nothing about a reject which is newer than what it
-// brought.
-void KeyResolver::close_rejects(KeyGroup& group, const Event& brought) {
+// brought. And one that only other rows stood in the way of is a good event, which a bad one does not hide.
+void KeyResolver::close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good) {
     OpenRejects& rejects = proposal_.rejects.earlier();
+    group.for_each([&](const Event& event) {
+        if (!is_reject(event)) return;
+        const bool closes = relates_rows(rejects.reason(event.origin)) ? good && is_overtaken(event, *good)
+                                                                       : is_overtaken(event, brought);
+        closes ? rejects.close(event.origin) : rejects.keep_open(event.origin);
+    });
+}
+
+bool KeyResolver::is_overtaken(const Event& reject, const Event& brought) {
     Version version = version_of(brought);
     version.has_position =
         version.has_position && !job_.forgets_positions && !all_null(stored_order_columns_, brought.row);
-    group.for_each([&](const Event& event) {
-        if (!is_reject(event)) return;
-        const bool is_newer =
-            age_between(version_of(event), event.row, version, brought.row, stored_order_) == Age::Newer;
-        is_newer ? rejects.keep_open(event.origin) : rejects.close(event.origin);
-    });
+    return age_between(version_of(reject), reject.row, version, brought.row, stored_order_) != Age::Newer;
 }
 
 void KeyResolver::find_head(pg::Row key, const StoredRow* stored, bool needs_arrival) {
     Assert(stored == nullptr || !table_.key().has_null(key));
     stored_ = stored;
     head_.reset();
+    absent_at_.reset();
+    may_be_forgotten_ = stored != nullptr && is_ordered();
     if (job_.forgets_positions || job_.purpose == Purpose::Undo) return;
-    const bool is_ordered = stores_positions();
     // What has no position and arrives now is newer than anything stored.
-    if (!is_ordered && !needs_arrival) return;
+    if (!is_ordered() && !needs_arrival) return;
+    Tombstones& tombstones = proposal_.tombstones;
     if (stored != nullptr) {
-        head_ = {{EventKind::Upsert, is_ordered,
-                  needs_arrival ? proposal_.tombstones.arrival_of(stored->row) : DT_NOBEGIN},
+        head_ = {{EventKind::Upsert, is_ordered(),
+                  needs_arrival ? tombstones.arrival_of(stored->row) : DT_NOBEGIN},
                  stored->row};
-    } else if (const std::optional<Event> deleted = proposal_.tombstones.find(key)) {
-        const bool has_position =
-            deleted->kind != EventKind::Absence && !all_null(stored_order_columns_, deleted->row);
-        head_ = {{deleted->kind, has_position, deleted->arrived_at}, deleted->row};
+        return;
     }
+    if (needs_arrival) absent_at_ = tombstones.absent_at(key);
+    if (const std::optional<Event> deleted = tombstones.find(key))
+        head_ = {{deleted->kind, !all_null(stored_order_columns_, deleted->row), deleted->arrived_at},
+                 deleted->row};
+}
+
+bool KeyResolver::forget_position_of_head() {
+    if (!std::exchange(may_be_forgotten_, false)) return false;
+    const std::optional<Event> mark = proposal_.tombstones.find(stored_->row);
+    if (!mark || mark->is_delete() ||
+        age_in_time(mark->arrived_at, proposal_.tombstones.arrival_of(stored_->row)) != Age::Newer)
+        return false;
+    head_ = {{EventKind::Upsert, false, mark->arrived_at}, stored_->row};
+    return true;
 }
 
 Version KeyResolver::version_of(const Event& event) const {
@@ -157,8 +180,13 @@ Age KeyResolver::age_between(const Version& version, pg::Row row, const Version&
 
 Age KeyResolver::against_head(const Event& event) {
     // A position that cannot be read may yet be corrected to a later one.
-    if (!head_ || is_unplaced(event)) return Age::Newer;
-    return age_between(version_of(event), event.row, head_->version, head_->row, stored_order_);
+    if (is_unplaced(event)) return Age::Newer;
+    const Version version = version_of(event);
+    if (absent_at_ && age_of(version, {EventKind::Absence, false, *absent_at_}, std::nullopt) == Age::Older)
+        return Age::Older;
+    if (!head_) return Age::Newer;
+    const Age age = age_between(version, event.row, head_->version, head_->row, stored_order_);
+    return age != Age::Newer && forget_position_of_head() ? against_head(event) : age;
 }
 
 Event KeyResolver::keep(int slot, const Event& event) {
@@ -205,14 +233,13 @@ void KeyResolver::reject(const Event& event, bool is_superseded) {
 void KeyResolver::apply(const Event& event, bool is_tied) {
     Assert(!event.flaw && against_head(event) != Age::Older);
     if (const std::optional<Change> change = maker_.make(event, stored_)) {
-        const bool is_order_stored = job_.target.order_by.size() == stored_order_columns_.size();
-        if (is_tied && is_order_stored && head_ && head_->version.has_position) proposal_.tally.tied++;
+        if (is_tied && stores_positions() && head_ && head_->version.has_position) proposal_.tally.tied++;
         return proposal_.changes.add(*change, stored_);
     }
     // A delete that finds no row is remembered all the same, unless it says no more than is known.
     const bool adds_nothing =
         is_tied || event.kind == EventKind::Absence || (!version_of(event).has_position && head_);
-    if (event.is_delete() && !adds_nothing && (stores_positions() || !proposal_.tombstones.find(event.row)))
+    if (event.is_delete() && !adds_nothing && (is_ordered() || !proposal_.tombstones.find(event.row)))
         proposal_.tombstones.replace(event);
     proposal_.accept_unchanged(event.origin, event.row, !event.is_delete());
 }

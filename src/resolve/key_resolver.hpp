@@ -38,7 +38,9 @@ public:
     Age against(const Event& event, const Event& other) {
         return age_between(version_of(event), event.row, version_of(other), other.row, order_);
     }
-    bool stores_positions() const { return !stored_order_columns_.empty(); }
+    bool stores_positions() const {
+        return is_ordered() && stored_order_columns_.size() == job_.target.order_by.size();
+    }
     static bool is_flawed(const Event& event) { return event.flaw.has_value(); }
     bool is_unplaced(const Event& event) const;
     bool is_bad(const Event& event) { return violation_of(event).has_value(); }
@@ -54,11 +56,16 @@ private:
 
     static Age age_between(const Version& version, pg::Row row, const Version& other, pg::Row other_row,
                            VersionOrder& order);
+    // Whether at least the first column of order_by is stored.
+    bool is_ordered() const { return !stored_order_columns_.empty(); }
     Version version_of(const Event& event) const;
+    bool forget_position_of_head();
     void find_head(pg::Row key, const StoredRow* stored, bool needs_arrival);
     void take_events(KeyGroup& group, Origin::Kind kind, const StoredRow* stored);
     void take_delete_source(KeyGroup& group, const StoredRow* stored);
-    void close_rejects(KeyGroup& group, const Event& brought);
+    void close_rejects_of_source(KeyGroup& group);
+    void close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good);
+    bool is_overtaken(const Event& reject, const Event& brought);
     bool is_retry_needed(KeyGroup& group) const;
     std::optional<Violation> violation_of(const Event& event);
     void reject(const Event& event, bool is_superseded);
@@ -83,6 +90,9 @@ private:
     Origin::Kind taken_ = Origin::Kind::Source;
     const StoredRow* stored_ = nullptr;
     std::optional<Head> head_;
+    std::optional<TimestampTz> absent_at_;
+    // Whether a resync may have forgotten the position of the head, which is asked only if that matters.
+    bool may_be_forgotten_ = false;
 };
 
 }  // namespace loadguard

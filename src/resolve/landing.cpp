@@ -203,7 +203,7 @@ std::optional<Violation> Landing::read_indicator(pg::Row row, int column, bool& 
 
 void Landing::reject(const Event& record, const Violation& violation) {
     batch_.rejects.add(record, violation);
-    if (missing_value(job_.desc, psa_.key, record.row, "column") || job_.purpose != Purpose::Load) return;
+    if (missing_value(job_.desc, psa_.key, record.row, "column")) return;
     if (filtering_) filter_->spare_from_now(record.row);
     events_.add({record.row, {Origin::Kind::StillInSource}});
 }

@@ -55,7 +55,7 @@ void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
     if (has_later_records && previous_is_delete_ && records > 0 && batch_.rejects.count() == rejected_before)
         group.step([&] { revive(group, batch_.tally.unchanged == unchanged_before + records); });
 
-    if (job_.purpose == Purpose::Load) remember_dropped();
+    remember_dropped();
     if (job_.purpose == Purpose::RetryRejects && ends_in_new_record_) append_dropped(group.first_row());
     if (job_.full && job_.target.order_by.empty() && records > 1) {
         batch_.tally.sharing_key += records;

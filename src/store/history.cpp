@@ -1,5 +1,6 @@
 #include "store/history.hpp"
 
+#include "catalog/artefact_keys.hpp"
 #include "catalog/artefacts.hpp"
 
 namespace loadguard {
@@ -68,9 +69,21 @@ void HistoryWriter::flush() {
     if (versions_.empty()) return;
     pg::Query insert(sql_, {job_.load_id, pg::Param::instant(job_.instant)});
     int64 kept = 0;
-    pg::as_role(job_.desc.owner, [&] {
-        pg::with_fixed_formats("UTC", [&] { kept = insert.with("versions", versions_).run(); });
-    });
+    const auto run = [&] {
+        pg::as_role(job_.desc.owner, [&] {
+            pg::with_fixed_formats("UTC", [&] { kept = insert.with("versions", versions_).run(); });
+        });
+    };
+    // The history's own key must not stop a load. The target's may have become nullable or stricter since, or
+    // be too long for it.
+    if (const std::optional<Error> error = pg::attempt_on_data(run)) {
+        if (!remove_key(job_.target, Artefact::History)) throw Error(*error);
+        run();
+        // If the owner may no longer create an index, register makes it.
+        pg::attempt([&] {
+            pg::as_role(job_.desc.owner, [&] { index_artefacts(job_.target, job_.desc, table_.key()); });
+        });
+    }
     if (kept != versions_.size()) {
         throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
                     format("the history of {} did not take every old version", job_.desc.name))

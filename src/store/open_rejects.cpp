@@ -61,8 +61,7 @@ void OpenRejects::select_into(pg::RowStore& rows) {
 bool OpenRejects::is_retried(Reason reason, bool is_delete) const {
     if (job_.only_blocked_deletes) return is_delete && reason == Reason::ForeignKey;
     if (job_.purpose == Purpose::RetryRejects) return true;
-    return job_.purpose == Purpose::Load && !job_.full &&
-           (reason == Reason::ForeignKey || reason == Reason::Uniqueness);
+    return job_.purpose == Purpose::Load && !job_.full && relates_rows(reason);
 }
 
 void OpenRejects::read(Callback<void(const Event&)> visit) {
@@ -72,6 +71,7 @@ void OpenRejects::read(Callback<void(const Event&)> visit) {
         job_.desc.fields()));
     select_into(rows);
 
+    const TimestampTz added_by_hand_at = job_.previous.stamped_at.value_or(DT_NOBEGIN);
     const pg::Row values = pg::Row::allocate(job_.desc.width());
     rows.for_each([&](pg::Row row) {
         const Reason reason = reason_named(row.as_text(kReason));
@@ -82,7 +82,7 @@ void OpenRejects::read(Callback<void(const Event&)> visit) {
         Event reject{values,
                      {is_retry ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()},
                      note.kind,
-                     note.arrived_at.value_or(DT_NOBEGIN)};
+                     note.arrived_at.value_or(added_by_hand_at)};
         // The user may have corrected the operation.
         if (reject.is_delete() != row.as_bool(kIsDelete))
             reject.kind = reject.is_delete() ? EventKind::Upsert : EventKind::Delete;

@@ -41,8 +41,15 @@ size_t inline_bytes(const TableDesc& desc, int column, Datum value) {
                       : std::min<size_t>(VARSIZE_ANY(DatumGetPointer(value)), kLongestInline);
 }
 
+bool says_which_event(const Target& target, const std::string& column) {
+    return contains(target.key, column) || contains(target.scope_columns, column) ||
+           match_names(target.order_by, {column})[0] != kNoColumn ||
+           (target.is_psa && is_control_column(column));
+}
+
 // A row that fits its target may not fit beside a reject's own columns. This empties columns from the last,
-// but not the key's, until there is room for those and for some corrections. Returns whether it had to.
+// but not those that say which event it is, until there is room for those and for some corrections. Returns
+// whether it had to.
 bool shrink_to_fit(const Job& job, pg::Row row) {
     constexpr size_t kRoom = MaxHeapTupleSize - 1024;
     constexpr int kAlwaysFits = 100;
@@ -54,7 +61,7 @@ bool shrink_to_fit(const Job& job, pg::Row row) {
     }
     const bool is_too_wide = bytes > kRoom;
     for (int column = desc.width() - 1; column >= 0 && bytes > kRoom; column--) {
-        if (row.nulls[column] || contains(job.target.key, desc.columns[column].name)) continue;
+        if (row.nulls[column] || says_which_event(job.target, desc.columns[column].name)) continue;
         bytes -= inline_bytes(desc, column, row.values[column]);
         row.set_null(column);
     }

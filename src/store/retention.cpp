@@ -59,7 +59,7 @@ void purge_tombstones_of_history(const Target& target, TimestampTz cutoff) {
         format("SELECT min({}) FROM ONLY {}", kArrivedAtSql, target.artefact_name(Artefact::Reject)));
     as_owner(target, [&] { cutoff = std::min(cutoff, oldest.int64_value().value_or(cutoff)); });
     purge_events(target, Artefact::Tombstone,
-                 "load_id <= $1 AND coalesce(_lg_event ->> 'kind', 'absence') = 'absence'",
+                 "load_id <= $1 AND (_lg_event ->> 'kind' = 'absence' OR resolved_by_load_id = load_id)",
                  last_load_by(target, cutoff));
 }
 

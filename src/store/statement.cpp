@@ -1,7 +1,6 @@
 #include "store/statement.hpp"
 
 #include "catalog/activity.hpp"
-#include "catalog/artefact_keys.hpp"
 #include "catalog/guard.hpp"
 
 namespace loadguard {
@@ -149,8 +148,6 @@ int64 Statement::written(Operation operation) const {
 
 void Statement::write_history(TableReader& table) {
     if (written(Operation::Update) + written(Operation::Delete) == 0) return;
-    // The key was NOT NULL when the history got its own.
-    if (key_.is_nullable(desc_)) remove_key(job_.target, Artefact::History);
     HistoryWriter history(job_, table, order_columns_);
     const ChangeSet& changes = proposal_.changes;
     for (const Step step : {Step::Delete, Step::TakeOut, Step::Update}) {

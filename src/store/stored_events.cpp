@@ -1,6 +1,7 @@
 #include "store/stored_events.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "model/yielding.hpp"
 #include "pg/varlena.hpp"
 #include "source/json_reader.hpp"
 #include "source/matching.hpp"
@@ -72,6 +73,8 @@ Datum EventNote::to_jsonb() const {
 
 std::vector<int> source_keys_of(const Target& target, const TableDesc& desc, const EventNote& note,
                                 const Strings& keys) {
+    // No load wrote the row.
+    if (note.columns.empty()) return match_names(keys, desc.names());
     std::map<std::string_view, int> index_of_key;
     for (int i = 0; i < count_of(keys); i++) index_of_key[keys[i]] = i;
     std::vector<int> fed_by(desc.width(), kNoColumn);
@@ -181,7 +184,8 @@ void reverse_closings(const Job& job, Artefact artefact, int64 load_id, const st
                job.target.artefact_name(artefact), among_keys),
         {job.load_id, load_id, strings_of(harmless, to_piece<int64>)});
     if (keys != nullptr) reverse.with("keys", *keys);
-    pg::as_role(job.desc.owner, [&] { reverse.run(); });
+    pg::as_role(job.desc.owner,
+                [&] { yielding(job, job.target.artefact(artefact), [&] { reverse.run(); }); });
 }
 
 }  // namespace loadguard

@@ -4,7 +4,6 @@
 #include "catalog/artefacts.hpp"
 #include "source/matching.hpp"
 #include "store/artefact_rows.hpp"
-#include "store/version_queries.hpp"
 #include "table/identity.hpp"
 
 namespace loadguard {
@@ -24,9 +23,9 @@ int position_of_type(const Target& target, const TableDesc& table, const std::st
     return position;
 }
 
-Positions positions_in(const TableDesc& table, const Job& job) {
+Positions positions_in(const TableDesc& table, const Job& job, const Positions& columns) {
     Positions positions(job.desc.width(), kNoColumn);
-    for (const int column : artefact_columns(Artefact::Tombstone, job.target, job.desc)) {
+    for (const int column : columns) {
         const Column& wanted = job.desc.columns[column];
         positions[column] = position_of_type(
             job.target, table, artefact_column_name(Artefact::Tombstone, wanted.name), wanted.base_type);
@@ -42,9 +41,9 @@ Key require_key_index(const Job& job, const TableDesc& table, const Key& key) {
 
 }  // namespace
 
-Tombstones::Table::Table(const Job& job, const Key& target_key)
+Tombstones::Table::Table(const Job& job, const Key& target_key, const Positions& kept_columns)
     : desc(job.target.artefact(Artefact::Tombstone), AccessShareLock),
-      position_of(positions_in(desc, job)),
+      position_of(positions_in(desc, job, kept_columns)),
       load_id(position_of_type(job.target, desc, "load_id", INT8OID)),
       resolved_by(position_of_type(job.target, desc, "resolved_by_load_id", INT8OID)),
       note(position_of_type(job.target, desc, "_lg_event", JSONBOID)),
@@ -56,13 +55,14 @@ Tombstones::Tombstones(const Job& job, Key key, Positions order)
     : job_(job),
       key_(std::move(key)),
       order_(std::move(order)),
-      kept_columns_(job.target.is_psa ? all_columns(job.desc) : joined(key_.columns(), order_)),
+      kept_columns_(job.target.is_psa ? artefact_columns(Artefact::Tombstone, job.target, job.desc)
+                                      : joined(key_.columns(), order_)),
       found_(pg::describe(job.desc.fields())),
       row_(pg::Row::allocate(job.desc.width())),
       added_(job, Artefact::Tombstone),
       replaced_({{"tid", TIDOID}}) {
     job.target.require(Artefact::Tombstone);
-    if (!has_no_pages(job.target.artefact(Artefact::Tombstone))) table_.emplace(job, key_);
+    if (!has_no_pages(job.target.artefact(Artefact::Tombstone))) table_.emplace(job, key_, kept_columns_);
 }
 
 void Tombstones::for_each_of_key(pg::Row key, Callback<void(const StoredRow&)> visit) {
@@ -76,18 +76,32 @@ void Tombstones::for_each_of_key(pg::Row key, Callback<void(const StoredRow&)> v
                         });
 }
 
-std::optional<Event> Tombstones::find(pg::Row key) {
-    std::optional<Event> latest;
+void Tombstones::for_each_open(pg::Row key, bool apart,
+                               Callback<void(const StoredRow&, const EventNote&)> visit) {
     for_each_of_key(key, [&](const StoredRow& stored) {
         if (!stored.row.nulls[table_->resolved_by]) return;
         const EventNote& note = notes_.read(stored.row.from(table_->note));
+        if (stands_apart(note.kind) == apart) visit(stored, note);
+    });
+}
+
+std::optional<TimestampTz> Tombstones::absent_at(pg::Row key) {
+    std::optional<TimestampTz> latest;
+    for_each_open(key, true, [&](const StoredRow&, const EventNote& note) {
+        latest = std::max(latest, note.arrived_at);
+    });
+    return latest;
+}
+
+std::optional<Event> Tombstones::find(pg::Row key) {
+    std::optional<Event> latest;
+    for_each_open(key, false, [&](const StoredRow& stored, const EventNote& note) {
         const TimestampTz arrived_at = note.arrived_at.value_or(DT_NOBEGIN);
         // Undoing a load that is not the latest can leave two open.
         if (latest && latest->arrived_at > arrived_at) return;
         row_.clear(job_.desc.width());
         for (const int column : kept_columns_) {
-            if (table_->position_of[column] != kNoColumn)
-                row_.take(column, stored.row, table_->position_of[column]);
+            row_.take(column, stored.row, table_->position_of[column]);
         }
         found_.keep(row_);
         latest = {found_.row(), {Origin::Kind::Tombstone}, note.kind, arrived_at};
@@ -108,9 +122,9 @@ TimestampTz Tombstones::arrival_of(pg::Row version) {
 }
 
 void Tombstones::replace(const Event& event) {
-    Assert(job_.target.is_psa || event.is_delete());
-    for_each_of_key(event.row, [&](const StoredRow& stored) {
-        if (stored.row.nulls[table_->resolved_by]) replaced_.add({PointerGetDatum(&stored.tid)});
+    Assert(job_.target.is_psa || job_.forgets_positions || event.is_delete());
+    for_each_open(event.row, stands_apart(event.kind), [&](const StoredRow& stored, const EventNote&) {
+        replaced_.add({PointerGetDatum(&stored.tid)});
     });
     const bool has_position = !order_.empty() && event.kind != EventKind::Absence;
     if (job_.target.is_psa || has_position || has_rejects()) add(event, false);
@@ -172,6 +186,40 @@ void Tombstones::hold() {
 
 void Tombstones::close() {
     if (table_) table_->reader.close();
+}
+
+void rekey_tombstones(const Target& target, const Strings& old_key) {
+    if (has_no_pages(target.artefact(Artefact::Tombstone))) return;
+    const TableDesc desc(target.relation, AccessShareLock);
+    const auto in = [](const char* alias, Artefact artefact, const std::string& name) {
+        return alias + pg::quote_name(artefact_column_name(artefact, name));
+    };
+    Strings same_row = {"h.ended_by_load_id = t.load_id"}, fills;
+    for (const std::string& name : old_key)
+        same_row.push_back(equals_sql(desc.columns[desc.position_of(name)].without_domain(),
+                                      in("t.", Artefact::Tombstone, name),
+                                      in("h.", Artefact::History, name)));
+    for (const std::string& name : target.key) {
+        if (!contains(old_key, name))
+            fills.push_back(
+                format("{} = {}", in("", Artefact::Tombstone, name), in("h.", Artefact::History, name)));
+    }
+    const std::string table = target.artefact_name(Artefact::Tombstone);
+    pg::Query fill(format("UPDATE ONLY {} t SET {} FROM ONLY {} h WHERE {}", table, join(fills),
+                          target.artefact_name(Artefact::History), join(same_row, " AND ")));
+    pg::Query remove(
+        format("DELETE FROM ONLY {} WHERE num_nulls({}) > 0 RETURNING resolved_by_load_id IS NULL AND "
+               "_lg_event ? 'kind'",
+               table, artefact_column_list(Artefact::Tombstone, desc, desc.positions_of(target.key))));
+    int64 forgotten = 0;
+    as_owner_of(target.relation, [&] {
+        if (!fills.empty()) fill.run();
+        remove.for_each([&](pg::Row row) { forgotten += row.as_bool(0) ? 1 : 0; });
+    });
+    if (forgotten == 0) return;
+    pg::warn(Error(ERRCODE_WARNING, format("{} of {} can no longer be told by its key",
+                                           counted(forgotten, "remembered delete"), target.name))
+                 .with_hint("An older event of such a row would bring it back."));
 }
 
 void forget_tombstones(const Target& target) {

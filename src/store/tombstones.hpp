@@ -1,8 +1,12 @@
 // <t>_tombstone: what is known of a key that no stored row shows.
 //
-// For a keyed table, a key's open row is its latest delete. It counts only while the key has no row. A
-// version that an undo or a retry wrote has a closed row too, which says when the version first arrived. For
-// a PSA, a key's open row is the latest repeat or absence that was dropped while the key had an open reject.
+// A keyed table's key has up to two open rows, which count only while it has no stored row: its latest
+// flagged delete, and its latest absence. Two more kinds are about a stored version, and are upserts. A
+// closed one says when a version that an undo or a retry wrote first arrived. An open one says that a resync,
+// which rejected the key, has forgotten the version's position.
+//
+// For a PSA, a key's open row is the latest repeat or absence that was dropped while the key had an open
+// reject.
 #pragma once
 
 #include "store/stored_events.hpp"
@@ -15,12 +19,14 @@ public:
     // The order is that of the columns which hold a keyed row's position.
     Tombstones(const Job& job, Key key, Positions order);
 
-    // The key's open row. Valid until the next call.
+    // The key's open row, unless that is a keyed table's absence. Valid until the next call.
     std::optional<Event> find(pg::Row key);
+    // When the key was last deleted for being absent.
+    std::optional<TimestampTz> absent_at(pg::Row key);
     // When a version of a keyed row first arrived, given its key and row_* columns.
     TimestampTz arrival_of(pg::Row version);
 
-    // Takes the place of the key's open row.
+    // Takes the place of the key's open row of that sort.
     void replace(const Event& event);
     // For a version that is written now, but arrived earlier.
     void note_arrival(const Event& version);
@@ -33,7 +39,7 @@ public:
 
 private:
     struct Table {
-        Table(const Job& job, const Key& target_key);
+        Table(const Job& job, const Key& target_key, const Positions& kept_columns);
 
         TableDesc desc;
         // For each column of the target, its position here, or kNoColumn.
@@ -45,6 +51,8 @@ private:
     };
 
     void for_each_of_key(pg::Row key, Callback<void(const StoredRow&)> visit);
+    bool stands_apart(EventKind kind) const { return kind == EventKind::Absence && !job_.target.is_psa; }
+    void for_each_open(pg::Row key, bool apart, Callback<void(const StoredRow&, const EventNote&)> visit);
     void add(const Event& event, bool is_closed);
     bool has_rejects();
     void close_replaced();
@@ -64,5 +72,9 @@ private:
 
 // Deletes all of a target's, for when they no longer mean anything.
 void forget_tombstones(const Target& target);
+
+// After the key option has changed. The history says what the new key of a deleted row was; the other
+// tombstones go, with a warning.
+void rekey_tombstones(const Target& target, const Strings& old_key);
 
 }  // namespace loadguard

@@ -28,7 +28,7 @@ bool ChangeChecker::is_mended(const Change& change, pg::Row row) const {
     const std::optional<Error> error = rehearse_change(job_, key_, proposal_, change.operation, row);
     // The rules that relate it to other rows are judged later.
     const std::optional<Violation> violation = error ? violation_in(job_, *error) : std::nullopt;
-    return !error || (violation && violation->relates_rows());
+    return !error || (violation && relates_rows(violation->reason));
 }
 
 std::optional<Violation> ChangeChecker::check_safely(const Change& change, pg::Row row, bool rehearses) {
@@ -42,7 +42,7 @@ std::optional<Violation> ChangeChecker::check_safely(const Change& change, pg::R
     const std::optional<Error> error =
         rehearses ? rehearse_change(job_, key_, proposal_, change.operation, row) : std::nullopt;
     if (error) violation = violation_in(job_, *error);
-    return violation && !violation->relates_rows() ? violation : std::nullopt;
+    return violation && !relates_rows(violation->reason) ? violation : std::nullopt;
 }
 
 }  // namespace loadguard
