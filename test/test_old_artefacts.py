@@ -184,6 +184,14 @@ def test_retry_does_not_bring_back_an_absent_key(db):
     assert rows(db) == [(2, 2)]
 
 
+@after(FEED, ROWS_A, DELETE_AT_5, UNDO, UNDO, load("(2, NULL, 5, 'D')"), UNDO, load("(3, 'a', 1)"), ways=["plain"])
+def test_deletes_of_loads_that_the_log_has_lost(admin, db):
+    admin.run(f"DELETE FROM loadguard.loads WHERE table_name = current_schema || '.t' AND load_id < {LATEST}")
+    db.run("DELETE FROM t WHERE id = 2")
+    run(db, load("(1, 'replay', 4), (2, 'replay', 4)"))
+    assert rows(db) == [(2, "replay"), (3, "a")]
+
+
 # Rejects
 
 @after(PLAIN, stage("(1, '1'), (2, '3.000.000'), (3, 'bad')"), "ALTER TABLE t RENAME v TO w",
@@ -238,6 +246,12 @@ def test_undoing_the_old_undo_of_a_full_load(db):
 def test_undoing_an_old_undo_leaves_a_newer_reject_open(db):
     run(db, UNDO)
     assert open_rejects(db) == [1]
+
+
+@after(FEED, ROWS_A, load("(1, NULL, 3), (2, NULL, 3)"), load("(1, NULL, 5, 'D'), (2, NULL, 5, NULL)"), UNDO)
+def test_redone_delete_and_reject_close_the_older_rejects(db):
+    run(db, UNDO)
+    assert db.rows("SELECT id, seq FROM t_reject WHERE resolved_by_load_id IS NULL") == [(2, 5)]
 
 
 @after(PLAIN, stage("(1, 1)"), stage("(2, 2), (3, 'bad')"), UNDO, UNDO)
@@ -465,6 +479,16 @@ def test_worker_upgrades(admin, db):
     db.run("INSERT INTO s VALUES (1, 'replay', 4), (4, 'new', 4)")
     db.run("CALL loadguard.wait(%s)", [db.value("SELECT loadguard.enqueue('t')")])
     assert rows(db) == [(2, "b"), (4, "new")]
+
+
+@after(WATERMARKED.format(""), load("(1, 1)"), ways=["plain"])
+def test_idle_poll_keeps_the_upgrade(admin, db):
+    admin.run("""INSERT INTO loadguard.jobs (batch_id, target_id, table_name, stop_on_failure, is_scheduled, is_named,
+                                             queued_by, queued_at)
+                 SELECT -1, target_id, table_name, false, true, false, 'keeper', now() FROM loadguard.registry
+                 WHERE target = 't'::regclass""")
+    admin.run("CALL loadguard.wait(-1)")
+    assert not is_old(admin)
 
 
 @after(*BUSY, ways=["plain"])

@@ -27,16 +27,28 @@ std::vector<int> match_as_retry_did(const Target& target, const Strings& keys, c
     return matches;
 }
 
-EventNote note_of_reject(const Target& target, const TableDesc& desc, bool is_delete, const Strings& keys) {
+// No reject can have a value for a column that was added after the last load, whatever its keys are called.
+Strings columns_known_to_loads(const Target& target, const TableDesc& desc) {
+    Strings columns = desc.names();
+    pg::catalog(
+        "SELECT name FROM loadguard.added_columns WHERE target_id = $1 AND added_at > (SELECT max(ended_at)"
+        " FROM loadguard.loads WHERE target_id = $1 AND status IN ('succeeded', 'aborted', 'dry_run'))",
+        {target.id}, [&](pg::Row row) {
+            columns.erase(std::remove(columns.begin(), columns.end(), row.as_text(0)), columns.end());
+        });
+    return columns;
+}
+
+EventNote note_of_reject(const Target& target, const Strings& columns, bool is_delete, const Strings& keys) {
     EventNote note;
     const bool has_flag =
         !target.delete_flag.empty() && match_as_retry_did(target, keys, {target.delete_flag})[0] != kNoColumn;
     if (is_delete) note.kind = target.is_psa || has_flag ? EventKind::Delete : EventKind::Absence;
     if (keys.empty()) return note;
     note.columns.resize(target.column_names.size());
-    const std::vector<int> fed_by = match_as_retry_did(target, keys, desc.names());
-    for (int column = 0; column < desc.width(); column++) {
-        const int id = target.column_id(desc.columns[column].name);
+    const std::vector<int> fed_by = match_as_retry_did(target, keys, columns);
+    for (int column = 0; column < count_of(columns); column++) {
+        const int id = target.column_id(columns[column]);
         if (id >= 0 && fed_by[column] != kNoColumn) note.columns[id] = keys[fed_by[column]];
     }
     return note;
@@ -116,9 +128,11 @@ void note_old_rejects(const Target& target, const TableDesc& desc, const OldLog&
     });
     if (loads.empty()) return;
 
+    const Strings columns = columns_known_to_loads(target, desc);
     NotesByName by_class, by_load;
     classes.for_each([&](pg::Row row) {
-        by_class.add(row.as_text(0), note_of_reject(target, desc, row.as_bool(1), strings_in(row.from(2))));
+        by_class.add(row.as_text(0),
+                     note_of_reject(target, columns, row.as_bool(1), strings_in(row.from(2))));
     });
     // A held load is not among these: its rejects arrive when it is approved.
     loads.for_each([&](pg::Row row) {

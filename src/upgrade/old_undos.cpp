@@ -70,16 +70,20 @@ void Reopenings::mark(const std::string& condition, const pg::Param& value, int6
     as_owner_of(target_.relation, [&] { update.run(); });
 }
 
-// The identities of those that arrived before the load, are of a key that it changed, and are no newer than
-// the version that it wrote or deleted. Those that it wrote were ended by its undo.
+// The identities of those that arrived before the load, and are no newer than an event that it had for their
+// key: a version, which its undo ended, a delete, or another reject.
 Strings Reopenings::rejects_of_keys_brought(int64 root, int64 first_undo) {
     pg::RowStore changed(key_and_order_fields({}));
-    pg::Query history(
-        format("SELECT {} FROM ONLY {}"
-               " WHERE ended_by_load_id = $2 OR (ended_by_load_id = $1 AND ended_by = 'delete')",
-               key_and_order_sql(Artefact::History), target_.artefact_name(Artefact::History)),
-        {root, first_undo});
-    as_owner_of(target_.relation, [&] { history.into(changed); });
+    const auto read = [&](Artefact artefact, const char* load_column, int64 load_id) {
+        if (target_.artefact(artefact) == InvalidOid) return;
+        pg::Query events(format("SELECT {} FROM ONLY {} WHERE {} = $1", key_and_order_sql(artefact),
+                                target_.artefact_name(artefact), load_column),
+                         {load_id});
+        as_owner_of(target_.relation, [&] { events.into(changed); });
+    };
+    read(Artefact::History, "ended_by_load_id", first_undo);
+    read(Artefact::Tombstone, "load_id", root);
+    read(Artefact::Reject, "load_id", root);
 
     // Both rows of the join have their order_by values at this place.
     constexpr int kFirstOrder = 3;
@@ -104,10 +108,12 @@ void Reopenings::mark_closed_by(int64 root, int64 last_undo) {
     if (load == nullptr) return;
     if (load->read_whole_extract && target_.scope_columns.empty())
         return mark("(_lg_event ->> 'arrived_at')::bigint < $1", int64{load->stamped_at}, root, last_undo);
-    if (target_.artefact(Artefact::History) == InvalidOid) return;
     const Strings identities = rejects_of_keys_brought(root, log_.undos_of_chain(root).front());
-    if (!identities.empty())
-        mark(reject_identity_sql(target_) + " = ANY ($1::uuid[])", identities, root, last_undo);
+    if (identities.empty()) return;
+    // In a subquery, as Citus allows no checksum in an UPDATE's own condition.
+    mark(format("_lg_number IN (SELECT _lg_number FROM ONLY {} t WHERE {} = ANY ($1::uuid[]))",
+                target_.artefact_name(Artefact::Reject), reject_identity_sql(target_)),
+         identities, root, last_undo);
 }
 
 void Reopenings::note() {

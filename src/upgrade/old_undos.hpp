@@ -7,7 +7,8 @@
 
 namespace loadguard {
 
-// Marks the open rejects that an undo opened again. In doubt a reject is not marked, and so stays open.
+// Needs the tombstones. Marks the open rejects that an undo opened again. In doubt a reject is not marked,
+// and so stays open.
 void note_reopened_rejects(const Target& target, const TableDesc& desc, const OldLog& log);
 // Logs the bookmark and watermark that each undo left.
 void note_progress_of_undos(const Target& target);

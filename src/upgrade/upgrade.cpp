@@ -1,5 +1,6 @@
 #include "upgrade/upgrade.hpp"
 
+#include "catalog/lost_rows.hpp"
 #include "ddl/ddl_locks.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
@@ -67,6 +68,8 @@ void lock_and_upgrade(Target& target) {
     // Another session may have done it meanwhile.
     target = require_target(target.relation);
     if (!has_old_artefacts(target)) return;
+    // A load would count the rows next, as its caller, but Citus lets only one role use the shards.
+    if (is_remote(target.relation)) as_owner_of(target.relation, [&] { note_lost_rows(target); });
     pg::with_scratch([&] { upgrade_from_version_1(target); });
     if (is_remote(target.relation)) as_owner_of(target.relation, [&] { adapter().place_artefacts(target); });
     store(target, "artefact_version", int64{kArtefactVersion});
@@ -140,6 +143,9 @@ void upgrade_before_ddl(const Node* statement) {
     const RangeVar* name = table_changing_columns(statement);
     if (name == nullptr) return;
     const Oid relation = pg::call([&] { return RangeVarGetRelid(name, NoLock, true); });
+    // Citus gives no rows to any SELECT while it runs an ALTER TABLE other than a rename. The old format can
+    // still be read after those.
+    if (IsA(statement, AlterTableStmt) && is_remote(relation)) return;
     // The statement will refuse anyone else.
     if (is_owned_by_caller(relation)) upgrade_artefacts_of(relation);
 }
