@@ -1,7 +1,6 @@
 """Servers that run the real 0.1.0 library, and the ways from there to this version."""
 
 import functools
-import os
 import subprocess
 from pathlib import Path
 
@@ -18,7 +17,7 @@ PSQL = ("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1")
 def released_tree() -> Path:
     """Built at the first call. Skips the test where it cannot be."""
     folder = scratch_folder() / "released" / VERSION
-    pg_config = os.environ.get("PG_CONFIG") or subprocess.check_output(
+    pg_config = subprocess.check_output(
         ["bash", "-c", 'source "$0" && echo "$PG_CONFIG"', scratch_folder() / "settings"], text=True).strip()
     build = subprocess.run([RELEASED / "build", pg_config, COMMIT, folder], capture_output=True, text=True)
     if build.returncode == 77:
