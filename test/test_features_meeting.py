@@ -28,7 +28,7 @@ def retry(db, **arguments):
 def test_resync_forgets_the_position_of_a_key_that_it_rejects(db, is_held, is_retried):
     make_feed(db)
     feed(db, (3, 1, 902, "u"))
-    db.run("CREATE TABLE x (LIKE s); INSERT INTO x VALUES (3, -1, 3, 'u'), (1, 1, 1, 'u')")
+    db.run("CREATE TABLE x (id int, v int, seq int); INSERT INTO x VALUES (3, -1, 3), (1, 1, 1)")
     (load,) = db.call("resync", "t", source="x", dry_run=is_held)
     assert counts(approve(db, load) if is_held else load) == ("succeeded", 1, 0, 0, 1)
     if is_retried:
@@ -106,6 +106,28 @@ def test_event_that_a_trigger_spoils_hides_no_older_one(db, is_held):
     load = feed(db, (1, 1, 1, "u"), (1, 13, 2, "u"), dry_run=is_held)
     assert counts(approve(db, load) if is_held else load) == ("succeeded", 1, 0, 0, 1)
     assert (content(db), db.column(OPEN)) == ([(1, 1)], [2])
+
+
+def test_held_event_too_large_for_an_index_hides_no_older_one(db):
+    make_table(db, "id int PRIMARY KEY, v text, seq int", mode="incremental", order_by=["seq"])
+    db.run("CREATE INDEX ON t (v)")
+    approve(db, load_rows(db, (1, "a", 1), (1, Random(0).randbytes(3000).hex(), 2), dry_run=True))
+    assert (content(db), db.column(OPEN)) == ([(1, "a")], [2])
+
+
+def test_event_without_a_position_closes_no_newer_reject(db):
+    make_feed(db)
+    feed(db, (1, -1, 5, "u"))
+    feed(db, (1, 1, None, "u"))
+    assert db.column(OPEN) == [5]
+
+
+def test_expired_delete_that_a_fresh_load_replaced_leaves_it_undoable(db):
+    make_feed(db, tombstone_retention="1 day")
+    feed(db, (1, None, 1, "d"), effective_at="2020-01-01")
+    load = feed(db, (1, None, 2, "d"))
+    db.call("purge")
+    assert undo(db, load).status == "succeeded"
 
 
 def test_older_event_does_not_win_where_only_part_of_its_position_is_stored(db):

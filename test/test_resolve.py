@@ -28,6 +28,7 @@ TABLE = [
     ("-", "a@2 !@2", "conflict conflict"),
     ("-", "a@- b@-", "conflict conflict"),
     ("-", "a@2 B@-", "conflict conflict"),
+    ("a@5", "b@2 B@-", "stale conflict"),
     ("a@5", "b@2 c@2", "stale stale"),
     # A key returns with its source, but not by a retry from before its absence.
     ("A@-:5", "a@1", "apply"),

@@ -53,6 +53,8 @@ ShardJob::ShardJob(Shard& shard, const Opening& opening)
         shard.notes().read_size(previous_);
     }
     job_.source = open_source(opening.source, source_);
+    if (job_.forgets_positions && job_.source != nullptr)
+        waive_feed_columns(shard.target(), desc_, *job_.source);
     job_.delete_source = open_source(opening.delete_source, delete_source_);
     job_.whole_source = open_source(opening.whole_source, whole_source_);
     if (opening.shares_scope) job_.shared_scope = &scope_.emplace(desc_.fields());

@@ -60,7 +60,8 @@ std::string update_failed_retries_sql(const Job& job) {
         table, reject_columns_sql(job), join(values), table, reject_identity_sql(job.target));
 }
 
-// $3 is past the numbers of the approve's own rejects, and $4 its instant.
+// The copies are numbered from $3, which is above the number of any reject that the approve itself found. $4
+// is its instant.
 std::string copy_rejects_sql(const Job& job, bool may_be_rerun) {
     const std::string table = job.target.artefact_name(Artefact::Reject);
     const std::string columns = reject_columns_sql(job) + ", operation, source_row" +

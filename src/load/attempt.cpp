@@ -75,10 +75,21 @@ void Attempt::start() {
                    format("loads are paused: resume them with {}", target_.register_call("paused => false")));
     }
     const Sources sources(request_, target_);
+    waive(sources);
     added_columns_ = handle_new_columns(target_, sources);
-    if (!added_columns_.empty()) target_ = require_target(request_.target);
-    waive_options(target_, request_.purpose);
+    if (!added_columns_.empty()) {
+        target_ = require_target(request_.target);
+        waive(sources);
+    }
     load(sources);
+}
+
+void Attempt::waive(const Sources& sources) {
+    waive_options(target_, request_.purpose);
+    if (!request_.forgets_positions || sources.source == InvalidOid) return;
+    pg::with_scratch([&] {
+        waive_feed_columns(target_, TableDesc(target_.relation, NoLock), TableDesc(sources.source, NoLock));
+    });
 }
 
 JobTerms Attempt::terms(const Sources& sources, bool excludes_writers) const {

@@ -47,6 +47,7 @@ public:
 private:
     Ending ending_for(const Error& error) const;
     void start();
+    void waive(const Sources& sources);
     void load(const Sources& sources);
     JobTerms terms(const Sources& sources, bool excludes_writers) const;
     void timed(const char* phase, int64& total, Action action);

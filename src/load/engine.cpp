@@ -5,6 +5,7 @@
 #include "model/yielding.hpp"
 #include "pg/names.hpp"
 #include "source/consume.hpp"
+#include "source/feed.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -54,6 +55,16 @@ void waive_options(Target& target, Purpose purpose) {
     target.order_by.clear();
     // The rows that it brings back had these values before those that it deletes.
     target.reuse_deleted_values = true;
+}
+
+void waive_feed_columns(Target& target, const TableDesc& desc, const TableDesc& source) {
+    const auto is_missing = [&](const std::string& name) { return find_matching(source, name) == kNoColumn; };
+    if (is_missing(target.delete_flag)) target.delete_flag.clear();
+    if (is_missing(target.watermark_column)) target.watermark_column.clear();
+    // A stored position must be replaced.
+    const size_t stored = named_in_order_by(target, desc).size();
+    if (std::any_of(target.order_by.begin() + stored, target.order_by.end(), is_missing))
+        target.order_by.resize(stored);
 }
 
 void lock_out_writers(Oid table) {

@@ -191,7 +191,7 @@ void KeyedLoader::accept_changes() {
 
 void KeyedLoader::hold() {
     // Approve will not have the older events.
-    if (job_.triggers.before_row) propose_with_rehearsals();
+    if (proposal_->may_fail_to_write) propose_with_rehearsals();
     forget_rejected_positions();
     EventWriter upserts(job_, Artefact::Upsert), deletes(job_, Artefact::Delete);
     proposal_->changes.for_each_live([&](const Change& change) {

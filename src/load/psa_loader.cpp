@@ -79,7 +79,8 @@ void PsaLoader::number_across_keys() {
     });
 }
 
-// No snapshot can be asked later whether it had such a key, so a retry could make it live for good.
+// Without the key, nothing can record that this snapshot lacked it. A retry would then make the key live
+// although it has gone.
 void PsaLoader::close_keyless_rejects() {
     if (!batch_->speaks_for_all_keys) return;
     const Scope* scope = batch_->scope ? &*batch_->scope : nullptr;

@@ -12,7 +12,7 @@ struct Origin {
         Source,         // the number is among the source rows kept by Rejects::keep()
         DeleteSource,   // likewise, among those of the delete source
         Absence,        // a key that a full extract lacks
-        Tombstone,      // what a PSA dropped after a reject of the key
+        Tombstone,      // a row of the tombstone table
         StillInSource,  // only a sign that the source has the key
         OpenReject,     // only a sign that the key has an open reject, of that number in OpenRejects
         Retry,          // an open reject tried again

@@ -1,10 +1,26 @@
 #include "resolve/key_resolver.hpp"
 
+extern "C" {
+#include "access/detoast.h"
+}
+
 namespace loadguard {
 namespace {
 
 bool all_null(const Positions& columns, pg::Row row) {
     return all_of(columns, [&](int column) { return row.nulls[column]; });
+}
+
+// Whether the row could be too large for an index or a page.
+bool is_large(const TableDesc& desc, pg::Row row) {
+    size_t bytes = 0;
+    for (int column = 0; column < desc.width(); column++) {
+        const int length =
+            TupleDescAttr(RelationGetDescr(desc.relation), desc.columns[column].number - 1)->attlen;
+        if (!row.nulls[column])
+            bytes += length > 0 ? length : pg::call(toast_raw_datum_size, row.values[column]);
+    }
+    return bytes > BLCKSZ / 4;
 }
 
 bool is_reject(const Event& event) {
@@ -125,8 +141,7 @@ void KeyResolver::close_rejects(KeyGroup& group, const Event& brought, const std
 
 bool KeyResolver::is_overtaken(const Event& reject, const Event& brought) {
     Version version = version_of(brought);
-    version.has_position =
-        version.has_position && !job_.forgets_positions && !all_null(stored_order_columns_, brought.row);
+    version.has_position = version.has_position && !job_.forgets_positions;
     return age_between(version_of(reject), reject.row, version, brought.row, stored_order_) != Age::Newer;
 }
 
@@ -200,6 +215,8 @@ std::optional<Violation> KeyResolver::violation_of(const Event& event) {
     if (event.flaw) return Violation{Reason::Conversion, *event.flaw};
     const std::optional<Change> change = event.is_delete() ? std::nullopt : maker_.make(event, stored_);
     if (!change) return std::nullopt;
+    proposal_.may_fail_to_write =
+        proposal_.may_fail_to_write || job_.triggers.before_row || is_large(job_.desc, event.row);
     if (!checker_) pg::in_context(context_, [&] { checker_.emplace(job_, table_, proposal_); });
     return checker_->check_safely(*change, proposal_.changes.row_of(*change, stored_), rehearses_);
 }

@@ -94,17 +94,19 @@ void resolve(Key& key) {
             winner = key.keep(1, event);
     });
 
-    // What a contender is measured against.
+    // What an event is measured against: the newest if it is newer than the winner, and otherwise the winner.
+    // A stale event ties only with a delete that has no position, which may then be a replay too.
     const auto lead_of = [&](const Event& event) -> const std::optional<Event>& {
         return beats(event, winner) ? newest : winner;
     };
     bool conflict_at_newest = false, conflict_at_winner = false;
     key.for_each([&](const Event& event) {
         const std::optional<Event>& lead = lead_of(event);
-        if (!lead || key.is(event, *lead) || key.against(event, *lead) == Age::Older || !contends(event))
+        if (!lead || key.is(event, *lead) || key.against(event, *lead) == Age::Older ||
+            key.is_unplaced(event))
             return;
         if (!key.same_content(event, *lead))
-            (&lead == &winner ? conflict_at_winner : conflict_at_newest) = true;
+            (beats(event, winner) ? conflict_at_newest : conflict_at_winner) = true;
     });
 
     const auto verdict_of = [&](const Event& event) {
@@ -114,7 +116,7 @@ void resolve(Key& key) {
         if (key.is_flawed(event))
             return key.against(event, *newest) == Age::Older ? Verdict::RejectSuperseded : Verdict::Reject;
         const std::optional<Event>& lead = lead_of(event);
-        const bool follows_winner = &lead == &winner;
+        const bool follows_winner = !beats(event, winner);
         if (!lead || key.against(event, *lead) == Age::Older)
             return follows_winner ? Verdict::Unchanged : Verdict::RejectSuperseded;
         if (follows_winner ? conflict_at_winner : conflict_at_newest) return Verdict::Conflict;

@@ -451,7 +451,7 @@ bool Timeline::is_repeat(const Event& record) {
 
 void Timeline::reject(const Event& record, const Violation& violation) {
     has_rejects_ = true;
-    // That was accepted once, as a repeat.
+    // A dropped repeat was counted as unchanged by its own load, and is no reject of this one.
     if (record.origin.kind != Origin::Kind::Tombstone) batch_.rejects.add(record, violation);
 }
 

@@ -65,6 +65,8 @@ struct Proposal {
     bool is_whole_extract = false;
     // Whether some key has an older event that would count if its change were bad.
     bool has_older_events = false;
+    // Whether such a change could turn out to be bad only when it is written.
+    bool may_fail_to_write = false;
     // The counts that the change set and the rejects do not keep.
     Tally tally;
 };

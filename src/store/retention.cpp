@@ -96,7 +96,9 @@ int64 purge_rejects(const Target& target, TimestampTz cutoff) {
 
 void purge_remembered_deletes(const Target& target, TimestampTz cutoff) {
     purge_events(target, Artefact::Tombstone,
-                 format("_lg_event ->> 'kind' <> 'absence' AND {} <= $1", kArrivedAtSql), cutoff);
+                 format("resolved_by_load_id IS NULL AND _lg_event ->> 'kind' <> 'absence' AND {} <= $1",
+                        kArrivedAtSql),
+                 cutoff);
 }
 
 }  // namespace loadguard

@@ -1,17 +1,16 @@
-// Events at rest: in the reject table, the held tables and the tombstone table.
+// Events at rest: in the reject table, the held tables and the tombstone table. This is a stored format.
 //
-// Each of those has the target's columns, load_id and _lg_number, which identify the row, and _lg_event, a
-// JSON object with the rest:
+// Each of those has the target's columns; load_id and _lg_number, which identify the row; and _lg_event, a
+// JSON object with the rest. A reject or a tombstone is open while its resolved_by_load_id is NULL.
 //
-//   kind        "delete", "bare_delete" or "absence". An upsert has none.
-//   arrived_at  The instant of the load that first read it, in microseconds since 2000. A held event that
-//   arrived with its load has none. columns     In a reject: by column id, the key of source_row that fed the
-//   column, or null. incomplete  In a reject: true if the row was too wide for the table, so that some values
-//   are only in source_row. retry_of    In a reject that a held retry wrote: the identity of the open reject
-//   that failed again. closed_by, opened_by   The loads whose closing of it has been undone, and the undos
-//   that opened it.
-//
-// This is a stored format.
+// - kind: "delete", "bare_delete" or "absence". An upsert has none.
+// - arrived_at: the instant of the load that first read it, in microseconds since 2000. A held event that
+//   arrived with its load has none.
+// - columns: in a reject, by column id, the key of source_row that fed the column, or null.
+// - incomplete: true in a reject that was too wide for a page, so that some values are only in source_row.
+// - retry_of: in a reject that a held retry wrote, the identity of the open reject that failed again.
+// - closed_by: the loads whose closing of the row has been undone.
+// - opened_by: the undos that opened it.
 #pragma once
 
 #include <map>

@@ -1,4 +1,5 @@
-// <t>_tombstone: what is known of a key that no stored row shows.
+// <t>_tombstone: what is known of a key that no stored row shows. A row is open, and in force, until a later
+// load closes it by setting resolved_by_load_id.
 //
 // A keyed table's key has up to two open rows, which count only while it has no stored row: its latest
 // flagged delete, and its latest absence. Two more kinds are about a stored version, and are upserts. A
