@@ -139,6 +139,14 @@ def test_delete_is_remembered_when_the_name_of_its_order_by_is_used_again(db, re
     assert feed(db, ("b", 6)).rows_inserted == 1
 
 
+@pytest.mark.parametrize("seq, mode", [(3, "incremental"), (3, "full"), (None, "incremental")])
+def test_older_event_leaves_a_newer_reject_open(db, seq, mode):
+    make_feed(db)
+    feed(db, (None, 5))
+    feed(db, ("a", seq), mode=mode)
+    assert (content(db), open_rejects(db, "seq")) == ([(1, "a")], [(5,)])
+
+
 def test_undo_of_an_undo_closes_the_reject_again(db):
     make_feed(db)
     feed(db, (None, 1))
@@ -250,6 +258,15 @@ def test_retry_finds_a_free_record_id_among_late_records(db):
     db.run("UPDATE p_reject SET v = -v")
     assert retry(db, "p").status == "succeeded"
     assert (content(db, "seq, v", "p")[-2:], open_rejects(db, target="p")) == ([(4, 3), (5, 4)], [])
+
+
+def test_retry_of_a_keyless_record_does_not_take_the_current_value_back(db):
+    make_psa(db, "id int, v int", consume_source=True)
+    for record in ((1, 1), (None, 2), (1, 1)):
+        land(db, record)
+    db.run("UPDATE p_reject SET id = 1")
+    retry(db, "p")
+    assert (content(db, table="p_current"), open_rejects(db, target="p")) == ([(1, 1)], [])
 
 
 def test_approved_rerun_of_a_delta_adds_no_reject(db):

@@ -115,12 +115,13 @@ class KeyedModel(Model):
         return self.apply(next(offer for offer in rivals if offer in good))
 
     def ranks(self, offers: list[Offer]) -> dict[Offer, tuple]:
-        """A delete with no position is the least, or else nothing settles it against the newest."""
+        """A delete with no position is the least, or else nothing settles it against the winner."""
         ranks = {offer: self.rank(offer) for offer in offers}
+        newest_good = max((ranks[offer] for offer in offers if not offer.event.flaw()), default=None)
         for offer in offers:
-            if offer.event.deletes and offer.event.seq is None and ranks[offer] < max(ranks.values()):
+            if offer.event.deletes and offer.event.seq is None and ranks[offer] < newest_good:
                 if self.either("a delete with no position is a rival"):
-                    ranks[offer] = max(ranks.values())
+                    ranks[offer] = newest_good
         return ranks
 
     def stays_open(self, offer: Offer, is_past_winner: bool) -> bool:

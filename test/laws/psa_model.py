@@ -34,6 +34,7 @@ class PsaModel(Model):
         self.open: set[Record] = set()
         self.disturbed: set[int] = set()  # Keys whose records came out of order, so that a repeat may be stored.
         self.unknown: set[int] = set()    # Keys for which that was no retry, so that the current value may be old.
+        self.erased: set[int] = set()
         self.has_w = True
 
     def content(self, event: Event) -> object:
@@ -79,7 +80,8 @@ class PsaModel(Model):
                 self.open.add(record)
             elif not is_replay:
                 self.note(record.meant.id, time, self.content(record.meant))
-        if is_replay:  # It lacks a key that a retry of its keyless row may have stored.
+        if is_replay:  # It may bring an erased key back, or lack one that a retry of its keyless row has stored.
+            self.unknown |= self.erased
             self.unknown |= self.disturbed & {record.meant.id for record in records if not record.sent.has_key}
         elif is_whole:
             for key in set(KEYS) - {record.sent.id for record in records}:
@@ -112,7 +114,8 @@ class PsaModel(Model):
     def erase(self, key: int) -> None:
         self.timeline = {place: content for place, content in self.timeline.items() if place[0] != key}
         self.open = {record for record in self.open if record.sent.id != key}
-        if self.options.mode == "full":  # A replay may bring it back.
+        if self.options.mode == "full":
+            self.erased.add(key)
             self.disturbed.add(key)
             self.unknown.add(key)
 
