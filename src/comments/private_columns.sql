@@ -1,5 +1,6 @@
 
 -- A private column with no comment of its own gets that of its namesake in the first of these that has one.
+-- The scheduler's relations are skipped in a build without it.
 DO $$
 DECLARE
     statement text;
@@ -21,9 +22,9 @@ BEGIN
                      ('declared_dependencies', '{registry}'),
                      ('all_dependencies', '{dependencies}')) private (name, models)
         CROSS JOIN unnest(models) WITH ORDINALITY model (name, place)
-        JOIN pg_attribute a ON a.attrelid = format('loadguard.%I', private.name)::regclass
+        JOIN pg_attribute a ON a.attrelid = to_regclass(format('loadguard.%I', private.name))
         JOIN pg_attribute namesake
-          ON namesake.attrelid = format('loadguard.%I', model.name)::regclass AND namesake.attname = a.attname
+          ON namesake.attrelid = to_regclass(format('loadguard.%I', model.name)) AND namesake.attname = a.attname
         WHERE col_description(a.attrelid, a.attnum) IS NULL
           AND col_description(namesake.attrelid, namesake.attnum) IS NOT NULL
         ORDER BY a.attrelid, a.attname, model.place
