@@ -41,7 +41,7 @@ private:
     std::vector<Oid> sources_beside_;
     std::optional<Cluster> cluster_;
     std::vector<ShardReport> shard_reports_;
-    bool used_bookmark_ = false, is_validated_ = false;
+    bool used_bookmark_ = false, is_validated_ = false, has_rejects_ = false;
 };
 
 ClusterEngine::ClusterEngine(const Job& job)
@@ -81,8 +81,9 @@ std::vector<Oid> ClusterEngine::sources_beside() const {
 void ClusterEngine::open(const Opening& opening) {
     for (const bool is_last_try : {false, true}) {
         cluster_->ask(Task::Begin, "");
-        const std::vector<int64> misplaced = cluster_->ask_all<int64>(Task::Open, opening);
-        if (all_of(misplaced, [](int64 rejects) { return rejects == 0; })) return;
+        const std::vector<RejectCensus> rejects = cluster_->ask_all<RejectCensus>(Task::Open, opening);
+        has_rejects_ = any_of(rejects, [](const RejectCensus& census) { return census.has_any; });
+        if (all_of(rejects, [](const RejectCensus& census) { return census.misplaced == 0; })) return;
         if (is_last_try) throw concurrent_write(job_.desc);
         cluster_->ask(Task::Close, "");
         rehome_rejects(job_.target);
@@ -106,7 +107,7 @@ void ClusterEngine::propose() {
     if (has_scope()) references_.prepare_for(true, true, transit_);
     Discoveries told;
     for (int round = 0; round < kMostRounds; round++) {
-        shard_reports_ = cluster_->ask_all<ShardReport>(Task::Propose, told);
+        shard_reports_ = cluster_->ask_all<ShardReport>(Task::Propose, Pooled{has_rejects_, told});
         if (!job_.full || shard_reports_.size() == 1) return;
         Discoveries found = pooled(shard_reports_);
         if (pg::encode(found) == pg::encode(told)) return;

@@ -9,7 +9,7 @@
 namespace loadguard {
 
 // Raise it with any change to a message.
-constexpr int kProtocolVersion = 2;
+constexpr int kProtocolVersion = 3;
 
 // The values of _lg_kind in the transit table.
 constexpr const char* kSourceRows = "source";
@@ -108,7 +108,7 @@ inline void carry(pg::Wire& wire, JobTerms& terms) {
          terms.load_id, terms.instant, terms.replays_past);
 }
 
-// The arguments of Task::Open. The reply is the number of open rejects that belong to another shard.
+// The arguments of Task::Open.
 struct Opening {
     JobTerms terms;
     TargetState previous;
@@ -127,18 +127,36 @@ inline void carry(pg::Wire& wire, Opening& opening) {
          opening.remote_keys, opening.registered, opening.added_columns);
 }
 
+// The reply to Task::Open: what the shard's reject table holds.
+struct RejectCensus {
+    bool has_any = false;
+    int64 open = 0;
+    // Open ones whose key has been corrected to one of another shard, or converts to one by now.
+    int64 misplaced = 0;
+};
+inline void carry(pg::Wire& wire, RejectCensus& census) {
+    wire(census.has_any, census.open, census.misplaced);
+}
+
 inline void carry(pg::Wire& wire, Extract& extract) {
     wire(extract.has_rows, extract.hides_identity, extract.met_later_record, extract.snapshot_time,
          extract.snapshot_start);
 }
 
-// What one shard has found of a full extract, or, as the argument of Task::Propose, what all have.
+// What one shard has found of a full extract, or what all have.
 struct Discoveries {
     Extract extract;
     // Packed, sorted and distinct.
     Strings scope;
 };
 inline void carry(pg::Wire& wire, Discoveries& found) { wire(found.extract, found.scope); }
+
+// The arguments of Task::Propose: what the shards have found between them.
+struct Pooled {
+    bool has_rejects = false;
+    Discoveries discoveries;
+};
+inline void carry(pg::Wire& wire, Pooled& pooled) { wire(pooled.has_rejects, pooled.discoveries); }
 
 inline void carry(pg::Wire& wire, Error& warning) { wire(warning.sqlstate, warning.message, warning.hint); }
 

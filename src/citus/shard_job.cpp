@@ -5,6 +5,7 @@
 #include "citus/placement.hpp"
 #include "load/relations_read.hpp"
 #include "pg/names.hpp"
+#include "store/artefact_rows.hpp"
 #include "store/open_rejects.hpp"
 
 extern "C" {
@@ -119,16 +120,23 @@ void ShardJob::fill_in_keys_of_rejects() {
     if (filled > 0) job_.snapshot = pg::call(RegisterSnapshot, &with_keys);
 }
 
-int64 ShardJob::count_misplaced_rejects() {
-    if (shard_.distribution_column().empty()) return 0;
-    const std::string table = job_.target.artefact_name(Artefact::Reject);
+RejectCensus ShardJob::count_rejects() {
+    RejectCensus census;
+    if (shard_.distribution_column().empty() || has_no_pages(job_.target.artefact(Artefact::Reject)))
+        return census;
     if (job_.purpose == Purpose::RetryRejects) fill_in_keys_of_rejects();
     const TableDesc rejects(job_.target.artefact(Artefact::Reject), AccessShareLock);
-    pg::Query count(format("SELECT count(*) FROM ONLY {} WHERE {}", table,
-                           is_misplaced_sql(rejects, shard_.distribution_column())));
-    int64 misplaced = 0;
-    pg::as_role(desc_.owner, [&] { misplaced = count.under(job_.snapshot).int64_value().value_or(0); });
-    return misplaced;
+    const std::string table = job_.target.artefact_name(Artefact::Reject);
+    pg::Query count(
+        format("SELECT EXISTS (SELECT FROM ONLY {}), count(*), count(*) FILTER (WHERE {})"
+               " FROM ONLY {} WHERE resolved_by_load_id IS NULL",
+               table, is_misplaced_sql(rejects, shard_.distribution_column()), table));
+    pg::as_role(desc_.owner, [&] {
+        count.under(job_.snapshot).for_each([&](pg::Row row) {
+            census = {row.as_bool(0), row.as_int64(1), row.as_int64(2)};
+        });
+    });
+    return census;
 }
 
 }  // namespace loadguard

@@ -13,8 +13,8 @@ public:
 
     Job& job() { return job_; }
     BorrowedDefaults& defaults() { return defaults_; }
-    // The open rejects whose key has been corrected to one of another shard, or converts to one by now.
-    int64 count_misplaced_rejects();
+    // Empty for a reference table, which has no other shards to tell.
+    RejectCensus count_rejects();
 
 private:
     const TableDesc* open_source(const std::optional<ShardSource>& source, std::optional<TableDesc>& desc);

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "citus/copies.hpp"
 #include "commands/held_rows.hpp"
 #include "commands/undone_rows.hpp"
 
@@ -30,11 +31,12 @@ std::string ShardLoad::take_step(Task task, const std::string& arguments) {
 std::string ShardLoad::dispatch(Task task, const std::string& arguments) {
     switch (task) {
         case Task::Open:
-            return pg::encode(own_job_.count_misplaced_rejects());
+            rejects_ = own_job_.count_rejects();
+            return pg::encode(rejects_);
         case Task::Prepare:
             return pg::encode(prepare(pg::decode<std::string>(arguments)));
         case Task::Propose:
-            propose(pg::decode<Discoveries>(arguments));
+            propose(pg::decode<Pooled>(arguments));
             return shard_report();
         case Task::Validate:
             validate();
@@ -58,7 +60,7 @@ std::string ShardLoad::dispatch(Task task, const std::string& arguments) {
             shard_.empty_transit();
             return "";
         case Task::Close:
-            if (stage_ == Stage::Applied) shard_.notes().note_applied(job_, engine_->tally());
+            close();
             return "";
         default:
             throw Error(ERRCODE_PROTOCOL_VIOLATION, "the task is no step of a load");
@@ -87,9 +89,11 @@ Findings ShardLoad::prepare(const std::string& encoded) {
     return engine_->prepare(*preparation_);
 }
 
-void ShardLoad::propose(const Discoveries& anywhere) {
+void ShardLoad::propose(const Pooled& pooled) {
     require_stage({Stage::Ready, Stage::Proposed});
+    const Discoveries& anywhere = pooled.discoveries;
     if (stage_ == Stage::Proposed && !(job_.full && would_learn_from(anywhere))) return;
+    job_.has_rejects_elsewhere = pooled.has_rejects;
     job_.elsewhere = anywhere.extract;
     told_scope_ = anywhere.scope;
     if (job_.shared_scope != nullptr) {
@@ -111,7 +115,10 @@ bool ShardLoad::would_learn_from(const Discoveries& anywhere) {
     scope.insert(told_scope_.begin(), told_scope_.end());
 
     const Extract& whole = anywhere.extract;
-    const bool time_matters = engine_->tally().deleted > 0 || known.met_later_record ||
+    // A PSA snapshot's time dates its deletes, the keys that return (which meet a later record: their delete)
+    // and the absence of a key with an open reject. Whether it is an old one decides which keys and rejects
+    // it ends.
+    const bool time_matters = engine_->tally().deleted > 0 || known.met_later_record || rejects_.open > 0 ||
                               known.snapshot_time < job_.previous.progress.snapshot_start;
     const bool time_differs =
         known.snapshot_time != whole.snapshot_time || known.met_later_record != whole.met_later_record;
@@ -138,6 +145,11 @@ void ShardLoad::hold(const std::vector<int64>& still_held) {
     shard_.notes().note_held(job_.load_id, still_held);
     engine_->hold();
     stage_ = Stage::Held;
+}
+
+void ShardLoad::close() {
+    if (stage_ == Stage::Applied) shard_.notes().note_applied(job_, engine_->tally());
+    if (shard_.distribution_column().empty()) number_events_alike(job_);
 }
 
 Discoveries ShardLoad::discoveries() {

@@ -18,11 +18,12 @@ private:
     std::string dispatch(Task task, const std::string& arguments);
     void require_stage(std::initializer_list<Stage> allowed) const;
     Findings prepare(const std::string& encoded);
-    void propose(const Discoveries& anywhere);
+    void propose(const Pooled& pooled);
     bool would_learn_from(const Discoveries& anywhere);
     void validate();
     void apply();
     void hold(const std::vector<int64>& still_held);
+    void close();
     Discoveries discoveries();
     std::string shard_report();
 
@@ -32,6 +33,7 @@ private:
     std::unique_ptr<Engine> engine_;
     std::unique_ptr<Preparation> preparation_;
     Stage stage_;
+    RejectCensus rejects_;
     // The scope values of other shards that the proposal rests on.
     Strings told_scope_;
 };

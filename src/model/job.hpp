@@ -122,6 +122,8 @@ struct Job : JobTerms {
 
     // The rest are for a shard. What the other shards have found:
     Extract elsewhere{};
+    // A reject can be given any key, and so move to any shard.
+    bool has_rejects_elsewhere = false;
     SharedScope* shared_scope = nullptr;
     // All of a source of which only a part was routed here, or which a retry reads only to look keys up.
     const TableDesc* whole_source = nullptr;

@@ -145,6 +145,7 @@ void Tombstones::add(const Event& event, bool is_closed) {
 
 // Arrival alone orders nothing but retries, and only those of rejects that are there already.
 bool Tombstones::has_rejects() {
+    if (job_.has_rejects_elsewhere) return true;
     if (has_rejects_) return *has_rejects_;
     has_rejects_ = false;
     pg::Query any(format("SELECT FROM ONLY {} LIMIT 1", job_.target.artefact_name(Artefact::Reject)));

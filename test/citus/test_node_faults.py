@@ -99,6 +99,21 @@ def test_error_on_a_shard_is_logged_in_the_callers_transaction(citus):
     assert citus.value("SELECT count(*) FROM t") == 0
 
 
+def test_unlogged_shards_that_a_crash_emptied_are_refilled_after_reset_bookmark(citus, cluster):
+    citus.run("CREATE UNLOGGED TABLE t (id int PRIMARY KEY, seq int);"
+              "CREATE TABLE s AS SELECT n AS id, n AS seq FROM generate_series(1, 40) n")
+    distribute(citus, "t", "id")
+    citus.register("t", source="s", mode="incremental", watermark_column="seq")
+    citus.load("t")
+    cluster.workers[0].restart("immediate")
+    with citus.connect() as session:
+        left = session.value("SELECT count(*) FROM t")
+        assert 0 < left < 40
+        session.call("reset_bookmark", "t")
+        result = session.load("t", force=True)
+        assert (result.rows_inserted, result.target_rows) == (40 - left, 40)
+
+
 def peak_kilobytes(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0])

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from models.trials import seeds
-from support.cluster import distribute
+from support.cluster import assert_copies_agree, distribute
 
 COLUMNS = ("tenant", "id", "day", "code", "colour", "amount")
 TYPED = "tenant int, id int, day int, code int, colour int, amount int"
@@ -121,6 +121,7 @@ def test_random_steps(twins, seed, kind, is_reference):
     twins.run("DELETE FROM child")
     twins.call("erase", "t", '{"amount": 3}')
     twins.compare("t")
+    assert_copies_agree(twins.citus)
 
 
 def test_thresholds_are_judged_on_the_totals(twins):
@@ -253,7 +254,7 @@ def test_column_that_is_added_again_starts_empty(twins):
     twins.run("ALTER TABLE t DROP w", "ALTER TABLE t ADD w text", "UPDATE t_reject SET v = 2")
     assert twins.apply("retry_rejects", "t", "t").rows_inserted == 1
     assert twins.rows("SELECT DISTINCT w FROM t") == [(None,)]
-    assert twins.rows("SELECT source_row ->> 'w_dropped' AS w FROM t_reject") == [("old",)]
+    assert twins.rows("SELECT source_row ->> 'w' AS w FROM t_reject") == [("old",)]
 
 
 def test_default_that_does_not_fit_rejects_the_row(twins):

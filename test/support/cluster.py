@@ -85,6 +85,23 @@ def distribute(db: Database, table: str, column: str | None) -> None:
         db.run("SELECT create_reference_table(%s)", [table])
 
 
+def assert_copies_agree(db: Database) -> None:
+    """Of every reference table but the notes, in which each copy describes its own storage."""
+    tables = db.column("SELECT logicalrelid::text FROM pg_dist_partition WHERE repmodel = 't' "
+                       "EXCEPT SELECT notes_table::text FROM loadguard.registry")
+    for table in tables:
+        copies = db.rows("SELECT success, result FROM run_command_on_placements(%s, %s)",
+                         [table, "SELECT array_agg(r::text ORDER BY r::text) FROM %s r"])
+        assert copies == [(True, copies[0].result)] * 3, table
+
+
+def move_a_shard(db: Database, table: str) -> None:
+    db.run("SELECT citus_move_shard_placement(shardid, nodeid, "
+           "(SELECT min(nodeid) FROM pg_dist_node WHERE groupid NOT IN (0, n.groupid)), 'block_writes') "
+           "FROM (SELECT shardid, nodeid, groupid FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) "
+           "JOIN pg_dist_node USING (groupid) WHERE logicalrelid = %s::regclass LIMIT 1) n", [table])
+
+
 def make_target(db: Database, by: str | None = "id", columns: str = "id int PRIMARY KEY, v int",
                 **options: Any) -> None:
     db.run(f"CREATE TABLE t ({columns})")

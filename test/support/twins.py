@@ -11,8 +11,10 @@ from models.trials import append_rows, assert_same_rows
 from .cluster import distribute
 from .database import Database, Params
 
-# What depends on the clock, and what only Citus has.
-UNCOMPARED = ["row_inserted_at", "row_updated_at", "row_deleted_at", "_lg_shard_key"]
+# What depends on the clock or on the shard, and what only Citus has.
+UNCOMPARED = ["row_inserted_at", "row_updated_at", "row_deleted_at", "_lg_number", "_lg_shard_key"]
+COMPARED_ROW = "(to_jsonb(r) - %s::text[] #- '{_lg_event, arrived_at}' #- '{_lg_event, retry_of}')::text"
+NO_LIMITS = dict.fromkeys(["max_upsert_pct", "max_delete_pct", "max_reject_pct"], "Infinity")
 
 
 class Twins:
@@ -38,7 +40,7 @@ class Twins:
     def call(self, function: str, /, *arguments: Any, **options: Any) -> Any:
         """The rows, or the message of a refusal."""
         single, citus = (self._outcome(db, function, arguments, options) for db in (self.single, self.citus))
-        print(function, arguments, options)
+        print(function, arguments, options, single if isinstance(single, str) else "")
         assert citus == single, f"{function}:\n{citus}\n{single}"
         return single
 
@@ -52,12 +54,15 @@ class Twins:
         return None if isinstance(outcome, str) else outcome[0]
 
     def compare(self, table: str) -> None:
+        # Each shard clears out a PSA's tombstones when it has no more use for them.
         artefacts = self.single.value(
-            "SELECT ARRAY[staging_table, history_table, reject_table, upsert_table, delete_table]::text[] "
-            "FROM loadguard.targets WHERE target = %s::regclass", [table])
+            "SELECT ARRAY[staging_table, history_table, reject_table, upsert_table, delete_table, "
+            "CASE WHEN kind <> 'psa' THEN tombstone_table END]::text[] "
+            "FROM loadguard.registry WHERE target = %s::regclass", [table])
         for relation in filter(None, (table, *artefacts)):
-            self.rows(f"SELECT (to_jsonb(r) - %s::text[])::text FROM {relation} r", [self.uncompared])
+            self.rows(f"SELECT {COMPARED_ROW} FROM {relation} r", [self.uncompared])
         self.rows("SELECT table_name, load_id, watermark FROM loadguard.refresh_bookmark")
+        self.rows("SELECT load_id, rows_stale FROM loadguard.load_statistics")
 
     def rows(self, query: str, params: Params = None) -> list[Any]:
         rows = self.single.rows(query, params)
