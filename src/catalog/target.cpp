@@ -1,5 +1,7 @@
 #include "catalog/target.hpp"
 
+#include "catalog/lost_rows.hpp"
+#include "catalog/state.hpp"
 #include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
 #include "upgrade/old_catalog.hpp"
@@ -179,6 +181,12 @@ void store_former_names(Target& target) {
     for (const FormerName& name : target.former_names)
         append(triples, {name.former, name.current, name.is_in_landing ? "landing" : "target"});
     store(target, "former_names", triples);
+}
+
+void forget_target(const Target& target) {
+    forget_state(target.id);
+    forget_files(target.id);
+    pg::catalog("DELETE FROM loadguard.registry WHERE target_id = $1", {target.id});
 }
 
 void follow_source_name(const std::string& before, const std::string& after) {

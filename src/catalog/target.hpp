@@ -125,6 +125,9 @@ void store_default(Target& target, const std::string& column);
 void store_former_names(Target& target);
 // To those that have none.
 void assign_column_ids(Target& target, const Strings& columns);
+// Removes what the extension's own tables hold of the target, but for its log.
+void forget_target(const Target& target);
+
 // Keeps the targets that read a relation pointing at it after it has been renamed or moved.
 void follow_source_name(const std::string& before, const std::string& after);
 

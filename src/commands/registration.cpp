@@ -1,5 +1,4 @@
-#include "commands/registration.hpp"
-
+// Entering a table in the registry, changing its options, and taking it out.
 #include "catalog/artefact_keys.hpp"
 #include "catalog/column_changes.hpp"
 #include "catalog/guard.hpp"
@@ -152,12 +151,6 @@ Oid find_or_create_psa(const pg::Arguments& arguments) {
 }
 
 }  // namespace
-
-void forget_target(const Target& target) {
-    forget_state(target.id);
-    forget_files(target.id);
-    pg::catalog("DELETE FROM loadguard.registry WHERE target_id = $1", {target.id});
-}
 
 SQL_FUNCTION(loadguard_register) {
     const pg::Arguments arguments(fcinfo);

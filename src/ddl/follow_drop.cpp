@@ -1,7 +1,7 @@
 #include "ddl/follow_drop.hpp"
 
 #include "catalog/lost_rows.hpp"
-#include "commands/registration.hpp"
+#include "catalog/target.hpp"
 #include "ddl/follow_columns.hpp"
 #include "pg/names.hpp"
 

@@ -4,18 +4,9 @@
 #include <memory>
 
 #include "model/job.hpp"
+#include "source/consume.hpp"
 
 namespace loadguard {
-
-// Tells whether the rows that a snapshot sees are, in any order, those that another saw.
-struct Digest {
-    static constexpr int64 kModulus = (int64{1} << 61) - 1;
-
-    void add(const Digest& other) { *this = {rows + other.rows, (sum + other.sum) % kModulus}; }
-    std::string text() const { return format("{} {}", rows, sum); }
-
-    int64 rows = 0, sum = 0;
-};
 
 // What a Preparation has found.
 struct Findings {

@@ -1,10 +1,10 @@
 // Runs resolve() for one key of a keyed table at a time: finds its head, and acts on the verdicts.
 #pragma once
 
-#include "model/version_order.hpp"
 #include "resolve/change_maker.hpp"
 #include "resolve/event_sorter.hpp"
 #include "resolve/resolve.hpp"
+#include "resolve/version_order.hpp"
 #include "validate/change_checker.hpp"
 
 namespace loadguard {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "model/job.hpp"
-#include "model/version_order.hpp"
 #include "resolve/event_sorter.hpp"
+#include "resolve/version_order.hpp"
 
 namespace loadguard {
 

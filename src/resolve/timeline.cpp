@@ -2,10 +2,6 @@
 
 #include "store/control_values.hpp"
 
-extern "C" {
-#include "utils/uuid.h"
-}
-
 namespace loadguard {
 namespace {
 
@@ -26,8 +22,7 @@ Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
       stored_order_(stored_keys_),
       sequence_order_(job.target, job.desc.fields(), batch.sequence),
       order_check_(job, batch.position),
-      compared_(batch.compared_columns(batch.supplied)),
-      encoder_(job.desc.fields()),
+      content_(job, batch),
       checker_(job.desc, table, batch.supplied),
       previous_(stored_description_),
       run_start_(pg::describe(batch.feed.fields())),
@@ -209,7 +204,7 @@ bool Timeline::merge_run(KeyGroup& group, const Run& run, bool is_first) {
     bool all_alike = true;
     for (int64 index = first_index + 1; index < run.end && all_alike; index++) {
         const Event other = group.at(index);
-        all_alike = !is_record(other) || same_content(other, first.row, first.is_delete());
+        all_alike = !is_record(other) || content_.same_content(other, first.row, first.is_delete());
     }
     for (int64 index = first_index + (all_alike ? 1 : 0); index < run.end; index++) {
         const Event other = group.at(index);
@@ -227,8 +222,8 @@ bool Timeline::match_stored(KeyGroup& group, const Run& run) {
     for (int64 index = run.start; index < run.end; index++) {
         const Event record = group.at(index);
         if (!is_record(record)) continue;
-        if (same_content(record, *next_stored_, is_delete_record(psa_, *next_stored_)) ||
-            differs_only_in_added_columns(record, *next_stored_)) {
+        if (content_.same_content(record, *next_stored_, is_delete_record(psa_, *next_stored_)) ||
+            content_.differs_only_in_added_columns(record, *next_stored_)) {
             count_unchanged();
             batch_.accept(record.origin, record.row);
             matched = {*next_stored_, record.origin, record.kind};
@@ -346,7 +341,7 @@ void Timeline::derive(const ColumnSet& given) {
                  counter_datum(columns[psa_.record_id], ++last_record_id_[row_.as_int64(psa_.timestamp)]));
     }
     if (!given.has(psa_.checksum)) {
-        const auto checksum = checksum_datum(columns[psa_.checksum], encoder_.hash(psa_.tracked, row_, 0));
+        const auto checksum = checksum_datum(columns[psa_.checksum], content_.checksum_of(row_));
         checksum ? row_.set(psa_.checksum, *checksum) : row_.set_null(psa_.checksum);
     }
     const Column& audit_trail = columns[psa_.audit_trail];
@@ -393,60 +388,14 @@ void Timeline::close_rejects(KeyGroup& group, const Run& run, const Event& accep
         if (sign.origin.kind != Origin::Kind::OpenReject) continue;
         const bool has_identity = batch_.has_own_positions || batch_.position.size() > 1;
         const bool needs_content = !has_identity || rejects.reason(sign.origin) == Reason::DuplicateKey;
-        if (!needs_content || is_corrected_by(sign, accepted)) rejects.close(sign.origin);
+        if (!needs_content || content_.is_corrected_by(sign, accepted)) rejects.close(sign.origin);
     }
-}
-
-// The same, but for the values that were missing or did not convert.
-bool Timeline::is_corrected_by(const Event& reject, const Event& accepted) {
-    const bool was_incomplete = batch_.rejects.earlier().reason(reject.origin) <= Reason::Existence;
-    if (!was_incomplete) return same_content(reject, accepted.row, accepted.is_delete());
-    return all_of(compared_, [&](int column) {
-        return reject.row.nulls[column] || encoder_.same_value(column, reject.row, accepted.row);
-    });
-}
-
-bool Timeline::same_content(const Event& record, pg::Row other, bool other_is_delete) {
-    if (record.is_delete() != other_is_delete) return false;
-    const ColumnSet& given = record.carried ? *record.carried : batch_.supplied;
-    if (given.has(psa_.checksum) && !record.row.nulls[psa_.checksum] && !other.nulls[psa_.checksum]) {
-        if (encoder_.same_value(psa_.checksum, record.row, other)) return true;
-        if (!has_derived_checksum(other)) return false;
-    }
-    return encoder_.same_values(record.carried ? batch_.compared_columns(given) : compared_, record.row,
-                                other);
-}
-
-// Then the landing has only since begun to supply checksums, and they cannot be compared with this one.
-bool Timeline::has_derived_checksum(pg::Row stored) {
-    if (job_.desc.columns[psa_.checksum].base_type != UUIDOID) return false;
-    const Datum derived = uuid_datum(encoder_.hash(psa_.tracked, stored, 0));
-    return memcmp(DatumGetPointer(derived), DatumGetPointer(stored.values[psa_.checksum]), UUID_LEN) == 0;
-}
-
-// A landing that is read again may have filled in a column that the PSA did not have when it stored the
-// record.
-bool Timeline::differs_only_in_added_columns(const Event& record, pg::Row stored) {
-    if (!added_columns_) added_columns_ = job_.catalog.added_columns(job_.target.id);
-    const ColumnSet& given = record.carried ? *record.carried : batch_.supplied;
-    const TimestampTz stored_at = stored.optional_int64(psa_.inserted_at).value_or(DT_NOBEGIN);
-    ColumnSet known;
-    bool lacked_any = false;
-    for (const int column : batch_.compared_columns(given)) {
-        const bool is_added = any_of(*added_columns_, [&](const AddedColumn& added) {
-            return added.name == job_.desc.columns[column].name && added.added_at > stored_at;
-        });
-        is_added ? void(lacked_any = true) : known.add(column);
-    }
-    return lacked_any &&
-           same_content({record.row, record.origin, record.kind, record.arrived_at, std::nullopt, known},
-                        stored, is_delete_record(psa_, stored));
 }
 
 bool Timeline::is_repeat(const Event& record) {
     if (!has_previous_) return false;
     return (record.is_delete() && previous_is_delete_) ||
-           same_content(record, previous_.row(), previous_is_delete_);
+           content_.same_content(record, previous_.row(), previous_is_delete_);
 }
 
 void Timeline::reject(const Event& record, const Violation& violation) {

@@ -6,6 +6,7 @@
 
 #include "resolve/event_sorter.hpp"
 #include "resolve/order_check.hpp"
+#include "resolve/record_content.hpp"
 #include "resolve/resolve.hpp"
 #include "store/batch.hpp"
 #include "validate/row_checker.hpp"
@@ -51,14 +52,9 @@ private:
     void append_dropped(pg::Row key);
     bool take_id_before(pg::Row later);
     bool take_identity();
-    bool differs_only_in_added_columns(const Event& record, pg::Row stored);
     void derive(const ColumnSet& given);
     void add_to_batch(bool is_delete, bool was_live);
     void close_rejects(KeyGroup& group, const Run& run, const Event& accepted);
-
-    bool same_content(const Event& record, pg::Row other, bool other_is_delete);
-    bool has_derived_checksum(pg::Row stored);
-    bool is_corrected_by(const Event& reject, const Event& accepted);
     bool is_repeat(const Event& record);
     void reject(const Event& record, const Violation& violation);
     void reject_duplicate(const Event& record, const char* problem);
@@ -73,11 +69,10 @@ private:
     pg::RowOrder position_order_, stored_order_;
     VersionOrder sequence_order_;
     OrderCheck order_check_;
-    Positions compared_;
-    RowEncoder encoder_;
+    RecordContent content_;
     RowChecker checker_;
     pg::KeptRow previous_, run_start_, dropped_row_;
-    std::optional<std::vector<AddedColumn>> added_columns_;
+
     pg::Row row_;
     bool met_later_record_ = false;
 

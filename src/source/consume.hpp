@@ -1,9 +1,19 @@
 // Knowing a source's rows again, and deleting exactly those that a load has read.
 #pragma once
 
-#include "load/engine.hpp"
+#include "catalog/target.hpp"
 
 namespace loadguard {
+
+// Tells whether the rows that a snapshot sees are, in any order, those that another saw.
+struct Digest {
+    static constexpr int64 kModulus = (int64{1} << 61) - 1;
+
+    void add(const Digest& other) { *this = {rows + other.rows, (sum + other.sum) % kModulus}; }
+    std::string text() const { return format("{} {}", rows, sum); }
+
+    int64 rows = 0, sum = 0;
+};
 
 // Both are of the rows that the snapshot of a pg::Moment sees, in the partitions and inheritance children
 // that the source had then. A row that has been changed since, by anyone, is not consumed.

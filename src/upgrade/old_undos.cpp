@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "catalog/artefacts.hpp"
-#include "model/version_order.hpp"
 #include "pg/names.hpp"
+#include "resolve/version_order.hpp"
 #include "source/feed.hpp"
 #include "store/open_rejects.hpp"
 #include "store/version_queries.hpp"

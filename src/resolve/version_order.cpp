@@ -1,4 +1,4 @@
-#include "model/version_order.hpp"
+#include "resolve/version_order.hpp"
 
 #include "pg/varlena.hpp"
 
