@@ -133,8 +133,10 @@ void KeyResolver::close_rejects(KeyGroup& group, const Event& brought, const std
     OpenRejects& rejects = proposal_.rejects.earlier();
     group.for_each([&](const Event& event) {
         if (!is_reject(event)) return;
-        const bool closes = relates_rows(rejects.reason(event.origin)) ? good && is_overtaken(event, *good)
-                                                                       : is_overtaken(event, brought);
+        const bool is_other_event = stored_order_.compare(event.row, brought.row) != 0;
+        const bool closes = relates_rows(rejects.reason(event.origin)) && is_other_event
+                                ? good && is_overtaken(event, *good)
+                                : is_overtaken(event, brought);
         closes ? rejects.close(event.origin) : rejects.keep_open(event.origin);
     });
 }

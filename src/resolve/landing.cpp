@@ -33,6 +33,8 @@ private:
     std::optional<Violation> check(pg::Row row, const ColumnSet& given, bool& is_delete, bool is_retry) const;
     std::optional<Violation> read_indicator(pg::Row row, int column, bool& is_delete) const;
     void read_retry(Event retry);
+    // The next snapshot closes such a reject.
+    void note_keyless_reject() { batch_.has_keyless_reject = !job_.full; }
     void reject(const Event& record, const Violation& violation);
     void find_absent();
     void remember_absent(const Scope* scope, TimestampTz at);
@@ -79,13 +81,14 @@ bool Landing::run() {
     Tally& tally = batch_.tally;
     tally.rows_before = known_row_count(table_, job_.previous);
     read_open_rejects();
+    if (batch_.has_keyless_reject) filter_.reset();
     const auto on_many = [&] {
         filtering_ = filter_.has_value();
         if (filtering_) filter_->scan(table_, tally.rows_before);
     };
     feed_.read(filter_ ? most_rows_to_probe(tally.rows_before) : 0, on_many, [&] { take_batch(); });
     if (filter_) filter_->close();
-    if (filter_ && filter_->dropped_too_soon()) {
+    if (filter_ && filtering_ && (filter_->dropped_too_soon() || batch_.has_keyless_reject)) {
         events_.for_each_key([](KeyGroup&) {});
         return false;
     }
@@ -107,7 +110,7 @@ void Landing::read_open_rejects() {
         const Event record = widened(open, job_.desc, row);
         if (record.origin.kind == Origin::Kind::Retry) return read_retry(record);
         if (!batch_.supplied.has(psa_.timestamp)) row.set(psa_.timestamp, now_);
-        if (reject_if_unidentified(job_, psa_.key, record, batch_.rejects)) return;
+        if (reject_if_unidentified(job_, psa_.key, record, batch_.rejects)) return note_keyless_reject();
         if (filter_) filter_->spare(row);
         events_.add(record);
     });
@@ -203,7 +206,7 @@ std::optional<Violation> Landing::read_indicator(pg::Row row, int column, bool& 
 
 void Landing::reject(const Event& record, const Violation& violation) {
     batch_.rejects.add(record, violation);
-    if (missing_value(job_.desc, psa_.key, record.row, "column")) return;
+    if (missing_value(job_.desc, psa_.key, record.row, "column")) return note_keyless_reject();
     if (filtering_) filter_->spare_from_now(record.row);
     events_.add({record.row, {Origin::Kind::StillInSource}});
 }

@@ -34,7 +34,8 @@ Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
 void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
     order_check_.check(group);
     read_stored(group, reached);
-    has_rejects_ = group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::StillInSource) > 0;
+    has_rejects_ = batch_.has_keyless_reject ||
+                   group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::StillInSource) > 0;
     bool is_first = true;
     int64 records = 0;
     const int64 rejected_before = batch_.rejects.count();

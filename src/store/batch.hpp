@@ -31,6 +31,8 @@ struct Batch {
     bool has_own_positions;
     // Whether these are retries from a landing that ordered its records by the sequence alone.
     bool retries_by_sequence = false;
+    // Whether a delta has a reject without a key, whose retry could then belong to any.
+    bool has_keyless_reject = false;
     // Whether it is a whole snapshot, and not an old one.
     bool speaks_for_all_keys = false;
 
