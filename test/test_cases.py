@@ -139,12 +139,13 @@ def test_delete_is_remembered_when_the_name_of_its_order_by_is_used_again(db, re
     assert feed(db, ("b", 6)).rows_inserted == 1
 
 
-@pytest.mark.parametrize("seq, mode", [(3, "incremental"), (3, "full"), (None, "incremental")])
-def test_older_event_leaves_a_newer_reject_open(db, seq, mode):
+@pytest.mark.parametrize("seq, mode, left_open", [(3, "incremental", [(5,)]), (None, "incremental", [(5,)]),
+                                                  (3, "full", [])])
+def test_older_event_leaves_a_newer_reject_open_unless_it_is_the_whole_table(db, seq, mode, left_open):
     make_feed(db)
     feed(db, (None, 5))
     feed(db, ("a", seq), mode=mode)
-    assert (content(db), open_rejects(db, "seq")) == ([(1, "a")], [(5,)])
+    assert (content(db), open_rejects(db, "seq")) == ([(1, "a")], left_open)
 
 
 def test_undo_of_an_undo_closes_the_reject_again(db):

@@ -16,6 +16,13 @@ class Head(NamedTuple):
     arrival: int
     is_absent: bool = False        # Deleted for absence or by delete_source, and so at no position.
     deleted: Event | None = None   # The row whose position a flagged delete shares.
+    flagged: Head | None = None    # The latest flagged delete before it, which counts again after an absence.
+    absent_at: int = 0             # When the key was last deleted for absence.
+
+    def followed_by(self, new: Head) -> Head:
+        is_flagged = not self.row and not self.is_absent
+        return new._replace(flagged=self._replace(flagged=None) if is_flagged else self.flagged,
+                            absent_at=max(self.absent_at, new.absent_at))
 
 
 class Offer(NamedTuple):
@@ -76,15 +83,23 @@ class KeyedModel(Model):
     def count_stale(self, events: list[Event]) -> None:
         """Where a delete has no position of its own, what it holds back may or may not count."""
         certain = sum(map(self.is_behind, events))
-        doubtful = sum(not self.is_behind(event) and (event.seq is None or bool(self.heads[event.id].deleted))
+        doubtful = sum(not self.is_behind(event) and (event.seq is None or bool(self.ordering_head(event.id).deleted))
                        for event in events if event.id in self.heads)
         self.stale_counts = range(certain, certain + doubtful + 1)
 
     def close_overtaken(self, events: list[Event]) -> None:
         for offer in self.open_rejects():
-            brought = [position(event.seq) for event in events if event.has_key and event.id == offer.event.id]
-            if brought and not (self.options.order == "stored" and position(offer.event.seq) > max(brought)):
+            brought = [event for event in events if event.has_key and event.id == offer.event.id]
+            if brought and (self.options.order != "stored" or self.is_overtaken(offer, brought)):
                 self.close(offer)
+
+    @staticmethod
+    def is_overtaken(offer: Offer, brought: list[Event]) -> bool:
+        """An event that only lacks its parent is a good one, which no bad one hides."""
+        own = position(offer.event.seq)
+        if offer.reason == "foreign_key" and own != max(position(event.seq) for event in brought):
+            brought = [event for event in brought if not event.flaw()]
+        return any(position(event.seq) >= own for event in brought)
 
     def offer_all(self, offers: list[Offer]) -> list[Event]:
         """Returns the events that won."""
@@ -100,8 +115,11 @@ class KeyedModel(Model):
         """Decides among the events of one key."""
         ranks = self.ranks(offers)
         current = [offer for offer in offers if not self.is_stale(offer)]
-        good = [offer for offer in current if not offer.event.flaw()]
-        newest, winning = max(ranks.values()), max(map(ranks.get, good), default=None)
+        newest = max(ranks.values())
+        # Where positions are not stored, nothing says whether an older event is stale.
+        good = [offer for offer in current
+                if not offer.event.flaw() and (self.options.order == "stored" or ranks[offer] == newest)]
+        winning = max(map(ranks.get, good), default=None)
         for offer in offers:
             is_past_winner = offer in current and (winning is None or ranks[offer] > winning)
             is_newest = offer in current and ranks[offer] == newest
@@ -152,17 +170,26 @@ class KeyedModel(Model):
             seq = 0
         return (seq, offer.arrival) if self.options.order == "stored" else (offer.arrival, seq)
 
+    def ordering_head(self, key: object) -> Head | None:
+        head = self.heads.get(key)
+        return head.flagged or head if head and head.is_absent else head
+
+    def set_next(self, key: object, new: Head) -> None:
+        self.heads[key] = self.heads[key].followed_by(new) if key in self.heads else new
+
     def is_behind(self, event: Event) -> bool:
         """Whether the stored order_by says that the event is older than what is known of its key."""
-        head = self.heads.get(event.id)
+        head = self.ordering_head(event.id)
         if self.options.order != "stored" or not head or (event.deletes and event.seq is None):
             return False
         return position(event.seq) < position(head.seq)
 
     def is_stale(self, offer: Offer) -> bool:
-        event, head = offer.event, self.heads.get(offer.event.id)
+        event, head = offer.event, self.ordering_head(offer.event.id)
         if not head or self.is_behind(event):
             return bool(head)
+        if not head.row and offer.arrival < self.heads[event.id].absent_at:
+            return True
         is_ordered = self.options.order == "stored" and not head.is_absent
         if is_ordered and position(event.seq) > position(head.seq):
             return False
@@ -181,11 +208,11 @@ class KeyedModel(Model):
         event, head = offer.event, self.heads.get(offer.event.id)
         old, new = head and head.row, self.options.stored(event)
         if event.deletes:
-            self.delete(offer, head)
+            self.delete(offer, self.ordering_head(event.id))
         elif event.parent is not None and event.parent not in self.parents:
             return self.reject(offer, "foreign_key")
         elif not old or self.tracked(old) != self.tracked(new):
-            self.heads[event.id] = Head(new, new.seq, offer.arrival)
+            self.set_next(event.id, Head(new, new.seq, offer.arrival))
         return event
 
     def delete(self, offer: Offer, head: Head | None) -> None:
@@ -196,12 +223,12 @@ class KeyedModel(Model):
             new = Head(None, seq, offer.arrival)
         is_repeat = head and not head.row and not head.is_absent and head.seq == new.seq
         if not is_repeat or self.either("a repeated delete arrives anew"):
-            self.heads[offer.event.id] = new
+            self.set_next(offer.event.id, new)
 
     def remove(self, keys: frozenset | set) -> None:
         """Deletes keys that the source no longer has."""
         for key in keys & self.rows().keys():
-            self.heads[key] = Head(None, None, self.clock, is_absent=True)
+            self.set_next(key, Head(None, None, self.clock, is_absent=True, absent_at=self.clock))
         for offer in self.open_rejects():
             if offer.event.has_key and offer.event.id in keys:
                 self.close(offer)

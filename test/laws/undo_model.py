@@ -85,7 +85,7 @@ class UndoModel(KeyedModel):
         if self.options.retentions:
             self.blur_past()
         if "tombstone" in self.options.retentions:
-            self.heads = {key: head for key, head in self.heads.items()
+            self.heads = {key: head._replace(flagged=None) for key, head in self.heads.items()
                           if head.row or (head.is_absent and self.either("an absence is remembered"))}
 
     def erase(self, key: int) -> None:
