@@ -52,6 +52,18 @@ def test_bad_event_does_not_hide_an_older_good_one(db):
     assert open_rejects(db, "seq, reject_reason") == [(3, "existence")]
 
 
+@pytest.mark.parametrize("is_held", [False, True])
+def test_replayed_extract_leaves_a_newer_reject_open(db, is_held):
+    make_feed(db)
+    feed(db, ("b", 2))
+    feed(db, (None, 3))
+    for version, still_open in ((("a", 1), [(3,)]), (("b", 2), [(3,)]), (("c", 4), [])):
+        load = feed(db, version, mode="full", dry_run=is_held)
+        if is_held:
+            approve(db, load)
+        assert open_rejects(db, "seq") == still_open
+
+
 def test_delete_that_found_no_row_is_remembered(db):
     make_feed(db)
     feed(db, (DELETE, 9))
@@ -139,13 +151,12 @@ def test_delete_is_remembered_when_the_name_of_its_order_by_is_used_again(db, re
     assert feed(db, ("b", 6)).rows_inserted == 1
 
 
-@pytest.mark.parametrize("seq, mode, left_open", [(3, "incremental", [(5,)]), (None, "incremental", [(5,)]),
-                                                  (3, "full", [])])
-def test_older_event_leaves_a_newer_reject_open_unless_it_is_the_whole_table(db, seq, mode, left_open):
+@pytest.mark.parametrize("seq, mode", [(3, "incremental"), (3, "full"), (None, "incremental")])
+def test_older_event_leaves_a_newer_reject_open(db, seq, mode):
     make_feed(db)
     feed(db, (None, 5))
     feed(db, ("a", seq), mode=mode)
-    assert (content(db), open_rejects(db, "seq")) == ([(1, "a")], left_open)
+    assert (content(db), open_rejects(db, "seq")) == ([(1, "a")], [(5,)])
 
 
 def test_undo_of_an_undo_closes_the_reject_again(db):

@@ -207,8 +207,9 @@ void Comparison::read_deletes_and_rejects() {
     pg::RowStore absent_keys(feed_.fields());
     if (job_.delete_source != nullptr)
         read_delete_source(job_, table_.key(), proposal_, events_, absent_keys);
-    // A whole extract closes every open reject, whatever its key.
-    if (!proposal_.is_whole_extract || !scans_whole_target()) read_open_rejects(absent_keys);
+    // A whole extract closes the open rejects unread, unless some can be newer than it.
+    if (!proposal_.is_whole_extract || !scans_whole_target() || !feed_.order_in_target().empty())
+        read_open_rejects(absent_keys);
     look_up_in_source(job_, table_.key(), feed_, absent_keys, events_);
 }
 

@@ -139,6 +139,7 @@ Conversion OpenRejects::check_domain(int column, pg::Row row) {
 void OpenRejects::set_closed(Origin origin, bool closed) {
     Entry entry = entries_.get(origin.number);
     entry.closed = closed;
+    entry.is_kept = !closed && !job_.forgets_positions;
     entries_.set(origin.number, entry);
 }
 
@@ -149,31 +150,40 @@ void OpenRejects::keep_open(Origin origin, const Violation& violation) {
                    pg::text_datum(job_.catalog.in_users_terms(violation.detail))});
 }
 
-void OpenRejects::write() {
-    pg::RowStore closed({{"tid", TIDOID}});
+void OpenRejects::collect_tids(bool Entry::*is_chosen, pg::RowStore& tids) {
     for (int64 position = 0; position < entries_.size(); position++) {
         pg::check_for_interrupts();
         const Entry entry = entries_.get(position);
-        if (entry.closed) closed.add({PointerGetDatum(&entry.tid)});
+        if (entry.*is_chosen) tids.add({PointerGetDatum(&entry.tid)});
     }
+}
+
+void OpenRejects::write() {
+    pg::RowStore closed({{"tid", TIDOID}});
+    collect_tids(&Entry::closed, closed);
     if (!closed.empty()) close_rows("t.ctid = c.tid", &closed, nullptr);
     if (!failures_.empty()) write_failures();
 }
 
 void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* tids,
                              const pg::RowStore* scopes) {
+    pg::RowStore kept({{"tid", TIDOID}});
+    if (tids == nullptr) collect_tids(&Entry::is_kept, kept);
+    const std::string chosen =
+        kept.empty() ? condition : condition + " AND NOT EXISTS (SELECT FROM kept k WHERE k.tid = t.ctid)";
     const std::string table = job_.target.artefact_name(Artefact::Reject);
     const std::string sql =
         is_held_ ? format("SELECT {} FROM ONLY {} t{} WHERE {}", reject_identity_sql(job_.target), table,
-                          tids != nullptr ? ", closed c" : "", condition)
+                          tids != nullptr ? ", closed c" : "", chosen)
                  : format("UPDATE ONLY {} t SET resolved_by_load_id = $1{} WHERE {}", table,
-                          tids != nullptr ? " FROM closed c" : "", condition);
+                          tids != nullptr ? " FROM closed c" : "", chosen);
     pg::RowStore noted({{"reject", UUIDOID}});
     pg::as_role(job_.desc.owner, [&] {
         pg::Query query(sql, {job_.load_id});
         if (tids != nullptr)
             query.with("closed", *tids).under(job_.snapshot).planned(pg::Planning::ByTupleId);
         if (scopes != nullptr) query.with("scopes", *scopes);
+        if (!kept.empty()) query.with("kept", kept);
         yielding(job_, job_.target.artefact(Artefact::Reject), [&] { query.into(noted); });
     });
     job_.catalog.add_closures(job_.load_id, noted);

@@ -36,7 +36,8 @@ public:
     // Marks the closed ones in the reject table, and tells a user who asked for a retry why the others
     // remain.
     void write();
-    // Closes those that earlier loads left and that meet a condition on the reject table, aliased as t.
+    // Closes those that earlier loads left and that meet a condition on the reject table, aliased as t, but
+    // for any that were kept open.
     void close_where(const std::string& condition, const pg::RowStore* scopes);
 
 private:
@@ -44,6 +45,7 @@ private:
         ItemPointerData tid;
         Reason reason;
         bool closed;
+        bool is_kept = false;
     };
 
     void set_closed(Origin origin, bool closed);
@@ -56,6 +58,7 @@ private:
     std::string filled_in_sql() const;
     std::string update_failures_sql() const;
     std::string hold_failures_sql() const;
+    void collect_tids(bool Entry::*is_chosen, pg::RowStore& tids);
     void close_rows(const std::string& condition, const pg::RowStore* tids, const pg::RowStore* scopes);
 
     const Job& job_;

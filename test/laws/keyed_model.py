@@ -93,9 +93,11 @@ class KeyedModel(Model):
             if brought and (self.options.order != "stored" or self.is_overtaken(offer, brought)):
                 self.close(offer)
 
-    @staticmethod
-    def is_overtaken(offer: Offer, brought: list[Event]) -> bool:
+    def is_overtaken(self, offer: Offer, brought: list[Event]) -> bool:
         """An event that only lacks its parent is a good one, which no bad one hides."""
+        bare_deletes = [event for event in brought if event.deletes and event.seq is None]
+        if bare_deletes and (bare_deletes == brought or self.either("a delete with no position comes last")):
+            return True
         own = position(offer.event.seq)
         if offer.reason == "foreign_key" and own != max(position(event.seq) for event in brought):
             brought = [event for event in brought if not event.flaw()]
@@ -133,13 +135,15 @@ class KeyedModel(Model):
         return self.apply(next(offer for offer in rivals if offer in good))
 
     def ranks(self, offers: list[Offer]) -> dict[Offer, tuple]:
-        """A delete with no position is the least, or else nothing settles it against the winner."""
+        """A delete with no position is the least, or else nothing settles it against the winner, or against
+        the newest if all the others are bad."""
         ranks = {offer: self.rank(offer) for offer in offers}
         newest_good = max((ranks[offer] for offer in offers if not offer.event.flaw()), default=None)
         for offer in offers:
-            if offer.event.deletes and offer.event.seq is None and ranks[offer] < newest_good:
-                if self.either("a delete with no position is a rival"):
-                    ranks[offer] = newest_good
+            if offer.event.deletes and offer.event.seq is None:
+                rival = newest_good if ranks[offer] < newest_good else max(ranks.values())
+                if ranks[offer] < rival and self.either("a delete with no position is a rival"):
+                    ranks[offer] = rival
         return ranks
 
     def stays_open(self, offer: Offer, is_past_winner: bool) -> bool:
