@@ -57,12 +57,11 @@ int64 next_load_id() {
     return id;
 }
 
-void write_log(LogEntry& entry) {
+void write_log(const LogEntry& entry) {
     const Counts& counts = entry.counts;
     const auto sqlstate =
         entry.sqlstate ? std::optional<std::string>(unpack_sql_state(*entry.sqlstate)) : std::nullopt;
-    if (std::exchange(entry.is_written, true))
-        pg::catalog("DELETE FROM loadguard.loads WHERE load_id = $1", {entry.load_id});
+    pg::catalog("DELETE FROM loadguard.loads WHERE load_id = $1", {entry.load_id});
     pg::catalog(
         "INSERT INTO loadguard.loads (load_id, target_id, table_name, table_owner, action, mode, run_by,"
         " started_at, ended_at, stamped_at, status, message, sqlstate, rows_staged, rows_inserted,"

@@ -39,15 +39,13 @@ struct LogEntry {
     // The load that this one approves or undoes.
     std::optional<int64> of_load_id;
     Progress before, after;
-    // Whether the log may have a row for it already.
-    bool is_written = false;
     WrittenRows written_rows;
 };
 
 int64 next_load_id();
 
 // Adds the entry, or replaces the one with its load_id.
-void write_log(LogEntry& entry);
+void write_log(const LogEntry& entry);
 
 // A running entry counts as interrupted unless some session holds this claim. It lasts across commits,
 // and ends with an error or the session.
