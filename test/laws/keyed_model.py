@@ -115,6 +115,8 @@ class KeyedModel(Model):
 
     def settle(self, offers: list[Offer]) -> Event | None:
         """Decides among the events of one key."""
+        if self.doubts_bare_delete(offers):
+            return None
         ranks = self.ranks(offers)
         current = [offer for offer in offers if not self.is_stale(offer)]
         newest = max(ranks.values())
@@ -133,6 +135,19 @@ class KeyedModel(Model):
         if self.are_duplicates(rivals, is_open=winning in (newest, None)) or not good:
             return None
         return self.apply(next(offer for offer in rivals if offer in good))
+
+    def doubts_bare_delete(self, offers: list[Offer]) -> bool:
+        """A delete with no position may be a replay, like the stale or bad events that are all it came with."""
+        others = [offer for offer in offers if not offer.event.deletes or offer.event.seq is not None]
+        bad = [offer for offer in others if not self.is_stale(offer)]
+        if (len(others) in (0, len(offers)) or not all(offer.event.flaw() for offer in bad)
+                or not self.either("a delete with no position is in doubt", others[0].event.id)):
+            return False
+        self.settle(others)
+        for offer in offers:
+            if offer not in others or (offer in bad and offer.event.converts and self.either("it is a rival", offer)):
+                self.reject(offer, "duplicate_key")
+        return True
 
     def ranks(self, offers: list[Offer]) -> dict[Offer, tuple]:
         """A delete with no position is the least, or else nothing settles it against the winner, or against
