@@ -52,7 +52,16 @@ ALTER TABLE loadguard.registry
     ADD tombstone_retention interval,
     ADD tombstone_table regclass,
     ADD column_names text[],
-    ADD artefact_version integer NOT NULL DEFAULT 1;
+    ADD artefact_version integer NOT NULL DEFAULT 1,
+    ADD operations jsonb,
+    ADD unchanged_marker text,
+    ADD previous_key text[],
+    ADD payload_column text,
+    ADD payload_format text NOT NULL DEFAULT 'row',
+    ADD payload_table text,
+    ADD epoch_unit text,
+    ADD consume_table text,
+    ADD on_rounding text;
 COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
 
@@ -113,11 +122,22 @@ SELECT target, table_name, kind, registered_by, registered_at,
        coalesce(artefact_schema, (parse_ident(table_name))[1]) AS artefact_schema,
        protect, paused, keep_repeats, history_retention, reject_retention, load_every,
        staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
-       versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table
+       versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
+       operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
+       consume_table, on_rounding
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 COMMENT ON COLUMN loadguard.targets.tombstone_retention IS 'How long purging keeps a remembered delete. NULL is for ever.';
 COMMENT ON COLUMN loadguard.targets.tombstone_table IS 'Private to loads: the remembered deletes.';
+COMMENT ON COLUMN loadguard.targets.operations IS 'What each value of delete_flag''s column means: ''upsert'', ''delete'', ''truncate'' or ''skip''.';
+COMMENT ON COLUMN loadguard.targets.unchanged_marker IS 'A source value that means that its column did not change.';
+COMMENT ON COLUMN loadguard.targets.previous_key IS 'Source columns with the key that the row had before.';
+COMMENT ON COLUMN loadguard.targets.payload_column IS 'A json, jsonb or text column of the source that holds each event.';
+COMMENT ON COLUMN loadguard.targets.payload_format IS '''row'', ''wal2json'' or ''debezium''.';
+COMMENT ON COLUMN loadguard.targets.payload_table IS 'The ''schema.table'' whose events a load reads, where * matches any characters.';
+COMMENT ON COLUMN loadguard.targets.epoch_unit IS '''s'', ''ms'', ''us'' or ''ns'', or a JSON map of column to unit: how a number feeds a timestamp.';
+COMMENT ON COLUMN loadguard.targets.consume_table IS 'The table under the source view from which a successful load deletes the rows that it read, by qualified name.';
+COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number or time that its column cannot hold exactly.';
 
 -- This private one gains columns in the middle.
 ALTER VIEW loadguard.readable_loads RENAME TO readable_loads_0_1_0;
@@ -186,12 +206,65 @@ CREATE FUNCTION loadguard.register(
     history_retention interval DEFAULT NULL,
     reject_retention interval DEFAULT NULL,
     load_every interval DEFAULT NULL,
-    tombstone_retention interval DEFAULT NULL
+    tombstone_retention interval DEFAULT NULL,
+    operations jsonb DEFAULT NULL,
+    unchanged_marker text DEFAULT NULL,
+    previous_key text[] DEFAULT NULL,
+    payload_column text DEFAULT NULL,
+    payload_format text DEFAULT NULL,
+    payload_table text DEFAULT NULL,
+    epoch_unit text DEFAULT NULL,
+    consume_table regclass DEFAULT NULL,
+    on_rounding text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
 CALL loadguard.copy_access('pg_proc', 'loadguard.register_0_1_0'::regproc, 'loadguard.register'::regproc);
 CALL loadguard.drop_unless_used('FUNCTION loadguard.register_0_1_0');
+
+ALTER FUNCTION loadguard.register_psa RENAME TO register_psa_0_1_0;
+CREATE FUNCTION loadguard.register_psa(
+    target text,
+    source regclass DEFAULT NULL,
+    key text[] DEFAULT NULL,
+    mode text DEFAULT NULL,
+    keep_repeats boolean DEFAULT NULL,
+    untracked_columns text[] DEFAULT NULL,
+    max_upsert_pct float8 DEFAULT NULL,
+    max_delete_pct float8 DEFAULT NULL,
+    max_reject_pct float8 DEFAULT NULL,
+    threshold_floor bigint DEFAULT NULL,
+    order_by text[] DEFAULT NULL,
+    delete_flag text DEFAULT NULL,
+    scope_columns text[] DEFAULT NULL,
+    watermark_column text DEFAULT NULL,
+    lookback text DEFAULT NULL,
+    consume_source boolean DEFAULT NULL,
+    on_empty text DEFAULT NULL,
+    on_new_column text DEFAULT NULL,
+    date_order text DEFAULT NULL,
+    decimal_mark text DEFAULT NULL,
+    time_zone text DEFAULT NULL,
+    null_strings text[] DEFAULT NULL,
+    artefact_schema text DEFAULT NULL,
+    protect boolean DEFAULT NULL,
+    paused boolean DEFAULT NULL,
+    reject_retention interval DEFAULT NULL,
+    load_every interval DEFAULT NULL,
+    operations jsonb DEFAULT NULL,
+    unchanged_marker text DEFAULT NULL,
+    previous_key text[] DEFAULT NULL,
+    payload_column text DEFAULT NULL,
+    payload_format text DEFAULT NULL,
+    payload_table text DEFAULT NULL,
+    epoch_unit text DEFAULT NULL,
+    consume_table regclass DEFAULT NULL,
+    on_rounding text DEFAULT NULL
+) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register_psa';
+COMMENT ON FUNCTION loadguard.register_psa IS
+    'Creates a Persistent Staging Area from a landing relation, or adopts a table as one. Called again, it changes only the options given.';
+CALL loadguard.copy_access('pg_proc', 'loadguard.register_psa_0_1_0'::regproc, 'loadguard.register_psa'::regproc);
+CALL loadguard.drop_unless_used('FUNCTION loadguard.register_psa_0_1_0');
 
 CREATE FUNCTION loadguard.resync(
     target regclass, source regclass DEFAULT NULL, dry_run boolean DEFAULT false, force boolean DEFAULT false

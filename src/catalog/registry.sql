@@ -60,7 +60,17 @@ CREATE TABLE loadguard.registry (
     tombstone_table regclass,
     column_names text[],
     -- A dump of 0.1.0 has no such column, and so gets the version of its artefacts.
-    artefact_version integer NOT NULL DEFAULT 1
+    artefact_version integer NOT NULL DEFAULT 1,
+
+    operations jsonb,
+    unchanged_marker text,
+    previous_key text[],
+    payload_column text,
+    payload_format text NOT NULL DEFAULT 'row',
+    payload_table text,
+    epoch_unit text,
+    consume_table text,
+    on_rounding text
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry_target_id_seq', '');
@@ -88,7 +98,9 @@ SELECT target, table_name, kind, registered_by, registered_at,
        coalesce(artefact_schema, (parse_ident(table_name))[1]) AS artefact_schema,
        protect, paused, keep_repeats, history_retention, reject_retention, load_every,
        staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
-       versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table
+       versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
+       operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
+       consume_table, on_rounding
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 GRANT SELECT ON loadguard.targets TO PUBLIC;
@@ -142,3 +154,12 @@ COMMENT ON COLUMN loadguard.targets.transit_table IS 'On Citus: carries rows to 
 COMMENT ON COLUMN loadguard.targets.notes_table IS 'On Citus: what each shard remembers of past loads.';
 COMMENT ON COLUMN loadguard.targets.tombstone_retention IS 'How long purging keeps a remembered delete. NULL is for ever.';
 COMMENT ON COLUMN loadguard.targets.tombstone_table IS 'Private to loads: the remembered deletes.';
+COMMENT ON COLUMN loadguard.targets.operations IS 'What each value of delete_flag''s column means: ''upsert'', ''delete'', ''truncate'' or ''skip''.';
+COMMENT ON COLUMN loadguard.targets.unchanged_marker IS 'A source value that means that its column did not change.';
+COMMENT ON COLUMN loadguard.targets.previous_key IS 'Source columns with the key that the row had before.';
+COMMENT ON COLUMN loadguard.targets.payload_column IS 'A json, jsonb or text column of the source that holds each event.';
+COMMENT ON COLUMN loadguard.targets.payload_format IS '''row'', ''wal2json'' or ''debezium''.';
+COMMENT ON COLUMN loadguard.targets.payload_table IS 'The ''schema.table'' whose events a load reads, where * matches any characters.';
+COMMENT ON COLUMN loadguard.targets.epoch_unit IS '''s'', ''ms'', ''us'' or ''ns'', or a JSON map of column to unit: how a number feeds a timestamp.';
+COMMENT ON COLUMN loadguard.targets.consume_table IS 'The table under the source view from which a successful load deletes the rows that it read, by qualified name.';
+COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number or time that its column cannot hold exactly.';

@@ -28,6 +28,9 @@ public:
     int64 integer(const char* name) const { return row_.as_int64(at(name)); }
     double number(const char* name) const { return DatumGetFloat8(row_.values[at(name)]); }
     Oid relation(const char* name) const { return row_.as_oid(at(name)); }
+    std::string json(const char* name) const {
+        return row_.nulls[at(name)] ? "" : pg::value_text(row_.values[at(name)], JSONBOID);
+    }
     Strings list(const char* name) const {
         return row_.nulls[at(name)] ? Strings{} : pg::datum_text_array(row_.values[at(name)], name);
     }
@@ -59,10 +62,17 @@ void read_options(Target& target, const RegistryRow& row) {
     target.delete_flag = row.text("delete_flag");
     target.watermark_column = row.text("watermark_column");
     target.lookback = row.text("lookback");
+    target.operations = row.json("operations");
+    target.unchanged_marker = row.text("unchanged_marker");
+    target.previous_key = row.list("previous_key");
+    target.payload_column = row.text("payload_column");
+    target.payload_format = row.text("payload_format");
+    target.payload_table = row.text("payload_table");
+    target.consume_table = row.text("consume_table");
     target.thresholds = {row.number("max_upsert_pct"), row.number("max_delete_pct"),
                          row.number("max_reject_pct"), row.integer("threshold_floor")};
     target.text = {row.text("date_order"), row.text("decimal_mark"), row.text("time_zone"),
-                   row.list("null_strings")};
+                   row.list("null_strings"), row.text("epoch_unit"), row.text("on_rounding")};
     target.reuse_deleted_values = row.flag("reuse_deleted_values");
     target.consume_source = row.flag("consume_source");
     target.text_staging = row.flag("text_staging");

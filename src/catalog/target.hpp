@@ -64,6 +64,7 @@ struct Thresholds {
 struct TextOptions {
     std::string date_order, decimal_mark, time_zone;
     Strings null_strings;
+    std::string epoch_unit{}, on_rounding{};
 };
 
 struct FormerName {
@@ -99,6 +100,10 @@ struct Target {
     std::string mode, on_empty, on_new_column;
     Strings key, untracked_columns, order_by, scope_columns;
     std::string delete_flag, watermark_column, lookback;
+    // The first is JSON.
+    std::string operations, unchanged_marker;
+    Strings previous_key;
+    std::string payload_column, payload_format, payload_table, consume_table;
     Thresholds thresholds;
     TextOptions text;
     bool reuse_deleted_values = false, consume_source = false, text_staging = false;

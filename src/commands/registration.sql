@@ -31,7 +31,16 @@ CREATE FUNCTION loadguard.register(
     history_retention interval DEFAULT NULL,
     reject_retention interval DEFAULT NULL,
     load_every interval DEFAULT NULL,
-    tombstone_retention interval DEFAULT NULL
+    tombstone_retention interval DEFAULT NULL,
+    operations jsonb DEFAULT NULL,
+    unchanged_marker text DEFAULT NULL,
+    previous_key text[] DEFAULT NULL,
+    payload_column text DEFAULT NULL,
+    payload_format text DEFAULT NULL,
+    payload_table text DEFAULT NULL,
+    epoch_unit text DEFAULT NULL,
+    consume_table regclass DEFAULT NULL,
+    on_rounding text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
@@ -63,7 +72,16 @@ CREATE FUNCTION loadguard.register_psa(
     protect boolean DEFAULT NULL,
     paused boolean DEFAULT NULL,
     reject_retention interval DEFAULT NULL,
-    load_every interval DEFAULT NULL
+    load_every interval DEFAULT NULL,
+    operations jsonb DEFAULT NULL,
+    unchanged_marker text DEFAULT NULL,
+    previous_key text[] DEFAULT NULL,
+    payload_column text DEFAULT NULL,
+    payload_format text DEFAULT NULL,
+    payload_table text DEFAULT NULL,
+    epoch_unit text DEFAULT NULL,
+    consume_table regclass DEFAULT NULL,
+    on_rounding text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register_psa';
 COMMENT ON FUNCTION loadguard.register_psa IS
     'Creates a Persistent Staging Area from a landing relation, or adopts a table as one. Called again, it changes only the options given.';

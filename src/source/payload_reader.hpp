@@ -1,0 +1,76 @@
+// Unpacking JSON payloads into typed values, by a target's payload_format.
+#pragma once
+
+#include <memory>
+
+#include "model/cells.hpp"
+#include "source/source_reader.hpp"
+
+namespace loadguard {
+
+// A value to look for in each payload.
+struct PayloadField {
+    enum class Role : uint8 {
+        // A column of the row. For a delete, that is the row as it was.
+        Value,
+        // Likewise, or else a field of the envelope, such as its lsn.
+        Position,
+        // A column of the row as it was before an update.
+        OldValue,
+    };
+
+    // Its name is the one to look for.
+    pg::Field field;
+    Role role = Role::Value;
+    bool must_be_exact = false;
+};
+
+struct Unpacked {
+    enum class Operation : uint8 {
+        // The 'row' format has none of its own.
+        None,
+        Insert,
+        Update,
+        Delete,
+        Truncate,
+        // It says nothing about a row: a begin, a commit, a message, or Kafka's tombstone.
+        Skip,
+        // It belongs to another table than payload_table, and nothing else of it is read.
+        Foreign,
+        // It is not valid, or its operation is unknown. What values it has are read all the same.
+        Unreadable,
+    };
+
+    Operation operation = Operation::None;
+    // For Unreadable: the reject's detail.
+    std::string problem;
+    // These three go by field. A value is NULL unless its cell is Given.
+    pg::Row values;
+    Cells cells;
+    Flaws flaws;
+};
+
+class PayloadReader {
+public:
+    // The type is that of the payloads: json, jsonb, or a text type. Keys that match no field are new columns,
+    // unless they match an ignored name. The first `key_fields` of the fields are the target's key.
+    PayloadReader(const Target& target, Oid type, std::vector<PayloadField> fields, int key_fields,
+                  Strings ignored);
+    ~PayloadReader();
+
+    // Reads the first `count` values of the row, up to SourceReader::kBatchRows. The results last until the
+    // next call, and their values are in the current memory context.
+    void read(pg::Row payloads, int count);
+    const Unpacked& at(int index) const;
+
+    // Of the readable events so far, each with a type that takes its values.
+    pg::Fields new_columns() const;
+    // Without payload_table: whether the events so far name several tables, and if so a warning.
+    std::optional<Error> warning_of_tables() const;
+
+private:
+    class State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace loadguard
