@@ -9,16 +9,8 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-bool is_array(const JsonbValue& value) {
-    return value.type == jbvBinary && JsonContainerIsArray(value.val.binary.data);
-}
-
 bool is_json(Oid type) {
     return contains(std::initializer_list<Oid>{JSONOID, JSONBOID}, pg::call(getBaseType, type));
-}
-
-std::string json_text(JsonbValue value) {
-    return pg::call([&] { return JsonbToCString(nullptr, &JsonbValueToJsonb(&value)->root, 0); });
 }
 
 std::string input_text(const JsonbValue& value, Oid type);
@@ -26,7 +18,7 @@ std::string input_text(const JsonbValue& value, Oid type);
 // As part of an array or a composite.
 std::string quoted_text(const JsonbValue& value, Oid type) {
     std::string quoted = "\"";
-    for (const char c : is_json(type) ? json_text(value) : input_text(value, type)) {
+    for (const char c : is_json(type) ? pg::call(json_text, value) : input_text(value, type)) {
         if (c == '"' || c == '\\') quoted += '\\';
         quoted += c;
     }
@@ -37,7 +29,7 @@ std::string array_text(const JsonbValue& array, Oid element_type) {
     pg::call(check_stack_depth);
     const auto element_text = [&](const JsonbValue& element) -> std::string {
         if (element.type == jbvNull) return "NULL";
-        const bool is_dimension = is_array(element) && !is_json(element_type);
+        const bool is_dimension = is_json_array(element) && !is_json(element_type);
         return is_dimension ? array_text(element, element_type) : quoted_text(element, element_type);
     };
     return "{" + join(strings_of(members_in(array.val.binary.data).values, element_text), ",") + "}";
@@ -64,12 +56,12 @@ std::optional<std::string> composite_text(const JsonbValue& object, Oid type) {
 std::string input_text(const JsonbValue& value, Oid type) {
     if (value.type == jbvString) return {value.val.string.val, static_cast<size_t>(value.val.string.len)};
     const Oid base = pg::call(getBaseType, type);
-    if (is_array(value)) {
+    if (is_json_array(value)) {
         if (const Oid element_type = pg::call(get_element_type, base)) return array_text(value, element_type);
     } else if (value.type == jbvBinary && pg::call(type_is_rowtype, base)) {
         if (const std::optional<std::string> text = composite_text(value, base)) return *text;
     }
-    return json_text(value);
+    return pg::call(json_text, value);
 }
 
 bool is_cut(std::string_view text) {

@@ -2,10 +2,7 @@
 #pragma once
 
 #include "source/converter.hpp"
-
-extern "C" {
-#include "utils/jsonb.h"
-}
+#include "source/json_values.hpp"
 
 namespace loadguard {
 
