@@ -3,16 +3,14 @@
 #include <cmath>
 
 #include "catalog/artefacts.hpp"
-#include "pg/lock_kind.hpp"
+#include "commands/consumption.hpp"
 #include "pg/names.hpp"
 #include "source/bookmark.hpp"
 #include "source/feed.hpp"
 #include "table/identity.hpp"
 
 extern "C" {
-#include "catalog/pg_extension.h"
 #include "parser/parse_oper.h"
-#include "storage/lmgr.h"
 }
 
 namespace loadguard {
@@ -151,28 +149,6 @@ void check_columns(Target& target, const TableDesc& desc) {
         pg::call(get_sort_group_operators, desc.columns[column].base_type, false, true, false, nullptr,
                  nullptr, nullptr, nullptr);
     }
-}
-
-void check_consumption(const Target& target, Oid source) {
-    if (target.consume_source) require_consumable(source);
-    if (target.consume_source) adapter().require_consumable(target, source);
-    const std::optional<Target> owner = find_target_of_artefact(source);
-    const bool is_own_staging = source == target.artefact(Artefact::Staging);
-    if (target.consume_source && !is_own_staging && (owner || find_target(source))) {
-        throw conflict(format("cannot consume {}, which pg_loadguard maintains", pg::qualified_name(source)),
-                       "Register with consume_source => false.");
-    }
-    // Or two registrations at once would not see each other.
-    pg::call(LockDatabaseObject, ExtensionRelationId, source, pg::kSourceLock,
-             target.consume_source ? ExclusiveLock : ShareLock);
-    const std::vector<Target> rivals = find_targets(
-        "SELECT * FROM loadguard.registry WHERE target_id <> $1 AND ($2 OR consume_source)"
-        " AND (source = $3 OR (source IS NULL AND staging_table = $4))",
-        {target.id, target.consume_source, pg::qualified_name(source), pg::Param::relation(source)});
-    if (rivals.empty()) return;
-    throw conflict(format("a consumed source serves one target, and {} is also the source of {}",
-                          pg::qualified_name(source), rivals.front().name),
-                   "Register both with consume_source => false, or give each a source of its own.");
 }
 
 void check_source_columns(const Target& target, const TableDesc& desc, const TableDesc& source) {
