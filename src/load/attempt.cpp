@@ -100,7 +100,7 @@ JobTerms Attempt::terms(const Sources& sources, bool excludes_writers) const {
     terms.only_blocked_deletes = request_.only_blocked_deletes;
     terms.forgets_positions = request_.forgets_positions;
     terms.consumes_source = sources.is_consumed;
-    terms.tracks_watermark = sources.is_registered_source && !target_.watermark_column.empty();
+    terms.tracks_watermark = tracks_watermark(sources);
     terms.excludes_writers = excludes_writers;
     terms.load_id = entry_.load_id;
     terms.replays_past = request_.effective_at.has_value();
@@ -236,7 +236,8 @@ TargetState Attempt::state_after(const Tally& tally, const Sources& sources) con
     TargetState state = previous_;
     Progress& progress = state.progress;
     if (bookmark_ && may_move_bookmark(tally, sources)) progress.bookmark_at = *bookmark_;
-    if (tally.watermark) progress.watermark = tally.watermark;
+    // Even if it is none: one that the load did not trust must not come to be trusted as time passes.
+    if (tracks_watermark(sources)) progress.watermark = tally.watermark;
     if (tally.newest_record) progress.newest_record = tally.newest_record;
     if (tally.extract.snapshot_start != DT_NOEND)
         progress.snapshot_start = std::max(progress.snapshot_start, tally.extract.snapshot_start);
@@ -277,6 +278,10 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources) {
         notes.push_back(format("{} set aside in {}", counted(tally.rejected, "row"),
                                target_.artefact_name(Artefact::Reject)));
     end(Status::Succeeded, tally, join(notes, "; "));
+}
+
+bool Attempt::tracks_watermark(const Sources& sources) const {
+    return sources.is_registered_source && !target_.watermark_column.empty();
 }
 
 // The bookmark says how far the registered source has been read. Only a view can depend on it.

@@ -56,6 +56,7 @@ private:
     void hold(const Job& job, Engine& engine, const Sources& sources, const Instability& instability);
     void succeed(const Job& job, Engine& engine, const Sources& sources);
     TargetState state_after(const Tally& tally, const Sources& sources) const;
+    bool tracks_watermark(const Sources& sources) const;
     bool may_move_bookmark(const Tally& tally, const Sources& sources) const;
     void note_warnings(const Job& job, const Tally& tally);
     void end(Status status, const Counts& counts, const std::string& message);

@@ -49,7 +49,7 @@ void Feed::plan(const TableDesc& source) {
     if (job_.tracks_watermark) {
         const WantedColumn& column = watermark_.emplace(target, desc, source, columns).column();
         watermark_field_ = add_field(column.source_column, column.field);
-        greatest_.emplace(column.field, job_.previous.progress.watermark);
+        greatest_.emplace(job_, *watermark_);
     }
     reader_.emplace(source, wanted_, target.text);
 }
@@ -75,10 +75,9 @@ int Feed::add_field(int source_column, pg::Field field) {
 void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run) {
     std::string sql = format("{} FROM {} s", head, job_.source->rows_sql);
     std::vector<pg::Param> params;
-    if (watermark_ && !job_.full &&
-        if_still_valid(job_.previous.progress.watermark, watermark_->column().field.type)) {
-        const pg::Param start = watermark_->start(*job_.previous.progress.watermark);
-        const std::optional<std::string> filter = watermark_->filter_sql(*job_.previous.progress.watermark);
+    if (watermark_ && !job_.full && greatest_->previous()) {
+        const pg::Param start = watermark_->start(*greatest_->previous());
+        const std::optional<std::string> filter = watermark_->filter_sql(*greatest_->previous());
         read_only_part_ = !start.is_null;
         if (read_only_part_ && filter) {
             sql += " WHERE " + *filter;
@@ -105,7 +104,7 @@ void Feed::accept(pg::Row row) {
 
 void Feed::report(Tally& tally) const {
     if (reader_) tally.supplied_columns = job_.desc.names(supplied_);
-    if (greatest_) tally.watermark = greatest_->text();
+    if (greatest_) greatest_->report(tally);
     tally.used_bookmark = used_bookmark_;
 }
 

@@ -58,7 +58,8 @@ private:
 
     std::optional<Watermark> watermark_;
     int watermark_field_ = kNoColumn;
-    std::optional<Greatest> greatest_, skipped_before_;
+    std::optional<MovingWatermark> greatest_;
+    std::optional<Greatest> skipped_before_;
     bool read_only_part_ = false, used_bookmark_ = false;
 };
 

@@ -38,13 +38,12 @@ bool is_plain_number(const std::string& text) {
     return text.find_first_not_of("0123456789. ") == std::string::npos;
 }
 
-bool starts_with_date(const std::string& text) {
-    constexpr std::string_view kPattern = "0000-00-00";
-    const auto fits = [](char wanted, unsigned char found) {
-        return wanted == '-' ? found == '-' : isdigit(found) != 0;
-    };
-    return text.size() >= kPattern.size() && std::equal(kPattern.begin(), kPattern.end(), text.begin(), fits);
+bool is_number_type(Oid type) {
+    return contains(std::initializer_list<Oid>{INT2OID, INT4OID, INT8OID, NUMERICOID, FLOAT4OID, FLOAT8OID},
+                    type);
 }
+
+bool is_datetime_type(Oid type) { return type == TIMESTAMPOID || type == TIMESTAMPTZOID || type == DATEOID; }
 
 Error bad_lookback(const std::string& lookback, const char* hint) {
     return Error(ERRCODE_INVALID_PARAMETER_VALUE, format("invalid value for lookback: \"{}\"", lookback))
@@ -123,18 +122,19 @@ bool Greatest::is_before_earlier(pg::Row row, int column) const {
 Watermark::Watermark(const Target& target, const TableDesc& desc, const TableDesc& source,
                      const SourceColumns& columns)
     : target_(target), column_{columns.watermark, source.columns[columns.watermark].without_domain()} {
-    if (is_text_type(column_.field.type)) {
-        const auto fed = std::find(columns.of_target.begin(), columns.of_target.end(), columns.watermark);
-        if (fed == columns.of_target.end()) {
-            throw Error(
-                ERRCODE_DATATYPE_MISMATCH,
-                format("watermark_column \"{}\" is text, in which 10 comes before 9", column_.field.name))
-                .with_hint("Cast it in a view, or give the target a column of that name and the right type.");
-        }
-        const Column& typed = desc.columns[fed - columns.of_target.begin()];
-        needs_converting_ = !is_text_type(typed.base_type);
-        if (needs_converting_) column_.field = {column_.field.name, typed.base_type, typed.base_typmod};
+    const auto fed = std::find(columns.of_target.begin(), columns.of_target.end(), columns.watermark);
+    const Column* typed =
+        fed != columns.of_target.end() ? &desc.columns[fed - columns.of_target.begin()] : nullptr;
+    const bool is_text = is_text_type(column_.field.type);
+    if (is_text && typed == nullptr) {
+        throw Error(ERRCODE_DATATYPE_MISMATCH,
+                    format("watermark_column \"{}\" is text, in which 10 comes before 9", column_.field.name))
+            .with_hint("Cast it in a view, or give the target a column of that name and the right type.");
     }
+    is_epoch_ = is_number_type(column_.field.type) && !target.text.epoch_unit.empty() && typed != nullptr &&
+                is_datetime_type(typed->base_type);
+    needs_converting_ = is_epoch_ || (is_text && !is_text_type(typed->base_type));
+    if (needs_converting_) column_.field = {typed->name, typed->base_type, typed->base_typmod};
     pg::default_order(0, column_.field);
     lookback_sql();
 }
@@ -143,7 +143,7 @@ std::string Watermark::lookback_sql() const {
     const std::string& lookback = target_.lookback;
     if (lookback.empty()) return "";
     const Oid type = column_.field.type;
-    if (type == TIMESTAMPOID || type == TIMESTAMPTZOID || type == DATEOID) {
+    if (is_datetime_type(type)) {
         if (is_plain_number(lookback) && type != DATEOID)
             throw bad_lookback(lookback, "Give a unit, as in '10 minutes'.");
         const std::string span = is_plain_number(lookback) ? lookback + " days" : lookback;
@@ -154,9 +154,7 @@ std::string Watermark::lookback_sql() const {
         }
         return format(" - {}::interval", pg::quote_text(span));
     }
-    if (!contains(std::initializer_list<Oid>{INT2OID, INT4OID, INT8OID, NUMERICOID, FLOAT4OID, FLOAT8OID,
-                                             PG_LSNOID},
-                  type)) {
+    if (!is_number_type(type) && type != PG_LSNOID) {
         throw bad_lookback(lookback,
                            "Only a date, timestamp, number or pg_lsn watermark can have a lookback.");
     }
@@ -191,6 +189,43 @@ std::optional<std::string> Watermark::filter_sql(const std::string& watermark) c
     return format("({} OR length({}::text) > length($1::text))", filter, column);
 }
 
+SourceClock Watermark::clock(TimestampTz now) const {
+    return {column_.field.type, is_epoch_ ? "UTC" : target_.text.time_zone, now};
+}
+
+// With effective_at, the instant is not when the load started.
+MovingWatermark::MovingWatermark(const Job& job, const Watermark& watermark)
+    : target_(job.target),
+      type_(watermark.column().field.type),
+      clock_(watermark.clock(job.replays_past ? GetCurrentTimestamp() : job.instant)),
+      previous_(trusted(if_still_valid(job.previous.progress.watermark, type_))),
+      greatest_(watermark.column().field, previous_) {}
+
+std::optional<std::string> MovingWatermark::trusted(const std::optional<std::string>& watermark) const {
+    if (!watermark) return std::nullopt;
+    const Datum value = from_stable_text(*watermark, type_);
+    return clock_.is_future(value) ? std::nullopt : std::optional(stable_text(clock_.settled(value), type_));
+}
+
+void MovingWatermark::note(pg::Row row, int column) {
+    if (!row.nulls[column] && clock_.is_future(row.values[column])) {
+        has_met_future_ = true;
+    } else {
+        greatest_.note(row, column);
+    }
+}
+
+void MovingWatermark::report(Tally& tally) const {
+    tally.watermark = trusted(greatest_.text());
+    if (!has_met_future_) return;
+    tally.warnings.push_back(
+        Error(ERRCODE_WARNING,
+              format("the source of {} has values of \"{}\" in the future, which do not move the watermark",
+                     target_.name, target_.watermark_column))
+            .with_hint("Those rows are loaded, and each load reads them again. Check the source's clock, and "
+                       "the option time_zone."));
+}
+
 pg::Field watermark_field(const Target& target, const TableDesc& desc, const TableDesc& source) {
     return Watermark(target, desc, source, match_source(target, desc, source)).column().field;
 }
@@ -214,8 +249,14 @@ std::string canonical_watermark(const Target& target, const std::string& text) {
     }
     const TableDesc desc(target.relation, AccessShareLock);
     const TableDesc source(lock_source(target, target.source_name(), "source"), NoLock);
-    const Oid type = watermark_field(target, desc, source).type;
-    return stable_text(from_stable_text(text, type, target.text.time_zone.c_str()), type);
+    const Watermark watermark(target, desc, source, match_source(target, desc, source));
+    const Oid type = watermark.column().field.type;
+    const Datum value = from_stable_text(text, type, target.text.time_zone.c_str());
+    if (watermark.clock(GetCurrentTimestamp()).is_future(value)) {
+        throw Error(ERRCODE_INVALID_PARAMETER_VALUE, "watermark is in the future")
+            .with_hint("Give a past time: loads would skip every row stamped before the watermark.");
+    }
+    return stable_text(value, type);
 }
 
 }  // namespace loadguard

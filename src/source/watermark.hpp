@@ -1,7 +1,8 @@
 // A source's own clock or counter: where to start reading, and how far accepted rows have come.
 #pragma once
 
-#include "catalog/progress.hpp"
+#include "model/job.hpp"
+#include "source/source_clock.hpp"
 #include "source/source_reader.hpp"
 
 namespace loadguard {
@@ -33,15 +34,38 @@ public:
 
     // Where an incremental load starts, given the watermark as text.
     pg::Param start(const std::string& watermark) const;
-    // The condition on the source for rows at or past $1. Nothing for text that must be converted first.
+    // The condition on the source for rows at or past $1. Nothing if values must be converted first.
     std::optional<std::string> filter_sql(const std::string& watermark) const;
+    SourceClock clock(TimestampTz now) const;
 
 private:
     std::string lookback_sql() const;
 
     const Target& target_;
     WantedColumn column_;
-    bool needs_converting_ = false;
+    bool needs_converting_ = false, is_epoch_ = false;
+};
+
+// The watermark in the course of one load. It never lies past a row that may yet come.
+class MovingWatermark {
+public:
+    MovingWatermark(const Job& job, const Watermark& watermark);
+
+    // What earlier loads left. Nothing if that cannot be trusted, and the whole source is to be read.
+    const std::optional<std::string>& previous() const { return previous_; }
+    void note(pg::Row row, int column);
+    // The new watermark, and a warning if a value lay in the future.
+    void report(Tally& tally) const;
+
+private:
+    std::optional<std::string> trusted(const std::optional<std::string>& watermark) const;
+
+    const Target& target_;
+    Oid type_;
+    SourceClock clock_;
+    std::optional<std::string> previous_;
+    Greatest greatest_;
+    bool has_met_future_ = false;
 };
 
 // The type in which a target's watermarks are ordered, and the order of two that are kept as text.
@@ -54,7 +78,7 @@ std::optional<std::string> if_still_valid(const std::optional<std::string>& stor
 // Takes the bookmark and watermark back to those of an earlier value, unless they are earlier already.
 void rewind(const Target& target, const Progress& to, Progress& progress);
 
-// A watermark that a user typed, as loads store it.
+// A watermark that a user typed, as loads store it. Throws if they would not trust it.
 std::string canonical_watermark(const Target& target, const std::string& text);
 
 // Text that reads back the same under any settings, and back again.
