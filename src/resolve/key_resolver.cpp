@@ -143,7 +143,8 @@ void KeyResolver::close_rejects(KeyGroup& group, const Event& brought, const std
 
 bool KeyResolver::is_overtaken(const Event& reject, const Event& brought) {
     Version version = version_of(brought);
-    version.has_position = version.has_position && !job_.forgets_positions;
+    // A position that cannot be read counts as the least here, so that it closes only rejects like itself.
+    version.has_position = (version.has_position || is_unplaced(brought)) && !job_.forgets_positions;
     return age_between(version_of(reject), reject.row, version, brought.row, stored_order_) != Age::Newer;
 }
 

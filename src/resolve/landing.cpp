@@ -219,8 +219,10 @@ void Landing::find_absent() {
     whole.add(job_.elsewhere);
     const bool has_own_time = batch_.supplied.has(psa_.timestamp) && whole.snapshot_time != DT_NOBEGIN;
     const TimestampTz at = has_own_time ? whole.snapshot_time : DatumGetTimestampTz(now_);
-    const bool is_old =
-        whole.met_later_record || (has_own_time && at < job_.previous.progress.snapshot_start);
+    const bool is_wholly_old = has_own_time && at < job_.previous.progress.snapshot_start;
+    const bool is_old = whole.met_later_record || is_wholly_old;
+    // The newer snapshot has closed such rejects already, as their retry could make a key live that has gone.
+    if (is_wholly_old) batch_.rejects.supersede_keyless();
 
     if (batch_.scope) batch_.scope->share(job_);
     const Scope* scope = batch_.scope ? &*batch_.scope : nullptr;

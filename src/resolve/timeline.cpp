@@ -52,7 +52,7 @@ void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
         group.step([&] { revive(group, batch_.tally.unchanged == unchanged_before + records); });
 
     remember_dropped();
-    if (job_.purpose == Purpose::RetryRejects && ends_in_new_record_) append_dropped(group.first_row());
+    if (job_.purpose == Purpose::RetryRejects && new_latest_) append_dropped(group.first_row());
     if (job_.full && job_.target.order_by.empty() && records > 1) {
         batch_.tally.sharing_key += records;
         batch_.tally.sharing_key_accepted += records - (batch_.rejects.count() - rejected_before);
@@ -110,8 +110,10 @@ void Timeline::append_dropped(pg::Row key) {
     const pg::Row latest = previous_.row();
     if (dropped->kind == EventKind::Absence) {
         const TimestampTz at = dropped->row.as_int64(psa_.timestamp);
-        if (!previous_is_delete_ && age_in_time(at, latest.as_int64(psa_.timestamp)) != Age::Older)
-            append_delete(latest, at);
+        const Age age = age_in_time(at, latest.as_int64(psa_.timestamp));
+        // The snapshot that brought the record without its key did not really lack it.
+        const bool came_later = age == Age::Newer || (age == Age::Tied && dropped->arrived_at > *new_latest_);
+        if (!previous_is_delete_ && came_later) append_delete(latest, at);
         return;
     }
     const pg::Row record = pg::Row::allocate(batch_.feed.width());
@@ -134,7 +136,7 @@ void Timeline::read_stored(KeyGroup& group, Callback<void(RowAddress)> reached) 
     last_record_id_.clear();
     identities_.clear();
     dropped_.reset();
-    ends_in_new_record_ = false;
+    new_latest_.reset();
     // A retry has the timestamp of an earlier load, whose records of the key may lie anywhere in the order.
     const bool is_retry = group.count(Origin::Kind::Retry) > 0;
     const pg::Row first = group.first_row();
@@ -169,7 +171,7 @@ void Timeline::remember(pg::Row row, bool is_delete) {
     previous_is_delete_ = is_delete;
     has_previous_ = true;
     dropped_.reset();
-    ends_in_new_record_ = false;
+    new_latest_.reset();
 }
 
 void Timeline::pass_stored_before(pg::Row incoming) {
@@ -302,7 +304,7 @@ bool Timeline::append_record(const Event& record) {
     add_to_batch(record.is_delete(), has_previous_ && !previous_is_delete_);
     batch_.accept(record.origin, record.row);
     remember(row_, record.is_delete());
-    ends_in_new_record_ = true;
+    new_latest_ = record.arrived_at;
     return true;
 }
 

@@ -87,8 +87,8 @@ private:
     // them.
     bool has_rejects_ = false;
     std::optional<Event> dropped_;
-    // Whether the latest record is one that this load appends.
-    bool ends_in_new_record_ = false;
+    // If the latest record is one that this load appends: when it first arrived.
+    std::optional<TimestampTz> new_latest_;
 };
 
 }  // namespace loadguard

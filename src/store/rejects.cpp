@@ -200,8 +200,11 @@ Datum Rejects::note_of(const Event& event, bool is_incomplete, bool is_held) {
 void Rejects::complete(pg::RowStore& rows, bool is_held) {
     const int width = job_.desc.width();
     const JsonWriter json;
+    const Positions key = job_.desc.positions_of(job_.target.key);
     rows_.for_each_by(width + EventFields::kPacked, [&](pg::Row row) {
         const pg::Row own = row.from(width);
+        if (supersedes_keyless_ && any_of(key, [&](int column) { return row.nulls[column]; }))
+            own.set(kRejectSuperseded, BoolGetDatum(true));
         const Event event = EventFields::read(row, own);
         if (event.origin.kind != Origin::Kind::Absence) {
             const JsonRow arrived = source_row_of(event, json);

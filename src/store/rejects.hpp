@@ -18,6 +18,9 @@ public:
     // its key, so there is nothing to put right, and its reject is closed from the start.
     void add(const Event& event, const Violation& violation, bool is_superseded = false);
 
+    // Those without a key are to be closed from the start.
+    void supersede_keyless() { supersedes_keyless_ = true; }
+
     OpenRejects& earlier() { return earlier_; }
     // Each row starts with the target's columns.
     void for_each(pg::RowCallback visit) { rows_.for_each(visit); }
@@ -47,6 +50,7 @@ private:
     TupleDesc held_description_ = nullptr;
     std::map<std::tuple<Origin::Kind, EventKind, bool>, Datum> notes_;
     std::optional<Violation> obstacle_to_undo_;
+    bool supersedes_keyless_ = false;
     int64 count_ = 0, count_from_source_ = 0;
 };
 

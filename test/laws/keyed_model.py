@@ -169,7 +169,7 @@ class KeyedModel(Model):
 
     def are_duplicates(self, rivals: list[Offer], is_open: bool = True) -> bool:
         """Rejects the events of one position if they differ."""
-        if len({offer.event for offer in rivals}) < 2:
+        if len({offer.event for offer in rivals}) < 2 or all(offer.event.deletes for offer in rivals):
             return False
         good = {offer.event for offer in rivals if not offer.event.flaw()}
         converting = [offer for offer in rivals if offer.event.converts]

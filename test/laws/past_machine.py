@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Callable
 
 from hypothesis import strategies as st
@@ -20,7 +21,8 @@ def has_past(machine: Machine) -> bool:
 
 
 def restorable(state: State) -> dict:
-    return {"rows": state.by_key(), "open rejects": state.open_rejects(),
+    """Without the reasons of rejects, which a retry brings up to date."""
+    return {"rows": state.by_key(), "open rejects": Counter(event for event, _ in state.open_rejects().elements()),
             "bookmark": state.bookmark, "watermark": state.watermark}
 
 
