@@ -1,6 +1,7 @@
 """A stored row may be NULL in a unique key. It is no other row, and it can be deleted and brought back."""
 
 import pytest
+from psycopg.errors import ObjectNotInPrerequisiteState
 
 from support.steering import approve, content, counts, load_rows, make_table, undo
 
@@ -20,6 +21,28 @@ def test_full_load_deletes_the_null_rows_alone(db, key_type, is_held):
     assert content(db) == before
     undo(db, reversal)
     assert content(db) == before[:2]
+
+
+def test_undo_is_refused_until_the_null_row_that_it_would_delete_is_back(db):
+    make_table(db, "id int UNIQUE, v text", key=["id"])
+    db.run("INSERT INTO t VALUES (NULL, 'x'), (1, 'a')")
+    reversal = undo(db, load_rows(db, (1, "a")))
+    later = load_rows(db, (1, "a"))
+    with pytest.raises(ObjectNotInPrerequisiteState, match=f"(?s)1 of its rows has changed.*Undo load {later.load_id}"):
+        undo(db, reversal)
+
+    undo(db, later)
+    assert counts(undo(db, reversal)) == ("succeeded", 0, 0, 1, 0)
+    assert content(db) == [(1, "a")]
+
+
+def test_undo_is_refused_after_a_null_row_was_updated_by_hand(db):
+    make_table(db, "id int UNIQUE, v text", key=["id"])
+    db.run("INSERT INTO t VALUES (NULL, 'x'), (1, 'a')")
+    reversal = undo(db, load_rows(db, (1, "a")))
+    db.run("UPDATE t SET v = 'y' WHERE id IS NULL")
+    with pytest.raises(ObjectNotInPrerequisiteState, match="(?s)1 of its rows has changed.*not done by a load"):
+        undo(db, reversal)
 
 
 def test_approve_spares_a_null_row_out_of_scope(db):

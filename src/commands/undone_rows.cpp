@@ -5,11 +5,27 @@
 #include "store/version_queries.hpp"
 
 namespace loadguard {
+namespace {
+
+// The query gives a count of rows that have changed, and the latest load that changed one.
+void add_touched(const Job& job, pg::Query& touched, Findings& findings) {
+    pg::as_role(job.desc.owner, [&] {
+        touched.under(job.snapshot).for_each([&](pg::Row row) {
+            findings.touched += row.as_int64(0);
+            findings.touched_by = std::max(findings.touched_by, row.optional_int64(1));
+        });
+    });
+}
+
+}  // namespace
 
 std::unique_ptr<PreparedChange> UndoneRows::prepare(const Job& job, Findings& findings) const {
     auto change = std::make_unique<PreparedChange>(job.desc, job.desc.positions_of(columns));
     read_rows(job, *change);
-    find_touched(job, *change, findings);
+    pg::RowStore harmless({{"load_id", INT8OID}, {"writer", INT8OID}});
+    read_harmless_writers(job, harmless);
+    find_touched(job, *change, harmless, findings);
+    find_touched_keyless(job, *change, harmless, findings);
     return change;
 }
 
@@ -40,8 +56,7 @@ void UndoneRows::conclude(const Job& job) const {
 }
 
 // A write by hand leaves no history and no stamp, but gives the row another xmin.
-void UndoneRows::find_touched(const Job& job, const PreparedChange& change, Findings& findings) const {
-    pg::RowStore harmless({{"load_id", INT8OID}, {"writer", INT8OID}});
+void UndoneRows::read_harmless_writers(const Job& job, pg::RowStore& harmless) const {
     const pg::Row load = pg::Row::allocate(2);
     for (const int64 load_id : harmless_loads) {
         const std::optional<int64> writer = job.catalog.trace_of(load_id, job.desc.id).writer;
@@ -49,6 +64,10 @@ void UndoneRows::find_touched(const Job& job, const PreparedChange& change, Find
         writer ? load.set_int64(1, *writer) : load.set_null(1);
         harmless.add(load);
     }
+}
+
+void UndoneRows::find_touched(const Job& job, const PreparedChange& change, const pg::RowStore& harmless,
+                              Findings& findings) const {
     const Key key = require_key(job.target, job.desc);
     // A later delete that found no row has changed the key too.
     const std::string key_columns = job.desc.column_list(key.columns());
@@ -74,16 +93,30 @@ void UndoneRows::find_touched(const Job& job, const PreparedChange& change, Find
                key.match_sql(job.desc, "h", "p"), job.desc.column_list(key.columns(), "p."),
                int{PreparedChange::kInsert}),
         {pg::Param::instant(stamped_at), int64{stamped_at}});
-    touched.with("prepared", change.rows)
-        .with("harmless", harmless)
-        .under(job.snapshot)
-        .planned(pg::Planning::ByIndex);
-    pg::as_role(job.desc.owner, [&] {
-        touched.for_each([&](pg::Row row) {
-            findings.touched = row.as_int64(0);
-            findings.touched_by = row.optional_int64(1);
-        });
-    });
+    touched.with("prepared", change.rows).with("harmless", harmless).planned(pg::Planning::ByIndex);
+    add_touched(job, touched, findings);
+}
+
+// A row whose key is NULL is known only by its values. Those that the undo is to delete must all be there.
+void UndoneRows::find_touched_keyless(const Job& job, const PreparedChange& change,
+                                      const pg::RowStore& harmless, Findings& findings) const {
+    const std::string is_keyless =
+        format("num_nulls({}) > 0", job.desc.column_list(require_key(job.target, job.desc).columns(), "t."));
+    const std::string values =
+        format("loadguard.checksum(ROW({}))", job.desc.column_list(job.desc.positions_of(columns), "t."));
+    const std::string to_delete = format("SELECT {} FROM prepared t WHERE {} AND t._lg_effect = {}", values,
+                                         is_keyless, int{PreparedChange::kDelete});
+    if (!pg::Query(to_delete + " LIMIT 1").with("prepared", change.rows).has_rows()) return;
+
+    pg::Query touched(
+        format("SELECT count(*), (SELECT max(t._lg_ended_load) FROM {} t WHERE {} AND t.row_deleted_at > $1"
+               " AND t._lg_ended_load NOT IN (SELECT load_id FROM harmless))"
+               " FROM ({} EXCEPT ALL SELECT {} FROM {} t JOIN harmless w ON w.load_id = t.row_load_id"
+               " WHERE {} AND (w.writer = t.xmin::text::bigint) IS NOT FALSE) gone HAVING count(*) > 0",
+               history_rows_sql(job.target, job.desc), is_keyless, to_delete, values, only_sql(job.desc.id),
+               is_keyless),
+        {pg::Param::instant(stamped_at)});
+    add_touched(job, touched.with("prepared", change.rows).with("harmless", harmless), findings);
 }
 
 std::string UndoneRows::encoded() const { return pg::encode(*this); }

@@ -22,7 +22,12 @@ struct UndoneRows final : Preparation {
 
 private:
     void read_rows(const Job& job, PreparedChange& change) const;
-    void find_touched(const Job& job, const PreparedChange& change, Findings& findings) const;
+    // Each harmless load, and the xmin of the rows that it wrote if that is still known.
+    void read_harmless_writers(const Job& job, pg::RowStore& harmless) const;
+    void find_touched(const Job& job, const PreparedChange& change, const pg::RowStore& harmless,
+                      Findings& findings) const;
+    void find_touched_keyless(const Job& job, const PreparedChange& change, const pg::RowStore& harmless,
+                              Findings& findings) const;
 };
 
 inline void carry(pg::Wire& wire, UndoneRows& rows) {
