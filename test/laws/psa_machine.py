@@ -110,8 +110,10 @@ class PsaMachine(Machine):
         if not result:
             self.expect(state=state)
             return False
-        if is_full:
-            self.appended(result, state, lambda model: model.load_snapshot(records, self.clock, is_replay))
+        if is_full and is_replay:
+            self.appended(result, state, lambda model: model.replay_snapshot(records))
+        elif is_full:
+            self.appended(result, state, lambda model: model.load_snapshot(records, self.clock))
         else:
             self.appended(result, state, lambda model: model.load_delta(records))
             self.check_delta(result, records, before)

@@ -27,6 +27,15 @@ class Record(NamedTuple):
         return self.sent.converted()[:2]
 
 
+def is_whole(snapshot: list[Record]) -> bool:
+    return all(record.sent.id != UNREADABLE for record in snapshot)
+
+
+def lacking(snapshot: list[Record]) -> set[int]:
+    """The keys that it says are gone."""
+    return set(KEYS) - {record.sent.id for record in snapshot} if is_whole(snapshot) else set()
+
+
 class PsaModel(Model):
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -34,7 +43,8 @@ class PsaModel(Model):
         self.open: set[Record] = set()
         self.disturbed: set[int] = set()  # Keys whose records came out of order, so that a repeat may be stored.
         self.unknown: set[int] = set()    # Keys for which that was no retry, so that the current value may be old.
-        self.erased: set[int] = set()
+        self.revivable: set[int] = set()  # Keys that a replayed snapshot may bring back.
+        self.oldest_of_snapshot = 0       # The least timestamp in the latest new one.
         self.has_w = True
 
     def content(self, event: Event) -> object:
@@ -72,20 +82,40 @@ class PsaModel(Model):
             else:
                 self.note(record.meant.id, record.meant.seq, self.content(record.meant))
 
-    def load_snapshot(self, records: list[Record], time: int, is_replay: bool) -> None:
-        is_whole = all(record.sent.id != UNREADABLE for record in records)
-        self.close_superseded(is_whole and not is_replay)
-        for record in records:
-            if record.flaw:
-                self.open.add(record)
-            elif not is_replay:
-                self.note(record.meant.id, time, self.content(record.meant))
-        if is_replay:  # It may bring an erased key back, or lack one that a retry of its keyless row has stored.
-            self.unknown |= self.erased
-            self.unknown |= self.disturbed & {record.meant.id for record in records if not record.sent.has_key}
-        elif is_whole:
-            for key in set(KEYS) - {record.sent.id for record in records}:
-                self.note(key, time, DELETED)
+    def load_snapshot(self, records: list[Record], time: int) -> None:
+        self.close_superseded(is_whole(records))
+        self.open.update(record for record in records if record.flaw)
+        good = [record.meant for record in records if not record.flaw]
+        for event in good:
+            self.note(event.id, time, self.content(event))
+        for key in lacking(records):
+            self.note(key, time, DELETED)
+        self.oldest_of_snapshot = min((event.seq for event in good), default=0)
+
+    def replay_snapshot(self, records: list[Record]) -> None:
+        time = max(record.meant.seq for record in records)
+        is_old = any(later > time for _, later in self.timeline)
+        self.close_superseded(False)
+        self.open.update(record for record in records if record.flaw and (
+            record.sent.has_key or not is_old or not self.either("a reject without a key is closed from the start")))
+        # It may lack a key that a retry of its keyless row has stored.
+        self.unknown |= self.disturbed & {record.meant.id for record in records if not record.sent.has_key}
+        if is_old and not self.shows_age(records, time) and self.either("the newest rows have vanished"):
+            self.lose_track({key for key in lacking(records) if self.contents(key)[-1:] != [DELETED]})
+        self.unknown |= self.revivable
+
+    def shows_age(self, records: list[Record], time: int) -> bool:
+        """Whether a snapshot is wholly older than the last, or has a key that has been recorded since."""
+        def has_changed(key: int) -> bool:
+            return len({content for (other, at), content in self.timeline.items() if other == key and at >= time}) > 1
+
+        keys = {record.sent.id for record in records if not record.flaw} - self.disturbed
+        return time < self.oldest_of_snapshot or any(map(has_changed, keys))
+
+    def lose_track(self, keys: set[int]) -> None:
+        self.revivable |= keys
+        self.disturbed |= keys
+        self.unknown |= keys
 
     def waiting(self) -> list[Record]:
         return sorted(self.open, key=str)
@@ -115,9 +145,7 @@ class PsaModel(Model):
         self.timeline = {place: content for place, content in self.timeline.items() if place[0] != key}
         self.open = {record for record in self.open if record.sent.id != key}
         if self.options.mode == "full":
-            self.erased.add(key)
-            self.disturbed.add(key)
-            self.unknown.add(key)
+            self.lose_track({key})
 
     def drop_w(self) -> None:
         self.has_w = False

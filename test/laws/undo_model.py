@@ -14,7 +14,7 @@ class Change(NamedTuple):
     heads: dict[object, tuple[Head | None, Head | None]]
     opened: frozenset
     closed: frozenset
-    is_undo: bool = False
+    undoes: int | None = None  # An index.
     stands: bool = True       # False for an undone load, and for the undo.
     is_intact: bool = True    # False once its traces may be gone, so that undo may refuse.
     lost_rows: bool = False   # Rows that it wrote have left without history, so that undo must refuse.
@@ -39,8 +39,13 @@ class UndoModel(KeyedModel):
     def must_undo(self, index: int) -> bool:
         change, later = self.changes[index], self.changes[index + 1:]
         is_untouched = not any(other.heads.keys() & change.heads.keys() for other in later if other.stands)
-        is_plain = change.stands and not change.is_undo and all(other.is_intact for other in later)
+        is_plain = change.stands and change.undoes is None and all(other.is_intact for other in later)
         return change.is_intact and (not later or (is_plain and is_untouched))
+
+    def still_stand(self, index: int) -> list[Change]:
+        """The later loads that count. An undo cancels out only with a load that is later too."""
+        return [other for other in self.changes[index + 1:]
+                if other.stands or (other.undoes is not None and other.undoes < index)]
 
     def may_undo(self, index: int) -> bool:
         change = self.changes[index]
@@ -51,7 +56,7 @@ class UndoModel(KeyedModel):
         self.record(lambda model: model.reverse(index))
         undone = self.changes[index]
         self.changes[index] = undone._replace(stands=False)
-        self.changes[-1] = self.changes[-1]._replace(is_undo=True, stands=not undone.stands)
+        self.changes[-1] = self.changes[-1]._replace(undoes=index, stands=not undone.stands)
 
     def reverse(self, index: int) -> None:
         self.clock += 1
@@ -60,8 +65,8 @@ class UndoModel(KeyedModel):
                 if row_of(old) != row_of(new) or self.heads.get(key) == new}
         for key in keys:
             self.set_head(key, change.heads[key][0])
-        is_latest = not any(other.stands for other in later)
-        if later and (change.is_undo or not change.stands):
+        is_latest = not self.still_stand(index)
+        if later and (change.undoes is not None or not change.stands):
             is_latest = self.either("later undos and redos cancel out")
         self.open -= change.opened
         for name in sorted(change.closed & self.rejects.keys()):
