@@ -16,21 +16,6 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-std::optional<int64> as_integer(const pg::NumericParts& number) {
-    constexpr int kGreatestWeight = 4;  // an int64 has at most 19 digits
-    if (number.limb_count == 0) return 0;
-    if (number.limb_count > number.weight + 1 || number.weight > kGreatestWeight) return std::nullopt;
-    int64 value = 0;
-    for (int i = 0; i <= number.weight; i++) {
-        const int64 limb = i < number.limb_count ? number.limb(i) : 0;
-        if (__builtin_mul_overflow(value, pg::kNumericBase, &value) ||
-            __builtin_add_overflow(value, number.negative ? -limb : limb, &value)) {
-            return std::nullopt;
-        }
-    }
-    return value;
-}
-
 // Nothing if a character has no equivalent.
 std::optional<std::string_view> to_utf8(std::string_view text) {
     if (!any_of(text, [](char c) { return IS_HIGHBIT_SET(c); })) return text;
@@ -94,7 +79,7 @@ void put_numeric(Bytes& out, Datum value) {
     if (number.kind != pg::NumericParts::Kind::Finite) {
         return put(out, Tag::NumericSpecial, static_cast<uint8>(number.kind));
     }
-    if (const auto integer = as_integer(number)) return put(out, Tag::Integer, *integer);
+    if (const auto integer = pg::as_integer(number)) return put(out, Tag::Integer, *integer);
     put(out, Tag::Decimal, static_cast<uint8>(number.negative), static_cast<int16>(number.weight),
         static_cast<uint32>(number.limb_count));
     for (int i = 0; i < number.limb_count; i++) out.add_little_endian(number.limb(i));

@@ -63,6 +63,22 @@ inline NumericParts read_numeric(std::string_view bytes) {
     return parts;
 }
 
+// Of a finite number. Nothing if it has a fraction or does not fit.
+inline std::optional<int64> as_integer(const NumericParts& number) {
+    constexpr int kGreatestWeight = 4;  // an int64 has at most 19 digits
+    if (number.limb_count == 0) return 0;
+    if (number.limb_count > number.weight + 1 || number.weight > kGreatestWeight) return std::nullopt;
+    int64 value = 0;
+    for (int i = 0; i <= number.weight; i++) {
+        const int64 limb = i < number.limb_count ? number.limb(i) : 0;
+        if (__builtin_mul_overflow(value, kNumericBase, &value) ||
+            __builtin_add_overflow(value, number.negative ? -limb : limb, &value)) {
+            return std::nullopt;
+        }
+    }
+    return value;
+}
+
 // The number magnitude / 10^scale, for a scale of at most 18. Call inside a gate.
 Datum make_numeric(bool negative, uint64 magnitude, int scale);
 

@@ -27,10 +27,6 @@ void read_operation(Envelope& envelope, const char* key, const JsonbValue& value
     envelope.refuse(psprintf("has the unknown %s %.*s", key, length, text));
 }
 
-bool has_members(const JsonbValue& value, bool (*is_kind)(const JsonbValue&)) {
-    return is_kind(value) && json_size(value) > 0;
-}
-
 bool writes_row(const Envelope& envelope) {
     return envelope.operation == EventOperation::Insert || envelope.operation == EventOperation::Update;
 }

@@ -1,8 +1,10 @@
 #include "source/json_reader.hpp"
 
 #include "pg/names.hpp"
+#include "source/rounding.hpp"
 
 extern "C" {
+#include "utils/datum.h"
 #include "utils/typcache.h"
 }
 
@@ -64,6 +66,20 @@ std::string input_text(const JsonbValue& value, Oid type) {
     return pg::call(json_text, value);
 }
 
+bool has_numbers(const JsonbValue& value) {
+    check_stack_depth();
+    bool found = value.type == jbvNumeric;
+    for_each_member(value, [&](std::string_view, const JsonbValue& member) { found |= has_numbers(member); });
+    return found;
+}
+
+// JSON has one way to write a number, and one word for NULL.
+TextOptions without_local_habits(TextOptions options) {
+    options.decimal_mark = ".";
+    options.null_strings.clear();
+    return options;
+}
+
 bool is_cut(std::string_view text) {
     return text.size() >= kCutMark.size() && text.substr(text.size() - kCutMark.size()) == kCutMark;
 }
@@ -88,17 +104,63 @@ JsonMembers members_of(pg::Row jsonb) {
     return JsonContainerIsObject(root) ? members_in(root) : JsonMembers{};
 }
 
-JsonConverter::JsonConverter(const pg::Field& to, const TextOptions& options)
+JsonConverter::JsonConverter(const pg::Field& to, const TextOptions& options, Spelling spelling)
     : to_(to),
-      json_options_{options.date_order, ".", options.time_zone, {}},
-      from_string_({to.name, TEXTOID}, to, options),
-      from_other_({to.name, TEXTOID}, to, json_options_) {}
+      base_type_(pg::call(getBaseType, to.type)),
+      scalar_type_(scalar_type_of(to.type)),
+      json_options_(without_local_habits(options)),
+      from_string_({to.name, TEXTOID}, to, options, spelling),
+      from_other_({to.name, TEXTOID}, to, json_options_) {
+    if (is_integer_type(base_type_)) from_number_.emplace(pg::Field{to.name, INT8OID}, to, options);
+    if (base_type_ == NUMERICOID || is_date_or_timestamp(base_type_))
+        from_number_.emplace(pg::Field{to.name, NUMERICOID}, to, options);
+}
 
 Conversion JsonConverter::convert(const JsonbValue& value) {
     if (value.type == jbvNull) return {};
     const std::string text = input_text(value, to_.type);
     if (is_cut(text)) return {0, true, conversion_detail(to_.name, text, "is only the start of the value")};
-    return (value.type == jbvString ? from_string_ : from_other_).convert_safely(pg::text_datum(text), false);
+    return convert_in_subtransaction(
+        to_.name, json_options_.time_zone, [&] { return read(value); }, [&] { return std::string(text); });
+}
+
+Parsed JsonConverter::read(const JsonbValue& value) {
+    switch (value.type) {
+        case jbvString:
+            return from_string_.convert_text(string_in(value));
+        case jbvNumeric:
+            return read_number(value);
+        case jbvBool:
+            return from_other_.convert_text(value.val.boolean ? "true" : "false");
+        case jbvNull:
+            return from_other_.convert(0, true);
+        default:
+            return read_container(value);
+    }
+}
+
+Parsed JsonConverter::read_number(const JsonbValue& value) {
+    const Datum number = PointerGetDatum(value.val.numeric);
+    if (is_integer_type(base_type_)) {
+        if (const std::optional<int64> whole = integer_in(value))
+            return from_number_->convert(Int64GetDatum(*whole), false);
+    } else if (from_number_) {
+        return from_number_->convert(datumCopy(number, false, -1), false);
+    }
+    return from_other_.convert_text(DatumGetCString(DirectFunctionCall1(numeric_out, number)));
+}
+
+// The server's parser of times passes over brackets, and finds a date in many a number.
+Parsed JsonConverter::read_container(const JsonbValue& value) {
+    if (is_temporal_type(base_type_)) return Parsed::refused("is not a single value");
+    if (is_date_or_timestamp(scalar_type_) && has_numbers(value))
+        return Parsed::refused("has numbers in an array of dates or times");
+    const Datum text = pg::text_datum(input_text(value, to_.type));
+    return from_other_.convert(text, false);
+}
+
+std::string plain_text_of(const JsonbValue& value) {
+    return value.type == jbvString ? std::string(string_in(value)) : pg::call(json_text, value);
 }
 
 }  // namespace loadguard

@@ -22,16 +22,28 @@ JsonMembers members_of(pg::Row jsonb);
 // A string is read as a source's text is. Numbers, arrays and objects mean what to_jsonb() means by them.
 class JsonConverter {
 public:
-    JsonConverter(const pg::Field& to, const TextOptions& options);
+    JsonConverter(const pg::Field& to, const TextOptions& options, Spelling spelling = Spelling::People);
     JsonConverter(const JsonConverter&) = delete;
     JsonConverter& operator=(const JsonConverter&) = delete;
 
+    // Of a member of source_row. Costs a subtransaction.
     Conversion convert(const JsonbValue& value);
+    // Under the conditions of Converter::convert().
+    Parsed read(const JsonbValue& value);
 
 private:
+    Parsed read_number(const JsonbValue& value);
+    Parsed read_container(const JsonbValue& value);
+
     pg::Field to_;
+    Oid base_type_, scalar_type_;
     TextOptions json_options_;
     Converter from_string_, from_other_;
+    // For the types that take a number without its text: from bigint for integers, and else from numeric.
+    std::optional<Converter> from_number_;
 };
+
+// A string's content, or any other value as JSON.
+std::string plain_text_of(const JsonbValue& value);
 
 }  // namespace loadguard

@@ -1,9 +1,15 @@
 #include "source/json_values.hpp"
 
+#include "pg/numeric.hpp"
 #include "pg/varlena.hpp"
 #include "source/text_parser.hpp"
 
 namespace loadguard {
+
+std::optional<int64> integer_in(const JsonbValue& value) {
+    if (value.type != jbvNumeric) return std::nullopt;
+    return pg::as_integer(pg::read_numeric(pg::bytes_of(PointerGetDatum(value.val.numeric))));
+}
 
 JsonbValue json_root(Datum document, Oid type) {
     if (type != JSONBOID) {

@@ -19,9 +19,21 @@ inline bool is_json_object(const JsonbValue& value) {
 
 inline int json_size(const JsonbValue& container) { return JsonContainerSize(container.val.binary.data); }
 
+inline bool has_members(const JsonbValue& value, bool (*is_kind)(const JsonbValue&)) {
+    return is_kind(value) && json_size(value) > 0;
+}
+
 inline JsonbValue json_null() {
     JsonbValue value{};
     value.type = jbvNull;
+    return value;
+}
+
+// It points at the text.
+inline JsonbValue json_string(std::string_view text) {
+    JsonbValue value{};
+    value.type = jbvString;
+    value.val.string = {static_cast<int>(text.size()), const_cast<char*>(text.data())};
     return value;
 }
 
@@ -61,6 +73,9 @@ void for_each_member(const JsonbValue& container, const F& visit) {
 inline char* json_text(JsonbValue value) {
     return JsonbToCString(nullptr, &JsonbValueToJsonb(&value)->root, 0);
 }
+
+// Nothing unless it is a number that a bigint holds exactly.
+std::optional<int64> integer_in(const JsonbValue& value);
 
 // Of a jsonb, json or text datum. Raises if it is not valid as jsonb. Blank text is null.
 JsonbValue json_root(Datum document, Oid type);

@@ -1,5 +1,7 @@
 #include "source/text_parser.hpp"
 
+#include "source/rounding.hpp"
+
 extern "C" {
 #include "mb/pg_wchar.h"
 #include "utils/datum.h"
@@ -18,7 +20,7 @@ bool has_wide_spaces() { return GetDatabaseEncoding() == PG_UTF8 || GetDatabaseE
 bool holds_datetimes(Oid type) {
     check_stack_depth();
     type = getBaseType(type);
-    if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID) return true;
+    if (is_date_or_timestamp(type)) return true;
     for (const Oid inner : {get_element_type(type), get_range_subtype(type), get_multirange_range(type)}) {
         if (inner != InvalidOid) return holds_datetimes(inner);
     }
@@ -42,6 +44,14 @@ bool names_a_moving_date(std::string_view text) {
         start = end + 1;
     }
     return false;
+}
+
+// Digits, with at most a minus sign and a fraction.
+bool is_plain_number(std::string_view text, char decimal_mark) {
+    if (!text.empty() && text[0] == '-') text.remove_prefix(1);
+    const auto end = std::find_if_not(text.begin(), text.end(), is_digit);
+    return end != text.begin() &&
+           (end == text.end() || (*end == decimal_mark && std::all_of(end + 1, text.end(), is_digit)));
 }
 
 DateOrderOption date_order_of(const std::string& option) {
@@ -117,11 +127,14 @@ TextParser::Kind TextParser::kind_of(Oid type) {
     }
 }
 
-TextParser::TextParser(Oid type, int32 typmod, const TextOptions& options)
+TextParser::TextParser(Oid type, int32 typmod, const TextOptions& options, ParserRules rules)
     : kind_(kind_of(type)),
+      rules_(rules),
+      refuses_nanoseconds_(rules.must_be_exact && (is_temporal_type(scalar_type_of(type)) ||
+                                                   type == TSRANGEOID || type == TSTZRANGEOID)),
       type_(type),
       typmod_(typmod),
-      decimal_mark_(options.decimal_mark[0]),
+      decimal_mark_(rules.spelling == Spelling::Server ? '.' : options.decimal_mark[0]),
       date_order_(date_order_of(options.date_order)),
       null_strings_(&options.null_strings),
       input_function_(pg::allocate<FmgrInfo>()) {
@@ -133,13 +146,15 @@ TextParser::TextParser(Oid type, int32 typmod, const TextOptions& options)
 }
 
 Parsed TextParser::parse(std::string_view text) {
+    if (refuses_nanoseconds_ && has_nanoseconds(text)) return Parsed::refused(kFinerThanMicroseconds);
+    if (rules_.spelling == Spelling::Server) return parse_output(text);
     text = trim(text);
     if (text.empty() || (!null_strings_->empty() && contains(*null_strings_, text))) return {};
     switch (kind_) {
         case Kind::Number:
             return parse_number(text, decimal_mark_, type_, typmod_);
         case Kind::Datetime:
-            return parse_datetime(text, date_order_, type_, typmod_);
+            return parse_datetime_or_count(text);
         case Kind::Boolean:
             return parse_boolean(text);
         case Kind::Time:
@@ -147,10 +162,32 @@ Parsed TextParser::parse(std::string_view text) {
         case Kind::Interval:
             return parse_interval(text);
         case Kind::HoldsDatetimes:
-            return parse_holding_datetimes(text);
+            return names_a_moving_date(text)
+                       ? Parsed::refused("holds a date that depends on the day of the load")
+                       : parse_holding_datetimes(text);
         default:
             return Parsed::of(input(text));
     }
+}
+
+// Dates follow the DateStyle of the session that wrote them, which the input functions would only guess at.
+Parsed TextParser::parse_output(std::string_view text) {
+    if (kind_ == Kind::Datetime) return parse_datetime_or_count(text);
+    return kind_ == Kind::HoldsDatetimes ? parse_holding_datetimes(text) : Parsed::of(input(text));
+}
+
+Parsed TextParser::parse_datetime_or_count(std::string_view text) {
+    const Parsed date = parse_datetime(text, date_order_, type_, typmod_);
+    if (!is_plain_number(text, decimal_mark_ == ',' ? ',' : '.')) return date;
+    // Such as 20250304. As a count of anything but seconds, it would be far from any likely time.
+    if (date.problem() == nullptr) {
+        return rules_.epoch_unit != EpochUnit::Seconds
+                   ? date
+                   : Parsed::refused("could be a date, or by epoch_unit a count of seconds");
+    }
+    const Parsed count = parse_number(text, decimal_mark_, NUMERICOID, -1);
+    if (count.problem() != nullptr) return count;
+    return time_by_option(count.value(), rules_.epoch_unit, rules_.must_be_exact);
 }
 
 Datum TextParser::input(std::string_view text) {
@@ -173,7 +210,6 @@ Parsed TextParser::parse_interval(std::string_view text) {
 // The server parses the dates inside an array, range or composite. Where the order matters, two readings
 // differ.
 Parsed TextParser::parse_holding_datetimes(std::string_view text) {
-    if (names_a_moving_date(text)) return Parsed::refused("holds a date that depends on the day of the load");
     const auto read_as = [&](int order) {
         const Override<int> ordered(DateOrder, order);
         return pg::call([&] { return input(text); });

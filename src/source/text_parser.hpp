@@ -2,33 +2,9 @@
 // Everything here runs inside a gate, under pg::with_fixed_formats().
 #pragma once
 
-#include "catalog/target.hpp"
+#include "source/epoch.hpp"
 
 namespace loadguard {
-
-// Two words, so that it is returned in registers.
-class Parsed {
-public:
-    Parsed() = default;
-
-    static Parsed of(Datum value, bool is_null = false) {
-        return {value, is_null ? State::Null : State::Value};
-    }
-    static Parsed refused(const char* problem) { return {CStringGetDatum(problem), State::Refused}; }
-
-    Datum value() const { return is_null() ? 0 : datum_; }
-    bool is_null() const { return state_ != State::Value; }
-    // The rest of a sentence that starts with the value, or nullptr.
-    const char* problem() const { return state_ == State::Refused ? DatumGetCString(datum_) : nullptr; }
-
-private:
-    enum class State : uint64 { Value, Null, Refused };
-
-    Parsed(Datum datum, State state) : datum_(datum), state_(state) {}
-
-    Datum datum_ = 0;
-    State state_ = State::Null;
-};
 
 enum class DateOrderOption : uint8 { Unset, DMY, MDY, YMD };
 
@@ -68,10 +44,19 @@ bool is_one_of(std::string_view text, const std::string_view (&words)[N]) {
 bool means_true(std::string_view text);
 bool is_text_type(Oid type);
 
+// Who wrote a text. The server's own output is not trimmed, is never NULL, and follows no decimal_mark.
+enum class Spelling : uint8 { People, Server };
+
+struct ParserRules {
+    Spelling spelling;
+    EpochUnit epoch_unit;
+    bool must_be_exact;
+};
+
 // Parses text into a type that is neither text nor a domain. A bad value is refused, or raises an error.
 class TextParser {
 public:
-    TextParser(Oid type, int32 typmod, const TextOptions& options);
+    TextParser(Oid type, int32 typmod, const TextOptions& options, ParserRules rules);
 
     Parsed parse(std::string_view text);
 
@@ -80,10 +65,14 @@ private:
 
     static Kind kind_of(Oid type);
     Datum input(std::string_view text);
+    Parsed parse_output(std::string_view text);
+    Parsed parse_datetime_or_count(std::string_view text);
     Parsed parse_interval(std::string_view text);
     Parsed parse_holding_datetimes(std::string_view text);
 
     Kind kind_;
+    ParserRules rules_;
+    bool refuses_nanoseconds_;
     Oid type_;
     int32 typmod_;
     char decimal_mark_;
