@@ -52,8 +52,8 @@ struct Unpacked {
 
 class PayloadReader {
 public:
-    // The type is that of the payloads: json, jsonb, or a text type. Keys that match no field are new columns,
-    // unless they match an ignored name. The first `key_fields` of the fields are the target's key.
+    // The type is that of the payloads: json, jsonb, or a text type. Keys that match no field are new
+    // columns, unless they match an ignored name. The first `key_fields` of the fields are the target's key.
     PayloadReader(const Target& target, Oid type, std::vector<PayloadField> fields, int key_fields,
                   Strings ignored);
     ~PayloadReader();
@@ -72,5 +72,8 @@ private:
     class State;
     std::unique_ptr<State> state_;
 };
+
+// Throws if the options of payloads are not valid, or do not go together.
+void check_payload_options(const Target& target);
 
 }  // namespace loadguard

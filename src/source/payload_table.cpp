@@ -56,6 +56,20 @@ bool PayloadTable::consumes(Datum payload, bool is_null, Oid type) const {
     return is_own;
 }
 
+void check_payload_table(const Target& target) {
+    const std::string& option = target.payload_table;
+    if (option.empty()) return;
+    if (payload_format_of(target) == PayloadFormat::Row) {
+        throw Error(ERRCODE_INVALID_PARAMETER_VALUE,
+                    "payload_table needs payload_format 'wal2json' or 'debezium'")
+            .with_hint("Only their events name a table. Filter other rows in a view, and set consume_table.");
+    }
+    if (option.find_first_of(".*") != std::string::npos && option.front() != '.' && option.back() != '.')
+        return;
+    throw Error(ERRCODE_INVALID_PARAMETER_VALUE, format("invalid value for payload_table: \"{}\"", option))
+        .with_hint("Give the schema and the table as the events name them, such as 'public.orders'.");
+}
+
 bool tables_overlap(const std::string& left, const std::string& right) {
     std::string one = table_pattern(left), other = table_pattern(right);
     if (!contains(one, '*')) std::swap(one, other);

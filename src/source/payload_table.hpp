@@ -25,6 +25,9 @@ private:
     std::string pattern_;
 };
 
+// Throws if the option could match no event.
+void check_payload_table(const Target& target);
+
 // Whether some table matches both values of the option. An empty one matches all.
 bool tables_overlap(const std::string& left, const std::string& right);
 

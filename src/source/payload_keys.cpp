@@ -1,0 +1,40 @@
+#include "source/payload_keys.hpp"
+
+namespace loadguard {
+
+PayloadKeys::PayloadKeys(Strings names, Strings ignored, std::vector<FormerName> former)
+    : names_(std::move(names)), ignored_(std::move(ignored)), former_(std::move(former)) {}
+
+PayloadKeys::Match PayloadKeys::look_up(std::string_view key, size_t place) {
+    // Keys that are data, such as ids, would otherwise fill the memory.
+    constexpr size_t kMostBytes = size_t{1} << 20, kBytesOfEntry = 100;
+    if (known_bytes_ > kMostBytes) {
+        known_.clear();
+        last_.clear();
+        known_bytes_ = 0;
+    }
+    const std::string text(key);
+    auto entry = known_.find(text);
+    if (entry == known_.end()) {
+        entry = known_.emplace(text, match(text)).first;
+        known_bytes_ += text.size() + kBytesOfEntry;
+    }
+    if (place < MaxHeapAttributeNumber) {
+        last_.resize(std::max(last_.size(), place + 1));
+        last_[place] = &*entry;
+    }
+    return entry->second;
+}
+
+PayloadKeys::Match PayloadKeys::match(const std::string& key) const {
+    // A column that no payload feeds keeps its own key from the column with the nearest name.
+    if (!contains(names_, key) && contains(ignored_, key)) return {kNoColumn, false, true};
+    const std::vector<int> matches = match_names({key}, names_, former_);
+    const int name = static_cast<int>(std::find(matches.begin(), matches.end(), 0) - matches.begin());
+    if (name < count_of(names_)) return {name, names_[name] == key};
+    return {kNoColumn, false, any_of(ignored_, [&](const std::string& ignored) {
+                return match_names({key}, {ignored})[0] == 0;
+            })};
+}
+
+}  // namespace loadguard

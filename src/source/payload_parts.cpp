@@ -1,0 +1,126 @@
+#include "source/payload_parts.hpp"
+
+namespace loadguard {
+namespace {
+
+// The others become empty, and so match nothing.
+Strings only_those_in(Strings names, const Strings& kept) {
+    for (std::string& name : names) {
+        if (!contains(kept, name)) name.clear();
+    }
+    return names;
+}
+
+EpochUnit unit_of_source_field(std::string_view key) {
+    if (key == "ts_ms") return EpochUnit::Milliseconds;
+    return key == "ts_us"   ? EpochUnit::Microseconds
+           : key == "ts_ns" ? EpochUnit::Nanoseconds
+                            : EpochUnit::Unset;
+}
+
+}  // namespace
+
+PayloadParts::PayloadParts(const Target& target, const Strings& names, const Strings& position_names,
+                           Strings ignored)
+    : format_(payload_format_of(target)),
+      names_(names),
+      has_positions_(!position_names.empty()),
+      row_{{names, std::move(ignored), target.is_psa ? target.former_names : std::vector<FormerName>{}},
+           std::vector<Part::Entry>(names.size())},
+      old_row_(row_),
+      origin_{{only_those_in(names, position_names), {}, {}}, row_.entries} {}
+
+void PayloadParts::take_apart(Envelope& envelope) {
+    unknown_.clear();
+    for (Part* part : {&row_, &old_row_, &origin_}) {
+        for (Part::Entry& entry : part->entries) entry.is_set = false;
+    }
+    const bool has_only_old_row =
+        envelope.operation == Unpacked::Operation::Delete || envelope.row.type == jbvNull;
+    if (envelope.operation != Unpacked::Operation::Truncate) {
+        gather(has_only_old_row ? envelope.old_row : envelope.row, row_, envelope);
+        if (!has_only_old_row) gather(envelope.old_row, old_row_, envelope);
+    }
+    if (envelope.description.type != jbvNull) {
+        const JsonbValue columns = debezium_columns(envelope.description);
+        describe(columns, row_);
+        if (envelope.old_row.type != jbvNull) describe(columns, old_row_);
+    }
+    if (has_positions_ && format_ == PayloadFormat::Wal2json) gather_wal2json_origin(envelope.origin);
+    if (has_positions_ && format_ == PayloadFormat::Debezium) gather_debezium_origin(envelope.origin);
+}
+
+void PayloadParts::gather(const JsonbValue& row, Part& part, Envelope& envelope) {
+    size_t number = 0;
+    if (format_ != PayloadFormat::Wal2json) {
+        if (!is_json_object(row)) return;
+        return for_each_member(row, [&](std::string_view key, const JsonbValue& json) {
+            place({key, {json, json_null()}}, number++, part);
+        });
+    }
+    for_each_member(row, [&](std::string_view, const JsonbValue& column) {
+        const std::string_view name = string_in(member_of(column, "name"));
+        const std::optional<JsonbValue> json = find_member(column, "value");
+        if (name.empty() || !json) return envelope.refuse(R"(has a column without "name" or "value")");
+        place({name, {*json, column}}, number++, part);
+    });
+}
+
+// Of two keys for one name, the one that spells it exactly counts, and the other is a column of its own.
+void PayloadParts::place(const Member& member, size_t number, Part& part) {
+    const PayloadKeys::Match match = part.keys.find(member.key, number);
+    const bool is_row = &part == &row_;
+    if (match.name == kNoColumn) {
+        if (is_row && !match.is_ignored) unknown_.push_back(member);
+        return;
+    }
+    Part::Entry& entry = part.entries[match.name];
+    if (entry.is_set && entry.is_exact == match.is_exact) {
+        throw Error(ERRCODE_AMBIGUOUS_COLUMN, format(R"(cannot tell whether "{}" or "{}" is column "{}")",
+                                                     entry.member.key, member.key, names_[match.name]));
+    }
+    if (entry.is_set && is_row) unknown_.push_back(entry.is_exact ? member : entry.member);
+    if (!entry.is_set || match.is_exact) entry = {member, true, match.is_exact};
+}
+
+void PayloadParts::describe(const JsonbValue& columns, Part& part) {
+    for_each_member(columns, [&](std::string_view, const JsonbValue& description) {
+        const std::string_view key = string_in(member_of(description, "field"));
+        const int name = part.keys.find(key).name;
+        if (name != kNoColumn && part.entries[name].is_set && part.entries[name].member.key == key) {
+            part.entries[name].member.value.description = description;
+        } else if (&part == &row_) {
+            for (Member& member : unknown_) {
+                if (member.key == key) member.value.description = description;
+            }
+        }
+    });
+}
+
+void PayloadParts::gather_wal2json_origin(const JsonbValue& origin) {
+    size_t number = 0;
+    for (const std::string_view key : {"lsn", "timestamp", "xid"}) {
+        if (const std::optional<JsonbValue> json = find_member(origin, key))
+            offer_position(key, number, {*json, json_null()});
+        number++;
+    }
+}
+
+// A field goes by "source.lsn" as well as "lsn". Those that a row's column is often called go by the first
+// only.
+void PayloadParts::gather_debezium_origin(const JsonbValue& origin) {
+    constexpr std::string_view kCommonNames[] = {"version", "name"};
+    size_t number = 0;
+    for_each_member(origin, [&](std::string_view key, const JsonbValue& json) {
+        const PayloadValue value{json, json_null(), unit_of_source_field(key)};
+        if (!contains(kCommonNames, key)) offer_position(key, number++, value);
+        offer_position(std::string("source.").append(key), number++, value);
+    });
+}
+
+void PayloadParts::offer_position(std::string_view key, size_t number, const PayloadValue& value) {
+    const int name = origin_.keys.find(key, number).name;
+    if (name != kNoColumn) origin_.entries[name] = {{"", value}, true, false};
+}
+
+}  // namespace loadguard
