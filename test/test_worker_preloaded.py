@@ -114,6 +114,44 @@ def test_polls_leave_an_aborted_change_to_be_reviewed_until_it_differs(db, regis
     assert db.value(f"SELECT max(v) FROM {table}") == 3
 
 
+def aborted_feed(db, **options):
+    """Returns the id of a polled load that has aborted."""
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0), (2, 0);"
+           "CREATE TABLE feed (id, v) AS VALUES (1, 1), (2, 1); CREATE VIEW shown AS SELECT * FROM feed WHERE id > 0")
+    db.register("t", **{"source": "feed", **options}, mode="incremental", threshold_floor=0, load_every=OFTEN)
+    return db.wait_for("SELECT load_id FROM loadguard.load_log WHERE status = 'aborted'")
+
+
+@pytest.mark.parametrize("options", [
+    {"consume_source": True}, {"source": "shown", "consume_table": "feed"}, {"watermark_column": "v"}])
+def test_polls_leave_the_held_change_of_a_live_feed(db, options):
+    held = aborted_feed(db, **options)
+    for arrival in (3, 4):
+        db.run("INSERT INTO feed VALUES (%s, 2)", [arrival])
+        await_polls(db, "t", polls=2)
+    assert log(db) == [("t", "aborted")]
+    with db.transaction():
+        assert db.call("approve", held)[0].rows_updated == 2
+        assert count(db, "feed") == (4 if "watermark_column" in options else 2)
+
+
+@pytest.mark.parametrize("statement", ["UPDATE feed SET v = 2 WHERE id = 1", "DELETE FROM t_upsert WHERE id = 1"])
+def test_poll_replaces_a_held_change_whose_rows_are_gone(db, statement):
+    held = aborted_feed(db, consume_source=True)
+    db.run(statement)
+    newer = db.wait_for("SELECT load_id FROM loadguard.load_log WHERE load_id > %s", [held])
+    assert db.call("approve", newer)[0].rows_updated == 2
+
+
+def test_failed_poll_does_not_end_a_review(db):
+    held = aborted_feed(db, consume_source=True)
+    db.run("ALTER TABLE feed RENAME TO away; INSERT INTO away VALUES (3, 1)")
+    db.wait_for("SELECT count(*) FROM loadguard.load_log WHERE status = 'failed'")
+    db.run("ALTER TABLE away RENAME TO feed")
+    await_polls(db, "t")
+    assert db.call("approve", held)[0].rows_updated == 2
+
+
 def test_load_every_waits_out_its_interval_and_a_pause(db):
     make_table(db, "hourly")
     make_table(db, "paused", paused=True, load_every=OFTEN)

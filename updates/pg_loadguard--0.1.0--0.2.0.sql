@@ -89,6 +89,20 @@ ALTER TABLE loadguard.target_state ADD generation bigint NOT NULL DEFAULT 0;
 COMMENT ON COLUMN loadguard.target_state.undone_loads IS 'Only from 0.1.0, for the upgrade: the loads that have been taken back, and those that took them back.';
 COMMENT ON COLUMN loadguard.target_state.generation IS 'Rises when reading starts again from the beginning, so that no earlier bookmark or watermark is put back.';
 
+CREATE TABLE loadguard.held_source_rows (
+    load_id bigint,
+    part integer,
+    own uuid[],
+    shared uuid[],
+    PRIMARY KEY (load_id, part)
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.held_source_rows', '');
+COMMENT ON TABLE loadguard.held_source_rows IS 'Private: checksums of the source rows that a held load read, by which approve and polls know them again.';
+COMMENT ON COLUMN loadguard.held_source_rows.load_id IS 'The load.';
+COMMENT ON COLUMN loadguard.held_source_rows.part IS 'Numbers the rows that a load has here, from 0.';
+COMMENT ON COLUMN loadguard.held_source_rows.own IS 'One for each row that no other target consumes.';
+COMMENT ON COLUMN loadguard.held_source_rows.shared IS 'One for each record of no table, which another target may consume first.';
+
 CREATE UNLOGGED TABLE loadguard.intact_targets (target_id bigint PRIMARY KEY);
 SELECT pg_catalog.pg_extension_config_dump('loadguard.intact_targets', '');
 COMMENT ON TABLE loadguard.intact_targets IS 'Private: the unlogged targets that no crash has emptied since their last load.';

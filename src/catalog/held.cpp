@@ -52,9 +52,38 @@ std::vector<int64> forget_held(int64 target_id, std::optional<int64> except) {
         "DELETE FROM loadguard.held_changes WHERE target_id = $1 AND load_id IS DISTINCT FROM $2"
         " RETURNING load_id",
         {target_id, except}, [&](pg::Row row) { loads.push_back(row.as_int64(0)); });
-    for (const int64 load_id : loads)
+    for (const int64 load_id : loads) {
         pg::catalog("DELETE FROM loadguard.held_closures WHERE load_id = $1", {load_id});
+        pg::catalog("DELETE FROM loadguard.held_source_rows WHERE load_id = $1", {load_id});
+    }
     return loads;
+}
+
+pg::Fields source_row_fields() { return {{"checksum", UUIDOID}, {"is_shared", BOOLOID}}; }
+
+// There is always a last part, if only an empty one.
+void write_source_rows(int64 load_id, pg::RowStore& rows) {
+    constexpr int64 kRowsPerPart = 2000;
+    pg::RowStore part(source_row_fields());
+    for (int64 first = 0; first <= rows.size(); first += kRowsPerPart) {
+        part.clear();
+        for (int64 i = first; i < std::min(first + kRowsPerPart, rows.size()); i++) part.add(rows.slot_at(i));
+        pg::Query insert(
+            "INSERT INTO loadguard.held_source_rows SELECT $1, $2, array_agg(checksum) FILTER (WHERE NOT "
+            "is_shared),"
+            " array_agg(checksum) FILTER (WHERE is_shared) FROM part",
+            {load_id, first / kRowsPerPart});
+        pg::as_extension_owner([&] { insert.with("part", part).run(); });
+    }
+}
+
+bool read_source_rows(int64 load_id, pg::RowStore& rows) {
+    pg::catalog(
+        "SELECT unnest(own), false FROM loadguard.held_source_rows WHERE load_id = $1"
+        " UNION ALL SELECT unnest(shared), true FROM loadguard.held_source_rows WHERE load_id = $1",
+        {load_id}, [&](pg::Row row) { rows.add(row); });
+    return pg::catalog("SELECT FROM loadguard.held_source_rows WHERE load_id = $1 AND part = 0", {load_id}) >
+           0;
 }
 
 void add_closures(int64 load_id, const pg::RowStore& rejects) {

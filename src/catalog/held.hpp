@@ -30,6 +30,13 @@ std::vector<int64> held_loads(int64 target_id);
 // Returns the loads that it has forgotten.
 std::vector<int64> forget_held(int64 target_id, std::optional<int64> except = std::nullopt);
 
+// The rows that a held load read from its source: the checksum of each, and whether it is a record of no
+// table.
+pg::Fields source_row_fields();
+void write_source_rows(int64 load_id, pg::RowStore& rows);
+// Returns false if they were not kept.
+bool read_source_rows(int64 load_id, pg::RowStore& rows);
+
 // The rejects that a held load would have closed, each as a uuid.
 void add_closures(int64 load_id, const pg::RowStore& rejects);
 void read_closures(int64 load_id, pg::RowStore& rejects);

@@ -109,6 +109,20 @@ SELECT pg_catalog.pg_extension_config_dump('loadguard.held_closures', '');
 COMMENT ON TABLE loadguard.held_closures IS 'Private: checksums of the rejects that a held load would have closed.';
 COMMENT ON COLUMN loadguard.held_closures.reject IS 'A checksum of the parts of a reject that no correction changes.';
 
+CREATE TABLE loadguard.held_source_rows (
+    load_id bigint,
+    part integer,
+    own uuid[],
+    shared uuid[],
+    PRIMARY KEY (load_id, part)
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.held_source_rows', '');
+COMMENT ON TABLE loadguard.held_source_rows IS 'Private: checksums of the source rows that a held load read, by which approve and polls know them again.';
+COMMENT ON COLUMN loadguard.held_source_rows.load_id IS 'The load.';
+COMMENT ON COLUMN loadguard.held_source_rows.part IS 'Numbers the rows that a load has here, from 0.';
+COMMENT ON COLUMN loadguard.held_source_rows.own IS 'One for each row that no other target consumes.';
+COMMENT ON COLUMN loadguard.held_source_rows.shared IS 'One for each record of no table, which another target may consume first.';
+
 CREATE TABLE loadguard.added_columns (
     target_id bigint,
     name text,

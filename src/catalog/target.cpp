@@ -71,8 +71,8 @@ void read_options(Target& target, const RegistryRow& row) {
     target.consume_table = row.text("consume_table");
     target.thresholds = {row.number("max_upsert_pct"), row.number("max_delete_pct"),
                          row.number("max_reject_pct"), row.integer("threshold_floor")};
-    target.text = {row.text("date_order"), row.text("decimal_mark"), row.text("time_zone"),
-                   row.list("null_strings"), row.text("epoch_unit"), row.text("on_rounding")};
+    target.text = {row.text("date_order"),   row.text("decimal_mark"), row.text("time_zone"),
+                   row.list("null_strings"), row.text("epoch_unit"),   row.text("on_rounding")};
     target.reuse_deleted_values = row.flag("reuse_deleted_values");
     target.consume_source = row.flag("consume_source");
     target.text_staging = row.flag("text_staging");
@@ -202,6 +202,12 @@ void forget_target(const Target& target) {
 void follow_source_name(const std::string& before, const std::string& after) {
     pg::catalog("UPDATE loadguard.registry SET source = $2 WHERE source = $1", {before, after});
     pg::catalog("UPDATE loadguard.registry SET delete_source = $2 WHERE delete_source = $1", {before, after});
+    follow_consumed_table(before, after);
+}
+
+void follow_consumed_table(const std::string& before, const std::string& after) {
+    if (is_catalog_old()) return;
+    pg::catalog("UPDATE loadguard.registry SET consume_table = $2 WHERE consume_table = $1", {before, after});
 }
 
 void lock_target(Oid relation, LOCKMODE mode) {

@@ -135,6 +135,8 @@ void forget_target(const Target& target);
 
 // Keeps the targets that read a relation pointing at it after it has been renamed or moved.
 void follow_source_name(const std::string& before, const std::string& after);
+// Only for consume_table, which follows any table, as the view over it does.
+void follow_consumed_table(const std::string& before, const std::string& after);
 
 // Held until the transaction ends, by loads and by changes of options. It blocks no reader or writer.
 // Take it before any lock on the table: its holder may need ACCESS EXCLUSIVE there, to add a column.

@@ -5,7 +5,6 @@
 #include "load/holding.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
-#include "source/matching.hpp"
 #include "table/identity.hpp"
 
 namespace loadguard {
@@ -22,7 +21,6 @@ public:
 private:
     void require_privileges_for_change() const;
     void move_state(const Tally& tally, TargetState& state) const;
-    void consume_if_unchanged(const Job& job, Engine& engine, Tally& tally) const;
 
     PastLoad load_;
     HeldChange held_;
@@ -33,11 +31,7 @@ void Approval::prepare(const Job& job, Engine& engine) {
     load_.target = job.target;
     held_ = require_held(load_, as_owner_of, job.snapshot);
     require_privileges_for_change();
-    if (rows_of_load(job.target, Artefact::Reject, load_.id, as_owner_of, job.snapshot) !=
-        held_.reject_rows) {
-        throw refusal(format("some rejects of {} have been removed", load_.label()),
-                      "Load again, and review that.");
-    }
+    require_held_rejects(load_, held_, job.snapshot);
     rows_.load_id = load_.id;
     rows_.instant = held_.instant;
     rows_.columns = load_.known_columns(job.desc, held_.written_columns);
@@ -56,7 +50,11 @@ void Approval::conclude(const Job& job, Engine& engine, Tally& tally, TargetStat
     move_state(tally, state);
     for (size_t i = 0; i + 1 < held_.warnings.size(); i += 2)
         tally.warnings.push_back(Error(ERRCODE_WARNING, held_.warnings[i]).with_hint(held_.warnings[i + 1]));
-    if (held_.source_digest && job.target.consume_source) consume_if_unchanged(job, engine, tally);
+    if (held_.source_digest && job.target.consume_source) {
+        const std::optional<Error> warning =
+            consume_held_rows(job, engine, load_.id, load_.mode == "full", *held_.source_digest);
+        if (warning) tally.warnings.push_back(*warning);
+    }
     tally.staged = load_.counts.staged;
     tally.unchanged += load_.counts.unchanged;
     tally.stale += load_.counts.stale;
@@ -71,19 +69,6 @@ void Approval::move_state(const Tally& tally, TargetState& state) const {
     if (tally.rejected > 0) reached.watermark = load_.before.watermark;
     state.progress.move(load_.before, reached);
     state.supplied_columns = held_.supplied_columns;
-}
-
-void Approval::consume_if_unchanged(const Job& job, Engine& engine, Tally& tally) const {
-    const std::string name = job.target.source_name();
-    if (pg::find_relation(name) == InvalidOid) return;
-    const Oid source = lock_source(job.target, name, "source");
-    require_consumable(source);
-    adapter().require_consumable(job.target, source);
-    if (engine.digest_of(source).text() == held_.source_digest) return engine.consume(source);
-    tally.warnings.push_back(
-        Error(ERRCODE_WARNING, format("{} was not emptied, as it has changed since load {}", name, load_.id))
-            .with_hint(
-                "The next load reads all that it holds. Remove the approved rows if they are still there."));
 }
 
 // The same source, against the same table, gives the same change.

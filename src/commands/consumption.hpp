@@ -6,6 +6,6 @@
 namespace loadguard {
 
 // The source is the target's own, and locked.
-void check_consumption(const Target& target, Oid source);
+void check_consumption(const Target& target, const Target& before, Oid source);
 
 }  // namespace loadguard

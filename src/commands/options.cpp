@@ -187,6 +187,8 @@ void store_options(Target& target, const pg::Arguments& arguments) {
         const std::optional<Datum> value = arguments.get(name);
         if (!value || name == "target" || name == "source") continue;
         require_applicable(target, name);
+        if (name == "consume_table" && !arguments.get("consume_source"))
+            store(target, "consume_source", true);
         const Oid type = arguments.type(name);
         if (type == TEXTARRAYOID) pg::datum_text_array(*value, name);
         if (type == INTERVALOID) check_interval(name, {type, *value, false});
@@ -217,7 +219,9 @@ void reset_option(Target& target, const std::string& name) {
                        "Only its other options can be reset.");
     }
     if (name == "source") return store_source(target, InvalidOid);
-    if (name == "consume_source") return store(target, name, target.source.empty());
+    if (name == "consume_source")
+        return store(target, name, target.source.empty() || !target.consume_table.empty());
+    if (name == "consume_table" && !target.consume_table.empty()) store(target, "consume_source", false);
     if (target.is_psa && name == "mode") return store(target, name, "incremental");
     if (target.is_psa && name == "on_new_column") return store(target, name, "add");
     store_default(target, name);
@@ -238,7 +242,7 @@ void check_sources(const Target& target, const Target& before) {
         const TableDesc desc(target.relation, AccessShareLock);
         if (const Oid source =
                 checked_relation(target, target.source_name(), target.source != before.source, "source")) {
-            check_consumption(target, source);
+            check_consumption(target, before, source);
             check_source_columns(target, desc, TableDesc(source, NoLock));
         }
         if (const Oid keys =

@@ -139,6 +139,13 @@ HeldChange require_held(const PastLoad& load, Identity identity, Snapshot snapsh
     return *held;
 }
 
+void require_held_rejects(const PastLoad& load, const HeldChange& held, Snapshot snapshot) {
+    if (rows_of_load(load.target, Artefact::Reject, load.id, as_owner_of, snapshot) == held.reject_rows)
+        return;
+    throw refusal(format("some rejects of {} have been removed", load.label()),
+                  "Load again, and review that.");
+}
+
 InsertedRows PastLoad::inserted_rows() const {
     InsertedRows rows{id, std::nullopt};
     pg::catalog("SELECT min(load_id) FROM loadguard.loads WHERE target_id = $1 AND stamped_at > $2",

@@ -47,6 +47,8 @@ Request steered_request(const PastLoad& load, Purpose purpose, Steering& steerin
 
 // Throws if the load's change is no longer held, or no longer whole.
 HeldChange require_held(const PastLoad& load, Identity identity, Snapshot snapshot);
+// Likewise for its rejects, which only approve needs.
+void require_held_rejects(const PastLoad& load, const HeldChange& held, Snapshot snapshot);
 
 // Throws if the load updated rows under another key, as only the key pairs an old version with its new one.
 void require_same_key(const PastLoad& load);

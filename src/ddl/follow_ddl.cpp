@@ -13,6 +13,7 @@
 #include "pg/names.hpp"
 #include "table/constraints.hpp"
 #include "table/identity.hpp"
+#include "upgrade/old_catalog.hpp"
 #include "upgrade/upgrade.hpp"
 
 extern "C" {
@@ -203,7 +204,9 @@ void follow_table_name(Target& target, bool renamed) {
 
 void follow_renamed_schema(const std::string& before, const std::string& after) {
     const std::vector<pg::Param> prefixes = {pg::quote_name(before) + ".", pg::quote_name(after) + "."};
-    for (const char* column : {"table_name", "source", "delete_source"}) {
+    Strings columns = {"table_name", "source", "delete_source"};
+    if (!is_catalog_old()) columns.emplace_back("consume_table");
+    for (const std::string& column : columns) {
         pg::catalog(format("UPDATE loadguard.registry SET {} = $2 || substr({}, length($1) + 1) WHERE "
                            "starts_with({}, $1)",
                            column, column, column)
@@ -218,12 +221,19 @@ void follow_renamed_schema(const std::string& before, const std::string& after) 
         {prefixes[0]});
 }
 
+void follow_moved_table(Oid table, Oid old_schema, const std::string& old_name) {
+    follow_consumed_table(
+        format("{}.{}", pg::quote_name(pg::schema_name(old_schema)), pg::quote_name(old_name)),
+        pg::qualified_name(table));
+}
+
 void follow_rename(const RenameStmt& rename, const ObjectAddress& address) {
     if (rename.renameType == OBJECT_SCHEMA) return follow_renamed_schema(rename.subname, rename.newname);
     if (address.classId != RelationRelationId) return;
     std::optional<Target> target = find_target(address.objectId);
     if (address.objectSubId == 0) {
         adapter().check_rename(address.objectId);
+        follow_moved_table(address.objectId, pg::relation_schema(address.objectId), rename.relation->relname);
         if (target) follow_table_name(*target, true);
         return;
     }
@@ -258,6 +268,8 @@ void follow(const CollectedCommand& command) {
         reinterpret_cast<CreateStmt*>(command.parsetree)->partbound != nullptr) {
         guard_new_partition(address.objectId);
     } else if (IsA(command.parsetree, AlterObjectSchemaStmt)) {
+        follow_moved_table(address.objectId, command.d.simple.secondaryObject.objectId,
+                           pg::relation_name(address.objectId));
         if (std::optional<Target> target = find_target(address.objectId)) follow_table_name(*target, false);
     }
 }

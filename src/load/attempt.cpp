@@ -124,6 +124,7 @@ void Attempt::load(const Sources& sources) {
     if (sources.delete_source != InvalidOid)
         job.delete_source = &delete_source.emplace(sources.delete_source, NoLock);
     if (sources.looked_up != InvalidOid) job.whole_source = &source.emplace(sources.looked_up, NoLock);
+    if (sources.is_consumed) consumption_.emplace(target_, sources.source);
     job.attempt = &log_;
     pg::Moment moment(relations_read(job), &precautions_.also_read);
     job.instant = request_.effective_at.value_or(
@@ -167,7 +168,10 @@ void Attempt::decide(const Job& job, Engine& engine, const Sources& sources) {
     for (bool applied = false; !applied;) {
         if (!instability) instability = judge_stability(job, engine.tally());
         if (instability || request_.dry_run) return hold(job, engine, sources, instability);
-        timed("applying", entry_.times.apply, [&] { applied = engine.apply(); });
+        timed("applying", entry_.times.apply, [&] {
+            if (consumption_) consumption_->find_rows(job);
+            applied = engine.apply();
+        });
     }
     timed("applying", entry_.times.apply, [&] { succeed(job, engine, sources); });
 }
@@ -197,7 +201,7 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
     engine.hold();
     const Tally tally = engine.tally();
     note_warnings(job, tally);
-    record_held(job, engine, state_after(tally, sources), warnings_);
+    record_held(job, engine, consumption_, state_after(tally, sources), warnings_);
     if (!added_columns_.empty()) to_repeat_ = describe_withdrawn(request_, job, engine);
 
     if (!request_.dry_run) entry_.sqlstate = kLoadAborted;
@@ -247,10 +251,10 @@ TargetState Attempt::state_after(const Tally& tally, const Sources& sources) con
 
 void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources) {
     Tally tally = engine.tally();
-    if (job.consumes_source) {
+    if (consumption_) {
         // TRUNCATE refuses a table that this session has open.
         pg::call(relation_close, job.source->relation, NoLock);
-        engine.consume(sources.source);
+        consumption_->consume(job, engine);
     }
     TargetState state = state_after(tally, sources);
     if (request_.steering != nullptr) {

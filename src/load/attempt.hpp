@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/withdrawn.hpp"
+#include "load/consuming.hpp"
 #include "load/request.hpp"
 #include "load/sources.hpp"
 #include "load/stability.hpp"
@@ -70,6 +71,7 @@ private:
     Target target_;
     TargetState previous_;
     std::optional<TimestampTz> bookmark_;
+    std::optional<Consumption> consumption_;
     Strings added_columns_;
     std::optional<WithdrawnLoad> to_repeat_;
     std::optional<OtherBookmarks> other_bookmarks_;

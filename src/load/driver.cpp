@@ -2,7 +2,6 @@
 
 #include "load/attempt.hpp"
 #include "pg/names.hpp"
-#include "source/matching.hpp"
 
 extern "C" {
 #include "access/xact.h"
@@ -34,19 +33,26 @@ std::optional<Error> Outcome::problem() const {
 void lock_for_load(Oid relation) {
     // The rollback lets go of each. An error, such as a timeout, is met again by the load, which logs it.
     pg::rehearse([&] { pg::call(LockRelationOid, relation, RowExclusiveLock); });
-    if (const std::optional<Target> target = find_target(relation); target && target->consume_source)
-        pg::rehearse([&] { lock_source(*target, target->source_name(), "source"); });
+    const std::optional<Target> target = find_target(relation);
+    if (const Oid consumed = target ? find_consumed_table(*target) : InvalidOid)
+        pg::rehearse([&] { pg::call(LockRelationOid, consumed, AccessShareLock); });
+    const auto lock = [&] {
+        if (target) lock_shared_landing(*target);
+        lock_target(relation);
+    };
     // A load that waits for a row of this transaction gives up its turn soon, so one deadlock is no failure
     // yet.
-    const std::optional<Error> error = pg::attempt([&] { lock_target(relation); });
+    const std::optional<Error> error = pg::attempt(lock);
     if (error && error->sqlstate != ERRCODE_T_R_DEADLOCK_DETECTED) throw Error(*error);
-    if (error) lock_target(relation);
+    if (error) lock();
 }
 
 void unlock_for_load(Oid relation) {
-    // The lock was taken in a subtransaction, which has handed it to this owner.
+    const std::optional<Target> target = find_target(relation);
+    // The locks were taken in a subtransaction, which has handed them to this owner.
     const Override<ResourceOwner> owner(CurrentResourceOwner, CurTransactionResourceOwner);
     unlock_target(relation, ExclusiveLock);
+    if (target) unlock_shared_landing(*target);
 }
 
 LogEntry new_entry(const Request& request, const Target& target) {

@@ -22,8 +22,8 @@ void clear_held(const Target& target, std::optional<int64> except) {
     }
 }
 
-void record_held(const Job& job, Engine& engine, const TargetState& state,
-                 const std::vector<Error>& warnings) {
+void record_held(const Job& job, Engine& engine, const std::optional<Consumption>& consumption,
+                 const TargetState& state, const std::vector<Error>& warnings) {
     HeldChange held;
     held.load_id = job.load_id;
     held.instant = job.instant;
@@ -32,7 +32,8 @@ void record_held(const Job& job, Engine& engine, const TargetState& state,
     held.written_columns = job.desc.names(engine.tally().written_columns);
 
     held.reject_rows = rows_of_load(job.target, Artefact::Reject, job.load_id, as_owner_of);
-    if (job.consumes_source) held.source_digest = engine.digest_of(job.source->id).text();
+    if (consumption) held.source_digest = consumption->hold(job, engine);
+    if (!consumption || is_remote(job.source->id)) hold_polled_rows(job);
     held.supplied_columns = state.supplied_columns;
     held.progress = state.progress;
     for (const Error& warning : warnings) append(held.warnings, {warning.message, warning.hint});

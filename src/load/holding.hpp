@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/withdrawn.hpp"
+#include "load/consuming.hpp"
 #include "load/sources.hpp"
 
 namespace loadguard {
@@ -10,8 +11,8 @@ namespace loadguard {
 void clear_held(const Target& target, std::optional<int64> except);
 
 // Call once the engine has written the rows. The state is what the load would have left.
-void record_held(const Job& job, Engine& engine, const TargetState& state,
-                 const std::vector<Error>& warnings);
+void record_held(const Job& job, Engine& engine, const std::optional<Consumption>& consumption,
+                 const TargetState& state, const std::vector<Error>& warnings);
 
 // The rows that a load wrote to the reject table or to a held table.
 int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Identity identity,

@@ -48,8 +48,6 @@ Sources::Sources(const Request& request, const Target& target) {
     is_registered_source = !is_given || source == (target.source.empty() ? target.artefact(Artefact::Staging)
                                                                          : pg::find_relation(target.source));
     is_consumed = !is_given && target.consume_source;
-    if (is_consumed) require_consumable(source);
-    if (is_consumed) adapter().require_consumable(target, source);
     if (request.delete_source != InvalidOid || !target.delete_source.empty()) {
         delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
     }

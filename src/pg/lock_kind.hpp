@@ -10,6 +10,7 @@ namespace loadguard::pg {
 enum LockKind : uint16 {
     kGrantLock = 0x4C41,
     kTargetLock = 0x4C47,
+    kLandingLock = 0x4C4C,
     kRunningLock = 0x4C52,
     kSourceLock = 0x4C53,
     kWorkLock = 0x4C60,

@@ -7,6 +7,7 @@ extern "C" {
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
+#include "nodes/makefuncs.h"
 #include "parser/analyze.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
@@ -70,6 +71,17 @@ int64 execute(QueryDesc* execution, Planning planning) {
     return processed;
 }
 
+// With copies, as the planner writes on what it is given.
+void extend_select(::Query* query, const Node* condition, const Node* column) {
+    if (condition != nullptr)
+        query->jointree->quals =
+            make_and_qual(query->jointree->quals, static_cast<Node*>(copyObjectImpl(condition)));
+    if (column == nullptr) return;
+    const auto number = static_cast<AttrNumber>(list_length(query->targetList) + 1);
+    query->targetList = lappend(query->targetList, makeTargetEntry(static_cast<Expr*>(copyObjectImpl(column)),
+                                                                   number, nullptr, false));
+}
+
 void steer_planner(Planning planning, Action action) {
     if (planning == Planning::Source) return with_settings({{"jit", "off"}}, action);
     const std::string memory = std::to_string(memory_for(MemoryUse::Store) / 1024);
@@ -116,6 +128,12 @@ Query& Query::planned(Planning planning) {
     return *this;
 }
 
+Query& Query::extended(const Node* condition, const Node* column) {
+    condition_ = condition;
+    column_ = column;
+    return *this;
+}
+
 QueryEnvironment* Query::environment() const {
     QueryEnvironment* environment = call(create_queryEnv);
     for (const auto& [name, rows] : relations_) {
@@ -148,8 +166,10 @@ ParamListInfo Query::parameter_list() const {
     List* queries = NIL;
     const auto parse = [&] {
         RawStmt* statement = linitial_node(RawStmt, pg_parse_query(sql_.c_str()));
-        queries = QueryRewrite(
-            parse_analyze_fixedparams(statement, sql_.c_str(), types, count_of(params_), environment));
+        ::Query* query =
+            parse_analyze_fixedparams(statement, sql_.c_str(), types, count_of(params_), environment);
+        extend_select(query, condition_, column_);
+        queries = QueryRewrite(query);
     };
     with_settings({{"search_path", "pg_catalog, pg_temp"},
                    {"row_security", "off"},

@@ -57,6 +57,9 @@ public:
     // Without this, the query sees all that was committed when it got its locks, at any isolation level.
     Query& under(Snapshot snapshot);
     Query& planned(Planning planning);
+    // For a SELECT from one table: a further condition and a last column, as expressions over that table.
+    // Either may be nullptr.
+    Query& extended(const Node* condition, const Node* column);
 
     // Each returns the number of rows processed. What a callback allocates is freed after each row.
     int64 run();
@@ -80,6 +83,7 @@ private:
     std::vector<std::pair<const char*, const RowStore*>> relations_;
     Snapshot snapshot_ = nullptr;
     Planning planning_ = Planning::Free;
+    const Node *condition_ = nullptr, *column_ = nullptr;
 };
 
 // Runs constant SQL on the extension's own tables, as their owner. Returns the number of rows processed.

@@ -27,14 +27,32 @@ bool collect_nodes(Node* node, void* nodes) {
 }  // namespace
 
 void walk_view(Oid view, Callback<void(const Node*)> visit) {
+    // A copy, as the callback may take a lock, and that may rebuild the relation's own.
+    walk_expression(reinterpret_cast<Node*>(view_query(view)), visit);
+}
+
+void walk_expression(Node* expression, Callback<void(const Node*)> visit) {
     List* nodes = NIL;
-    call([&] {
-        Relation relation = relation_open(view, NoLock);
-        // A copy, as the callback may take a lock, and that may rebuild the relation's own.
-        collect_nodes(static_cast<Node*>(copyObjectImpl(get_view_query(relation))), &nodes);
-        relation_close(relation, NoLock);
-    });
+    call(collect_nodes, expression, &nodes);
     for (const Node* node : items<Node>(nodes)) visit(node);
+}
+
+::Query* view_query(Oid view) {
+    return call([&] {
+        Relation relation = relation_open(view, NoLock);
+        auto* query = static_cast<::Query*>(copyObjectImpl(get_view_query(relation)));
+        relation_close(relation, NoLock);
+        return query;
+    });
+}
+
+bool is_security_barrier(Oid view) {
+    return call([&] {
+        Relation relation = relation_open(view, NoLock);
+        const bool is_barrier = RelationIsSecurityView(relation);
+        relation_close(relation, NoLock);
+        return is_barrier;
+    });
 }
 
 }  // namespace loadguard::pg

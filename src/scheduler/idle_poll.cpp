@@ -1,12 +1,18 @@
 #include "scheduler/idle_poll.hpp"
 
+#include "catalog/held.hpp"
+#include "commands/past_load.hpp"
 #include "scheduler/held_digest.hpp"
 #include "scheduler/rejects.hpp"
+#include "source/row_matcher.hpp"
 
 namespace loadguard {
 
 IdlePoll::IdlePoll(const Target& target)
-    : target_(target), state_(read_state(target.id)), open_rejects_(digest_of_open_rejects(target)) {
+    : target_(target),
+      state_(read_state(target.id)),
+      open_rejects_(digest_of_open_rejects(target)),
+      rows_under_review_(source_row_fields()) {
     std::optional<int64> aborted_load;
     pg::catalog(
         "SELECT CASE status WHEN 'succeeded' THEN rows_staged END, CASE status WHEN 'aborted' THEN load_id "
@@ -18,12 +24,39 @@ IdlePoll::IdlePoll(const Target& target)
             aborted_load = row.optional_int64(1);
         });
     if (aborted_load) held_change_ = digest_of_held_change(target, *aborted_load);
+    if (target.mode == "incremental") read_rows_under_review();
 }
 
-bool IdlePoll::was_idle(const Request& request, const LogEntry& entry) const {
-    // Holding the same change again would take it from under whoever is reviewing it.
-    if (entry.status == Status::Aborted)
-        return held_change_ && held_change_ == digest_of_held_change(target_, entry.load_id);
+// A change that can no longer be approved is not worth keeping.
+void IdlePoll::read_rows_under_review() {
+    const std::vector<int64> held = held_loads(target_.id);
+    const std::optional<int64> aborted_load =
+        held.empty() ? std::nullopt : latest_load(target_.id, Status::Aborted);
+    if (!aborted_load || !contains(held, *aborted_load)) return;
+    const auto require_approvable = [&] {
+        const PastLoad load(*aborted_load);
+        require_held_rejects(load, require_held(load, as_owner_of, nullptr), nullptr);
+        is_under_review_ = load.mode == "incremental";
+    };
+    pg::attempt(require_approvable);
+    is_under_review_ = is_under_review_ && read_source_rows(*aborted_load, rows_under_review_);
+}
+
+bool IdlePoll::read_all_under_review(const LogEntry& entry) {
+    pg::RowStore rows(source_row_fields());
+    if (!is_under_review_ || !read_source_rows(entry.load_id, rows)) return false;
+    RowMatcher matcher(rows_under_review_);
+    rows.for_each([&](pg::Row row) { matcher.offer({InvalidOid, {}, row.as_bool(1), row.values[0], 0}); });
+    return matcher.match([](Oid, ItemPointerData) {}).gone == 0;
+}
+
+bool IdlePoll::was_idle(const Request& request, const LogEntry& entry) {
+    // Holding the same change again, or with more rows of a live feed, would take it from under whoever is
+    // reviewing it.
+    if (entry.status == Status::Aborted) {
+        return read_all_under_review(entry) ||
+               (held_change_ && held_change_ == digest_of_held_change(target_, entry.load_id));
+    }
     if (entry.status != Status::Succeeded) return entry.status == Status::Skipped;
     const Counts& counts = entry.counts;
     if (counts.inserted + counts.updated + counts.deleted > 0) return false;

@@ -7,11 +7,13 @@ namespace loadguard {
 
 class IdlePoll {
 public:
-    // Before the load, with the target locked.
+    // Before the load, with the target locked. Valid until the enclosing with_scratch() ends.
     explicit IdlePoll(const Target& target);
-    bool was_idle(const Request& request, const LogEntry& entry) const;
+    bool was_idle(const Request& request, const LogEntry& entry);
 
 private:
+    void read_rows_under_review();
+    bool read_all_under_review(const LogEntry& entry);
     bool read_nothing_new(const LogEntry& entry) const;
 
     Target target_;
@@ -21,6 +23,9 @@ private:
     std::optional<int64> rows_staged_;
     // Of the previous load, if it aborted.
     std::optional<std::string> held_change_;
+    // Whether an incremental load is held for approval, and the source rows that it read.
+    bool is_under_review_ = false;
+    pg::RowStore rows_under_review_;
 };
 
 }  // namespace loadguard

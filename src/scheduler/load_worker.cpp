@@ -77,8 +77,8 @@ void Run::load() {
     const Request request = job_.request(*target_);
     showing_phases_of(target_->name, [&] {
         lock_for_load(request.target);
-        if (job_.is_named) return perform_and_judge(request);
-        without_trusting_owner(request.target, [&] { perform_and_judge(request); });
+        const auto load = [&] { pg::with_scratch([&] { perform_and_judge(request); }); };
+        job_.is_named ? load() : without_trusting_owner(request.target, load);
     });
     relock();
     if (job_.is_cancelled) throw batch_was_cancelled(job_.batch_id);
@@ -87,7 +87,8 @@ void Run::load() {
 
 void Run::perform_and_judge(const Request& request) {
     const Target target = admit(request);
-    const std::optional<IdlePoll> poll = job_.is_quiet() ? std::optional(IdlePoll(target)) : std::nullopt;
+    std::optional<IdlePoll> poll;
+    if (job_.is_quiet()) poll.emplace(target);
     const Outcome outcome = perform(request, entry_);
     if (outcome.failure && !job_.find_target()) throw job_.target_is_gone();
     entry_ = outcome.entry;

@@ -9,6 +9,7 @@
 #include "scheduler/queue.hpp"
 #include "scheduler/rejects.hpp"
 #include "scheduler/restore.hpp"
+#include "source/consumed_source.hpp"
 
 extern "C" {
 #include "catalog/pg_inherits.h"
@@ -42,7 +43,8 @@ std::vector<Schedule> read_schedules() {
 // Whether a load would surely be skipped. Knowing that here spares a worker, and writes no WAL.
 bool has_empty_staging(const Target& target) {
     if (!target.consume_source || target.on_empty != "skip" || !target.delete_source.empty()) return false;
-    const Oid source = pg::find_relation(target.source_name());
+    const Oid source =
+        pg::find_relation(target.source_name()) != InvalidOid ? find_consumed_table(target) : InvalidOid;
     if (pg::relation_kind(source) != RELKIND_RELATION || pg::call(has_subclass, source)) return false;
     bool is_empty = false;
     pg::as_role(pg::relation_owner(source), [&] {

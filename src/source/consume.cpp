@@ -24,7 +24,8 @@ class RowsRead {
 public:
     static inline RowsRead* current = nullptr;
 
-    RowsRead(Oid source, Snapshot snapshot) : snapshot_(snapshot), innermost_(current, this) {
+    RowsRead(Oid source, Snapshot snapshot, const RowVersions* only = nullptr)
+        : snapshot_(snapshot), only_(only), innermost_(current, this) {
         for (const Oid id : pg::tables_since(source, snapshot)) {
             if (pg::relation_kind(id) == RELKIND_FOREIGN_TABLE) throw foreign_child(source, id);
             Relation table = pg::call(table_open, id, AccessShareLock);
@@ -34,6 +35,7 @@ public:
 
     // If `unchanged`, only while this transaction has not updated or deleted it.
     bool includes(Oid table, ItemPointer version, bool unchanged) const {
+        if (only_ != nullptr && !only_->contains(table, *version)) return false;
         const auto found = tables_.find(table);
         if (found == tables_.end() || found->second.relation->rd_tableam == nullptr) return false;
         const Table& in = found->second;
@@ -80,6 +82,7 @@ private:
     }
 
     Snapshot snapshot_;
+    const RowVersions* only_;
     std::map<Oid, Table> tables_;
     Override<RowsRead*> innermost_;
 };
@@ -105,18 +108,20 @@ void require_unread_rows_kept(const std::string& source, CommandId before_delete
         .with_hint("Run the load again. If this repeats, check the source's triggers and foreign keys.");
 }
 
-void delete_rows_read(Oid source, Snapshot snapshot) {
+void delete_rows_read(Oid source, Snapshot snapshot, const RowVersions* only) {
     const std::string name = pg::qualified_name(source);
-    RowsRead rows(source, snapshot);
+    RowsRead rows(source, snapshot, only);
     pg::call(CommandCounterIncrement);
     const CommandId before_delete = pg::call(GetCurrentCommandId, false);
-    // The first test spares most rows a second visit to their page: they are older than the snapshot, and
-    // nobody has touched them.
+    // Where all rows were read, the first test spares most a second visit to their page: they are older than
+    // the snapshot, and nobody has touched them.
     pg::Query remove(
-        format("DELETE FROM {} WHERE CASE WHEN tableoid = $1 AND xmax = 0 AND age(xmin) > age($2)"
+        format("DELETE FROM {} WHERE CASE WHEN $3 AND tableoid = $1 AND xmax = 0 AND age(xmin) > age($2)"
                " THEN true ELSE loadguard.was_read(tableoid, ctid, true) END",
                name),
-        {{OIDOID, ObjectIdGetDatum(source), false}, {XIDOID, TransactionIdGetDatum(snapshot->xmin), false}});
+        {{OIDOID, ObjectIdGetDatum(source), false},
+         {XIDOID, TransactionIdGetDatum(snapshot->xmin), false},
+         only == nullptr});
     remove.under(snapshot).planned(pg::Planning::Source).run();
     if (rows.has_delete_triggers()) require_unread_rows_kept(name, before_delete);
     rows.close();
@@ -129,9 +134,10 @@ bool has_read_every_row(Oid source, Snapshot snapshot) {
     return unread == 0;
 }
 
-void empty_staging_table(Oid table, Snapshot snapshot) {
-    if (!truncate_for_subscribers(table, [&] { return has_read_every_row(table, snapshot); }))
-        delete_rows_read(table, snapshot);
+void empty_staging_table(Oid table, Snapshot snapshot, const RowVersions* only) {
+    if (only != nullptr ||
+        !truncate_for_subscribers(table, [&] { return has_read_every_row(table, snapshot); }))
+        delete_rows_read(table, snapshot, only);
 }
 
 }  // namespace
@@ -153,17 +159,22 @@ Digest digest_of_rows(Oid source, Snapshot snapshot) {
     if (pg::relation_kind(source) == RELKIND_VIEW || is_remote(source)) {
         read();
     } else {
-        const Strings tables = strings_of(pg::tables_since(source, snapshot), to_piece<Oid>);
-        sql += format(" WHERE s.tableoid = ANY ('{{}}'::oid[])", join(tables, ","));
+        sql += " WHERE " + in_tables_since_sql(source, snapshot);
         pg::without_moment_checks(read);
     }
     return digest;
 }
 
-void consume_rows(const Target& target, Oid source, Snapshot snapshot) {
+std::string in_tables_since_sql(Oid table, Snapshot snapshot) {
+    const Strings tables = strings_of(pg::tables_since(table, snapshot), to_piece<Oid>);
+    return format("s.tableoid = ANY ('{{}}'::oid[])", join(tables, ","));
+}
+
+void consume_rows(const Target& target, Oid source, Snapshot snapshot, const RowVersions* only) {
     pg::without_moment_checks([&] {
-        if (source != target.artefact(Artefact::Staging)) return delete_rows_read(source, snapshot);
-        pg::as_role(pg::relation_owner(target.relation), [&] { empty_staging_table(source, snapshot); });
+        if (source != target.artefact(Artefact::Staging)) return delete_rows_read(source, snapshot, only);
+        pg::as_role(pg::relation_owner(target.relation),
+                    [&] { empty_staging_table(source, snapshot, only); });
     });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/target.hpp"
+#include "source/row_versions.hpp"
 
 namespace loadguard {
 
@@ -18,6 +19,10 @@ struct Digest {
 // Both are of the rows that the snapshot of a pg::Moment sees, in the partitions and inheritance children
 // that the source had then. A row that has been changed since, by anyone, is not consumed.
 Digest digest_of_rows(Oid source, Snapshot snapshot);
-void consume_rows(const Target& target, Oid source, Snapshot snapshot);
+// Given some versions, it consumes only those.
+void consume_rows(const Target& target, Oid source, Snapshot snapshot, const RowVersions* only = nullptr);
+
+// The condition, on the table as s, that leaves out the partitions and children that it has gained since.
+std::string in_tables_since_sql(Oid table, Snapshot snapshot);
 
 }  // namespace loadguard

@@ -192,15 +192,6 @@ void require_readable_kind(Oid relation, const char* option) {
         .with_hint("Name a table, view, materialized view or foreign table.");
 }
 
-void require_consumable(Oid source) {
-    const char kind = pg::relation_kind(source);
-    if (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) return;
-    throw Error(ERRCODE_WRONG_OBJECT_TYPE,
-                format("cannot consume {}, as it is not a table", pg::qualified_name(source)))
-        .with_hint(
-            "Only in a table can exactly the rows read be deleted. Register with consume_source => false.");
-}
-
 Oid lock_source(const Target& target, const std::string& name, const char* option) {
     // Whoever held the lock may have replaced the relation.
     for (Oid relation = pg::find_relation(name); relation != InvalidOid;) {

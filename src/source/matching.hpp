@@ -45,6 +45,5 @@ void require_supplied(const TableDesc& desc, const TableDesc& source, const Sour
 // The relation of that qualified name, locked for reading. The option is for the error if there is none.
 Oid lock_source(const Target& target, const std::string& name, const char* option);
 void require_readable_kind(Oid relation, const char* option);
-void require_consumable(Oid source);
 
 }  // namespace loadguard

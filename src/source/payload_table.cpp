@@ -46,14 +46,16 @@ bool PayloadTable::takes(std::string_view schema, std::string_view table) const 
     });
 }
 
-bool PayloadTable::consumes(Datum payload, bool is_null, Oid type) const {
-    if (is_null || pattern_ == "*") return true;
-    bool is_own = true;
+PayloadTable::Owner PayloadTable::owner_of(Datum payload, bool is_null, Oid type) const {
+    if (pattern_ == "*") return Owner::This;
+    Owner owner = Owner::Nobody;
+    if (is_null) return owner;
     const auto look = [&] {
-        is_own = pg::call([&] { return !is_foreign(open_envelope(format_, json_root(payload, type))); });
+        const Envelope envelope = pg::call([&] { return open_envelope(format_, json_root(payload, type)); });
+        if (envelope.names_table()) owner = is_foreign(envelope) ? Owner::Another : Owner::This;
     };
     type == JSONBOID ? look() : void(pg::attempt_on_data(look, &Error::could_be_bad_input));
-    return is_own;
+    return owner;
 }
 
 void check_payload_table(const Target& target) {

@@ -15,10 +15,11 @@ public:
         return envelope.names_table() && !takes(envelope.schema, envelope.table);
     }
 
-    // Whether a load reads, and so consumes, a row with this payload: all but the events of other tables.
+    // Whose row it is that has this payload. A load reads, and so consumes, all but those of another table.
     // The type is json, jsonb or a text type, and all but jsonb cost a subtransaction. It allocates in the
     // current memory context.
-    bool consumes(Datum payload, bool is_null, Oid type) const;
+    enum class Owner : uint8 { This, Another, Nobody };
+    Owner owner_of(Datum payload, bool is_null, Oid type) const;
 
 private:
     PayloadFormat format_;

@@ -54,6 +54,6 @@ permutation use_ancestor close_gate load inherit open_gate show_ancestor
 permutation use_ancestor close_gate load correct_heir open_gate show_ancestor
 # Deleting row 1 would cascade to row 2, so the load starts again and reads both.
 permutation use_chained close_gate load chain open_gate show_chained
-# The digest of a held load is of the rows that it read.
+# An approval consumes the rows that the held load read.
 permutation use_parted close_gate dry_run attach open_gate approve show_parted
 permutation use_parted dry_run close_gate approve attach open_gate show_parted

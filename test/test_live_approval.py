@@ -1,0 +1,169 @@
+"""Approving an incremental load consumes the rows that it read, and leaves those that have arrived since."""
+
+import subprocess
+
+import pytest
+
+from support.server import scratch_folder
+
+SOURCES = {
+    "table": {"source": "landing", "consume_source": True},
+    "view": {"source": "shown", "consume_table": "landing"},
+}
+
+
+@pytest.fixture(params=SOURCES)
+def feed(db, request):
+    db.run("""
+        CREATE TABLE t (id int PRIMARY KEY, v text, seq int);
+        CREATE TABLE landing (id int, v text, seq int);
+        CREATE VIEW shown AS SELECT * FROM landing WHERE id > 0""")
+    db.register("t", mode="incremental", order_by=["seq"], **SOURCES[request.param])
+    return db
+
+
+def land(db, *rows):
+    for row in rows:
+        db.run("INSERT INTO landing VALUES (%s, %s, %s)", row)
+
+
+def hold(db, *rows):
+    land(db, *rows)
+    return db.load("t", dry_run=True).load_id
+
+
+def approve(db, load_id):
+    (result,) = db.call("approve", load_id)
+    assert result.status == "succeeded", result.message
+    return result
+
+
+def left(db):
+    return db.rows("SELECT id, v, seq FROM landing ORDER BY 1, 2, 3")
+
+
+def test_aborted_feed_that_goes_on(feed):
+    feed.run("INSERT INTO t SELECT i, 'old', 0 FROM generate_series(1, 300) i;"
+             "INSERT INTO landing SELECT i, 'new', 1 FROM generate_series(1, 300) i")
+    aborted = feed.load("t")
+    assert aborted.status == "aborted"
+    land(feed, (1, "newer", 2))
+    approved = approve(feed, aborted.load_id)
+    assert (approved.rows_updated, approved.message, left(feed)) == (300, None, [(1, "newer", 2)])
+    assert feed.value("SELECT count(*) FROM loadguard.held_source_rows") == 0
+    assert feed.load("t").rows_updated == 1
+
+
+def test_of_identical_rows_the_oldest_go(feed):
+    land(feed, (9, "makes room", 0))
+    held_rows = [(1, "a", 1)] * 2
+    land(feed, *held_rows)
+    feed.run("DELETE FROM landing WHERE id = 9")
+    feed.run("VACUUM (INDEX_CLEANUP on) landing")
+    held = hold(feed)
+    land(feed, *held_rows[:1])
+    newcomer = feed.value("SELECT ctid FROM landing ORDER BY age(xmin) LIMIT 1")
+    approve(feed, held)
+    assert feed.column("SELECT ctid FROM landing") == [newcomer]
+
+
+@pytest.mark.parametrize("statement", [
+    "VACUUM FULL landing", "ALTER TABLE landing ADD note text", "UPDATE landing SET v = v"])
+def test_rows_are_known_after_they_have_moved(feed, statement):
+    land(feed, (9, "makes room", 0))
+    feed.run("DELETE FROM landing")
+    held = hold(feed, (1, "a", 1), (1, "a", 1), (2, "b", 1))
+    land(feed, (1, "a", 1), (3, "c", 1))
+    feed.run(statement)
+    assert approve(feed, held).message is None
+    assert left(feed) == [(1, "a", 1), (3, "c", 1)]
+
+
+def test_after_a_dump_and_restore(feed):
+    held = hold(feed, (1, "a", 1), (1, "a", 1), (2, "b", 1))
+    land(feed, (1, "a", 1), (3, "c", 1))
+    bindir = scratch_folder() / "bin"
+    dump = subprocess.run([bindir / "pg_dump", feed.conninfo], capture_output=True, check=True).stdout
+    feed.run("CREATE DATABASE restored_feed")
+    try:
+        with feed.connect(dbname="restored_feed") as copy:
+            subprocess.run([bindir / "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", copy.conninfo], input=dump,
+                           capture_output=True, check=True)
+            assert approve(copy, held).rows_inserted == 2
+            assert left(copy) == [(1, "a", 1), (3, "c", 1)]
+            assert (copy.load("t").rows_inserted, left(copy)) == (1, [])
+    finally:
+        feed.run("DROP DATABASE restored_feed WITH (FORCE)")
+
+
+def test_row_that_has_changed_since_stays_with_a_warning(feed):
+    held = hold(feed, (1, "a", 1), (2, "b", 1), (3, "c", 1))
+    feed.run("UPDATE landing SET v = 'corrected' WHERE id = 2; DELETE FROM landing WHERE id = 3")
+    assert f"no longer has 2 rows as load {held} read them" in approve(feed, held).message
+    assert left(feed) == [(2, "corrected", 1)]
+
+
+def test_each_held_load_has_its_own_rows(feed):
+    feed.register("t", max_reject_pct=0, threshold_floor=0)
+    land(feed, (1, "a", 1), (1, "clash", 1))
+    aborted = feed.load("t")
+    assert aborted.status == "aborted"
+    hold(feed, (2, "b", 1))
+    assert approve(feed, aborted.load_id).rows_rejected == 2
+    assert left(feed) == [(2, "b", 1)]
+
+
+def test_load_that_read_nothing_consumes_nothing(feed):
+    feed.run("INSERT INTO t VALUES (1, 'a', 1); CREATE TABLE gone AS SELECT 1 AS id")
+    held = feed.load("t", delete_source="gone", dry_run=True).load_id
+    land(feed, (2, "b", 1))
+    approved = approve(feed, held)
+    assert (approved.rows_deleted, approved.message, left(feed)) == (1, None, [(2, "b", 1)])
+
+
+@pytest.mark.parametrize("arrives", [False, True])
+def test_change_that_has_only_a_digest_as_in_0_1_0(db, arrives):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text, seq int); CREATE TABLE landing (LIKE t)")
+    db.register("t", mode="incremental", **SOURCES["table"])
+    held = hold(db, (1, "a", 1))
+    db.run("DELETE FROM loadguard.held_source_rows")
+    if arrives:
+        land(db, (2, "b", 1))
+    assert ("was not emptied" in (approve(db, held).message or "")) == arrives
+    assert len(left(db)) == (2 if arrives else 0)
+
+
+def test_staging_table_and_psa(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE landing (id int)")
+    db.register("t", mode="incremental")
+    db.call("register_psa", "psa", "landing", ["id"], consume_source=True)
+    for target, source in [("t", "t_staging"), ("psa", "landing")]:
+        db.run(f"INSERT INTO {source} VALUES (1)")
+        held = db.load(target, dry_run=True).load_id
+        db.run(f"INSERT INTO {source} VALUES (2)")
+        approve(db, held)
+        assert (db.column(f"SELECT id FROM {target}"), db.column(f"SELECT id FROM {source}")) == ([1], [2])
+
+
+def test_many_rows_stay_within_work_mem(feed):
+    """The gauge is read as the rows are deleted, while the set of those to delete is held."""
+    feed.run("""
+        CREATE FUNCTION gauge() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            PERFORM set_config('test.bytes', sum(total_bytes)::text, false) FROM pg_backend_memory_contexts;
+            RETURN OLD;
+        END $$;
+        CREATE TRIGGER gauge BEFORE DELETE ON landing FOR EACH ROW WHEN (OLD.id = 1) EXECUTE FUNCTION gauge();
+        SET loadguard.work_mem = '1MB'""")
+    feed.run("INSERT INTO t SELECT i, 'a', 1 FROM generate_series(1, 150000) i")
+
+    def bytes_to_approve(rows):
+        feed.run("TRUNCATE landing; INSERT INTO landing SELECT i, 'a', 1 FROM generate_series(1, %s) i", [rows])
+        held = hold(feed)
+        land(feed, (2, "b", 2))
+        approve(feed, held)
+        assert left(feed) == [(2, "b", 2)]
+        return int(feed.value("SHOW test.bytes"))
+
+    idle = [bytes_to_approve(10) for _ in range(2)][-1]
+    assert bytes_to_approve(150_000) - idle < 2**20
