@@ -3,14 +3,6 @@
 namespace loadguard {
 namespace {
 
-// The others become empty, and so match nothing.
-Strings only_those_in(Strings names, const Strings& kept) {
-    for (std::string& name : names) {
-        if (!contains(kept, name)) name.clear();
-    }
-    return names;
-}
-
 EpochUnit unit_of_source_field(std::string_view key) {
     if (key == "ts_ms") return EpochUnit::Milliseconds;
     return key == "ts_us"   ? EpochUnit::Microseconds
@@ -24,15 +16,17 @@ PayloadParts::PayloadParts(const Target& target, const Strings& names, const Str
                            Strings ignored)
     : format_(payload_format_of(target)),
       names_(names),
-      has_positions_(!position_names.empty()),
       row_{{names, std::move(ignored), target.is_psa ? target.former_names : std::vector<FormerName>{}},
            std::vector<Part::Entry>(names.size())},
-      old_row_(row_),
-      origin_{{only_those_in(names, position_names), {}, {}}, row_.entries} {}
+      old_row_(row_) {
+    for (int name = 0; name < count_of(names); name++) {
+        if (contains(position_names, names[name])) positions_.push_back({name, {{names[name]}, {}, {}}, {}});
+    }
+}
 
 void PayloadParts::take_apart(Envelope& envelope) {
     unknown_.clear();
-    for (Part* part : {&row_, &old_row_, &origin_}) {
+    for (Part* part : {&row_, &old_row_}) {
         for (Part::Entry& entry : part->entries) entry.is_set = false;
     }
     const bool has_only_old_row =
@@ -46,8 +40,18 @@ void PayloadParts::take_apart(Envelope& envelope) {
         describe(columns, row_);
         if (envelope.old_row.type != jbvNull) describe(columns, old_row_);
     }
-    if (has_positions_ && format_ == PayloadFormat::Wal2json) gather_wal2json_origin(envelope.origin);
-    if (has_positions_ && format_ == PayloadFormat::Debezium) gather_debezium_origin(envelope.origin);
+    for (Position& position : positions_) {
+        position.value.reset();
+        if (format_ == PayloadFormat::Wal2json) find_in_wal2json(envelope.origin, position);
+        if (format_ == PayloadFormat::Debezium) find_in_debezium(envelope.origin, position);
+    }
+}
+
+const PayloadValue* PayloadParts::in_envelope(int name) const {
+    for (const Position& position : positions_) {
+        if (position.name == name && position.value) return &*position.value;
+    }
+    return nullptr;
 }
 
 void PayloadParts::gather(const JsonbValue& row, Part& part, Envelope& envelope) {
@@ -97,30 +101,27 @@ void PayloadParts::describe(const JsonbValue& columns, Part& part) {
     });
 }
 
-void PayloadParts::gather_wal2json_origin(const JsonbValue& origin) {
+void PayloadParts::find_in_wal2json(const JsonbValue& origin, Position& position) {
     size_t number = 0;
     for (const std::string_view key : {"lsn", "timestamp", "xid"}) {
+        if (position.keys.find(key, number++).name == kNoColumn) continue;
         if (const std::optional<JsonbValue> json = find_member(origin, key))
-            offer_position(key, number, {*json, json_null()});
-        number++;
+            position.value = {*json, json_null()};
     }
 }
 
 // A field goes by "source.lsn" as well as "lsn". Those that a row's column is often called go by the first
 // only.
-void PayloadParts::gather_debezium_origin(const JsonbValue& origin) {
+void PayloadParts::find_in_debezium(const JsonbValue& source, Position& position) {
     constexpr std::string_view kCommonNames[] = {"version", "name"};
     size_t number = 0;
-    for_each_member(origin, [&](std::string_view key, const JsonbValue& json) {
-        const PayloadValue value{json, json_null(), unit_of_source_field(key)};
-        if (!contains(kCommonNames, key)) offer_position(key, number++, value);
-        offer_position(std::string("source.").append(key), number++, value);
+    const auto is_named = [&](std::string_view key) {
+        return position.keys.find(key, number++).name != kNoColumn;
+    };
+    for_each_member(source, [&](std::string_view key, const JsonbValue& json) {
+        if (is_named(std::string("source.").append(key)) || (!contains(kCommonNames, key) && is_named(key)))
+            position.value = {json, json_null(), unit_of_source_field(key)};
     });
-}
-
-void PayloadParts::offer_position(std::string_view key, size_t number, const PayloadValue& value) {
-    const int name = origin_.keys.find(key, number).name;
-    if (name != kNoColumn) origin_.entries[name] = {{"", value}, true, false};
 }
 
 }  // namespace loadguard

@@ -23,7 +23,7 @@ public:
     // Each is null if there is no such value. For a delete, the row is the one that was deleted.
     const PayloadValue* in_row(int name) const { return row_.find(name); }
     const PayloadValue* in_old_row(int name) const { return old_row_.find(name); }
-    const PayloadValue* in_envelope(int name) const { return origin_.find(name); }
+    const PayloadValue* in_envelope(int name) const;
     // The columns of the row that match no name, and are not ignored.
     const std::vector<Member>& unknown() const { return unknown_; }
 
@@ -43,17 +43,23 @@ private:
         std::vector<Entry> entries;
     };
 
+    // Each is looked for by itself, as several may be one field of the envelope.
+    struct Position {
+        int name;
+        PayloadKeys keys;
+        std::optional<PayloadValue> value;
+    };
+
     void gather(const JsonbValue& row, Part& part, Envelope& envelope);
     void place(const Member& member, size_t number, Part& part);
     void describe(const JsonbValue& columns, Part& part);
-    void gather_wal2json_origin(const JsonbValue& origin);
-    void gather_debezium_origin(const JsonbValue& origin);
-    void offer_position(std::string_view key, size_t number, const PayloadValue& value);
+    static void find_in_wal2json(const JsonbValue& origin, Position& position);
+    static void find_in_debezium(const JsonbValue& source, Position& position);
 
     PayloadFormat format_;
     Strings names_;
-    bool has_positions_;
-    Part row_, old_row_, origin_;
+    Part row_, old_row_;
+    std::vector<Position> positions_;
     std::vector<Member> unknown_;
 };
 
