@@ -56,11 +56,15 @@ require_server() {
     PG_CONFIG=$(realpath --no-symlinks "$(command -v "$pg_config")")
 }
 
-# Only Debian's server has a package of it; elsewhere its tests are skipped.
-require_pg_cron() {
-    local major
+# pg_cron and wal2json. Only Debian's server has packages of them; elsewhere their tests are skipped.
+require_server_modules() {
+    local major libraries missing=()
     major=$(debian_major "$PG_CONFIG")
-    [[ -z $major || -f $("$PG_CONFIG" --pkglibdir)/pg_cron.so ]] || install_packages "postgresql-$major-cron"
+    [[ -n $major ]] || return 0
+    libraries=$("$PG_CONFIG" --pkglibdir)
+    [[ -f $libraries/pg_cron.so ]] || missing+=("postgresql-$major-cron")
+    [[ -f $libraries/wal2json.so ]] || missing+=("postgresql-$major-wal2json")
+    install_packages "${missing[@]}"
 }
 
 # Sets PYTHON to an interpreter with these modules. Debian's packages serve only its own, which

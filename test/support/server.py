@@ -116,6 +116,9 @@ class Server:
         sharedir = Path(self.program("pg_config", "--sharedir").stdout.strip())
         return (sharedir / "extension" / f"{name}.control").exists()
 
+    def has_library(self, name: str) -> bool:
+        return (Path(self.program("pg_config", "--pkglibdir").stdout.strip()) / f"{name}.so").exists()
+
     def log(self) -> str:
         path = self.folder / "log"
         return path.read_text(errors="replace") if path.exists() else ""
