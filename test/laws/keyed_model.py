@@ -70,9 +70,12 @@ class KeyedModel(Model):
         # A reject that is newer than all that came, and still fails, may or may not hide what came.
         together = [offer for offer in waiting if any(event.id == offer.event.id for event in events)
                     and self.either("the reject joins the batch")]
+        before = self.rows()
         accepted = self.offer_all(offers + together)
         self.remove(gone)
-        self.offer_all([offer for offer in waiting if offer not in together and offer[1:3] in self.open])
+        # A load changes a row once, so the reject of a key that it has changed waits for the next.
+        self.offer_all([offer for offer in waiting if offer not in together and offer[1:3] in self.open
+                        and before.get(offer.event.id) == self.rows().get(offer.event.id)])
         if is_full:
             self.remove_absent(events, accepted, is_forced or all(event.id != UNREADABLE for event in events))
 
