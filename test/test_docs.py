@@ -14,6 +14,7 @@ PAGES = {
                       " UNION ALL SELECT owner, seq FROM accounts ORDER BY 1",
                       [("A-1", 1234.5), ("A-2", 17), ("A-3", 99), ("Anna", 3), ("Leeds", 15), ("York", 7),
                        ("unknown", 2)]),
+    "docs/feeds.md": ("SELECT id, name, notes, seq FROM customers", [(7, "Anna", "A long text", 3)]),
     "docs/psa.md": ("SELECT id, name FROM customers", [(1, "Ann")]),
 }
 

@@ -88,6 +88,17 @@ struct Target {
     // The function that changes its options, for hints.
     std::string register_call(const std::string& options) const;
 
+    // Whether the payloads bring their own operation, old key and unchanged columns.
+    bool has_envelopes() const { return !payload_column.empty() && payload_format != "row"; }
+    bool has_partial_events() const {
+        return !payload_column.empty() || !unchanged_marker.empty() || !previous_key.empty();
+    }
+    bool has_delete_events() const {
+        return !delete_flag.empty() || has_envelopes() || !previous_key.empty();
+    }
+    // Whether a reject stays open although its key is rejected again, so that a rerun must not add another.
+    bool keeps_earlier_rejects() const { return is_psa || has_partial_events(); }
+
     // A column's id survives a rename and a dump, and is never given to another. -1 for a name that has none.
     int column_id(const std::string& column) const;
 

@@ -39,7 +39,8 @@ private:
         require_supplied(job_.desc, source_, columns, job_.target.key, "key");
         if (key_.is_reference()) return {kNoColumn, key_.field()};
         const int position = job_.desc.position_of(key_.column());
-        return {columns.of_target[position], job_.desc.columns[position], job_.target.is_psa};
+        return {columns.of_target[position], job_.desc.columns[position],
+                must_be_exact(job_.target, job_.desc.columns[position])};
     }
 
     // One statement has one role, for reading and writing. And a source that is consumed must be read under

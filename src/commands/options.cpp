@@ -7,6 +7,7 @@
 #include "pg/names.hpp"
 #include "source/bookmark.hpp"
 #include "source/feed.hpp"
+#include "source/unpacked_source.hpp"
 #include "table/identity.hpp"
 
 extern "C" {
@@ -98,6 +99,9 @@ void check_values(const Target& target) {
                       "Use a name from pg_timezone_names, such as 'Europe/Paris'.");
     }
     artefact_schema(target);
+    check_conversion_options(target.text);
+    check_payload_options(target);
+    pg::with_scratch([&] { Operations{target}; });
 }
 
 void check_combinations(const Target& target) {
@@ -130,6 +134,11 @@ Positions respell(Target& target, const TableDesc& desc, const char* option, con
 
 void check_columns(Target& target, const TableDesc& desc) {
     const Positions key = respell(target, desc, "key", Strings(target.key));
+    if (!target.previous_key.empty() && target.previous_key.size() != key.size()) {
+        throw invalid(
+            "previous_key", join(target.previous_key),
+            format("Name one source column for each of the key's, in its order: {}.", join(target.key)));
+    }
     const Positions order = named_in_order_by(target, desc);
     for (const int column : respell(target, desc, "untracked_columns", Strings(target.untracked_columns))) {
         const std::string& name = desc.columns[column].name;
@@ -157,14 +166,18 @@ void check_source_columns(const Target& target, const TableDesc& desc, const Tab
     require_supplied(desc, source, columns, target.scope_columns, "scope");
     for (const int column : columns.order_by) pg::default_order(0, source.columns[column]);
     if (columns.watermark != kNoColumn) Watermark(target, desc, source, columns);
-    if (columns.delete_flag == kNoColumn) return;
-    const Oid flag_type = source.columns[columns.delete_flag].base_type;
-    if (flag_type == BOOLOID || flag_type == CHAROID || is_text_type(flag_type) ||
-        pg::call(type_is_enum, flag_type))
-        return;
-    if (target.is_psa || (flag_type != INT2OID && flag_type != INT4OID && flag_type != INT8OID)) {
-        throw invalid("delete_flag", target.delete_flag, "Name a boolean or text column.");
+    if (columns.delete_flag == kNoColumn) {
+        if (target.operations.empty() ||
+            (target.is_psa && find_matching(source, kChangeDataIndicator) != kNoColumn))
+            return;
+        throw conflict("operations needs a delete_flag", "Name the column whose values it maps.");
     }
+    constexpr Oid kFlagTypes[] = {BOOLOID, CHAROID, INT2OID,      INT4OID,
+                                  INT8OID, DATEOID, TIMESTAMPOID, TIMESTAMPTZOID};
+    const Oid flag_type = source.columns[columns.delete_flag].base_type;
+    if (!contains(kFlagTypes, flag_type) && !is_text_type(flag_type) && !pg::call(type_is_enum, flag_type))
+        throw invalid("delete_flag", target.delete_flag,
+                      "Name a boolean, text, integer, date or timestamp column.");
 }
 
 // InvalidOid if it does not exist at the moment.
@@ -243,7 +256,7 @@ void check_sources(const Target& target, const Target& before) {
         if (const Oid source =
                 checked_relation(target, target.source_name(), target.source != before.source, "source")) {
             check_consumption(target, before, source);
-            check_source_columns(target, desc, TableDesc(source, NoLock));
+            check_source_columns(target, desc, unpacked_source(target, desc, TableDesc(source, NoLock)));
         }
         if (const Oid keys =
                 checked_relation(target, target.delete_source, target.delete_source != before.delete_source,

@@ -129,6 +129,28 @@ void register_table(Oid relation, const pg::Arguments& arguments, bool as_psa) {
     take_effect(target, before);
 }
 
+// Those that say which columns a new PSA gets.
+Target shaping_options(const std::string& name, const pg::Arguments& arguments) {
+    const auto list = [&](const char* option) {
+        const std::optional<Datum> value = arguments.get(option);
+        return value ? pg::datum_text_array(*value, option) : Strings{};
+    };
+    Target options;
+    options.name = name;
+    options.is_psa = true;
+    options.key = list("key");
+    options.order_by = list("order_by");
+    options.previous_key = list("previous_key");
+    options.delete_flag = arguments.text("delete_flag").value_or("");
+    options.watermark_column = arguments.text("watermark_column").value_or("");
+    options.unchanged_marker = arguments.text("unchanged_marker").value_or("");
+    options.payload_column = arguments.text("payload_column").value_or("");
+    options.payload_format = arguments.text("payload_format").value_or("row");
+    options.payload_table = arguments.text("payload_table").value_or("");
+    options.text.time_zone = "UTC";
+    return options;
+}
+
 // Resolves the name as CREATE TABLE would, unless a relation has it already.
 Oid find_or_create_psa(const pg::Arguments& arguments) {
     const Datum name = arguments.required("target");
@@ -143,7 +165,7 @@ Oid find_or_create_psa(const pg::Arguments& arguments) {
     const std::string qualified =
         pg::quote_name(pg::schema_name(pg::call(RangeVarGetCreationNamespace, parsed))) + "." +
         pg::quote_name(parsed->relname);
-    create_psa_table(qualified, landing, arguments.text("delete_flag"));
+    create_psa_table(qualified, landing, shaping_options(qualified, arguments));
     const Oid psa = pg::find_relation(qualified);
     if (const std::optional<Datum> key = arguments.get("key"))
         adapter().place_new_psa(psa, landing, pg::datum_text_array(*key, "key"));

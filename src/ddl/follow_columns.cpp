@@ -28,6 +28,8 @@ void rename_in_list(Target& target, const char* option, Strings names, const std
 
 void rename_in_source_options(Target& target, const std::string& before, const std::string& after) {
     if (target.delete_flag == before) store(target, "delete_flag", after);
+    if (target.payload_column == before) store(target, "payload_column", after);
+    rename_in_list(target, "previous_key", target.previous_key, before, after);
     if (target.watermark_column == before) store(target, "watermark_column", after);
 }
 
@@ -145,8 +147,9 @@ void follow_dropped_column(Target& target, const std::string& name) {
     if (contains(target.untracked_columns, name))
         store(target, "untracked_columns", without(target.untracked_columns, name));
 
-    const bool source_needs_it =
-        contains(target.order_by, name) || target.delete_flag == name || target.watermark_column == name;
+    const bool source_needs_it = contains(joined(target.order_by, target.previous_key), name) ||
+                                 target.delete_flag == name || target.watermark_column == name ||
+                                 target.payload_column == name;
     for (const Artefact artefact :
          {Artefact::Staging, Artefact::Reject, Artefact::Upsert, Artefact::Delete, Artefact::Tombstone}) {
         const std::string column = artefact_column_name(artefact, name);

@@ -96,7 +96,7 @@ void set_up_keyed(Target& target, const Target& before) {
         has_positions = !named_in_order_by(target, desc).empty();
     });
     complete_artefacts(target);
-    if (!target.delete_flag.empty() && has_positions) show_delete_order(target);
+    if (target.has_delete_events() && has_positions) show_delete_order(target);
 }
 
 }  // namespace loadguard

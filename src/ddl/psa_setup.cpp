@@ -5,7 +5,7 @@
 #include "ddl/row_columns.hpp"
 #include "ddl/views.hpp"
 #include "pg/names.hpp"
-#include "source/text_parser.hpp"
+#include "source/unpacked_source.hpp"
 #include "store/psa_desc.hpp"
 
 namespace loadguard {
@@ -81,7 +81,8 @@ void choose_record_order(Target& target, Oid landing) {
     Strings order;
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);
-        const SourceColumns columns = match_source(target, desc, TableDesc(landing, AccessShareLock));
+        const SourceColumns columns =
+            match_source(target, desc, unpacked_source(target, desc, TableDesc(landing, AccessShareLock)));
         require_replays_known(target, desc, columns);
         order = record_order_for(target, desc, columns);
     });
@@ -113,14 +114,17 @@ std::string missing_index_sql(const Target& target) {
 
 }  // namespace
 
-void create_psa_table(const std::string& name, Oid landing_id, const std::optional<std::string>& indicator) {
+void create_psa_table(const std::string& name, Oid landing_id, const Target& options) {
     Strings columns;
     pg::with_scratch([&] {
-        const TableDesc landing(landing_id, AccessShareLock);
-        const int flag = indicator ? require_matching(landing, *indicator, "delete_flag") : kNoColumn;
+        const TableDesc landing = psa_shape(options, TableDesc(landing_id, AccessShareLock));
+        Positions left_out;
+        for (const std::string& column : joined(options.previous_key, {options.delete_flag}))
+            left_out.push_back(find_matching(landing, column));
         for (int position = 0; position < landing.width(); position++) {
             const Column& column = landing.columns[position];
-            if (position != flag && !is_row_column(column.name) && !is_control_column(column.name))
+            if (!column.name.empty() && !contains(left_out, position) && !is_row_column(column.name) &&
+                !is_control_column(column.name))
                 columns.push_back(plain_definition(column));
         }
     });

@@ -35,9 +35,10 @@ Ending Attempt::run() {
     const std::optional<Error> error = pg::attempt_keeping_if([&] {
         pg::with_scratch([&] { start(); });
         // Only a load that succeeds keeps the columns that it added.
-        return added_columns_.empty() || entry_.status == Status::Succeeded;
+        return !needs_columns_ && (added_columns_.empty() || entry_.status == Status::Succeeded);
     });
     if (error) return ending_for(*error);
+    if (needs_columns_) return {Ending::Kind::NeedsColumns};
     for (const Error& warning : warnings_) pg::warn(warning);
     if (to_repeat_) write_withdrawn(entry_.target_id, entry_.load_id, *to_repeat_);
     return {Ending::Kind::Done};
@@ -76,7 +77,7 @@ void Attempt::start() {
     }
     const Sources sources(request_, target_);
     waive(sources);
-    added_columns_ = handle_new_columns(target_, sources);
+    added_columns_ = handle_new_columns(target_, sources, precautions_.new_columns);
     if (!added_columns_.empty()) {
         target_ = require_target(request_.target);
         waive(sources);
@@ -160,7 +161,7 @@ void Attempt::timed(const char* phase, int64& total, Action action) {
 
 void Attempt::decide(const Job& job, Engine& engine, const Sources& sources) {
     timed("comparing", entry_.times.compare, [&] { engine.propose(); });
-    if (has_nothing_to_do(job, engine)) return;
+    if (needs_columns(engine) || has_nothing_to_do(job, engine)) return;
 
     Instability instability = judge_stability(job, engine.tally());
     // Also for a change that will be held, so that approve has nothing left to decide.
@@ -174,6 +175,22 @@ void Attempt::decide(const Job& job, Engine& engine, const Sources& sources) {
         });
     }
     timed("applying", entry_.times.apply, [&] { succeed(job, engine, sources); });
+}
+
+// More may have landed since the last attempt. But a key that its new column does not match would never end.
+bool Attempt::needs_columns(Engine& engine) {
+    if (target_.payload_column.empty()) return false;
+    for (const pg::Field& column : engine.tally().new_columns) {
+        if (contains(added_columns_, column.name)) {
+            throw Error(
+                ERRCODE_INVALID_COLUMN_DEFINITION,
+                format("the payload key \"{}\" cannot be a column of {}", shorten(column.name), target_.name))
+                .with_hint(format("Call {}.", target_.register_call("on_new_column => 'ignore'")));
+        }
+        precautions_.new_columns.push_back(column);
+        needs_columns_ = true;
+    }
+    return needs_columns_;
 }
 
 // With an empty staging table there may still be keys to delete, or old rejects that can now be applied.

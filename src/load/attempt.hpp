@@ -17,6 +17,8 @@ struct Ending {
         // It met a writer, or its shortcut met a bad row. An attempt that keeps writers out takes no
         // shortcut.
         NeedsCare,
+        // Its payloads have keys that the target has no column for.
+        NeedsColumns,
         // It gave up waiting for a row.
         Blocked,
         Failed,
@@ -34,6 +36,7 @@ struct Precautions {
     bool excludes_writers = false;
     // Tables that only a function of the source reads, to be locked with the rest.
     std::vector<Oid> also_read;
+    pg::Fields new_columns;
     int yields_left = 3;
 };
 
@@ -53,6 +56,7 @@ private:
     JobTerms terms(const Sources& sources, bool excludes_writers) const;
     void timed(const char* phase, int64& total, Action action);
     void decide(const Job& job, Engine& engine, const Sources& sources);
+    bool needs_columns(Engine& engine);
     bool has_nothing_to_do(const Job& job, Engine& engine);
     void hold(const Job& job, Engine& engine, const Sources& sources, const Instability& instability);
     void succeed(const Job& job, Engine& engine, const Sources& sources);
@@ -76,7 +80,7 @@ private:
     std::optional<WithdrawnLoad> to_repeat_;
     std::optional<OtherBookmarks> other_bookmarks_;
     std::vector<Error> warnings_;
-    bool is_preparing_ = false;
+    bool is_preparing_ = false, needs_columns_ = false;
 };
 
 }  // namespace loadguard

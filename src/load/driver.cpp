@@ -112,6 +112,8 @@ Outcome drive(const Request& request, LogEntry& entry) {
             case Ending::Kind::NeedsCare:
                 precautions.excludes_writers = true;
                 break;
+            case Ending::Kind::NeedsColumns:
+                break;
             case Ending::Kind::Blocked:
                 precautions.yields_left--;
                 yield_turn(request, entry, ending.blocked_in);

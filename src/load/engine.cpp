@@ -6,6 +6,7 @@
 #include "pg/names.hpp"
 #include "source/consume.hpp"
 #include "source/feed.hpp"
+#include "source/unpacked_source.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -58,8 +59,16 @@ void waive_options(Target& target, Purpose purpose) {
 }
 
 void waive_feed_columns(Target& target, const TableDesc& desc, const TableDesc& source) {
-    const auto is_missing = [&](const std::string& name) { return find_matching(source, name) == kNoColumn; };
-    if (is_missing(target.delete_flag)) target.delete_flag.clear();
+    if (find_matching(source, target.payload_column) == kNoColumn) {
+        target.payload_column = target.payload_table = "";
+        target.payload_format = "row";
+    }
+    const TableDesc unpacked = unpacked_source(target, desc, source);
+    const auto is_missing = [&](const std::string& name) {
+        return find_matching(unpacked, name) == kNoColumn;
+    };
+    if (is_missing(target.delete_flag)) target.delete_flag = target.operations = "";
+    if (any_of(target.previous_key, is_missing)) target.previous_key.clear();
     if (is_missing(target.watermark_column)) target.watermark_column.clear();
     // A stored position must be replaced.
     const size_t stored = named_in_order_by(target, desc).size();

@@ -33,6 +33,7 @@ public:
     Tally tally() override;
 
 private:
+    void compare_afresh();
     void require_in_order();
     void count_scope();
     void reject_or_rethrow(const Error& error, const Statement& failed);
@@ -47,6 +48,7 @@ private:
     TableReader table_;
     std::unique_ptr<Proposal> proposal_;
     std::optional<Validation> validation_;
+    WithheldDeletes withheld_;
     // Whether the comparison must write an event, and roll back, to know that it is good.
     bool rehearses_ = false;
     // Of the live changes, by Operation, those that a trigger skipped.
@@ -54,6 +56,17 @@ private:
 };
 
 void KeyedLoader::propose() {
+    // Which rows are in scope, and which old keys go, depends on which source rows are accepted.
+    const bool changes_keys = !job_.target.previous_key.empty() || job_.target.has_envelopes();
+    do {
+        compare_afresh();
+        if (changes_keys || proposal_->unchanged_scope) validate();
+    } while (withheld_.revise(job_, proposal_->rejects));
+    if (proposal_->unchanged_scope) count_scope();
+    table_.close();
+}
+
+void KeyedLoader::compare_afresh() {
     validation_.reset();
     const auto new_proposal = [&]() -> Proposal& {
         return *(proposal_ = std::make_unique<Proposal>(job_, key_));
@@ -61,17 +74,11 @@ void KeyedLoader::propose() {
     if (job_.prepared != nullptr) {
         propose_prepared(job_, table_, new_proposal());
     } else {
-        for (FilterState filter; !compare(job_, table_, new_proposal(), filter, rehearses_);)
+        for (FilterState filter; !compare(job_, table_, new_proposal(), filter, withheld_, rehearses_);)
             proposal_->tombstones.close();
     }
     proposal_->tombstones.close();
     if (job_.replays_past) require_in_order();
-    // Which rows are in scope depends on which source rows are accepted.
-    if (proposal_->unchanged_scope) {
-        validate();
-        count_scope();
-    }
-    table_.close();
 }
 
 void KeyedLoader::require_in_order() {

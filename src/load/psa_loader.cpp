@@ -43,8 +43,12 @@ void PsaLoader::propose() {
     };
     if (job_.prepared != nullptr) {
         propose_prepared(job_, table_, new_batch());
-    } else if (!compare_landing(job_, table_, new_batch(), true)) {
-        compare_landing(job_, table_, new_batch(), false);
+    } else {
+        WithheldDeletes withheld;
+        for (bool may_filter = true;
+             !compare_landing(job_, table_, new_batch(), withheld, std::exchange(may_filter, false)) ||
+             withheld.revise(job_, batch_->rejects);)
+            batch_->tombstones.close();
     }
     batch_->tombstones.close();
     table_.close();
@@ -96,7 +100,7 @@ bool PsaLoader::apply() {
     batch_->rejects.write();
     close_keyless_rejects();
     if (job_.purpose == Purpose::Load && batch_->rejects.earlier().count() + batch_->rejects.count() == 0)
-        forget_tombstones(job_.target);
+        forget_dropped_records(job_.target);
     return true;
 }
 

@@ -26,7 +26,7 @@ AclMode privileges_needed(const Request& request, const Target& target) {
     // The rest depend on what the change holds.
     if (request.steering != nullptr && request.purpose != Purpose::Load) return ACL_SELECT;
     if (target.is_psa) return ACL_SELECT | ACL_INSERT;
-    const bool may_delete = request.is_full(target) || !target.delete_flag.empty() ||
+    const bool may_delete = request.is_full(target) || target.has_delete_events() ||
                             !target.delete_source.empty() || request.delete_source != InvalidOid;
     return ACL_SELECT | ACL_INSERT | ACL_UPDATE | (may_delete ? ACL_DELETE : 0);
 }

@@ -1,7 +1,7 @@
 #include "load/sources.hpp"
 
 #include "pg/names.hpp"
-#include "source/matching.hpp"
+#include "source/unpacked_source.hpp"
 #include "table/identity.hpp"
 
 namespace loadguard {
@@ -53,13 +53,17 @@ Sources::Sources(const Request& request, const Target& target) {
     }
 }
 
-Strings handle_new_columns(const Target& target, const Sources& sources) {
+Strings handle_new_columns(const Target& target, const Sources& sources, const pg::Fields& payload_keys) {
     if (sources.source == InvalidOid || target.on_new_column == "ignore") return {};
     Strings names, additions;
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, NoLock);
-        const TableDesc source(sources.source, NoLock);
-        const SourceColumns columns = match_source(target, desc, source);
+        TableDesc source = unpacked_source(target, desc, TableDesc(sources.source, NoLock));
+        SourceColumns columns = match_source(target, desc, source);
+        for (const pg::Field& key : payload_keys) {
+            columns.unknown.push_back(source.width());
+            add_in_payload(source, key);
+        }
         names = source.names(columns.unknown);
         if (!names.empty() && target.on_new_column == "fail") {
             Strings unsupplied;

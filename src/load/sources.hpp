@@ -16,7 +16,8 @@ struct Sources {
     bool is_consumed = false;
 };
 
-// Acts on on_new_column. Returns the columns that it added to the target.
-Strings handle_new_columns(const Target& target, const Sources& sources);
+// Acts on on_new_column, also for the keys that an earlier attempt found in payloads. Returns the columns
+// that it added to the target.
+Strings handle_new_columns(const Target& target, const Sources& sources, const pg::Fields& payload_keys);
 
 }  // namespace loadguard

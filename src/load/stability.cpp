@@ -58,13 +58,13 @@ Instability judge_stability(const Job& job, const Tally& tally) {
     if (!job.force) judge_thresholds(job.target.thresholds, tally, found.reasons);
 
     const bool is_extract = job.full && !(job.consumes_source && tally.staged == 0);
-    if (!is_extract || tally.staged > tally.rejected_source_rows ||
-        tally.rejected_source_rows + tally.deleted == 0)
+    const int64 rows = tally.staged - tally.skipped;
+    if (!is_extract || rows > tally.rejected_source_rows || tally.rejected_source_rows + tally.deleted == 0)
         return found;
-    found.can_be_forced = tally.deleted == 0 || (tally.staged > 0 && tally.deleted < tally.upsert_base);
+    found.can_be_forced = tally.deleted == 0 || (rows > 0 && tally.deleted < tally.upsert_base);
     if (!job.force || !found.can_be_forced) {
         found.reasons.push_back(format("the full extract {}, and would delete {}",
-                                       tally.staged == 0 ? "is empty" : "has no acceptable row",
+                                       rows == 0 ? "is empty" : "has no acceptable row",
                                        counted(tally.deleted, "row")));
     }
     return found;

@@ -34,6 +34,12 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
                     target.name),
              "If a repeat was dropped after one of them, replay the stream to repair the current value.");
     }
+    if (tally.unfolded > 0) {
+        warn(format("{} of {} came late, behind a newer one of an earlier load, and could not be folded",
+                    counted(tally.unfolded, "partial event"), target.name),
+             "If it is a replay, nothing is wrong. Otherwise its values are missing: deliver each key's "
+             "events in order.");
+    }
     if (tally.tied > 0) {
         warn(format("order_by does not tell {} of {} apart from the stored version, which was replaced",
                     counted(tally.tied, "row"), target.name),

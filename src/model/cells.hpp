@@ -16,10 +16,14 @@ enum class Cell : char {
     Marked = 'm',
     // The value did not convert.
     Flawed = 'x',
-    // Once absent or marked, and since filled from an earlier version of the key.
-    FilledAbsent = 'a',
-    FilledMarked = 'f',
+    // It comes from another event, which will not be there to ask again.
+    Inherited = 'i',
+    // It should have, but that event had no good one.
+    Doubtful = '?',
 };
+
+inline bool has_value(Cell cell) { return cell == Cell::Given || cell == Cell::Inherited; }
+inline bool is_left_out(Cell cell) { return cell == Cell::Absent || cell == Cell::Marked; }
 
 class Cells {
 public:
@@ -28,6 +32,7 @@ public:
     explicit Cells(std::string_view letters) : letters_(letters) {}
 
     bool empty() const { return letters_.empty(); }
+    int size() const { return static_cast<int>(letters_.size()); }
     Cell operator[](int column) const { return static_cast<Cell>(letters_[column]); }
     void set(int column, Cell cell) { letters_[column] = static_cast<char>(cell); }
     bool has(Cell cell) const { return letters_.find(static_cast<char>(cell)) != std::string::npos; }

@@ -83,6 +83,12 @@ struct SharedScope {
 
 // What holds for all of a load, wherever its rows are.
 struct JobTerms {
+    // Old rejects that are tried again unasked are not among the staged rows.
+    bool is_staged(Origin origin) const {
+        return origin.kind == Origin::Kind::Source ||
+               (origin.kind == Origin::Kind::Retry && purpose == Purpose::RetryRejects);
+    }
+
     Purpose purpose = Purpose::Load;
     bool full = false;
     bool force = false, dry_run = false;
@@ -141,6 +147,12 @@ struct Tally : Counts {
     int64 late = 0;
     // Changes at the position of the version that they replace.
     int64 tied = 0;
+    // Stale events that were partial, or half of a key change.
+    int64 unfolded = 0;
+    // Of the unchanged rows, those that say nothing about any row.
+    int64 skipped = 0;
+    // Keys of payloads that the target has no column for.
+    pg::Fields new_columns;
     Extract extract;
     std::optional<std::string> watermark, newest_record;
     std::optional<Strings> supplied_columns;
@@ -168,7 +180,8 @@ constexpr int64 Tally::*kTallyCounts[] = {&Tally::staged,
                                           &Tally::sharing_key_accepted,
                                           &Tally::stale,
                                           &Tally::tied,
-                                          &Tally::late};
+                                          &Tally::late,
+                                          &Tally::skipped};
 
 class Loader {
 public:

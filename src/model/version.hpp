@@ -14,6 +14,17 @@ enum class EventKind : uint8_t {
     BareDelete,
     // The key is missing from a full extract, or is listed in the delete source.
     Absence,
+    // A truncate has deleted the key's row.
+    Truncated,
+    // The rest change no one key. A truncate has a position and no key.
+    Truncate,
+    // It says nothing, as a transaction's begin does.
+    Skip,
+    // Only as rejects: the flag is no known operation, or the payload is not valid.
+    UnknownFlag,
+    Unreadable,
+    // Only among the tombstones: the last values of a deleted row, for a new key that may yet take them over.
+    LastValues,
 };
 
 // The arrival of what the load in hand has read: later than anything stored.

@@ -30,6 +30,13 @@ void PageCache::fetch(size_t number) {
     pages_[number].bytes = bytes;
 }
 
+void PageCache::free() {
+    for (const size_t number : std::exchange(resident_, {})) call(pfree, pages_[number].bytes);
+    if (file_ != nullptr) call(BufFileClose, std::exchange(file_, nullptr));
+    pages_.clear();
+    file_blocks_ = 0;
+}
+
 char* PageCache::evict_oldest() {
     Page& oldest = pages_[resident_.front()];
     if (oldest.is_dirty) {

@@ -22,6 +22,8 @@ public:
         pages_[number].is_dirty |= to_write;
         return pages_[number].bytes;
     }
+    // Gives back its memory and its file now, and not when the enclosing with_scratch() ends.
+    void free();
 
 private:
     struct Page {
@@ -55,6 +57,7 @@ public:
     T pop() { return get(--size_); }
     int64 size() const { return size_; }
     bool empty() const { return size_ == 0; }
+    void free() { cache_.free(); }
 
 private:
     static constexpr size_t kPerPage = BLCKSZ / sizeof(T);

@@ -130,7 +130,7 @@ TupleTableSlot* virtual_slot(TupleDesc description) {
 
 RowStore::RowStore(TupleDesc description)
     : description_(description),
-      tuples_(call(tuplestore_begin_heap, false, false, kilobytes_for(MemoryUse::Store))),
+      tuples_(call(tuplestore_begin_heap, true, false, kilobytes_for(MemoryUse::Store))),
       slot_(minimal_slot(description)),
       context_(CurrentMemoryContext),
       row_context_(new_context()) {}
@@ -175,11 +175,16 @@ void RowStore::for_each_by(int column, RowCallback visit) {
 
 TupleTableSlot* RowStore::slot_at(int64 position) {
     if (position + 1 == next_position_) return slot_;
-    if (position + 1 < next_position_ || next_position_ == 0) rewind();
+    if (position < next_position_ / 2 || next_position_ == 0) rewind();
     const Override<MemoryContext> current(CurrentMemoryContext, context_);
     call([&] {
         // A query that read the store has left its own read pointer selected.
         tuplestore_select_read_pointer(tuples_, 0);
+        for (; next_position_ > position + 1; next_position_--) {
+            CHECK_FOR_INTERRUPTS();
+            if (!tuplestore_gettupleslot(tuples_, false, false, slot_))
+                elog(ERROR, "read before the first row");
+        }
         for (; next_position_ <= position; next_position_++) {
             CHECK_FOR_INTERRUPTS();
             if (!tuplestore_gettupleslot(tuples_, true, false, slot_)) elog(ERROR, "read past the last row");

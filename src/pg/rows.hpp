@@ -89,7 +89,7 @@ public:
     void for_each(RowCallback visit);
     // Likewise, in the order of a bigint column.
     void for_each_by(int column, RowCallback visit);
-    // The row at a position, counted from 0, valid until the next read. Cheap when positions rise.
+    // The row at a position, counted from 0, valid until the next read. Cheap when it is near the last.
     Row at(int64 position) { return Row::of(slot_at(position)); }
     TupleTableSlot* slot_at(int64 position);
     void clear();

@@ -31,11 +31,17 @@ std::optional<Change> ChangeMaker::make(const Event& event, const StoredRow* sto
 
 Change ChangeMaker::change_of(const Event& event, Operation operation, RowAddress address,
                               ColumnSet columns) const {
-    return {{row_, event.origin, event.kind, event.arrived_at},
-            kNoChange,
-            operation,
-            address,
-            std::move(columns)};
+    Change change{{row_, event.origin, event.kind, event.arrived_at},
+                  kNoChange,
+                  operation,
+                  address,
+                  std::move(columns)};
+    if (!event.partial) return change;
+    // If the change is rejected later, the earlier events of its key have been counted as unchanged.
+    change.partial = event.partial;
+    change.carried = event.carried;
+    keep_filled_values(change);
+    return change;
 }
 
 Change ChangeMaker::make_insert(const Event& event) {
@@ -68,8 +74,9 @@ std::optional<Change> ChangeMaker::make_update(const Event& event, const StoredR
 
 // The row is the stored one, but a flagged delete keeps its own position, by which later arrivals are judged.
 Change ChangeMaker::make_delete(const Event& event, const StoredRow& stored) {
-    event.kind == EventKind::Absence ? row_.clear(proposal_.feed.width())
-                                     : row_.take_all(event.row, proposal_.feed.width());
+    event.kind == EventKind::Absence || event.kind == EventKind::Truncated
+        ? row_.clear(proposal_.feed.width())
+        : row_.take_all(event.row, proposal_.feed.width());
     row_.take_all(stored.row, job_.desc.width());
     if (event.kind == EventKind::Delete) {
         for (const int column : order_) row_.take(column, event.row, column);

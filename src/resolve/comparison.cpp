@@ -4,6 +4,7 @@
 
 #include "resolve/delete_source.hpp"
 #include "resolve/first_load.hpp"
+#include "resolve/folder.hpp"
 #include "resolve/intake.hpp"
 #include "resolve/key_resolver.hpp"
 #include "resolve/row_count.hpp"
@@ -11,11 +12,6 @@
 
 namespace loadguard {
 namespace {
-
-bool means_delete(std::string_view flag) {
-    flag = trim(flag);
-    return same_word(flag, "d") || same_word(flag, "delete") || means_true(flag);
-}
 
 // Once the source is consumed, nothing tells such an entry of the delete source from a new one.
 Error keys_still_listed(const Target& target) {
@@ -26,25 +22,28 @@ Error keys_still_listed(const Target& target) {
 class Comparison {
 public:
     Comparison(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
-               bool rehearses);
+               const WithheldDeletes& withheld, bool rehearses);
 
     // False if the filter dropped a row whose key came again, so that the comparison must be made afresh.
     bool run();
 
 private:
     bool scans_whole_target() const { return job_.full && !proposal_.unchanged_scope; }
+    // The filter would drop rows that a later or a partial event, or a truncate, needs.
+    bool can_drop_rows() const { return !folder_ && !feed_.can_truncate(); }
     void read_source();
     void read_into_empty_target();
     void take_batch(bool first_time);
     void start_filter();
     void hash_batch(Hash128* hashes);
     bool is_filtered_out(int index, Hash128 hash);
-    bool is_delete(pg::Row row) const;
     void note_bare_delete(Event& event) const;
     void add_event(int index);
+    void add(Event event, bool may_be_half = false);
     void read_deletes_and_rejects();
     void read_open_rejects(pg::RowStore& absent_keys);
     void resolve_key(KeyGroup& group);
+    void truncate_rows(const Event& truncate);
     void find_absent();
     void find_absent_in_scope(Callback<void(RowAddress)> absent);
 
@@ -59,15 +58,19 @@ private:
     bool has_nullable_key_;
     EventSorter events_;
     KeyResolver resolver_;
+    Truncates& truncates_;
+    std::optional<Folder> folder_;
     std::optional<UnchangedFilter> filter_;
     bool source_fits_image_ = false;
     // By address: the target's rows, if it was scanned, and those whose key the load has dealt with.
     pg::PagedBits present_, reached_;
+    // Those that a truncate must leave to their key's own events.
+    pg::PagedBits renewed_;
     bool must_repeat_ = false, has_spared_listed_key_ = false;
 };
 
 Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
-                       bool rehearses)
+                       const WithheldDeletes& withheld, bool rehearses)
     : job_(job),
       table_(table),
       proposal_(proposal),
@@ -77,7 +80,13 @@ Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, F
       key_(table.key().columns()),
       has_nullable_key_(table.key().is_nullable(job.desc)),
       events_(feed_.fields(), table.key().sort_keys(), newest_first(feed_.fields(), feed_.order())),
-      resolver_(job, table, proposal, rehearses) {}
+      resolver_(job, table, proposal, rehearses),
+      truncates_(resolver_.truncates()) {
+    if (job.target.has_partial_events()) {
+        folder_.emplace(job, Folder::Parts{feed_, table.key(), resolver_.order(), truncates_,
+                                           proposal.tombstones, withheld, tally_});
+    }
+}
 
 bool Comparison::run() {
     if (!scans_whole_target()) tally_.rows_before = known_row_count(table_, job_.previous);
@@ -89,12 +98,15 @@ bool Comparison::run() {
         feed_.reader().read_again([&](auto visit) { filter_->replay(visit); }, [&] { take_batch(false); });
     }
     read_deletes_and_rejects();
+    truncates_.finish(tally_);
+    if (folder_) folder_->fold(resolver_, [&](const Event& event) { events_.add(event); });
 
     events_.for_each_key([&](KeyGroup& group) { resolve_key(group); });
     if (must_repeat_) return false;
     if (has_spared_listed_key_ && job_.consumes_source && !job_.full && !job_.target.delete_source.empty())
         tally_.warnings.push_back(keys_still_listed(job_.target));
     tally_.upsert_base = tally_.delete_base = tally_.rows_before;
+    if (const Event* truncate = truncates_.latest_new()) truncate_rows(*truncate);
     if (proposal_.is_whole_extract) find_absent();
     return true;
 }
@@ -102,7 +114,7 @@ bool Comparison::run() {
 void Comparison::read_source() {
     if (FirstLoad::suits(job_, table_, feed_)) return read_into_empty_target();
     // A feed has many versions of a key, each of which would make the filter's work be done again.
-    const bool may_filter = job_.full || feed_.order().empty();
+    const bool may_filter = can_drop_rows() && (job_.full || feed_.order().empty());
     const int64 few = scans_whole_target() || !may_filter ? 0 : most_rows_to_probe(tally_.rows_before);
     const auto on_many = [&] {
         if (may_filter) start_filter();
@@ -165,7 +177,7 @@ void Comparison::hash_batch(Hash128* hashes) {
 
 bool Comparison::is_filtered_out(int index, Hash128 hash) {
     SourceReader& reader = feed_.reader();
-    if (!reader.flaws(index).empty() || (feed_.flag() != kNoColumn && is_delete(reader.values(index))))
+    if (!reader.flaws(index).empty() || (feed_.has_flag() && feed_.reading(index).kind != EventKind::Upsert))
         return false;
     // A stored row may be NULL in a unique key, but no source row may.
     if (has_nullable_key_ && table_.key().has_null(reader.values(index))) return false;
@@ -176,11 +188,6 @@ bool Comparison::is_filtered_out(int index, Hash128 hash) {
     return true;
 }
 
-bool Comparison::is_delete(pg::Row row) const {
-    return feed_.flag() != kNoColumn && !row.nulls[feed_.flag()] &&
-           means_delete(pg::call(pg::bytes_of, row.values[feed_.flag()]));
-}
-
 void Comparison::note_bare_delete(Event& event) const {
     const auto is_null = [&](int column) { return event.row.nulls[column]; };
     if (event.kind == EventKind::Delete && !event.flaw && !feed_.order().empty() &&
@@ -189,18 +196,26 @@ void Comparison::note_bare_delete(Event& event) const {
 }
 
 void Comparison::add_event(int index) {
-    SourceReader& reader = feed_.reader();
-    const pg::Row row = reader.values(index);
-    Event event{row, proposal_.rejects.keep(Origin::Kind::Source, reader.raw(index)),
-                is_delete(row) ? EventKind::Delete : EventKind::Upsert};
-    if (const Flaws& flaws = reader.flaws(index); !flaws.empty()) {
-        event.flaw = flaws_in(flaws, [&](int column) {
-            return !event.is_delete() || contains(key_, column) || contains(feed_.order(), column);
-        });
-        if (hides_identity(job_, flaws)) tally_.extract.hides_identity = true;
+    const Reading& reading = feed_.reading(index);
+    if (reading.kind == EventKind::Skip) return skip(feed_, reading.row, tally_);
+    Event event = event_of(job_, feed_, reading, tally_);
+    event.origin = proposal_.rejects.keep(Origin::Kind::Source, feed_.reader().raw(index));
+    add(std::move(event), reading.may_be_half);
+}
+
+void Comparison::add(Event event, bool may_be_half) {
+    const bool is_sign = event.origin.kind == Origin::Kind::OpenReject;
+    if (event.kind == EventKind::Skip) return proposal_.count_unchanged(event.origin);
+    if (event.kind == EventKind::Truncate) {
+        if (!is_sign) truncates_.add(event, proposal_.rejects, tally_);
+        return;
     }
     note_bare_delete(event);
-    if (!reject_if_unidentified(job_, key_, event, proposal_.rejects)) events_.add(event);
+    if (reject_if_unidentified(job_, key_, event, proposal_.rejects)) return;
+    // The other deletes have no position to be folded at.
+    const bool is_folded = folder_ && (!event.is_delete() || event.kind == EventKind::Delete);
+    if (!is_folded || is_sign) events_.add(event);
+    if (is_folded) folder_->add(std::move(event), may_be_half);
 }
 
 void Comparison::read_deletes_and_rejects() {
@@ -208,7 +223,7 @@ void Comparison::read_deletes_and_rejects() {
     if (job_.delete_source != nullptr)
         read_delete_source(job_, table_.key(), proposal_, events_, absent_keys);
     // A whole extract closes the open rejects unread, unless some can be newer than it.
-    if (!proposal_.is_whole_extract || !scans_whole_target() || !feed_.order_in_target().empty())
+    if (!proposal_.is_whole_extract || !scans_whole_target() || !feed_.order_in_target().empty() || folder_)
         read_open_rejects(absent_keys);
     look_up_in_source(job_, table_.key(), feed_, absent_keys, events_);
 }
@@ -216,13 +231,10 @@ void Comparison::read_deletes_and_rejects() {
 void Comparison::read_open_rejects(pg::RowStore& absent_keys) {
     const pg::Row row = pg::Row::allocate(feed_.width());
     proposal_.rejects.earlier().read([&](const Event& reject) {
-        Event event = widened(reject, job_.desc, row);
-        note_bare_delete(event);
-        if (job_.purpose == Purpose::RetryRejects && reject.origin.kind == Origin::Kind::Retry)
-            tally_.staged++;
-        if (reject_if_unidentified(job_, key_, event, proposal_.rejects)) return;
-        events_.add(event);
-        if (event.origin.kind == Origin::Kind::Retry && event.kind == EventKind::Absence)
+        if (job_.is_staged(reject.origin)) tally_.staged++;
+        add(widened(reject, job_.desc, row));
+        if (reject.origin.kind == Origin::Kind::Retry && reject.kind == EventKind::Absence &&
+            !table_.key().has_null(row))
             absent_keys.add(row);
     });
 }
@@ -240,9 +252,27 @@ void Comparison::resolve_key(KeyGroup& group) {
     if ((in_source || filtered) && group.count(Origin::Kind::DeleteSource) > 0) has_spared_listed_key_ = true;
 
     const int64 changes_before = proposal_.changes.size();
-    resolver_.take(group, stored ? &*stored : nullptr, filtered);
-    if (stored && job_.full && (in_source || proposal_.changes.size() > changes_before))
-        reached_.set(stored->address);
+    const bool is_applied = resolver_.take(group, stored ? &*stored : nullptr, filtered);
+    if (!stored) return;
+    const bool is_changed = proposal_.changes.size() > changes_before;
+    if (job_.full && (in_source || is_changed)) reached_.set(stored->address);
+    if (truncates_.latest_new() != nullptr && (is_applied || is_changed)) renewed_.set(stored->address);
+}
+
+void Comparison::truncate_rows(const Event& truncate) {
+    pg::PagedArray<RowAddress> addresses;
+    table_.scan([&](Partition&, RowAddress address) {
+        if (!renewed_.test(address)) addresses.push(address);
+    });
+    MemoryContext row_context = pg::new_context();
+    for (int64 index = 0; index < addresses.size(); index++) {
+        pg::check_for_interrupts();
+        pg::in_context(row_context, [&] {
+            const RowAddress address = addresses.get(index);
+            if (resolver_.truncate(table_.fetch(address), truncate)) reached_.set(address);
+        });
+        MemoryContextReset(row_context);
+    }
 }
 
 void Comparison::find_absent() {
@@ -275,10 +305,10 @@ void Comparison::find_absent_in_scope(Callback<void(RowAddress)> absent) {
 }  // namespace
 
 bool compare(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
-             bool rehearses) {
+             const WithheldDeletes& withheld, bool rehearses) {
     // A source that gives other rows each time it is read could go on repeating keys for ever.
     if (filter_state.comparisons++ == 2) filter_state.distrusted.add_all();
-    return Comparison(job, table, proposal, filter_state, rehearses).run();
+    return Comparison(job, table, proposal, filter_state, withheld, rehearses).run();
 }
 
 }  // namespace loadguard

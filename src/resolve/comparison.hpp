@@ -2,6 +2,7 @@
 #pragma once
 
 #include "resolve/distrusted.hpp"
+#include "resolve/key_changes.hpp"
 #include "resolve/row_image.hpp"
 #include "store/proposal.hpp"
 
@@ -16,6 +17,6 @@ struct FilterState {
 
 // False if the filter dropped a row whose key came again. Comparing into a new proposal then gets further.
 bool compare(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
-             bool rehearses);
+             const WithheldDeletes& withheld, bool rehearses);
 
 }  // namespace loadguard

@@ -13,7 +13,10 @@ std::vector<WantedColumn> key_only(const Job& job, const TableDesc& relation, co
     require_supplied(job.desc, relation, columns, job.target.key, "key");
     std::vector<WantedColumn> wanted;
     for (const pg::Field& field : fields) wanted.push_back({kNoColumn, field});
-    for (const int column : key.columns()) wanted[column].source_column = columns.of_target[column];
+    for (const int column : key.columns()) {
+        wanted[column].source_column = columns.of_target[column];
+        wanted[column].must_be_exact = must_be_exact(job.target, job.desc.columns[column]);
+    }
     return wanted;
 }
 
@@ -41,6 +44,8 @@ std::string among_absent_keys(const Job& job, const TableDesc& source, const Key
 void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const pg::RowStore& absent_keys,
                        EventSorter& events) {
     if (absent_keys.empty() || (!feed.read_only_part() && job.whole_source == nullptr)) return;
+    // A landing of payloads has events, which say nothing of whether a key is still there.
+    if (!job.target.payload_column.empty()) return;
     const TableDesc& source = job.whole_source != nullptr ? *job.whole_source : *job.source;
     SourceReader reader(source, key_only(job, source, key, feed.fields()), job.target.text);
     pg::Query query(

@@ -18,7 +18,9 @@ public:
     pg::Row first_row() const { return first_.row(); }
     int64 count(Origin::Kind kind) const { return counts_[static_cast<int>(kind)]; }
     // Valid until the next call.
-    Event at(int64 index);
+    Event at(int64 index) { return event_in(row_at(index)); }
+    // For an order that the server's sort cannot give.
+    void sort(Callback<bool(const Event&, const Event&)> comes_before);
 
     // Runs one step of the work on a key, and frees what it allocates: a key may have any number of rows.
     void step(Action action) {
@@ -33,6 +35,9 @@ public:
 private:
     friend class EventSorter;
 
+    pg::Row row_at(int64 index) { return index == 0 ? first_.row() : rest_.at(index - 1); }
+    Event event_in(pg::Row row) const;
+
     pg::KeptRow first_;
     pg::RowStore rest_;
     int width_;
@@ -44,6 +49,9 @@ private:
 class EventSorter {
 public:
     EventSorter(const pg::Fields& feed_fields, const pg::SortKeys& key, const pg::SortKeys& within_key);
+
+    // Earliest first.
+    static pg::SortKey by_arrival(const pg::Fields& feed_fields);
 
     void add(const Event& event);
     // Once only. What the callback allocates is freed after each key.

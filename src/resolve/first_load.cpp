@@ -16,7 +16,8 @@ bool FirstLoad::suits(const Job& job, TableReader& table, const Feed& feed) {
     if (job.attempt == nullptr) return false;
     const bool can_start_again = !job.excludes_writers && !IsolationUsesXactSnapshot();
     const bool only_inserts = job.purpose == Purpose::Load && job.delete_source == nullptr &&
-                              feed.flag() == kNoColumn && job.target.scope_columns.empty() &&
+                              !feed.has_flag() && !job.target.has_partial_events() &&
+                              job.target.scope_columns.empty() &&
                               has_no_pages(job.target.artefact(Artefact::Tombstone)) &&
                               (job.full || has_no_pages(job.target.artefact(Artefact::Reject)));
     const bool checks_foreign_keys = SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA;

@@ -3,21 +3,53 @@
 #include "validate/row_checker.hpp"
 
 namespace loadguard {
+namespace {
 
-std::optional<std::string> flaws_in(const Flaws& flaws, Callback<bool(int)> matters) {
-    Strings details;
-    for (const Flaw& flaw : flaws) {
-        if (matters(flaw.column) && !contains(details, flaw.detail)) details.push_back(flaw.detail);
-    }
-    return details.empty() ? std::nullopt : std::optional(join(details, "; "));
+// A keyed table's delete needs only to say which row, and when.
+bool matters(const Job& job, const FeedLayout& layout, EventKind kind, int field) {
+    if (job.target.is_psa || (kind != EventKind::Delete && kind != EventKind::Truncate)) return true;
+    return contains(layout.order, field) || contains(layout.key, field) || contains(layout.old_key, field);
 }
 
-bool hides_identity(const Job& job, const Flaws& flaws) {
-    return any_of(flaws, [&](const Flaw& flaw) {
-        if (flaw.column >= job.desc.width()) return false;
-        const std::string& name = job.desc.columns[flaw.column].name;
-        return contains(job.target.key, name) || contains(job.target.scope_columns, name);
-    });
+bool says_which_row(const Job& job, int field) {
+    if (field >= job.desc.width()) return false;
+    const std::string& name = job.desc.columns[field].name;
+    return contains(job.target.key, name) || contains(job.target.scope_columns, name);
+}
+
+}  // namespace
+
+Event event_of(const Job& job, const Feed& feed, const Reading& reading, Tally& tally) {
+    Event event{reading.row, {Origin::Kind::Source}, reading.kind, kArrivesNow, reading.problem};
+    if (!reading.cells.empty())
+        event.partial = {Cells(std::string_view(reading.cells.letters()).substr(0, job.desc.width()))};
+    if (reading.flaws->empty() && reading.kind != EventKind::Unreadable) return event;
+
+    Strings details;
+    for (const Flaw& flaw : *reading.flaws) {
+        if (matters(job, feed.layout(), reading.kind, flaw.column) && !contains(details, flaw.detail))
+            details.push_back(flaw.detail);
+        if (says_which_row(job, flaw.column)) tally.extract.hides_identity = true;
+    }
+    if (reading.kind == EventKind::Unreadable) {
+        tally.extract.hides_identity = true;
+    } else if (!details.empty()) {
+        event.flaw = {Reason::Conversion, join(details, "; ")};
+    }
+    return event;
+}
+
+void skip(Feed& feed, pg::Row row, Tally& tally) {
+    tally.unchanged++;
+    tally.skipped++;
+    feed.accept(row);
+}
+
+Violation differing_versions(const Job& job, const Event& event) {
+    return {Reason::DuplicateKey,
+            format("key {} has differing versions{}",
+                   describe_values(job.desc, job.desc.positions_of(job.target.key), event.row),
+                   job.target.order_by.empty() ? "" : " that order_by does not settle")};
 }
 
 bool withholds_deletes(const Job& job, const Tally& tally) {
@@ -35,7 +67,7 @@ Error deletes_withheld(const Job& job) {
 bool reject_if_unidentified(const Job& job, const Positions& columns, const Event& event, Rejects& rejects) {
     const std::optional<Violation> missing = missing_value(job.desc, columns, event.row, "key column");
     if (missing && event.origin.kind != Origin::Kind::OpenReject) {
-        rejects.add(event, event.flaw ? Violation{Reason::Conversion, *event.flaw} : *missing);
+        rejects.add(event, event.flaw ? *event.flaw : *missing);
     }
     return missing.has_value();
 }

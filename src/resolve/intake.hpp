@@ -7,11 +7,14 @@
 
 namespace loadguard {
 
-// The details of a row's flaws in the columns that matter, as one text.
-std::optional<std::string> flaws_in(const Flaws& flaws, Callback<bool(int)> matters);
+// The event that a row of the source is. It notes in the tally if a flaw leaves it unknown which row, or
+// which part of the table, was meant.
+Event event_of(const Job& job, const Feed& feed, const Reading& reading, Tally& tally);
+// For a row that says nothing.
+void skip(Feed& feed, pg::Row row, Tally& tally);
 
-// Whether a flaw leaves it unknown which row, or which part of the table, was meant.
-bool hides_identity(const Job& job, const Flaws& flaws);
+Violation differing_versions(const Job& job, const Event& event);
+
 bool withholds_deletes(const Job& job, const Tally& tally);
 Error deletes_withheld(const Job& job);
 

@@ -1,5 +1,7 @@
 #include "resolve/key_resolver.hpp"
 
+#include "resolve/intake.hpp"
+
 extern "C" {
 #include "access/detoast.h"
 }
@@ -23,10 +25,6 @@ bool is_large(const TableDesc& desc, pg::Row row) {
     return bytes > BLCKSZ / 4;
 }
 
-bool is_reject(const Event& event) {
-    return event.origin.kind == Origin::Kind::OpenReject || event.origin.kind == Origin::Kind::Retry;
-}
-
 }  // namespace
 
 pg::SortKeys newest_first(const pg::Fields& fields, const Positions& order) {
@@ -43,26 +41,29 @@ KeyResolver::KeyResolver(const Job& job, TableReader& table, Proposal& proposal,
       table_(table),
       proposal_(proposal),
       rehearses_(rehearses),
-      stored_order_columns_(proposal.feed.order_in_target()),
-      order_(job.target, proposal.feed.fields(), proposal.feed.order()),
-      stored_order_(job.target, proposal.feed.fields(), stored_order_columns_),
+      order_(job, proposal.feed.fields(), proposal.feed.order()),
+      truncates_(job, proposal.feed, order_, proposal.tombstones),
       maker_(job, proposal),
       kept_{pg::KeptRow(pg::describe(proposal.feed.fields())),
             pg::KeptRow(pg::describe(proposal.feed.fields()))} {}
 
 // The source outranks the delete source, which outranks the old rejects.
-void KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtered) {
+bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtered) {
     using Kind = Origin::Kind;
-    if (group.count(Kind::Source) > 0) {
+    has_applied_ = false;
+    taken_ = Kind::Source;
+    if (group.count(Kind::Source) + group.count(Kind::OldKey) > 0) {
         take_events(group, Kind::Source, stored);
     } else if (is_filtered) {
         const Event unchanged{stored->row, {Kind::Source}};
         close_rejects(group, unchanged, unchanged);
     } else if (group.count(Kind::DeleteSource) > 0 && group.count(Kind::StillInSource) == 0) {
         take_delete_source(group, stored);
-    } else if (is_retry_needed(group)) {
+    } else if (group.count(Kind::Implied) > 0 || is_retry_needed(group)) {
         take_events(group, Kind::Retry, stored);
     }
+    if (truncates_.latest_new() != nullptr) close_truncated_rejects(group);
+    return has_applied_;
 }
 
 void KeyResolver::take(const Event& event, const StoredRow* stored) {
@@ -74,32 +75,42 @@ void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRo
     if (group.size() == 1) return take(group.at(0), stored);
     group_ = &group;
     taken_ = kind;
-    const int64 events = group.count(kind);
+    const int64 derived = group.count(Origin::Kind::OldKey) + group.count(Origin::Kind::Implied);
+    const int64 events = group.count(kind) + derived;
     const int64 rejected_before = proposal_.rejects.count();
     if (events == 1) {
         for_each([&](const Event& event) { take(event, stored); });
     } else {
-        find_head(group.first_row(), stored, kind == Origin::Kind::Retry);
+        find_head(group.first_row(), stored, kind == Origin::Kind::Retry || derived > 0);
         resolve<Event>(*this);
-        proposal_.has_older_events = proposal_.has_older_events || stores_positions();
+        proposal_.has_older_events = proposal_.has_older_events || can_older_win();
     }
     if (events > 1 && job_.full && job_.target.order_by.empty()) {
         proposal_.tally.sharing_key += events;
         proposal_.tally.sharing_key_accepted += events - (proposal_.rejects.count() - rejected_before);
     }
-    if (kind == Origin::Kind::Source &&
+    if ((kind == Origin::Kind::Source || derived > 0) &&
         group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) > 0)
-        close_rejects_of_source(group);
+        close_overtaken_rejects(group);
 }
 
-void KeyResolver::close_rejects_of_source(KeyGroup& group) {
+void KeyResolver::close_overtaken_rejects(KeyGroup& group) {
     std::optional<Event> newest, good;
     for_each([&](const Event& event) {
         if (!newest || is_unplaced(*newest) || against(event, *newest) == Age::Newer) newest = keep(0, event);
-        if (stores_positions() && (!good || against(event, *good) == Age::Newer) && !is_bad(event))
+        if (can_older_win() && (!good || against(event, *good) == Age::Newer) && !is_bad(event) &&
+            !(event.lacks_values() && against_head(event) == Age::Older))
             good = keep(1, event);
     });
-    if (newest) close_rejects(group, *newest, stores_positions() ? good : newest);
+    if (newest) close_rejects(group, *newest, can_older_win() ? good : newest);
+}
+
+void KeyResolver::close_truncated_rejects(KeyGroup& group) {
+    if (group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) == 0) return;
+    group.for_each([&](const Event& event) {
+        if (event.origin.is_reject() && truncates_.is_before_new(event))
+            proposal_.rejects.earlier().close(event.origin);
+    });
 }
 
 void KeyResolver::take_delete_source(KeyGroup& group, const StoredRow* stored) {
@@ -113,6 +124,43 @@ void KeyResolver::take_delete_source(KeyGroup& group, const StoredRow* stored) {
 void KeyResolver::delete_absent(const StoredRow& stored, Origin origin) {
     if (const auto change = maker_.make({stored.row, origin, EventKind::Absence}, &stored))
         proposal_.changes.add(*change, &stored);
+}
+
+// Where only the start of order_by is stored, a row that ties with the truncate came with an earlier load.
+bool KeyResolver::is_head_truncated() {
+    const Event* truncate = truncates_.latest_new();
+    if (truncate == nullptr) return false;
+    const Age age = against_head(*truncate);
+    return age == Age::Newer || (age == Age::Tied && !order_.is_stored());
+}
+
+bool KeyResolver::truncate(const StoredRow& stored, const Event& truncate) {
+    find_head(stored.row, &stored, false);
+    const Event deleted{stored.row, {Origin::Kind::Implied}, EventKind::Truncated};
+    if (against_head(truncate) == Age::Unknown) proposal_.rejects.add(deleted, unordered(truncate));
+    const std::optional<Change> change = is_head_truncated() ? maker_.make(deleted, &stored) : std::nullopt;
+    if (change) proposal_.changes.add(*change, &stored);
+    return change.has_value();
+}
+
+void KeyResolver::open(KeyGroup& group, const Event&) {
+    opened_ = table_.find(group.first_row());
+    find_head(group.first_row(), opened_ ? &*opened_ : nullptr,
+              group.count(Origin::Kind::Source) < group.size());
+    is_head_placed_ = false;
+}
+
+Past::Place KeyResolver::place(const Event& event) {
+    if (against_head(event) == Age::Older) return {std::nullopt, true};
+    if (std::exchange(is_head_placed_, true)) return {};
+    if (stored_ == nullptr || is_head_truncated()) return {Event{{}, {}, EventKind::Delete}};
+    return {Event{stored_->row, {}}};
+}
+
+bool KeyResolver::is_final(const Event& event) {
+    if (rehearses_ || against_head(event) == Age::Unknown || is_bad(event)) return false;
+    proposal_.has_older_events = true;
+    return true;
 }
 
 // It is not if all that would be tried again is the absence of a key that the source has by now.
@@ -129,27 +177,28 @@ bool KeyResolver::is_retry_needed(KeyGroup& group) const {
 
 // The load has brought or deleted the key. That says nothing about a reject which is newer than what it
 // brought. And one that only other rows stood in the way of is a good event, which a bad one does not hide.
+// Nor does a bad one that is partial hide any, as it needs their values.
 void KeyResolver::close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good) {
     OpenRejects& rejects = proposal_.rejects.earlier();
     group.for_each([&](const Event& event) {
-        if (!is_reject(event)) return;
-        const bool is_other_event = stored_order_.compare(event.row, brought.row) != 0;
-        const bool closes = relates_rows(rejects.reason(event.origin)) && is_other_event
-                                ? good && is_overtaken(event, *good)
-                                : is_overtaken(event, brought);
+        if (!event.origin.is_reject() || event.origin.kind == taken_) return;
+        const bool is_other_event = !order_.same_stored_position(event.row, brought.row);
+        const bool closes =
+            (relates_rows(rejects.reason(event.origin)) && is_other_event) || !is_whole(brought)
+                ? good && is_overtaken(event, *good)
+                : is_overtaken(event, brought);
         closes ? rejects.close(event.origin) : rejects.keep_open(event.origin);
     });
 }
 
 bool KeyResolver::is_overtaken(const Event& reject, const Event& brought) {
-    Version version = version_of(brought);
+    Version version = order_.version_of(brought);
     // A position that cannot be read counts as the least here, so that it closes only rejects like itself.
     version.has_position = (version.has_position || is_unplaced(brought)) && !job_.forgets_positions;
-    return age_between(version_of(reject), reject.row, version, brought.row, stored_order_) != Age::Newer;
+    return order_.against_stored(reject, version, brought.row) != Age::Newer;
 }
 
 void KeyResolver::find_head(pg::Row key, const StoredRow* stored, bool needs_arrival) {
-    Assert(stored == nullptr || !table_.key().has_null(key));
     stored_ = stored;
     head_.reset();
     absent_at_.reset();
@@ -166,7 +215,7 @@ void KeyResolver::find_head(pg::Row key, const StoredRow* stored, bool needs_arr
     }
     if (needs_arrival) absent_at_ = tombstones.absent_at(key);
     if (const std::optional<Event> deleted = tombstones.find(key))
-        head_ = {{deleted->kind, !all_null(stored_order_columns_, deleted->row), deleted->arrived_at},
+        head_ = {{deleted->kind, !all_null(order_.stored_columns(), deleted->row), deleted->arrived_at},
                  deleted->row};
 }
 
@@ -180,30 +229,15 @@ bool KeyResolver::forget_position_of_head() {
     return true;
 }
 
-Version KeyResolver::version_of(const Event& event) const {
-    const bool can_have_position = event.kind == EventKind::Upsert || event.kind == EventKind::Delete;
-    return {event.kind, can_have_position && !proposal_.feed.order().empty() && !is_unplaced(event),
-            event.arrived_at};
-}
-
-bool KeyResolver::is_unplaced(const Event& event) const {
-    return event.flaw && any_of(proposal_.feed.order(), [&](int column) { return event.row.nulls[column]; });
-}
-
-Age KeyResolver::age_between(const Version& version, pg::Row row, const Version& other, pg::Row other_row,
-                             VersionOrder& order) {
-    return age_of(version, other,
-                  version.has_position && other.has_position ? order.compare(row, other_row) : std::nullopt);
-}
-
 Age KeyResolver::against_head(const Event& event) {
     // A position that cannot be read may yet be corrected to a later one.
     if (is_unplaced(event)) return Age::Newer;
-    const Version version = version_of(event);
-    if (absent_at_ && age_of(version, {EventKind::Absence, false, *absent_at_}, std::nullopt) == Age::Older)
+    if (truncates_.is_before_new(event) || truncates_.is_before_remembered(event)) return Age::Older;
+    if (absent_at_ && age_of(order_.version_of(event), {EventKind::Absence, false, *absent_at_},
+                             std::nullopt) == Age::Older)
         return Age::Older;
     if (!head_) return Age::Newer;
-    const Age age = age_between(version, event.row, head_->version, head_->row, stored_order_);
+    const Age age = order_.against_stored(event, head_->version, head_->row);
     return age != Age::Newer && forget_position_of_head() ? against_head(event) : age;
 }
 
@@ -215,7 +249,7 @@ Event KeyResolver::keep(int slot, const Event& event) {
 }
 
 std::optional<Violation> KeyResolver::violation_of(const Event& event) {
-    if (event.flaw) return Violation{Reason::Conversion, *event.flaw};
+    if (event.flaw) return event.flaw;
     const std::optional<Change> change = event.is_delete() ? std::nullopt : maker_.make(event, stored_);
     if (!change) return std::nullopt;
     proposal_.may_fail_to_write =
@@ -232,48 +266,57 @@ void KeyResolver::decide(const Event& event, Verdict verdict) {
         case Verdict::Unchanged:
             return proposal_.count_unchanged(event.origin);
         case Verdict::Stale:
-            if (proposal_.is_staged(event.origin)) proposal_.tally.stale++;
+            note_stale(event);
             return proposal_.accept_unchanged(event.origin, event.row, !event.is_delete());
         case Verdict::Reject:
         case Verdict::RejectSuperseded:
             return reject(event, verdict == Verdict::RejectSuperseded);
         case Verdict::Conflict:
-            return proposal_.rejects.add(event, conflict(event));
+            return reject_filled(event, differing_versions(job_, event));
         case Verdict::Unordered:
-            return proposal_.rejects.add(event, unordered(event));
+            return reject_filled(event, unordered(event));
     }
+}
+
+// What the load's own truncate hides came in good order.
+void KeyResolver::note_stale(const Event& event) {
+    if (truncates_.is_before_new(event)) return;
+    if (job_.is_staged(event.origin)) proposal_.tally.stale++;
+    const bool is_source = event.origin.kind == Origin::Kind::Source;
+    if (event.origin.kind == Origin::Kind::OldKey || (is_source && !is_whole(event)))
+        proposal_.tally.unfolded++;
+}
+
+// The earlier events that it was filled from count as unchanged, and are not kept.
+void KeyResolver::reject_filled(Event event, const Violation& violation) {
+    keep_filled_values(event);
+    proposal_.rejects.add(event, violation);
 }
 
 void KeyResolver::reject(const Event& event, bool is_superseded) {
     const std::optional<Violation> violation = violation_of(event);
     // A volatile check may pass the second time.
-    proposal_.rejects.add(event, violation ? *violation : conflict(event), is_superseded);
+    proposal_.rejects.add(event, violation ? *violation : differing_versions(job_, event), is_superseded);
 }
 
 void KeyResolver::apply(const Event& event, bool is_tied) {
     Assert(!event.flaw && against_head(event) != Age::Older);
+    has_applied_ = true;
     if (const std::optional<Change> change = maker_.make(event, stored_)) {
-        if (is_tied && stores_positions() && head_ && head_->version.has_position) proposal_.tally.tied++;
+        if (is_tied && order_.is_stored() && head_ && head_->version.has_position) proposal_.tally.tied++;
         return proposal_.changes.add(*change, stored_);
     }
     // A delete that finds no row is remembered all the same, unless it says no more than is known.
     const bool adds_nothing =
-        is_tied || event.kind == EventKind::Absence || (!version_of(event).has_position && head_);
+        is_tied || event.kind == EventKind::Absence || (!order_.version_of(event).has_position && head_);
     if (event.is_delete() && !adds_nothing && (is_ordered() || !proposal_.tombstones.find(event.row)))
         proposal_.tombstones.replace(event);
     proposal_.accept_unchanged(event.origin, event.row, !event.is_delete());
 }
 
-Violation KeyResolver::conflict(const Event& event) const {
-    return {Reason::DuplicateKey,
-            format("key {} has differing versions{}",
-                   describe_values(job_.desc, job_.desc.positions_of(job_.target.key), event.row),
-                   job_.target.order_by.empty() ? "" : " that order_by does not settle")};
-}
-
 Violation KeyResolver::unordered(const Event& event) const {
     return {Reason::DuplicateKey, format("order_by does not settle whether the text {} is newer than {}",
-                                         describe_values(job_.desc, stored_order_columns_, event.row),
+                                         describe_values(job_.desc, order_.stored_columns(), event.row),
                                          stored_ != nullptr ? "the stored version" : "the key's delete")};
 }
 

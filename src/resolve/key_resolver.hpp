@@ -2,9 +2,8 @@
 #pragma once
 
 #include "resolve/change_maker.hpp"
-#include "resolve/event_sorter.hpp"
-#include "resolve/resolve.hpp"
-#include "resolve/version_order.hpp"
+#include "resolve/past.hpp"
+#include "resolve/truncates.hpp"
 #include "validate/change_checker.hpp"
 
 namespace loadguard {
@@ -12,37 +11,44 @@ namespace loadguard {
 // Newest first, with NULL as the oldest.
 pg::SortKeys newest_first(const pg::Fields& fields, const Positions& order);
 
-class KeyResolver {
+class KeyResolver final : public Past {
 public:
     // If asked to rehearse, it writes an event and rolls back before letting it hide an older one.
     KeyResolver(const Job& job, TableReader& table, Proposal& proposal, bool rehearses);
 
-    // is_filtered says that the source has the key too, in a row that the filter found unchanged.
-    void take(KeyGroup& group, const StoredRow* stored, bool is_filtered);
+    EventOrder& order() { return order_; }
+    Truncates& truncates() { return truncates_; }
+
+    // is_filtered says that the source has the key too, in a row that the filter found unchanged. Returns
+    // whether an event took effect, if only by being what is stored already.
+    bool take(KeyGroup& group, const StoredRow* stored, bool is_filtered);
     // For a key's only event.
     void take(const Event& event, const StoredRow* stored);
     void delete_absent(const StoredRow& stored, Origin origin);
+    // Deletes the row if it is from before the load's truncate. Returns whether it was.
+    bool truncate(const StoredRow& stored, const Event& truncate);
+
+    // What the Folder asks of a key.
+    void open(KeyGroup& group, const Event& earliest) override;
+    Place place(const Event& event) override;
+    bool has_row() const override { return stored_ != nullptr; }
+    bool is_final(const Event& event) override;
 
     // What resolve() asks of a key.
     template <typename F>
     void for_each(const F& visit) {
         group_->for_each([&](const Event& event) {
-            if (event.origin.kind == taken_) visit(event);
+            if (event.origin.kind == taken_ || event.origin.is_derived()) visit(event);
         });
     }
     Event keep(int slot, const Event& event);
-    static bool is(const Event& event, const Event& other) {
-        return event.origin.number == other.origin.number;
-    }
+    static bool is(const Event& event, const Event& other) { return event.origin == other.origin; }
     Age against_head(const Event& event);
-    Age against(const Event& event, const Event& other) {
-        return age_between(version_of(event), event.row, version_of(other), other.row, order_);
-    }
-    bool stores_positions() const {
-        return is_ordered() && stored_order_columns_.size() == job_.target.order_by.size();
-    }
+    Age against(const Event& event, const Event& other) { return order_.against(event, other); }
+    bool can_older_win() const { return order_.is_stored() || job_.target.has_partial_events(); }
+    static bool is_whole(const Event& event) { return !event.lacks_values(); }
     static bool is_flawed(const Event& event) { return event.flaw.has_value(); }
-    bool is_unplaced(const Event& event) const;
+    bool is_unplaced(const Event& event) const { return order_.is_unplaced(event); }
     bool is_bad(const Event& event) { return violation_of(event).has_value(); }
     bool same_content(const Event& event, const Event& other) { return maker_.same_content(event, other); }
     void decide(const Event& event, Verdict verdict);
@@ -54,23 +60,22 @@ private:
         pg::Row row;
     };
 
-    static Age age_between(const Version& version, pg::Row row, const Version& other, pg::Row other_row,
-                           VersionOrder& order);
-    // Whether at least the first column of order_by is stored.
-    bool is_ordered() const { return !stored_order_columns_.empty(); }
-    Version version_of(const Event& event) const;
+    bool is_ordered() const { return order_.is_stored_in_part(); }
     bool forget_position_of_head();
     void find_head(pg::Row key, const StoredRow* stored, bool needs_arrival);
     void take_events(KeyGroup& group, Origin::Kind kind, const StoredRow* stored);
     void take_delete_source(KeyGroup& group, const StoredRow* stored);
-    void close_rejects_of_source(KeyGroup& group);
+    void close_overtaken_rejects(KeyGroup& group);
+    void close_truncated_rejects(KeyGroup& group);
     void close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good);
     bool is_overtaken(const Event& reject, const Event& brought);
     bool is_retry_needed(KeyGroup& group) const;
     std::optional<Violation> violation_of(const Event& event);
     void reject(const Event& event, bool is_superseded);
     void apply(const Event& event, bool is_tied);
-    Violation conflict(const Event& event) const;
+    void reject_filled(Event event, const Violation& violation);
+    void note_stale(const Event& event);
+    bool is_head_truncated();
     Violation unordered(const Event& event) const;
 
     const Job& job_;
@@ -78,9 +83,8 @@ private:
     Proposal& proposal_;
     bool rehearses_;
     MemoryContext context_ = CurrentMemoryContext;
-    Positions stored_order_columns_;
-    // By all of order_by, and by the part of it that the target stores.
-    VersionOrder order_, stored_order_;
+    EventOrder order_;
+    Truncates truncates_;
     ChangeMaker maker_;
     std::optional<ChangeChecker> checker_;
     pg::KeptRow kept_[2];
@@ -93,6 +97,10 @@ private:
     std::optional<TimestampTz> absent_at_;
     // Whether a resync may have forgotten the position of the head, which is asked only if that matters.
     bool may_be_forgotten_ = false;
+    bool has_applied_ = false;
+    // Only for the Folder.
+    std::optional<StoredRow> opened_;
+    bool is_head_placed_ = false;
 };
 
 }  // namespace loadguard

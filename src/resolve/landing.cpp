@@ -2,7 +2,9 @@
 // time, and merged with each key's stored records, which the index supplies.
 #include "resolve/landing.hpp"
 
+#include "resolve/folder.hpp"
 #include "resolve/intake.hpp"
+#include "resolve/record_past.hpp"
 #include "resolve/repeat_filter.hpp"
 #include "resolve/row_count.hpp"
 #include "resolve/timeline.hpp"
@@ -11,28 +13,35 @@
 namespace loadguard {
 namespace {
 
-EventKind kind_of(bool is_delete) { return is_delete ? EventKind::Delete : EventKind::Upsert; }
+EventKind meaning_of_indicator(std::string_view text) {
+    if (text == "D" || text == "d") return EventKind::Delete;
+    return text.size() == 1 && strchr("CIUciur", text[0]) != nullptr ? EventKind::Upsert
+                                                                     : EventKind::UnknownFlag;
+}
 
 class Landing {
 public:
-    Landing(const Job& job, TableReader& table, Batch& batch, bool may_filter);
+    Landing(const Job& job, TableReader& table, Batch& batch, const WithheldDeletes& withheld,
+            bool may_filter);
 
     bool run();
 
 private:
-    // A record of the batch in hand, unless it has been rejected.
+    // A record of the batch in hand that the filter is to judge.
     struct Arrival {
         pg::Row row;
-        bool is_delete;
+        EventKind kind;
         RepeatFilter::Probe probe;
     };
 
     void read_open_rejects();
+    void read_retry(Event retry);
     void take_batch();
     std::optional<Arrival> admit(int index);
-    std::optional<Violation> check(pg::Row row, const ColumnSet& given, bool& is_delete, bool is_retry) const;
-    std::optional<Violation> read_indicator(pg::Row row, int column, bool& is_delete) const;
-    void read_retry(Event retry);
+    bool check(Event& record, const ColumnSet& given) const;
+    void add(Event record, bool is_placed, bool may_be_half = false);
+    void take(const Event& record);
+    void fold();
     // The next snapshot closes such a reject.
     void note_keyless_reject() { batch_.has_keyless_reject = !job_.full; }
     void reject(const Event& record, const Violation& violation);
@@ -46,9 +55,13 @@ private:
     Feed& feed_;
     Datum now_;
     Datum change_mark_ = pg::text_datum("C"), delete_mark_ = pg::text_datum("D");
+    Key key_;
     Positions required_;
     EventSorter events_;
     Timeline timeline_;
+    EventOrder order_;
+    Truncates truncates_;
+    std::optional<Folder> folder_;
     std::optional<RepeatFilter> filter_;
     bool filtering_ = false;
     // By address: stored records of the keys that the landing has.
@@ -57,20 +70,30 @@ private:
     pg::RowStore only_rejected_;
 };
 
-Landing::Landing(const Job& job, TableReader& table, Batch& batch, bool may_filter)
+Landing::Landing(const Job& job, TableReader& table, Batch& batch, const WithheldDeletes& withheld,
+                 bool may_filter)
     : job_(job),
       psa_(batch.psa),
       table_(table),
       batch_(batch),
       feed_(batch.feed),
       now_(inscription_time(job, psa_, job.instant)),
+      key_(table.key().prefix(count_of(psa_.key))),
       required_(psa_.key),
-      events_(feed_.fields(), table.key().prefix(count_of(psa_.key)).sort_keys(),
-              psa_.sort_keys(batch.position)),
+      events_(feed_.fields(), key_.sort_keys(), psa_.sort_keys(batch.position)),
       timeline_(job, table, batch),
+      order_(job, feed_.fields(), batch.position),
+      truncates_(job, feed_, order_, batch.tombstones),
       only_rejected_(job.desc.fields()) {
     append(required_, feed_.order());
     required_.push_back(psa_.timestamp);
+    // A retry may turn out to be a truncate.
+    if (job.target.has_partial_events() || feed_.can_truncate() || truncates_.remembers_one() ||
+        (job.source == nullptr && !job.target.operations.empty())) {
+        folder_.emplace(
+            job, Folder::Parts{feed_, key_, order_, truncates_, batch.tombstones, withheld, batch.tally});
+        return;
+    }
     // The order of text is checked among all of a key's records, repeats too.
     if (may_filter && !timeline_.orders_by_text() && table.blocks() > 0 &&
         RepeatFilter::suits(job, batch, table.key()))
@@ -92,6 +115,7 @@ bool Landing::run() {
         events_.for_each_key([](KeyGroup&) {});
         return false;
     }
+    if (folder_) fold();
     events_.for_each_key([&](KeyGroup& group) {
         // An open reject alone does not keep its key alive.
         const bool is_in_landing = group.size() > group.count(Origin::Kind::OpenReject);
@@ -108,28 +132,37 @@ void Landing::read_open_rejects() {
     const pg::Row row = pg::Row::allocate(feed_.width());
     batch_.rejects.earlier().read([&](const Event& open) {
         const Event record = widened(open, job_.desc, row);
-        if (record.origin.kind == Origin::Kind::Retry) return read_retry(record);
-        if (!batch_.supplied.has(psa_.timestamp)) row.set(psa_.timestamp, now_);
+        const bool is_retry = record.origin.kind == Origin::Kind::Retry;
+        // It takes the place in time that it would have had.
+        if (row.nulls[psa_.timestamp] && !(record.carried && record.carried->has(psa_.timestamp))) {
+            const TimestampTz at = TIMESTAMP_NOT_FINITE(record.arrived_at) ? job_.instant : record.arrived_at;
+            if (is_retry || !batch_.supplied.has(psa_.timestamp))
+                row.set(psa_.timestamp, inscription_time(job_, psa_, at));
+        }
+        if (is_retry) return read_retry(record);
+        if (record.kind == EventKind::Truncate || record.kind == EventKind::Skip) return;
         if (reject_if_unidentified(job_, psa_.key, record, batch_.rejects)) return note_keyless_reject();
+        if (record.partial && folder_ && !missing_value(job_.desc, required_, row, "column"))
+            folder_->add(record);
+        if (!batch_.supplied.has(psa_.timestamp)) row.set(psa_.timestamp, now_);
         if (filter_) filter_->spare(row);
         events_.add(record);
     });
 }
 
+// A reject has its indicator, if that could be read, in the indicator column. It can be corrected there.
 void Landing::read_retry(Event retry) {
     batch_.tally.staged++;
-    const ColumnSet carried = retry.carried.value_or(ColumnSet());
-    // It takes the place in time that it would have had.
-    if (!carried.has(psa_.timestamp))
-        retry.row.set(
-            psa_.timestamp,
-            inscription_time(job_, psa_,
-                             TIMESTAMP_NOT_FINITE(retry.arrived_at) ? job_.instant : retry.arrived_at));
-    bool is_delete = retry.is_delete();
-    const std::optional<Violation> violation =
-        retry.flaw ? Violation{Reason::Conversion, *retry.flaw} : check(retry.row, carried, is_delete, true);
-    retry.kind = kind_of(is_delete);
-    violation ? reject(retry, *violation) : events_.add(retry);
+    if (retry.kind == EventKind::Skip) return void(batch_.tally.unchanged++);
+    if (retry.kind == EventKind::Upsert || retry.is_delete()) {
+        const std::optional<std::string> indicator = retry.row.optional_text(psa_.indicator);
+        retry.kind = meaning_of_indicator(trim(indicator.value_or("")));
+        if (retry.kind == EventKind::UnknownFlag && !retry.flaw)
+            retry.flaw =
+                Operations(job_.target).problem_with(job_.desc.columns[psa_.indicator].name, indicator);
+    }
+    const bool is_placed = check(retry, retry.carried.value_or(ColumnSet()));
+    add(std::move(retry), is_placed);
 }
 
 void Landing::take_batch() {
@@ -141,67 +174,82 @@ void Landing::take_batch() {
     for (int index = 0; index < reader.batch_size(); index++) {
         if (!arrivals[index]) continue;
         const Arrival& arrival = *arrivals[index];
-        if (const RowAddress repeated = filtering_ ? filter_->judge(arrival.probe) : 0) {
+        if (const RowAddress repeated = filter_->judge(arrival.probe)) {
             if (job_.full) reached_.set(repeated);
             batch_.tally.unchanged++;
             batch_.accept({Origin::Kind::Source}, arrival.row);
         } else {
-            events_.add({arrival.row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)),
-                         kind_of(arrival.is_delete)});
+            events_.add(
+                {arrival.row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)), arrival.kind});
         }
     }
 }
 
+// Nothing if the record has been dealt with.
 std::optional<Landing::Arrival> Landing::admit(int index) {
-    SourceReader& reader = feed_.reader();
-    const pg::Row row = reader.values(index);
-    const Flaws& flaws = reader.flaws(index);
+    const Reading& reading = feed_.reading(index);
+    const pg::Row row = reading.row;
     batch_.tally.staged++;
+    if (reading.kind == EventKind::Skip) {
+        skip(feed_, row, batch_.tally);
+        return std::nullopt;
+    }
     if (!batch_.supplied.has(psa_.timestamp)) row.set(psa_.timestamp, now_);
-
-    bool is_delete = false;
-    std::optional<Violation> violation = check(row, batch_.supplied, is_delete, false);
-    if (!flaws.empty()) {
-        violation = {Reason::Conversion, *flaws_in(flaws, [](int) { return true; })};
-        if (hides_identity(job_, flaws)) batch_.tally.extract.hides_identity = true;
+    Event record = event_of(job_, feed_, reading, batch_.tally);
+    const bool is_placed = check(record, batch_.supplied);
+    if (!record.flaw) {
+        Extract& extract = batch_.tally.extract;
+        extract.snapshot_time = std::max(extract.snapshot_time, row.as_int64(psa_.timestamp));
+        if (job_.full && batch_.supplied.has(psa_.timestamp))
+            extract.snapshot_start = std::min(extract.snapshot_start, row.as_int64(psa_.timestamp));
+        if (filtering_) return Arrival{row, record.kind, filter_->probe(row, record.is_delete())};
     }
-    if (violation) {
-        reject({row, batch_.rejects.keep(Origin::Kind::Source, reader.raw(index)), kind_of(is_delete)},
-               *violation);
-        return std::nullopt;
-    }
-    Extract& extract = batch_.tally.extract;
-    extract.snapshot_time = std::max(extract.snapshot_time, row.as_int64(psa_.timestamp));
-    if (job_.full && batch_.supplied.has(psa_.timestamp))
-        extract.snapshot_start = std::min(extract.snapshot_start, row.as_int64(psa_.timestamp));
-    return Arrival{row, is_delete, filtering_ ? filter_->probe(row, is_delete) : RepeatFilter::Probe{}};
+    record.origin = batch_.rejects.keep(Origin::Kind::Source, feed_.reader().raw(index));
+    add(std::move(record), is_placed, reading.may_be_half);
+    return std::nullopt;
 }
 
-// Whether the record says which key, when and what. Sets is_delete.
-std::optional<Violation> Landing::check(pg::Row row, const ColumnSet& given, bool& is_delete,
-                                        bool is_retry) const {
-    // A reject has its indicator, if that could be read, in the indicator column. It can be corrected there.
-    const int column = is_retry ? psa_.indicator : feed_.flag();
-    std::optional<Violation> unknown =
-        column != kNoColumn ? read_indicator(row, column, is_delete) : std::nullopt;
-    unknown ? row.set_null(psa_.indicator) : row.set(psa_.indicator, is_delete ? delete_mark_ : change_mark_);
-    if (auto missing = missing_value(job_.desc, required_, row, "column")) return missing;
-    if (given.has(psa_.record_id) && row.nulls[psa_.record_id])
-        return missing_value(job_.desc, {psa_.record_id}, row, "column");
-    return unknown;
+// Sets the indicator. Returns whether the record says which key and when, and gives it a flaw if not.
+bool Landing::check(Event& record, const ColumnSet& given) const {
+    const pg::Row row = record.row;
+    row.set_null(psa_.indicator);
+    if (record.kind == EventKind::Upsert || record.is_delete()) {
+        row.set(psa_.indicator, record.is_delete() ? delete_mark_ : change_mark_);
+        if (record.partial) record.partial->cells.set(psa_.indicator, Cell::Given);
+    }
+    std::optional<Violation> missing = missing_value(job_.desc, required_, row, "column");
+    if (!missing && given.has(psa_.record_id))
+        missing = missing_value(job_.desc, {psa_.record_id}, row, "column");
+    if (missing && !record.flaw && record.kind != EventKind::Truncate) record.flaw = missing;
+    return !missing;
 }
 
-std::optional<Violation> Landing::read_indicator(pg::Row row, int column, bool& is_delete) const {
-    const std::string& name =
-        job_.target.delete_flag.empty() ? job_.desc.columns[psa_.indicator].name : job_.target.delete_flag;
-    const std::string_view text = row.nulls[column] ? "" : trim(pg::call(pg::bytes_of, row.values[column]));
-    is_delete = text == "D" || text == "d" || (feed_.flag_is_boolean() && text == "true");
-    if (is_delete || feed_.flag_is_boolean() || (text.size() == 1 && strchr("CIUcur", text[0]) != nullptr))
-        return std::nullopt;
-    if (row.nulls[column]) return Violation{Reason::Existence, format("column \"{}\" is NULL", name)};
-    return Violation{
-        Reason::Conversion,
-        conversion_detail(name, std::string(text), "is none of the indicators C, I, U, c, u, r, D and d")};
+void Landing::add(Event record, bool is_placed, bool may_be_half) {
+    if (record.kind == EventKind::Truncate) return truncates_.add(record, batch_.rejects, batch_.tally);
+    folder_&& is_placed ? folder_->add(std::move(record), may_be_half) : take(record);
+}
+
+void Landing::take(const Event& record) { record.flaw ? reject(record, *record.flaw) : events_.add(record); }
+
+void Landing::fold() {
+    truncates_.finish(batch_.tally);
+    if (truncates_.latest_new() != nullptr) {
+        const std::string latest =
+            latest_records_sql(psa_, job_.desc.column_list(joined(psa_.key, {psa_.indicator}), "t."));
+        pg::Query live(format("SELECT {} FROM ({}) t WHERE {}", job_.desc.column_list(psa_.key), latest,
+                              is_live_sql(psa_)));
+        const pg::Row key = pg::Row::allocate(job_.desc.width());
+        const int64 live_keys = live.under(job_.snapshot).for_each([&](pg::Row stored) {
+            for (int part = 0; part < count_of(psa_.key); part++) key.take(psa_.key[part], stored, part);
+            folder_->add_key(key);
+        });
+        if (!job_.full) batch_.tally.delete_base = live_keys;
+    }
+    RecordPast past(job_, table_, batch_);
+    folder_->fold(past, [&](const Event& record) {
+        if (record.origin.is_derived()) record.row.set(psa_.indicator, delete_mark_);
+        take(record);
+    });
 }
 
 void Landing::reject(const Event& record, const Violation& violation) {
@@ -268,8 +316,9 @@ void Landing::remember_absent(const Scope* scope, TimestampTz at) {
 
 }  // namespace
 
-bool compare_landing(const Job& job, TableReader& table, Batch& batch, bool may_filter) {
-    return Landing(job, table, batch, may_filter).run();
+bool compare_landing(const Job& job, TableReader& table, Batch& batch, const WithheldDeletes& withheld,
+                     bool may_filter) {
+    return Landing(job, table, batch, withheld, may_filter).run();
 }
 
 }  // namespace loadguard

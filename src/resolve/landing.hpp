@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "resolve/key_changes.hpp"
 #include "store/batch.hpp"
 #include "table/table_reader.hpp"
 
@@ -10,6 +11,7 @@ namespace loadguard {
 
 // False if the filter dropped a record that it should not have. The landing must then be compared into a new
 // batch, without it.
-bool compare_landing(const Job& job, TableReader& table, Batch& batch, bool may_filter);
+bool compare_landing(const Job& job, TableReader& table, Batch& batch, const WithheldDeletes& withheld,
+                     bool may_filter);
 
 }  // namespace loadguard

@@ -27,7 +27,7 @@ void OrderCheck::check(KeyGroup& group) {
     if (!is_needed() || group.size() == 1) return;
     bool has_last = false;
     group.for_each([&](const Event& record) {
-        if (record.origin.kind != Origin::Kind::Source && record.origin.kind != Origin::Kind::Retry) return;
+        if (!record.origin.is_record()) return;
         if (std::exchange(has_last, true)) check(last_.row(), record.row);
         last_.keep(record.row);
     });

@@ -47,7 +47,8 @@ void propose_prepared(const Job& job, TableReader& table, Proposal& proposal) {
         if (event.is_delete() && table.key().has_null(event.row)) return keyless.add(event.row);
         if (job.purpose == Purpose::Undo && !event.is_delete())
             event.arrived_at = proposal.tombstones.arrival_of(event.row);
-        if (event.kind == EventKind::Absence) event.origin.kind = Origin::Kind::Absence;
+        if (event.kind == EventKind::Absence || event.kind == EventKind::Truncated)
+            event.origin.kind = Origin::Kind::Absence;
         const std::optional<StoredRow> stored = table.find(event.row);
         resolver.take(event, stored ? &*stored : nullptr);
     });

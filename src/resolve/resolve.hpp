@@ -71,12 +71,14 @@ inline Verdict resolve_alone(Age against_head, bool is_flawed) {
 // tie with the winner, or with the newest, must be copies of it, or else all of them conflict.
 //
 // Where positions are not stored, nothing says whether an older event is stale, so only the newest can win.
+// That is not so where events can be partial, as each has values that the later ones need. For the same
+// reason a rejected event that is partial supersedes no other.
 //
 // The key provides:
 //   for_each(visit), keep(slot, event), is(event, other)  its events, a lasting copy of one, and identity
 //   against_head(event), against(event, other)            their Age, by age_of()
 //   is_flawed(event), is_unplaced(event)                  a value, or the position itself, did not convert
-//   is_bad(event), same_content(event, other), stores_positions()
+//   is_bad(event), is_whole(event), same_content(event, other), can_older_win()
 //   decide(event, verdict)
 template <typename Event, typename Key>
 void resolve(Key& key) {
@@ -90,8 +92,7 @@ void resolve(Key& key) {
     key.for_each([&](const Event& event) {
         if (!beats(event, winner) || !contends(event)) return;
         if (beats(event, newest)) newest = key.keep(0, event);
-        if (!key.stores_positions() || !(key.is_flawed(event) || key.is_bad(event)))
-            winner = key.keep(1, event);
+        if (!key.can_older_win() || !(key.is_flawed(event) || key.is_bad(event))) winner = key.keep(1, event);
     });
 
     // What an event is measured against: the newest if it is newer than the winner, and otherwise the winner.
@@ -109,16 +110,20 @@ void resolve(Key& key) {
             (beats(event, winner) ? conflict_at_newest : conflict_at_winner) = true;
     });
 
+    const auto rejected = [&](const Event& event) {
+        const std::optional<Event>& later = newest && key.is_whole(*newest) ? newest : winner;
+        return later && key.against(event, *later) == Age::Older ? Verdict::RejectSuperseded
+                                                                 : Verdict::Reject;
+    };
     const auto verdict_of = [&](const Event& event) {
         const Age against_head = key.against_head(event);
         if (key.is_unplaced(event) || against_head == Age::Older || !newest)
             return resolve_alone(against_head, key.is_flawed(event));
-        if (key.is_flawed(event))
-            return key.against(event, *newest) == Age::Older ? Verdict::RejectSuperseded : Verdict::Reject;
+        if (key.is_flawed(event)) return rejected(event);
         const std::optional<Event>& lead = lead_of(event);
         const bool follows_winner = !beats(event, winner);
         if (!lead || key.against(event, *lead) == Age::Older)
-            return follows_winner ? Verdict::Unchanged : Verdict::RejectSuperseded;
+            return follows_winner ? Verdict::Unchanged : rejected(event);
         if (follows_winner ? conflict_at_winner : conflict_at_newest) return Verdict::Conflict;
         if (!key.is(event, *lead)) return Verdict::Unchanged;
         return follows_winner ? resolve_alone(against_head, false) : Verdict::Reject;

@@ -5,9 +5,7 @@
 namespace loadguard {
 namespace {
 
-bool is_record(const Event& event) {
-    return event.origin.kind == Origin::Kind::Source || event.origin.kind == Origin::Kind::Retry;
-}
+bool is_record(const Event& event) { return event.origin.is_record(); }
 
 }  // namespace
 
@@ -212,7 +210,7 @@ bool Timeline::merge_run(KeyGroup& group, const Run& run, bool is_first) {
     for (int64 index = first_index + (all_alike ? 1 : 0); index < run.end; index++) {
         const Event other = group.at(index);
         if (is_record(other))
-            all_alike ? count_unchanged()
+            all_alike ? count_unchanged(other)
                       : reject_duplicate(other, "has differing records that nothing orders");
     }
     if (!all_alike || !take(first, is_first, run.end == group.size())) return false;
@@ -225,9 +223,11 @@ bool Timeline::match_stored(KeyGroup& group, const Run& run) {
     for (int64 index = run.start; index < run.end; index++) {
         const Event record = group.at(index);
         if (!is_record(record)) continue;
-        if (content_.same_content(record, *next_stored_, is_delete_record(psa_, *next_stored_)) ||
+        const bool is_stored_delete = is_delete_record(psa_, *next_stored_);
+        if ((record.origin.is_derived() && is_stored_delete) ||
+            content_.same_content(record, *next_stored_, is_stored_delete) ||
             content_.differs_only_in_added_columns(record, *next_stored_)) {
-            count_unchanged();
+            count_unchanged(record);
             batch_.accept(record.origin, record.row);
             matched = {*next_stored_, record.origin, record.kind};
         } else {
@@ -252,13 +252,21 @@ bool Timeline::take(const Event& record, bool is_first, bool is_last) {
                                       age_of_record(sequence_order_.compare(record.row, previous_.row())));
     const bool is_compared = is_first || !job_.target.keep_repeats;
     if (seen_before || (is_compared && is_repeat(record))) {
-        count_unchanged();
+        count_unchanged(record);
         batch_.accept(record.origin, record.row);
         if (has_rejects_ && !seen_before) {
             dropped_row_.keep(record.row);
             dropped_ = {dropped_row_.row(), record.origin, record.kind};
         }
         return !seen_before;
+    }
+    // The later records were filled without it.
+    if (next_stored_ && record.lacks_values() && record.origin.kind == Origin::Kind::Source) {
+        count_unchanged(record);
+        batch_.tally.stale++;
+        batch_.tally.unfolded++;
+        batch_.accept(record.origin, record.row);
+        return false;
     }
     if (!is_before_latest_in_snapshot(record)) return append_record(record);
     reject_duplicate(record,

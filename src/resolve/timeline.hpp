@@ -58,7 +58,9 @@ private:
     bool is_repeat(const Event& record);
     void reject(const Event& record, const Violation& violation);
     void reject_duplicate(const Event& record, const char* problem);
-    void count_unchanged() { batch_.tally.unchanged++; }
+    void count_unchanged(const Event& record) {
+        batch_.tally.unchanged += record.origin.is_derived() ? 0 : 1;
+    }
 
     const Job& job_;
     const PsaDesc& psa_;

@@ -1,6 +1,7 @@
 #include "source/feed.hpp"
 
 #include "source/bookmark.hpp"
+#include "source/unpacked_source.hpp"
 
 namespace loadguard {
 
@@ -16,11 +17,13 @@ Positions named_in_order_by(const Target& target, const TableDesc& desc) {
     return positions;
 }
 
-Feed::Feed(const Job& job) : job_(job), fields_(job.desc.fields()) {
+Feed::Feed(const Job& job) : job_(job) {
+    layout_.fields = job.desc.fields();
+    layout_.key = job.desc.positions_of(job.target.key);
     if (job.source != nullptr) {
-        plan(*job.source);
+        plan(source_.emplace(unpacked_source(job.target, job.desc, *job.source)));
     } else {
-        order_ = named_in_order_by(job.target, job.desc);
+        layout_.order = named_in_order_by(job.target, job.desc);
         if (job.prepared != nullptr) supplied_ = job.prepared->columns;
     }
 }
@@ -38,37 +41,49 @@ void Feed::plan(const TableDesc& source) {
     }
 
     for (int position = 0; position < desc.width(); position++) {
-        wanted_.push_back({columns.of_target[position], desc.columns[position], target.is_psa});
+        const Column& column = desc.columns[position];
+        layout_.wanted.push_back({columns.of_target[position], column, must_be_exact(target, column)});
         if (columns.of_target[position] != kNoColumn) supplied_.push_back(position);
     }
-    for (const int column : columns.order_by) order_.push_back(field_for(column, columns));
-    if (columns.delete_flag != kNoColumn) {
-        flag_ = add_field(columns.delete_flag, {target.delete_flag, TEXTOID});
-        flag_is_boolean_ = source.columns[columns.delete_flag].base_type == BOOLOID;
-    }
+    for (const int column : columns.order_by) layout_.order.push_back(field_for(column, columns));
+    if (columns.delete_flag != kNoColumn)
+        layout_.flag = add_field({columns.delete_flag, {target.delete_flag, TEXTOID}});
     if (job_.tracks_watermark) {
-        const WantedColumn& column = watermark_.emplace(target, desc, source, columns).column();
-        watermark_field_ = add_field(column.source_column, column.field);
+        watermark_field_ = add_field(watermark_.emplace(target, desc, source, columns).column());
         greatest_.emplace(job_, *watermark_);
     }
-    reader_.emplace(source, wanted_, target.text);
+    plan_key_changes(columns);
+    events_.emplace(job_, source, layout_);
+}
+
+void Feed::plan_key_changes(const SourceColumns& columns) {
+    if (columns.previous_key.empty() && !job_.target.has_envelopes()) return;
+    for (int part = 0; part < count_of(layout_.key); part++) {
+        WantedColumn old = layout_.wanted[layout_.key[part]];
+        old.source_column = columns.previous_key.empty() ? kNoColumn : columns.previous_key[part];
+        // Most rows have none, which a domain might not allow.
+        old.field = job_.desc.columns[layout_.key[part]].without_domain();
+        layout_.old_key.push_back(add_field(old));
+    }
+    if (job_.target.payload_format == "debezium")
+        layout_.shared_position = {add_field({kNoColumn, {"source.lsn", TEXTOID}})};
 }
 
 Positions Feed::order_in_target() const {
-    return {order_.begin(), std::find_if(order_.begin(), order_.end(),
-                                         [&](int field) { return field >= job_.desc.width(); })};
+    return {order().begin(), std::find_if(order().begin(), order().end(),
+                                          [&](int field) { return field >= job_.desc.width(); })};
 }
 
 int Feed::field_for(int source_column, const SourceColumns& columns) {
     const auto fed = std::find(columns.of_target.begin(), columns.of_target.end(), source_column);
     if (fed != columns.of_target.end()) return static_cast<int>(fed - columns.of_target.begin());
-    return add_field(source_column, job_.source->columns[source_column]);
+    return add_field({source_column, source_->columns[source_column]});
 }
 
-int Feed::add_field(int source_column, pg::Field field) {
-    wanted_.push_back({source_column, field});
-    field.name = format("_lg_extra{}", width());
-    fields_.push_back(std::move(field));
+int Feed::add_field(WantedColumn wanted) {
+    layout_.wanted.push_back(wanted);
+    wanted.field.name = format("_lg_extra{}", width());
+    layout_.fields.push_back(wanted.field);
     return width() - 1;
 }
 
@@ -94,8 +109,12 @@ void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run)
 }
 
 void Feed::read(int64 few, Action on_many, Action on_batch) {
-    if (reader_)
-        query_source("SELECT *", [&](pg::Query& query) { reader_->read(query, few, on_many, on_batch); });
+    const auto take_batch = [&] {
+        events_->begin_batch();
+        on_batch();
+    };
+    if (events_)
+        query_source("SELECT *", [&](pg::Query& query) { reader().read(query, few, on_many, take_batch); });
 }
 
 void Feed::accept(pg::Row row) {
@@ -103,7 +122,8 @@ void Feed::accept(pg::Row row) {
 }
 
 void Feed::report(Tally& tally) const {
-    if (reader_) tally.supplied_columns = job_.desc.names(supplied_);
+    if (events_) tally.supplied_columns = job_.desc.names(supplied_);
+    if (events_) events_->report(tally);
     if (greatest_) greatest_->report(tally);
     tally.used_bookmark = used_bookmark_;
 }

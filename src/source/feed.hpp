@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/job.hpp"
+#include "source/event_reader.hpp"
 #include "source/watermark.hpp"
 
 namespace loadguard {
@@ -10,28 +11,34 @@ class Feed {
 public:
     // A job without a source gives a feed of no rows.
     explicit Feed(const Job& job);
+    Feed(const Feed&) = delete;
+    Feed& operator=(const Feed&) = delete;
 
-    const pg::Fields& fields() const { return fields_; }
-    int width() const { return count_of(fields_); }
+    const pg::Fields& fields() const { return layout_.fields; }
+    int width() const { return count_of(fields()); }
     const Positions& supplied() const { return supplied_; }
     // The fields of order_by. Without a source, only those at the start that are target columns.
-    const Positions& order() const { return order_; }
+    const Positions& order() const { return layout_.order; }
     // Those at its start that are target columns, and so can be compared with a stored row.
     Positions order_in_target() const;
-    // The delete flag or a PSA's change indicator, as text; or kNoColumn.
-    int flag() const { return flag_; }
-    bool flag_is_boolean() const { return flag_is_boolean_; }
+    const FeedLayout& layout() const { return layout_; }
+    bool has_flag() const { return layout_.flag != kNoColumn; }
+    bool can_truncate() const { return events_ && events_->can_truncate(); }
 
     // Calls back with a query that starts so and reads the source, aliased as s, from its watermark or
     // bookmark.
     void query_source(const std::string& head, Callback<void(pg::Query&)> run);
     // Calls back for each batch, which reader() then holds; and first, if there are more than `few` rows.
     void read(int64 few, Action on_many, Action on_batch);
-    SourceReader& reader() { return *reader_; }
-    // Whether a row of the batch lies before the watermark, and so counts as never read.
+    SourceReader& reader() { return events_->rows(); }
+    // What a row of the batch says. Valid until the next call.
+    const Reading& reading(int index) { return events_->read(index); }
+    // Whether a row of the batch is another table's or lies before the watermark, and so counts as never
+    // read.
     bool is_unread(int index) {
-        return skipped_before_ &&
-               skipped_before_->is_before_earlier(reader_->values(index), watermark_field_);
+        return events_->is_foreign(index) ||
+               (skipped_before_ &&
+                skipped_before_->is_before_earlier(events_->values(index), watermark_field_));
     }
     // Whether a watermark or bookmark may have kept rows from read().
     bool read_only_part() const { return read_only_part_; }
@@ -40,21 +47,21 @@ public:
     bool tracks_watermark() const { return greatest_.has_value(); }
     void accept(pg::Row row);
 
-    // The watermark and the supplied columns.
+    // The watermark, the supplied and the new columns, and warnings.
     void report(Tally& tally) const;
 
 private:
     int field_for(int source_column, const SourceColumns& columns);
-    int add_field(int source_column, pg::Field field);
+    int add_field(WantedColumn wanted);
     void plan(const TableDesc& source);
+    void plan_key_changes(const SourceColumns& columns);
 
     const Job& job_;
-    pg::Fields fields_;
-    std::vector<WantedColumn> wanted_;
-    Positions supplied_, order_;
-    int flag_ = kNoColumn;
-    bool flag_is_boolean_ = false;
-    std::optional<SourceReader> reader_;
+    // With the keys of its payloads as columns.
+    std::optional<TableDesc> source_;
+    FeedLayout layout_;
+    Positions supplied_;
+    std::optional<EventReader> events_;
 
     std::optional<Watermark> watermark_;
     int watermark_field_ = kNoColumn;

@@ -140,7 +140,8 @@ SourceColumns match_columns(const Target& target, const TableDesc& desc, const T
                                     target.is_psa ? target.former_names : std::vector<FormerName>{});
     for (int i = 0; i < source.width(); i++) {
         const std::string& name = source.columns[i].name;
-        if (contains(columns.of_target, i) || is_row_column(name) || is_control_column(name)) continue;
+        if (name.empty() || contains(columns.of_target, i) || is_row_column(name) || is_control_column(name))
+            continue;
         if (target.is_psa) require_not_displaced(target, desc, source, name);
         // What was dropped from a PSA on purpose must not come back with the next load.
         if (!target.is_psa || match_names(target.retired_columns, {name})[0] == kNoColumn)
@@ -160,7 +161,7 @@ SourceColumns match_source(const Target& target, const TableDesc& desc, const Ta
         const bool supplied = in_target != kNoColumn && columns.of_target[in_target] != kNoColumn;
         const int column = supplied ? columns.of_target[in_target] : require_matching(source, name, option);
         // A PSA stores the columns that order its records.
-        if (!target.is_psa || strcmp(option, "delete_flag") == 0) {
+        if (!target.is_psa || contains(Strings{"delete_flag", "previous_key"}, option)) {
             columns.unknown.erase(std::remove(columns.unknown.begin(), columns.unknown.end(), column),
                                   columns.unknown.end());
         }
@@ -168,9 +169,18 @@ SourceColumns match_source(const Target& target, const TableDesc& desc, const Ta
     };
     for (const std::string& name : target.order_by) columns.order_by.push_back(read_for(name, "order_by"));
     if (!target.delete_flag.empty()) columns.delete_flag = read_for(target.delete_flag, "delete_flag");
+    for (const std::string& name : target.previous_key)
+        columns.previous_key.push_back(read_for(name, "previous_key"));
     if (!target.watermark_column.empty())
         columns.watermark = read_for(target.watermark_column, "watermark_column");
+    // Beside envelopes, a landing's columns are about the delivery. Only a PSA keeps those.
+    if (target.has_envelopes() && target.on_new_column == "fail") columns.unknown.clear();
     return columns;
+}
+
+bool must_be_exact(const Target& target, const Column& column) {
+    const bool is_integer = contains(std::array<Oid, 3>{INT2OID, INT4OID, INT8OID}, column.base_type);
+    return target.is_psa || (is_integer && contains(target.key, column.name));
 }
 
 void require_supplied(const TableDesc& desc, const TableDesc& source, const SourceColumns& columns,

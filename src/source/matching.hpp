@@ -28,7 +28,7 @@ int require_matching(const TableDesc& desc, const std::string& name, const char*
 
 struct SourceColumns {
     std::vector<int> of_target;  // for each target column, a source column or kNoColumn
-    std::vector<int> order_by;
+    std::vector<int> order_by, previous_key;
     int delete_flag = kNoColumn;
     int watermark = kNoColumn;
     std::vector<int> unknown;  // that nothing reads
@@ -38,6 +38,10 @@ struct SourceColumns {
 SourceColumns match_columns(const Target& target, const TableDesc& desc, const TableDesc& source);
 // Also finds the columns that options name. Throws if one is missing.
 SourceColumns match_source(const Target& target, const TableDesc& desc, const TableDesc& source);
+
+// Whether a value must not be rounded to fit this column of the target. A PSA stores what landed, and a key
+// that was rounded is another row's.
+bool must_be_exact(const Target& target, const Column& column);
 
 void require_supplied(const TableDesc& desc, const TableDesc& source, const SourceColumns& columns,
                       const Strings& names, const char* role);

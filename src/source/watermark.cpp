@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "pg/names.hpp"
+#include "source/unpacked_source.hpp"
 
 extern "C" {
 #include "parser/parse_oper.h"
@@ -133,8 +134,9 @@ Watermark::Watermark(const Target& target, const TableDesc& desc, const TableDes
     }
     is_epoch_ = is_number_type(column_.field.type) && !target.text.epoch_unit.empty() && typed != nullptr &&
                 is_datetime_type(typed->base_type);
-    needs_converting_ = is_epoch_ || (is_text && !is_text_type(typed->base_type));
-    if (needs_converting_) column_.field = {typed->name, typed->base_type, typed->base_typmod};
+    const bool takes_type = is_epoch_ || (is_text && !is_text_type(typed->base_type));
+    if (takes_type) column_.field = {typed->name, typed->base_type, typed->base_typmod};
+    needs_converting_ = takes_type || source.columns[columns.watermark].in_payload;
     pg::default_order(0, column_.field);
     lookback_sql();
 }
@@ -227,7 +229,8 @@ void MovingWatermark::report(Tally& tally) const {
 }
 
 pg::Field watermark_field(const Target& target, const TableDesc& desc, const TableDesc& source) {
-    return Watermark(target, desc, source, match_source(target, desc, source)).column().field;
+    const TableDesc unpacked = unpacked_source(target, desc, source);
+    return Watermark(target, desc, unpacked, match_source(target, desc, unpacked)).column().field;
 }
 
 bool is_earlier(const pg::Field& field, const std::string& left, const std::string& right) {

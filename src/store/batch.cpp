@@ -1,5 +1,7 @@
 #include "store/batch.hpp"
 
+#include "source/unpacked_source.hpp"
+
 namespace loadguard {
 namespace {
 
@@ -23,7 +25,8 @@ Positions own_position(const PsaDesc& psa) {
 }
 
 void require_registered_order(const Job& job) {
-    if (record_order_for(job.target, job.desc, match_source(job.target, job.desc, *job.source)) ==
+    const TableDesc landing = unpacked_source(job.target, job.desc, *job.source);
+    if (record_order_for(job.target, job.desc, match_source(job.target, job.desc, landing)) ==
         job.target.record_order)
         return;
     throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,

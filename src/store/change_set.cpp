@@ -41,7 +41,8 @@ pg::Row ChangeSet::row_of(const Change& change, const StoredRow* stored) {
 
 void ChangeSet::add(const Change& change, const StoredRow* stored) {
     rows_->add(row_of(change, stored));
-    const State state{change.operation, change.origin.kind == Origin::Kind::Retry, false};
+    const State state{change.operation, change.origin.kind == Origin::Kind::Retry, false,
+                      change.link() != 0 || change.kind == EventKind::Truncated};
     states_.push(state);
     count(state, 1);
 }

@@ -57,6 +57,8 @@ public:
 
     Operation operation(int64 number) const { return states_.get(number).operation; }
     bool is_live(int64 number) const { return !states_.get(number).struck_out; }
+    // Whether it is the delete of a key change or of a truncate, whose unique values are meant to be taken.
+    bool makes_way(int64 number) const { return states_.get(number).makes_way; }
     int64 live(Operation operation) const { return live_[static_cast<int>(operation)]; }
     int64 live_retries(Operation operation) const { return live_retries_[static_cast<int>(operation)]; }
 
@@ -72,6 +74,7 @@ private:
         Operation operation;
         bool is_retry;
         bool struck_out;
+        bool makes_way;
     };
 
     void count(const State& state, int by);

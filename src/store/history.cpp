@@ -21,7 +21,7 @@ pg::Fields version_fields(const TableDesc& desc, const Positions& delete_order) 
 }  // namespace
 
 Positions shown_delete_order(const Job& job, const Feed& feed) {
-    return job.target.delete_flag.empty() ? Positions{} : feed.order_in_target();
+    return job.target.has_delete_events() ? feed.order_in_target() : Positions{};
 }
 
 HistoryWriter::HistoryWriter(const Job& job, TableReader& table, Positions delete_order)
@@ -57,7 +57,8 @@ void HistoryWriter::add(RowAddress address, const Event& ended_by) {
     row_.take_all(table_.fetch(address).row, job_.desc.width());
     const pg::Row own = row_.from(job_.desc.width());
     own.set(kIsDelete, BoolGetDatum(ended_by.is_delete()));
-    own.set(kIsFlagged, BoolGetDatum(ended_by.is_delete() && ended_by.kind != EventKind::Absence));
+    own.set(kIsFlagged,
+            BoolGetDatum(ended_by.kind == EventKind::Delete || ended_by.kind == EventKind::BareDelete));
     for (int i = 0; i < count_of(delete_order_); i++) own.take(kOrder + i, ended_by.row, delete_order_[i]);
     versions_.add(row_);
     // Few enough to stay out of a temporary file.

@@ -2,8 +2,6 @@
 
 #include "catalog/artefacts.hpp"
 #include "model/yielding.hpp"
-#include "source/feed.hpp"
-#include "source/matching.hpp"
 #include "store/artefact_rows.hpp"
 
 namespace loadguard {
@@ -34,14 +32,10 @@ std::string reject_identity_sql(const Target& target) {
 
 OpenRejects::OpenRejects(const Job& job)
     : job_(job),
-      context_(CurrentMemoryContext),
       columns_(artefact_columns(Artefact::Reject, job.target, job.desc)),
-      order_(named_in_order_by(job.target, job.desc)),
       restored_(job.desc.fields()),
       failures_({{"position", INT8OID}, {"reason", TEXTOID}, {"detail", TEXTOID}}),
-      from_stored_(job.desc.width()),
-      from_arrived_(job.desc.width()),
-      key_of_column_(job.desc.width(), kNoColumn) {}
+      reader_(job) {}
 
 void OpenRejects::select_into(pg::RowStore& rows) {
     // Cast, because the owner is free to alter the table.
@@ -71,69 +65,25 @@ void OpenRejects::read(Callback<void(const Event&)> visit) {
         job_.desc.fields()));
     select_into(rows);
 
-    const TimestampTz added_by_hand_at = job_.previous.stamped_at.value_or(DT_NOBEGIN);
     const pg::Row values = pg::Row::allocate(job_.desc.width());
     rows.for_each([&](pg::Row row) {
         const Reason reason = reason_named(row.as_text(kReason));
         const bool is_retry = is_retried(reason, row.as_bool(kIsDelete));
-        const EventNote& note = notes_.read(row.from(kNote));
-        if (!notes_.is_same_as_last()) key_of_column_.clear();
         values.take_all(row.from(kColumns), job_.desc.width());
-        Event reject{values,
-                     {is_retry ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()},
-                     note.kind,
-                     note.arrived_at.value_or(added_by_hand_at)};
-        // The user may have corrected the operation.
-        if (reject.is_delete() != row.as_bool(kIsDelete))
-            reject.kind = reject.is_delete() ? EventKind::Upsert : EventKind::Delete;
-        entries_.push({row.as_tid(kTid), reason, is_retry});
-        if (is_retry) {
-            const JsonMembers arrived = members_of(row.from(kSourceRow));
-            if (key_of_column_.empty() || arrived.keys != known_keys_)
-                key_of_column_ = source_keys_of(job_.target, job_.desc, note, arrived.keys);
-            known_keys_ = arrived.keys;
-            restore(reject, reason == Reason::Conversion || note.is_incomplete, arrived);
-        }
+        const Origin origin{is_retry ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()};
+        const Event reject = reader_.read(
+            origin, {values, row.from(kNote), row.from(kSourceRow), row.as_bool(kIsDelete), reason});
+        entries_.push({row.as_tid(kTid), reason, is_retry, false, reject.changes_key() ? reject.link() : 0});
         if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
         visit(reject);
     });
 }
 
-// A column holds what converted, or a correction. If it is NULL, only the row as it arrived can tell whether
-// that was the value, the value did not convert, or the source had no such column.
-void OpenRejects::restore(Event& reject, bool reads_again, const JsonMembers& arrived) {
-    ColumnSet& carried = reject.carried.emplace();
-    for (const int column : columns_) {
-        const Column& to = job_.desc.columns[column];
-        const int key = key_of_column_[column];
-        const bool is_needed = !reject.is_delete() || job_.target.is_psa ||
-                               contains(job_.target.key, to.name) || contains(order_, column);
-        if (to.generated || !is_needed || (reject.row.nulls[column] && key == kNoColumn)) continue;
-        carried.add(column);
-
-        const bool is_unconverted =
-            reject.row.nulls[column] && reads_again && arrived.values[key].type != jbvNull;
-        if (!is_unconverted && to.type == to.base_type) continue;
-        const Conversion result =
-            is_unconverted ? read_again(column, arrived.values[key]) : check_domain(column, reject.row);
-        result.put_in(reject.row, column);
-        if (!reject.flaw) reject.flaw = result.flaw;
+void OpenRejects::for_each_key_change(Callback<void(int64)> visit) const {
+    for (int64 position = 0; position < entries_.size(); position++) {
+        const Entry entry = entries_.get(position);
+        if (entry.key_change != 0 && !entry.closed) visit(entry.key_change);
     }
-}
-
-Conversion OpenRejects::read_again(int column, const JsonbValue& arrived) {
-    std::optional<JsonConverter>& converter = from_arrived_[column];
-    if (!converter)
-        pg::in_context(context_, [&] { converter.emplace(job_.desc.columns[column], job_.target.text); });
-    return converter->convert(arrived);
-}
-
-Conversion OpenRejects::check_domain(int column, pg::Row row) {
-    const Column& to = job_.desc.columns[column];
-    std::optional<Converter>& converter = from_stored_[column];
-    if (!converter)
-        pg::in_context(context_, [&] { converter.emplace(to.without_domain(), to, job_.target.text); });
-    return converter->convert_safely(row.values[column], row.nulls[column]);
 }
 
 void OpenRejects::set_closed(Origin origin, bool closed) {

@@ -1,12 +1,10 @@
 // The rejects that earlier loads left open: reading them, making rows of them again, and closing them.
 #pragma once
 
-#include <map>
-
 #include "model/event.hpp"
 #include "model/job.hpp"
 #include "pg/paged_array.hpp"
-#include "source/json_reader.hpp"
+#include "store/reject_reader.hpp"
 #include "store/stored_events.hpp"
 #include "table/column_set.hpp"
 
@@ -26,6 +24,8 @@ public:
 
     Reason reason(Origin origin) const { return entries_.get(origin.number).reason; }
     ItemPointerData tid(Origin origin) const { return entries_.get(origin.number).tid; }
+    // The links of those that changed a key and stay open.
+    void for_each_key_change(Callback<void(int64)> visit) const;
     void close(Origin origin) { set_closed(origin, true); }
     void keep_open(Origin origin) { set_closed(origin, false); }
     void keep_open(Origin origin, const Violation& violation);
@@ -45,15 +45,13 @@ private:
         ItemPointerData tid;
         Reason reason;
         bool closed;
-        bool is_kept = false;
+        bool is_kept;
+        int64 key_change;
     };
 
     void set_closed(Origin origin, bool closed);
     void select_into(pg::RowStore& rows);
     bool is_retried(Reason reason, bool is_delete) const;
-    void restore(Event& reject, bool reads_again, const JsonMembers& arrived);
-    Conversion read_again(int column, const JsonbValue& arrived);
-    Conversion check_domain(int column, pg::Row row);
     void write_failures();
     std::string filled_in_sql() const;
     std::string update_failures_sql() const;
@@ -62,17 +60,11 @@ private:
     void close_rows(const std::string& condition, const pg::RowStore* tids, const pg::RowStore* scopes);
 
     const Job& job_;
-    MemoryContext context_;
-    Positions columns_, order_;
+    Positions columns_;
     bool is_held_ = false;
     pg::PagedArray<Entry> entries_;
     pg::RowStore restored_, failures_;
-
-    std::vector<std::optional<Converter>> from_stored_;
-    std::vector<std::optional<JsonConverter>> from_arrived_;
-    NoteReader notes_;
-    Strings known_keys_;
-    std::vector<int> key_of_column_;
+    RejectReader reader_;
 };
 
 }  // namespace loadguard

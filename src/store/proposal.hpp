@@ -13,22 +13,18 @@ constexpr TimestampTz kEndOfTime = int64{2921939} * USECS_PER_DAY;
 
 struct Proposal {
     Proposal(const Job& job, const Key& key)
-        : purpose(job.purpose),
+        : terms(job),
           feed(job),
           rejects(job, ColumnSet(feed.supplied())),
           changes(feed.fields(), rejects),
           tombstones(job, key, feed.order_in_target()),
-          written(feed.supplied()) {
+          // Partial events each say which columns they carry.
+          written(job.source != nullptr && job.target.has_partial_events() ? Positions{} : feed.supplied()) {
         if (job.full && !job.target.scope_columns.empty()) unchanged_scope.emplace(job);
     }
 
-    // Old rejects that are tried again unasked are not among the staged rows.
-    bool is_staged(Origin origin) const {
-        return origin.kind == Origin::Kind::Source || purpose == Purpose::RetryRejects;
-    }
-
     void count_unchanged(Origin origin) {
-        if (is_staged(origin)) tally.unchanged++;
+        if (terms.is_staged(origin)) tally.unchanged++;
     }
 
     // Notes a version that is accepted and needs no write.
@@ -49,7 +45,7 @@ struct Proposal {
         });
     }
 
-    Purpose purpose;
+    const JobTerms& terms;
     Feed feed;
     Rejects rejects;
     ChangeSet changes;

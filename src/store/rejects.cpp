@@ -1,7 +1,7 @@
 #include "store/rejects.hpp"
 
 #include "catalog/artefacts.hpp"
-#include "source/matching.hpp"
+#include "source/unpacked_source.hpp"
 #include "store/artefact_rows.hpp"
 
 extern "C" {
@@ -50,7 +50,8 @@ bool says_which_event(const Target& target, const std::string& column) {
 // A row that fits its target may not fit beside a reject's own columns. This empties columns from the last,
 // but not those that say which event it is, until there is room for those and for some corrections. Returns
 // whether it had to.
-bool shrink_to_fit(const Job& job, pg::Row row) {
+bool shrink_to_fit(const Job& job, Event& event) {
+    const pg::Row row = event.row;
     constexpr size_t kRoom = MaxHeapTupleSize - 1024;
     constexpr int kAlwaysFits = 100;
     const TableDesc& desc = job.desc;
@@ -64,8 +65,20 @@ bool shrink_to_fit(const Job& job, pg::Row row) {
         if (row.nulls[column] || says_which_event(job.target, desc.columns[column].name)) continue;
         bytes -= inline_bytes(desc, column, row.values[column]);
         row.set_null(column);
+        if (!event.partial) continue;
+        Cells& cells = event.partial->cells;
+        cells.set(column, cells[column] == Cell::Inherited ? Cell::Doubtful : Cell::Flawed);
     }
     return is_too_wide;
+}
+
+// A key change's delete has the source row of its event.
+Origin::Kind relation_of(Origin::Kind origin) {
+    return origin == Origin::Kind::OldKey ? Origin::Kind::Source : origin;
+}
+
+bool has_source_row(Origin::Kind origin) {
+    return origin != Origin::Kind::Absence && origin != Origin::Kind::Implied;
 }
 
 }  // namespace
@@ -121,17 +134,29 @@ void Rejects::add(const Event& event, const Violation& violation, bool is_supers
     row_.take_all(event.row, width);
     const bool shows_stored_row = event.is_delete() && !job_.target.is_psa;
     for (int column = 0; column < width; column++) {
-        if (!shows_stored_row && !supplied_.has(column)) row_.set_null(column);
+        const bool is_own = event.partial ? has_value(event.partial->cells[column]) : supplied_.has(column);
+        if (!shows_stored_row && !is_own) row_.set_null(column);
     }
     const pg::Row own = row_.from(width);
     EventFields::write(event, own);
-    own.set_text(kRejectOperation, event.is_delete() ? "delete" : "upsert");
+    own.set_text(kRejectOperation, event.is_delete()                   ? "delete"
+                                   : event.kind == EventKind::Truncate ? "truncate"
+                                                                       : "upsert");
     own.set_text(kRejectReason, reason_name(violation.reason));
     own.set_text(kRejectDetail, job_.catalog.in_users_terms(violation.detail));
     own.set(kRejectSuperseded, BoolGetDatum(is_superseded));
     rows_.add(row_);
     count_++;
     if (event.origin.kind == Origin::Kind::Source) count_from_source_++;
+}
+
+void Rejects::for_each_key_change(Callback<void(int64)> visit) {
+    earlier_.for_each_key_change(visit);
+    rows_.for_each([&](pg::Row row) {
+        const pg::Row own = row.from(job_.desc.width());
+        const Event reject = EventFields::read(row, own);
+        if (reject.changes_key() && !own.as_bool(kRejectSuperseded)) visit(reject.link());
+    });
 }
 
 void Rejects::write_for_reading() {
@@ -154,7 +179,7 @@ void Rejects::write() {
 
 JsonRow Rejects::source_row_of(const Event& event, const JsonWriter& json) {
     if (job_.prepared == nullptr) {
-        pg::RowStore& arrivals = *arrivals_[static_cast<int>(event.origin.kind)];
+        pg::RowStore& arrivals = *arrivals_[static_cast<int>(relation_of(event.origin.kind))];
         return json.write(arrivals.at(event.origin.number), arrivals.description());
     }
     // A rule has changed since the row was held, and the held row is all that is left of it.
@@ -165,9 +190,11 @@ JsonRow Rejects::source_row_of(const Event& event, const JsonWriter& json) {
 }
 
 // By column id.
-Strings Rejects::source_names(Origin::Kind origin) const {
-    if (origin == Origin::Kind::Absence) return {};
-    Strings names(job_.target.column_names.size());
+const Strings& Rejects::source_names(Origin::Kind origin) {
+    const auto [known, is_new] = source_names_.try_emplace(origin);
+    Strings& names = known->second;
+    if (!is_new || !has_source_row(origin)) return names;
+    names.resize(job_.target.column_names.size());
     const auto note = [&](int column, const std::string& name) {
         if (const int id = job_.target.column_id(job_.desc.columns[column].name); id >= 0) names[id] = name;
     };
@@ -175,24 +202,29 @@ Strings Rejects::source_names(Origin::Kind origin) const {
         for (const int column : job_.prepared->columns) note(column, job_.desc.columns[column].name);
         return names;
     }
-    const TableDesc& source = origin == Origin::Kind::Source ? *job_.source : *job_.delete_source;
+    const TableDesc source = origin == Origin::Kind::DeleteSource
+                                 ? *job_.delete_source
+                                 : unpacked_source(job_.target, job_.desc, *job_.source);
     const std::vector<int> fed_by = match_columns(job_.target, job_.desc, source).of_target;
     for (int column = 0; column < job_.desc.width(); column++) {
-        if (fed_by[column] != kNoColumn) note(column, source.columns[fed_by[column]].name);
+        if (fed_by[column] != kNoColumn && !source.columns[fed_by[column]].in_payload)
+            note(column, source.columns[fed_by[column]].name);
     }
     return names;
 }
 
 Datum Rejects::note_of(const Event& event, bool is_incomplete, bool is_held) {
     const auto note = [&](std::optional<TimestampTz> arrived_at) {
-        return EventNote{event.kind, arrived_at, source_names(event.origin.kind), is_incomplete}.to_jsonb();
+        return EventNote{event.kind, arrived_at, source_names(event.origin.kind), is_incomplete,
+                         partial_to_store(job_, event.partial)}
+            .to_jsonb();
     };
+    const std::optional<TimestampTz> now = is_held ? std::nullopt : std::optional(job_.instant);
     if (event.arrived_at != kArrivesNow) return note(event.arrived_at);
+    if (event.partial) return note(now);
     const auto [known, is_new] = notes_.try_emplace({event.origin.kind, event.kind, is_incomplete});
     Datum& shared = known->second;
-    if (is_new)
-        pg::in_context(context_,
-                       [&] { shared = note(is_held ? std::nullopt : std::optional(job_.instant)); });
+    if (is_new) pg::in_context(context_, [&] { shared = note(now); });
     return shared;
 }
 
@@ -205,8 +237,8 @@ void Rejects::complete(pg::RowStore& rows, bool is_held) {
         const pg::Row own = row.from(width);
         if (supersedes_keyless_ && any_of(key, [&](int column) { return row.nulls[column]; }))
             own.set(kRejectSuperseded, BoolGetDatum(true));
-        const Event event = EventFields::read(row, own);
-        if (event.origin.kind != Origin::Kind::Absence) {
+        Event event = EventFields::read(row, own);
+        if (has_source_row(event.origin.kind)) {
             const JsonRow arrived = source_row_of(event, json);
             own.set(kRejectSourceRow, arrived.object);
             if (!arrived.cut.empty())
@@ -215,7 +247,8 @@ void Rejects::complete(pg::RowStore& rows, bool is_held) {
                                     own.as_text(kRejectDetail), join(arrived.cut)));
         }
         own.set_int64(kRejectNumber, job_.catalog.first_event_number() + rows.size());
-        own.set(kRejectNote, note_of(event, shrink_to_fit(job_, row), is_held));
+        const bool is_incomplete = shrink_to_fit(job_, event);
+        own.set(kRejectNote, note_of(event, is_incomplete, is_held));
         rows.add(row);
     });
 }
@@ -236,7 +269,8 @@ void Rejects::insert(bool is_held) {
         {"resolved_by_load_id", is_held ? "$1" : "CASE WHEN _lg_superseded THEN $1 END"}};
     if (const std::optional<std::string> key = job_.catalog.shard_key_sql())
         extras.push_back({kShardKeyColumn, *key});
-    const bool may_be_rerun = !is_held && job_.target.is_psa && !job_.full && !job_.consumes_source;
+    const bool may_be_rerun =
+        !is_held && job_.target.keeps_earlier_rejects() && !job_.full && !job_.consumes_source;
     insert_into_artefact(
         job_, Artefact::Reject, rows, extras,
         may_be_rerun ? is_unseen_sql(job_.target, "new_rows._lg_source_row", "new_rows._lg_event") : "true");

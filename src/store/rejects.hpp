@@ -24,6 +24,8 @@ public:
     OpenRejects& earlier() { return earlier_; }
     // Each row starts with the target's columns.
     void for_each(pg::RowCallback visit) { rows_.for_each(visit); }
+    // The links of the key changes that are open rejects after this load, old and new.
+    void for_each_key_change(Callback<void(int64)> visit);
     int64 count() const { return count_; }
     int64 count_from_source() const { return count_from_source_; }
 
@@ -34,7 +36,7 @@ public:
 
 private:
     JsonRow source_row_of(const Event& event, const JsonWriter& json);
-    Strings source_names(Origin::Kind origin) const;
+    const Strings& source_names(Origin::Kind origin);
     Datum note_of(const Event& event, bool is_incomplete, bool is_held);
     void complete(pg::RowStore& rows, bool is_held);
     void insert(bool is_held);
@@ -49,6 +51,7 @@ private:
     // For an approve: the columns that it writes.
     TupleDesc held_description_ = nullptr;
     std::map<std::tuple<Origin::Kind, EventKind, bool>, Datum> notes_;
+    std::map<Origin::Kind, Strings> source_names_;
     std::optional<Violation> obstacle_to_undo_;
     bool supersedes_keyless_ = false;
     int64 count_ = 0, count_from_source_ = 0;

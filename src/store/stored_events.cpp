@@ -17,7 +17,8 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-constexpr const char* kKindNames[] = {"upsert", "delete", "bare_delete", "absence"};
+constexpr const char* kKindNames[] = {"upsert",   "delete", "bare_delete",  "absence",    "truncated",
+                                      "truncate", "skip",   "unknown_flag", "unreadable", "last_values"};
 
 std::string json_string(const std::string& text) {
     return pg::call([&] {
@@ -31,18 +32,39 @@ std::string string_in(const JsonbValue& value) {
     return value.type == jbvString ? std::string(value.val.string.val, value.val.string.len) : "";
 }
 
+int64 integer_in(const JsonbValue& value) {
+    if (value.type != jbvNumeric) return 0;
+    return DatumGetInt64(
+        pg::call([&] { return DirectFunctionCall1(numeric_int8, NumericGetDatum(value.val.numeric)); }));
+}
+
 void read_member(EventNote& note, const std::string& key, const JsonbValue& value) {
+    const auto partial = [&]() -> Partial& { return note.partial ? *note.partial : note.partial.emplace(); };
     if (key == "kind") {
         const auto* name = std::find(std::begin(kKindNames), std::end(kKindNames), string_in(value));
         if (name != std::end(kKindNames)) note.kind = static_cast<EventKind>(name - kKindNames);
     } else if (key == "arrived_at" && value.type == jbvNumeric) {
-        note.arrived_at = DatumGetInt64(
-            pg::call([&] { return DirectFunctionCall1(numeric_int8, NumericGetDatum(value.val.numeric)); }));
+        note.arrived_at = integer_in(value);
+    } else if (key == "cells") {
+        partial().cells = Cells(string_in(value));
+    } else if (key == "step" || key == "link") {
+        (key == "step" ? partial().step : partial().link) = integer_in(value);
+    } else if (key == "old_key" && value.type == jbvBinary) {
+        partial().old_key = strings_of(members_in(value.val.binary.data).values, string_in);
     } else if (key == "columns" && value.type == jbvBinary) {
         note.columns = strings_of(members_in(value.val.binary.data).values, string_in);
     } else if (key == "incomplete") {
         note.is_incomplete = true;
     }
+}
+
+Strings members_for(const Partial& partial) {
+    Strings members = {format(R"("cells": "{}")", partial.cells.letters())};
+    if (partial.step != 0) members.push_back(format(R"("step": {})", partial.step));
+    if (partial.link != 0) members.push_back(format(R"("link": {})", partial.link));
+    if (!partial.old_key.empty())
+        members.push_back(format(R"("old_key": [{}])", join(strings_of(partial.old_key, json_string))));
+    return members;
 }
 
 enum { kWrittenNumber = EventFields::kCount, kWrittenFlag, kWrittenNote };
@@ -62,6 +84,7 @@ Datum EventNote::to_jsonb() const {
         members.push_back(format(R"("kind": "{}")", kKindNames[static_cast<int>(kind)]));
     if (arrived_at) members.push_back(format(R"("arrived_at": {})", *arrived_at));
     if (is_incomplete) members.emplace_back(R"("incomplete": true)");
+    if (partial) append(members, members_for(*partial));
     const auto name_or_null = [](const std::string& name) {
         return name.empty() ? "null" : json_string(name);
     };
@@ -69,6 +92,28 @@ Datum EventNote::to_jsonb() const {
         members.push_back(format(R"("columns": [{}])", join(strings_of(columns, name_or_null))));
     const std::string object = "{" + join(members) + "}";
     return pg::call([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(object.c_str())); });
+}
+
+std::optional<Partial> partial_to_store(const Job& job, std::optional<Partial> partial) {
+    if (!partial) return partial;
+    Cells by_id(count_of(job.target.column_names), Cell::Absent);
+    for (int column = 0; column < job.desc.width(); column++) {
+        if (const int id = job.target.column_id(job.desc.columns[column].name); id >= 0)
+            by_id.set(id, partial->cells[column]);
+    }
+    partial->cells = by_id;
+    return partial;
+}
+
+std::optional<Partial> partial_as_stored(const Job& job, std::optional<Partial> stored) {
+    if (!stored) return stored;
+    Cells by_position(job.desc.width(), Cell::Absent);
+    for (int column = 0; column < job.desc.width(); column++) {
+        const int id = job.target.column_id(job.desc.columns[column].name);
+        if (id >= 0 && id < stored->cells.size()) by_position.set(column, stored->cells[id]);
+    }
+    stored->cells = by_position;
+    return stored;
 }
 
 std::vector<int> source_keys_of(const Target& target, const TableDesc& desc, const EventNote& note,
@@ -123,9 +168,14 @@ void EventWriter::write(bool is_held) {
     rows_.for_each([&](pg::Row row) {
         const pg::Row own = row.from(job_.desc.width());
         const Event event = EventFields::read(row, own);
-        own.set(kWrittenNote, event.arrived_at == kArrivesNow
-                                  ? arriving_now[static_cast<int>(event.kind)]
-                                  : EventNote{event.kind, event.arrived_at, {}}.to_jsonb());
+        const bool arrives_now = event.arrived_at == kArrivesNow;
+        own.set(kWrittenNote, arrives_now && !event.partial ? arriving_now[static_cast<int>(event.kind)]
+                                                            : EventNote{event.kind,
+                                                                        arrives_now ? now : event.arrived_at,
+                                                                        {},
+                                                                        false,
+                                                                        partial_to_store(job_, event.partial)}
+                                                                  .to_jsonb());
         noted.add(row);
     });
     rows_.clear();
@@ -139,26 +189,35 @@ void EventWriter::write(bool is_held) {
     noted.clear();
 }
 
-void read_held_events(const Job& job, Artefact artefact, int64 load_id,
-                      Callback<void(const Event&, PreparedChange::Effect)> visit) {
-    const char* is_new =
-        artefact == Artefact::Upsert ? "is_new_row::boolean AS _lg_is_new" : "false AS _lg_is_new";
-    pg::Query query(
-        format("SELECT * FROM {} h WHERE _lg_load = $1 ORDER BY _lg_number",
-               artefact_rows_sql(job.target, job.desc, artefact,
-                                 {"_lg_event::jsonb", is_new, "load_id AS _lg_load", "_lg_number"})),
-        {load_id});
+void read_events(const Job& job, Artefact artefact, const std::string& condition, int64 parameter,
+                 Callback<void(const Event&, bool)> visit) {
+    Strings extras = {
+        "_lg_event::jsonb",
+        artefact == Artefact::Upsert ? "is_new_row::boolean AS _lg_is_new" : "false AS _lg_is_new",
+        "load_id AS _lg_load", "_lg_number"};
+    if (artefact == Artefact::Tombstone) extras.emplace_back("resolved_by_load_id AS _lg_resolved_by");
+    pg::Query query(format("SELECT * FROM {} h WHERE {} ORDER BY _lg_load, _lg_number",
+                           artefact_rows_sql(job.target, job.desc, artefact, extras), condition),
+                    {parameter});
     NoteReader notes;
     const auto read = [&](pg::Row row) {
         const pg::Row own = row.from(job.desc.width());
         const EventNote& note = notes.read(own);
-        visit({row, {Origin::Kind::Source}, note.kind, note.arrived_at.value_or(kArrivesNow)},
-              artefact == Artefact::Tombstone ? PreparedChange::kRemember
-              : artefact == Artefact::Delete  ? PreparedChange::kDelete
-              : own.as_bool(1)                ? PreparedChange::kInsert
-                                              : PreparedChange::kUpdate);
+        Event event{row, {Origin::Kind::Source}, note.kind, note.arrived_at.value_or(kArrivesNow)};
+        event.partial = partial_as_stored(job, note.partial);
+        visit(event, own.as_bool(1));
     };
     pg::as_role(job.desc.owner, [&] { query.under(job.snapshot).for_each(read); });
+}
+
+void read_held_events(const Job& job, Artefact artefact, int64 load_id,
+                      Callback<void(const Event&, PreparedChange::Effect)> visit) {
+    read_events(job, artefact, "_lg_load = $1", load_id, [&](const Event& event, bool is_new_row) {
+        visit(event, artefact == Artefact::Tombstone ? PreparedChange::kRemember
+                     : artefact == Artefact::Delete  ? PreparedChange::kDelete
+                     : is_new_row                    ? PreparedChange::kInsert
+                                                     : PreparedChange::kUpdate);
+    });
 }
 
 // A row remembers each time that an undo opened it, so a load can be undone after later ones have come and
@@ -168,9 +227,11 @@ void reverse_closings(const Job& job, Artefact artefact, int64 load_id, const st
     if (has_no_pages(job.target.artefact(artefact))) return;
     const std::string among_keys =
         keys == nullptr ? "true"
-                        : format("ctid IN (SELECT _lg_tid FROM {} r JOIN keys k ON {})",
-                                 artefact_rows_sql(job.target, job.desc, artefact, {"ctid AS _lg_tid"}),
-                                 key.match_sql(job.desc, "r", "k"));
+                        : format(
+                              "(_lg_event ->> 'kind' = 'truncate' OR ctid IN (SELECT _lg_tid FROM {} r JOIN "
+                              "keys k ON {}))",
+                              artefact_rows_sql(job.target, job.desc, artefact, {"ctid AS _lg_tid"}),
+                              key.match_sql(job.desc, "r", "k"));
     pg::Query reverse(
         format("UPDATE ONLY {} SET resolved_by_load_id = CASE WHEN resolved_by_load_id IS NULL THEN $1 END,"
                " _lg_event = CASE WHEN resolved_by_load_id IS NULL THEN _lg_event ELSE coalesce(_lg_event, "

@@ -3,11 +3,13 @@
 // Each of those has the target's columns; load_id and _lg_number, which identify the row; and _lg_event, a
 // JSON object with the rest. A reject or a tombstone is open while its resolved_by_load_id is NULL.
 //
-// - kind: "delete", "bare_delete" or "absence". An upsert has none.
+// - kind: an EventKind, such as "delete" or "bare_delete". An upsert has none.
 // - arrived_at: the instant of the load that first read it, in microseconds since 2000. A held event that
 //   arrived with its load has none.
 // - columns: in a reject, by column id, the key of source_row that fed the column, or null.
 // - incomplete: true in a reject that was too wide for a page, so that some values are only in source_row.
+// - cells: of an event that may be partial, a Cell's letter for each column id.
+// - step, link, old_key: the rest of its Partial.
 // - retry_of: in a reject that a held retry wrote, the identity of the open reject that failed again.
 // - closed_by: the loads whose closing of the row has been undone.
 // - opened_by: the undos that opened it.
@@ -29,7 +31,13 @@ struct EventNote {
     // By column id; empty for a column that the event did not carry.
     Strings columns;
     bool is_incomplete = false;
+    // Its cells go by column id.
+    std::optional<Partial> partial = std::nullopt;
 };
+
+// From cells by column position to cells by column id, and back.
+std::optional<Partial> partial_to_store(const Job& job, std::optional<Partial> partial);
+std::optional<Partial> partial_as_stored(const Job& job, std::optional<Partial> stored);
 
 // For each of the target's columns, the index of the key of a reject's source_row that fed it, or kNoColumn.
 std::vector<int> source_keys_of(const Target& target, const TableDesc& desc, const EventNote& note,
@@ -66,6 +74,11 @@ private:
     pg::RowStore rows_;
     pg::Row row_;
 };
+
+// The events in a held table or the tombstone table that meet a condition, in which $1 is the parameter, and
+// the columns _lg_event, _lg_load and _lg_resolved_by are the note, load_id and resolved_by_load_id.
+void read_events(const Job& job, Artefact artefact, const std::string& condition, int64 parameter,
+                 Callback<void(const Event&, bool is_new_row)> visit);
 
 // Adds the events that a load holds in a held table or the tombstone table.
 void read_held_events(const Job& job, Artefact artefact, int64 load_id,

@@ -39,6 +39,11 @@ Key require_key_index(const Job& job, const TableDesc& table, const Key& key) {
     throw damaged(job.target, "has no index that compares keys as its target's does");
 }
 
+// The test of the key lets the server use its index.
+std::string is_truncate_sql(const std::string& key_column) {
+    return format("{} IS NULL AND _lg_event ->> 'kind' = 'truncate'", pg::quote_name(key_column));
+}
+
 }  // namespace
 
 Tombstones::Table::Table(const Job& job, const Key& target_key, const Positions& kept_columns)
@@ -121,7 +126,32 @@ TimestampTz Tombstones::arrival_of(pg::Row version) {
     return arrived_at;
 }
 
+void Tombstones::for_each_truncate(Callback<void(const Event&)> visit) {
+    if (!table_) return;
+    const std::string is_truncate = is_truncate_sql(job_.desc.columns[key_.parts.front().column].name);
+    read_events(job_, Artefact::Tombstone, is_truncate + " AND _lg_resolved_by IS NULL", 0,
+                [&](const Event& truncate, bool) { visit(truncate); });
+}
+
+// What a load only holds has no arrival yet.
+void Tombstones::for_each_last_values(Callback<void(const Event&)> visit) {
+    if (!table_) return;
+    read_events(job_, Artefact::Tombstone,
+                "_lg_event ->> 'kind' = 'last_values' AND _lg_event ? 'arrived_at'", 0,
+                [&](const Event& values, bool) { visit(values); });
+}
+
 void Tombstones::replace(const Event& event) {
+    if (event.kind == EventKind::Truncate) {
+        replaces_truncate_ = true;
+        return added_.add(event);
+    }
+    if (event.kind == EventKind::LastValues) {
+        if (key_.fits_index(job_.desc, event.row)) added_.add(event, true);
+        return;
+    }
+    // The truncate speaks for it.
+    if (event.kind == EventKind::Truncated) return;
     Assert(job_.target.is_psa || job_.forgets_positions || event.is_delete());
     for_each_open(event.row, stands_apart(event.kind), [&](const StoredRow& stored, const EventNote&) {
         replaced_.add({PointerGetDatum(&stored.tid)});
@@ -156,6 +186,15 @@ bool Tombstones::has_rejects() {
 
 void Tombstones::close_replaced() {
     const std::string table = job_.target.artefact_name(Artefact::Tombstone);
+    if (replaces_truncate_) {
+        const std::string key =
+            artefact_column_name(Artefact::Tombstone, job_.desc.columns[key_.parts.front().column].name);
+        pg::Query(
+            format("UPDATE ONLY {} SET resolved_by_load_id = $1 WHERE resolved_by_load_id IS NULL AND {}",
+                   table, is_truncate_sql(key)),
+            {job_.load_id})
+            .run();
+    }
     if (job_.forgets_positions && table_) {
         pg::Query(
             format("UPDATE ONLY {} SET resolved_by_load_id = $1 WHERE resolved_by_load_id IS NULL", table),
@@ -208,10 +247,11 @@ void rekey_tombstones(const Target& target, const Strings& old_key) {
     const std::string table = target.artefact_name(Artefact::Tombstone);
     pg::Query fill(format("UPDATE ONLY {} t SET {} FROM ONLY {} h WHERE {}", table, join(fills),
                           target.artefact_name(Artefact::History), join(same_row, " AND ")));
-    pg::Query remove(
-        format("DELETE FROM ONLY {} WHERE num_nulls({}) > 0 RETURNING resolved_by_load_id IS NULL AND "
-               "_lg_event ? 'kind'",
-               table, artefact_column_list(Artefact::Tombstone, desc, desc.positions_of(target.key))));
+    pg::Query remove(format(
+        "DELETE FROM ONLY {} WHERE num_nulls({}) > 0 AND _lg_event ->> 'kind' IS DISTINCT FROM 'truncate'"
+        " RETURNING resolved_by_load_id IS NULL AND "
+        "_lg_event ? 'kind'",
+        table, artefact_column_list(Artefact::Tombstone, desc, desc.positions_of(target.key))));
     int64 forgotten = 0;
     as_owner_of(target.relation, [&] {
         if (!fills.empty()) fill.run();
@@ -223,10 +263,17 @@ void rekey_tombstones(const Target& target, const Strings& old_key) {
                  .with_hint("An older event of such a row would bring it back."));
 }
 
-void forget_tombstones(const Target& target) {
+void forget_dropped_records(const Target& target) {
     const Oid table = target.artefact(Artefact::Tombstone);
     if (table == InvalidOid || has_no_pages(table)) return;
-    as_owner_of(table, [&] { pg::Query("DELETE FROM ONLY " + pg::qualified_name(table)).run(); });
+    const std::string name = pg::qualified_name(table);
+    pg::Query remove(
+        format("DELETE FROM ONLY {} WHERE CASE _lg_event ->> 'kind' WHEN 'truncate' THEN resolved_by_load_id "
+               "<> load_id"
+               " WHEN 'last_values' THEN load_id < (SELECT max(load_id) FROM ONLY {}"
+               " WHERE _lg_event ->> 'kind' = 'last_values' AND _lg_event ? 'arrived_at') ELSE true END",
+               name, name));
+    as_owner_of(table, [&] { remove.run(); });
 }
 
 }  // namespace loadguard

@@ -8,6 +8,9 @@
 //
 // For a PSA, a key's open row is the latest repeat or absence that was dropped while the key had an open
 // reject.
+//
+// Both kinds of target have an open row with no key for the latest truncate. A closed row of kind LastValues
+// has the newest row that a load deleted, where the other half of a key change could come with the next.
 #pragma once
 
 #include "store/stored_events.hpp"
@@ -27,7 +30,11 @@ public:
     // When a version of a keyed row first arrived, given its key and row_* columns.
     TimestampTz arrival_of(pg::Row version);
 
-    // Takes the place of the key's open row of that sort.
+    // The open truncates. Undoing a load that is not the latest can leave two.
+    void for_each_truncate(Callback<void(const Event&)> visit);
+    void for_each_last_values(Callback<void(const Event&)> visit);
+
+    // Takes the place of the key's open row of that sort, or of the open truncate.
     void replace(const Event& event);
     // For a version that is written now, but arrived earlier.
     void note_arrival(const Event& version);
@@ -68,11 +75,12 @@ private:
     pg::Row row_;
     EventWriter added_;
     pg::RowStore replaced_;
+    bool replaces_truncate_ = false;
     std::optional<bool> has_rejects_;
 };
 
-// Deletes all of a target's, for when they no longer mean anything.
-void forget_tombstones(const Target& target);
+// For a PSA with no open reject: deletes those that only a retry needs.
+void forget_dropped_records(const Target& target);
 
 // After the key option has changed. The history says what the new key of a deleted row was; the other
 // tombstones go, with a warning.

@@ -21,6 +21,7 @@ struct Column : pg::Field {
     bool not_null = false;
     bool generated = false;
     bool is_virtual = false;  // generated when read, and never stored
+    bool in_payload = false;  // not a column of the relation, but a key of its payloads
     char identity = '\0';
     // For a Citus shard: what stands in for a default that only the coordinator can compute.
     Expr* borrowed_default = nullptr;

@@ -171,9 +171,11 @@ void UniquenessRules::find_holders(pg::RowStore& holders) {
 
 void UniquenessRules::add_holder_rules(const pg::RowStore& holders) {
     const ChangeSet& changes = context_.changes;
+    const Target& target = context_.job.target;
     const auto gives_up = [&](int64 holder) {
         if (holder == kNoChange || !changes.is_live(holder)) return false;
-        if (changes.operation(holder) == Operation::Delete) return context_.job.target.reuse_deleted_values;
+        if (changes.operation(holder) == Operation::Delete)
+            return target.reuse_deleted_values || target.has_envelopes() || changes.makes_way(holder);
         return touched_.test(holder) && !keepers_.test(holder);
     };
     pg::Query(

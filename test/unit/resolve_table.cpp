@@ -1,8 +1,9 @@
 // Prints the verdicts of resolve() for each line of its input, for test_resolve.py.
 //
 // A line is a head and then a key's events, each written as <value>@<position>[:<arrival>]. The value is "D"
-// for a flagged delete, "B" for a bare one, "A" for an absence, "!" for a bad row, "?" for one that did not
-// convert, and otherwise a letter. "-" stands for no head, or for no position.
+// for a flagged delete, "B" for a bare one, "A" for an absence, "!" for a bad row, "%" for a bad one that is
+// partial, "?" for one that did not convert, and otherwise a letter. "-" stands for no head, or for no
+// position.
 #include <iostream>
 #include <sstream>
 #include <string>
@@ -45,10 +46,11 @@ struct Key {
         return age_of(event.version, other.version, event.position - other.position);
     }
     Age against_head(const Event& event) const { return head ? against(event, *head) : Age::Newer; }
-    static bool stores_positions() { return true; }
+    static bool can_older_win() { return true; }
+    static bool is_whole(const Event& event) { return event.value != '%'; }
     static bool is_flawed(const Event& event) { return event.value == '?'; }
     static bool is_unplaced(const Event& event) { return is_flawed(event) && !event.version.has_position; }
-    static bool is_bad(const Event& event) { return event.value == '!'; }
+    static bool is_bad(const Event& event) { return event.value == '!' || event.value == '%'; }
     static bool same_content(const Event& event, const Event& other) { return event.value == other.value; }
     static void decide(const Event&, Verdict verdict) {
         constexpr const char* kNames[] = {"apply",  "tied",       "unchanged", "stale",

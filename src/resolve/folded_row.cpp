@@ -1,0 +1,166 @@
+#include "resolve/folded_row.hpp"
+
+extern "C" {
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "utils/datum.h"
+}
+
+namespace loadguard {
+namespace {
+
+// An event without cells has every value.
+Cell cell_of(const Event& event, int column) {
+    return event.partial ? event.partial->cells[column] : Cell::Given;
+}
+
+}  // namespace
+
+FoldedRow::FoldedRow(const Job& job, Positions columns)
+    : job_(job),
+      columns_(std::move(columns)),
+      description_(pg::describe(job.desc.fields())),
+      row_(pg::Row::allocate(job.desc.width())),
+      states_(job.desc.width()),
+      is_copy_(job.desc.width()),
+      is_awaited_(job.desc.width()),
+      defaults_(pg::Row::allocate(job.desc.width())),
+      has_fixed_default_(job.desc.width()) {}
+
+void FoldedRow::set(int column, State state) {
+    if (is_copy_[column]) pg::call(pfree, DatumGetPointer(row_.values[column]));
+    is_copy_[column] = is_awaited_[column] = false;
+    row_.set_null(column);
+    states_[column] = state;
+}
+
+void FoldedRow::set_value(int column, pg::Row from) {
+    set(column, State::Known);
+    row_.take(column, from, column);
+    const FormData_pg_attribute* type = TupleDescAttr(description_, column);
+    if (from.nulls[column] || type->attbyval) return;
+    const Override<MemoryContext> context(CurrentMemoryContext, context_);
+    row_.values[column] = pg::call(datumCopy, from.values[column], false, type->attlen);
+    is_copy_[column] = true;
+}
+
+void FoldedRow::clear() { end(false); }
+
+void FoldedRow::end(bool outlives_row) {
+    for (const int column : columns_) set(column, State::Unknown);
+    awaited_link_ = 0;
+    is_live_ = false;
+    needs_defaults_ = outlives_row;
+}
+
+void FoldedRow::take_stored(pg::Row row) {
+    clear();
+    is_live_ = true;
+    for (const int column : columns_) {
+        row_.take(column, row, column);
+        states_[column] = job_.target.is_psa ? State::Known : State::Stored;
+    }
+}
+
+void FoldedRow::take(const Event& event) {
+    is_live_ = true;
+    for (const int column : columns_) {
+        const Cell cell = cell_of(event, column);
+        if (has_value(cell)) {
+            set_value(column, event.row);
+        } else if (!is_left_out(cell)) {
+            set(column, State::Bad);
+        } else if (cell == Cell::Marked && states_[column] == State::Unknown) {
+            states_[column] = State::Missing;
+        }
+    }
+}
+
+void FoldedRow::doubt(const Event& event) {
+    is_live_ = true;
+    for (const int column : columns_) {
+        if (event.is_delete() || !is_left_out(cell_of(event, column))) set(column, State::Bad);
+    }
+}
+
+void FoldedRow::await_takeover(const Event& event) {
+    // A source may go on naming the old key in later events of the row.
+    if (awaited_link_ != 0) return;
+    awaited_link_ = event.link();
+    for (const int column : columns_) {
+        const Cell cell = cell_of(event, column);
+        is_awaited_[column] = is_left_out(cell) || cell == Cell::Doubtful;
+    }
+}
+
+std::optional<Violation> FoldedRow::violation_of(const Event& event) const {
+    if (event.is_delete()) return std::nullopt;
+    for (const int column : columns_) {
+        const Cell cell = cell_of(event, column);
+        if (has_value(cell)) continue;
+        const State state = states_[column];
+        const std::string& name = job_.desc.columns[column].name;
+        if (cell == Cell::Doubtful || (is_left_out(cell) && state == State::Bad)) {
+            return Violation{
+                Reason::Conversion,
+                format("column \"{}\" did not change, and its last value is in a rejected event", name)};
+        }
+        if ((cell == Cell::Marked && state == State::Unknown) ||
+            (is_left_out(cell) && state == State::Missing)) {
+            return Violation{
+                Reason::Existence,
+                format("column \"{}\" did not change, and no earlier version has its value", name)};
+        }
+    }
+    return std::nullopt;
+}
+
+// False for a default that differs each time, such as a sequence's. The column then stays as it is.
+bool FoldedRow::fill_default(pg::Row row, int column) {
+    std::optional<bool>& is_fixed = has_fixed_default_[column];
+    if (!is_fixed) {
+        const Override<MemoryContext> context(CurrentMemoryContext, context_);
+        Expr* value = job_.desc.default_of(column);
+        is_fixed = !pg::call(contain_volatile_functions, reinterpret_cast<Node*>(value));
+        if (value != nullptr && *is_fixed) {
+            pg::call([&] {
+                EState* executor = CreateExecutorState();
+                defaults_.values[column] =
+                    ExecEvalExpr(ExecPrepareExpr(value, executor), GetPerTupleExprContext(executor),
+                                 &defaults_.nulls[column]);
+            });
+        }
+    }
+    if (*is_fixed) row.take(column, defaults_, column);
+    return *is_fixed;
+}
+
+void FoldedRow::fill(Event& event) {
+    if (!event.partial) return;
+    const Cells& cells = event.partial->cells;
+    ColumnSet& carried = event.carried.emplace();
+    for (int column = 0; column < cells.size(); column++) {
+        if (has_value(cells[column])) carried.add(column);
+    }
+    for (const int column : columns_) {
+        if (!is_left_out(cells[column])) continue;
+        const State state = states_[column];
+        event.row.take(column, row_, column);
+        if (state == State::Known || (state == State::Unknown && needs_defaults_ && !event.is_delete() &&
+                                      fill_default(event.row, column)))
+            carried.add(column);
+    }
+}
+
+LastValues FoldedRow::last_values() const {
+    LastValues values{row_, Cells(job_.desc.width(), Cell::Absent), awaited_link_};
+    for (const int column : columns_) {
+        const State state = states_[column];
+        if (state == State::Stored || state == State::Known) values.cells.set(column, Cell::Given);
+        if (state == State::Bad) values.cells.set(column, Cell::Doubtful);
+        if (is_awaited_[column]) values.taken_over.add(column);
+    }
+    return values;
+}
+
+}  // namespace loadguard

@@ -1,0 +1,87 @@
+// Makes whole events of partial ones, so that what resolves them need not know the difference.
+//
+// The events are sorted by key and position. Each key's are then walked from the oldest, along with its
+// stored versions, its open rejects and the truncates, and each is filled from the row as it stood before it.
+// A key that takes over another's values needs that key walked first, so a load with such key changes walks
+// twice.
+#pragma once
+
+#include "resolve/folded_row.hpp"
+#include "resolve/key_changes.hpp"
+#include "resolve/past.hpp"
+#include "resolve/truncates.hpp"
+
+namespace loadguard {
+
+class Folder {
+public:
+    using Outlet = Callback<void(const Event&)>;
+
+    struct Parts {
+        const Feed& feed;
+        const Key& key;
+        EventOrder& order;
+        Truncates& truncates;
+        Tombstones& tombstones;
+        const WithheldDeletes& withheld;
+        Tally& tally;
+    };
+
+    Folder(const Job& job, const Parts& parts);
+
+    // An event of the source or a reject, with a key. `may_be_half` is that of its Reading.
+    void add(Event event, bool may_be_half = false);
+    // For a PSA: a stored key, which a truncate may end.
+    void add_key(pg::Row key);
+    // Once only, after Truncates::finish(). Passes on all the events but the open rejects that are not
+    // retried.
+    void fold(Past& past, Outlet outlet);
+
+private:
+    // One event, at its turn in the walk. If it has no flaw, it is filled.
+    struct Turn {
+        Event event;
+        bool is_behind, is_last;
+    };
+    using Visit = Callback<void(const Turn&)>;
+
+    std::unique_ptr<EventSorter> new_sorter() const;
+    void add_old_key(Event deleted);
+    void collect_takeovers(Past& past);
+    void fold_key(KeyGroup& group, Past& past, Outlet outlet);
+    void put_in_order(KeyGroup& group);
+    void walk(KeyGroup& group, Past& past, Visit visit);
+    int64 walk_tie(KeyGroup& group, int64 start, Past& past, Visit visit);
+    bool differ(const Event& event, const Event& other);
+    Past::Place advance(const Event& event, Past& past);
+    void pass_truncates(const Event* until, Past& past, Visit visit);
+    void take_turn(Turn turn, bool is_in_conflict, Past& past, Visit visit);
+    void complete_cells(Event& event);
+    void take_over(Event& event);
+    void hand_over(const Event& deleted, bool is_last);
+
+    const Job& job_;
+    Parts parts_;
+    std::unique_ptr<EventSorter> sorter_;
+    KeyChanges key_changes_;
+    FoldedRow row_;
+    RowEncoder encoder_;
+    // The columns that the source can give, and those that some event of it has.
+    ColumnSet supplied_, seen_;
+    pg::KeptRow first_of_tie_;
+    pg::Row filled_;
+
+    // The links that upserts have, each with whether the upsert is passed on.
+    pg::PagedMap wanted_;
+    Takeovers takeovers_;
+    bool is_collecting_ = false;
+    pg::KeptRow newest_deleted_row_;
+    std::optional<Event> newest_deleted_;
+
+    // For the key in hand.
+    pg::Row key_;
+    int64 key_number_ = 0, step_ = 0;
+    size_t next_truncate_ = 0;
+};
+
+}  // namespace loadguard

@@ -1,0 +1,48 @@
+// A key change is a delete of the old key and an upsert of the new one. The two halves share a link.
+#pragma once
+
+#include "checksum/encoder.hpp"
+#include "pg/paged_map.hpp"
+#include "source/feed.hpp"
+#include "store/rejects.hpp"
+
+namespace loadguard {
+
+// A rejected event changes nothing, so the old key of a rejected key change must stay. Which are rejected is
+// known only at the end of a comparison, which is then made again without their deletes.
+class WithheldDeletes {
+public:
+    bool has(int64 link) const { return links_.find(link).has_value(); }
+    // Whether the comparison that left these rejects must be made again.
+    bool revise(const Job& job, Rejects& rejects);
+
+private:
+    pg::PagedMap links_;
+    int revisions_ = 0;
+};
+
+class KeyChanges {
+public:
+    // The order is that of the fields which hold a position.
+    KeyChanges(const Job& job, const Feed& feed, const Key& key, Positions order);
+
+    // If the event changes its key: links it, and returns the delete, which is valid until the next call.
+    std::optional<Event> split(Event& event);
+    // Likewise for a reject, by what its note says.
+    std::optional<Event> split_reject(const Event& reject);
+    // For a delete or a create that may be half of a key change.
+    void link_by_position(Event& event);
+
+private:
+    int64 link_of(const Positions& fields, pg::Row row);
+    Event delete_for(const Event& event, Origin::Kind origin) const;
+
+    const Job& job_;
+    const FeedLayout& layout_;
+    Positions order_, identity_;
+    pg::RowOrder key_order_;
+    RowEncoder encoder_;
+    pg::Row old_;
+};
+
+}  // namespace loadguard

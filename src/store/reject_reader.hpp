@@ -1,0 +1,56 @@
+// Making an event of a row of the reject table again, with what the user has corrected since.
+#pragma once
+
+#include "source/json_reader.hpp"
+#include "source/operations.hpp"
+#include "source/payload_reader.hpp"
+#include "store/stored_events.hpp"
+
+namespace loadguard {
+
+struct RejectRow {
+    // The target's columns.
+    pg::Row values;
+    // The first value of each.
+    pg::Row note, source_row;
+    bool is_delete;
+    Reason reason;
+};
+
+class RejectReader {
+public:
+    explicit RejectReader(const Job& job);
+
+    // Its values are converted and checked only if it is retried, or if partial events can build on them.
+    Event read(Origin origin, const RejectRow& row);
+
+private:
+    void read_flag(Event& reject);
+    void restore(Event& reject, bool reads_again);
+    Cell cell_of(const Event& reject, int column, bool reads_again) const;
+    Conversion read_again(int column);
+    Conversion check_domain(int column, pg::Row row);
+    void open_source_row();
+    const JsonbValue* arrived_as(const std::string& name);
+    const Unpacked* payload();
+
+    const Job& job_;
+    MemoryContext context_ = CurrentMemoryContext;
+    Positions columns_, order_;
+    int indicator_;
+    std::vector<std::optional<Converter>> from_stored_;
+    std::vector<std::optional<JsonConverter>> from_arrived_;
+    std::optional<Operations> operations_;
+    // Its fields are the target's columns, and then the delete flag.
+    std::optional<PayloadReader> payloads_;
+    NoteReader notes_;
+
+    // For the reject in hand.
+    const EventNote* note_ = nullptr;
+    pg::Row source_row_;
+    bool is_opened_ = false, is_unpacked_ = false;
+    JsonMembers arrived_;
+    std::vector<int> key_of_column_;
+};
+
+}  // namespace loadguard

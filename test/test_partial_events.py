@@ -1,0 +1,189 @@
+"""Partial events are folded in order, and a key change takes over the old key's values."""
+
+import itertools
+import json
+
+import pytest
+
+from support.feeds import SAME, Feed
+from support.steering import undo
+
+KINDS = ["keyed", "unstored", "psa"]
+
+
+def in_every_cut(db, kind, events, **options):
+    """Yields the feed after the events have been loaded, for each way to cut them into batches."""
+    feed = Feed(db, kind, **options)
+    for cuts in itertools.product([False, True], repeat=len(events) - 1):
+        with db.connection.transaction(force_rollback=True):
+            for event, is_cut in zip(events, cuts + (True,)):
+                feed.land(*event)
+                if is_cut:
+                    feed.load()
+            yield feed
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("events, rows, rejects", [
+    ([("U", 1, 1, "x"), ("U", 1, 2), ("U", 1, SAME, None), ("U", 1, 3)], [(1, 3, None)], []),
+    ([("U", 1, 1, "x"), ("D", 1), ("U", 1, 2)], [], [(1, "existence")]),
+    ([("U", 1, 1, "x"), ("U", 1, "bad", "y"), ("U", 1, SAME, "z")], [(1, 1, "x")], [(1, "conversion")] * 2),
+    ([("U", 1, 1, "x"), ("U", 1, -1, "y"), ("U", 1, SAME, "z")], [(1, 1, "x")], [(1, "check")] * 2),
+    ([("U", 1, 1, "x"), ("?", 1, SAME, "y"), ("U", 1, 2)], [(1, 1, "x")], [(1, "conversion")] * 2),
+    ([("U", 1, 1, "x"), ("U", 2, 2, SAME, 1), ("U", 3, SAME, SAME, 2), ("U", 1, SAME, SAME, 3)], [(1, 2, "x")], []),
+    ([("U", 1, 1, "x"), ("U", 2, SAME, SAME, 1), ("U", 1, 5, "y"), ("U", 2, 3)], [(1, 5, "y"), (2, 3, "x")], []),
+    ([("U", 1, 1, "x"), ("U", 1, 2), ("U", 2, -1, SAME, 1)], [(1, 2, "x")], [(2, "check")]),
+    ([("U", 2, 1, SAME, 1)], [], [(2, "existence")]),
+], ids=["fold", "delete", "bad value", "check", "unknown operation", "key changes", "old key again",
+        "rejected key change", "old key unknown"])
+def test_result_does_not_depend_on_the_batches(db, kind, events, rows, rejects):
+    for feed in in_every_cut(db, kind, events, a="int CHECK (a >= 0)"):
+        assert (feed.rows(), feed.rejects()) == (rows, rejects)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_good_values_of_rejected_events_take_part(db, kind):
+    for feed in in_every_cut(db, kind, [("U", 1, 1, "x"), ("U", 1, "bad", "y"), ("U", 1, SAME, "z"), ("U", 1, 4)]):
+        assert feed.rows() == [(1, 4, "z")]
+        assert kind == "psa" or feed.rejects() == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_correction_frees_the_events_behind_it(db, kind):
+    for feed in in_every_cut(db, kind, [("U", 1, 1, "x"), ("U", 1, "bad"), ("U", 1, SAME, "y"), ("U", 1, SAME, "z")]):
+        db.run("UPDATE t_reject SET a = 7 WHERE source_row ->> 'a' = 'bad'")
+        feed.retry()
+        assert (feed.rows(), feed.rejects()) == ([(1, 7, "z")], [])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_retried_key_change_deletes_the_old_key(db, kind):
+    for feed in in_every_cut(db, kind, [("U", 1, 1, "x"), ("U", 2, "bad", SAME, 1), ("U", 3, 3, "z")]):
+        assert feed.retry().rows_deleted == 0
+        db.run("UPDATE t_reject SET a = 7")
+        feed.retry()
+        assert (feed.rows(), feed.rejects()) == ([(2, 7, "x"), (3, 3, "z")], [])
+
+
+@pytest.mark.parametrize("kind", ["keyed", "unstored"])
+def test_later_event_completes_a_rejected_key_change(db, kind):
+    for feed in in_every_cut(db, kind, [("U", 1, 1, "x"), ("U", 2, "bad", SAME, 1), ("U", 2, 2)]):
+        assert (feed.rows(), feed.rejects()) == ([(2, 2, "x")], [])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_retried_key_change_spares_a_new_row_with_the_old_key(db, kind):
+    for feed in in_every_cut(db, kind, [("U", 1, 1, "x"), ("U", 2, "bad", SAME, 1), ("U", 1, 3, "z")]):
+        db.run("UPDATE t_reject SET a = 7")
+        feed.retry()
+        assert (feed.rows(), feed.rejects()) == ([(1, 3, "z"), (2, 7, "x")], [])
+
+
+def test_key_change_is_one_delete_and_one_insert_with_the_large_value(db):
+    feed = Feed(db, "keyed", a="int UNIQUE")
+    large = db.value("SELECT string_agg(md5(i::text), '') FROM generate_series(1, 2000) i")
+    feed.land("U", 1, 1, large).load()
+    db.run("ALTER TABLE t ADD own text; UPDATE t SET own = 'kept'")
+    result = feed.land("U", 2, old=1).load()
+    assert result[3:9] == (1, 1, 0, 1, 0, 0)
+    assert db.rows("SELECT id, a, b, own FROM t") == [(2, 1, large, "kept")]
+    undo(db, result)
+    assert feed.rows() == [(1, 1, large)]
+
+
+def test_key_change_waits_whole_for_its_parent(db):
+    db.run("CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1)")
+    feed = Feed(db, "keyed", a="int REFERENCES parents")
+    feed.land("U", 1, 1, "x").load()
+    feed.land("U", 2, 2, old=1).land("U", 2, SAME, "y").load()
+    assert (feed.rows(), feed.rejects()) == ([], [(2, "foreign_key")])
+    db.run("INSERT INTO parents VALUES (2)")
+    feed.land("S").load()
+    assert (feed.rows(), feed.rejects()) == ([(2, 2, "y")], [])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_approve_leaves_what_the_load_would_have(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "x").land("U", 5, 5, "v").load()
+    feed.land("U", 2, 2, old=1).land("U", 5, "bad", "w").land("U", 6, SAME, SAME, 5)
+    assert db.call("approve", db.load("t", dry_run=True).load_id)[0].status == "succeeded"
+    assert feed.rows() == [(2, 2, "x"), (5, 5, "v")]
+    db.run("UPDATE t_reject SET a = 7 WHERE id = 5")
+    feed.retry()
+    assert (feed.rows(), feed.rejects()) == ([(2, 2, "x"), (6, 7, "w")], [])
+
+
+@pytest.mark.parametrize("kind", ["keyed", "psa"])
+def test_late_partial_event_is_stale_with_a_warning(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "x").land("U", 1, 3, seq=3).load()
+    assert "could not be folded" in feed.land("U", 1, SAME, "y", seq=2).load().message
+    assert db.value("SELECT sum(rows_stale) FROM loadguard.load_statistics") == 1
+    assert feed.rows() == [(1, 3, "x")]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_replay_changes_no_value(db, kind):
+    feed = Feed(db, kind, consume_source=False)
+    feed.land("U", 1, 1, "x").land("U", 1, 2).land("U", 2, old=1).land("U", 2, "bad").load()
+    result = feed.load()
+    assert result.rows_inserted + result.rows_updated + result.rows_deleted == 0
+    assert (feed.rows(), feed.rejects()) == ([(2, 2, "x")], [(2, "conversion")])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_differing_events_at_one_position_put_their_columns_in_doubt(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "x").land("U", 1, 2, seq=2).land("U", 1, 3, seq=2).land("U", 1, SAME, "y").load()
+    assert feed.rows() == [(1, 1, "x")]
+    assert feed.rejects() == [(1, "duplicate_key"), (1, "duplicate_key"), (1, "conversion")]
+    feed.land("U", 1, 4).load()
+    assert feed.rows() == [(1, 4, "y")]
+
+
+def test_marker_takes_the_form_of_its_type(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n int, b bytea, j jsonb, l text[], c char(10)); CREATE TABLE s (LIKE t)")
+    db.run("INSERT INTO t VALUES (1, 1, 'b', '[1]', '{l}', 'c')")
+    db.run("""INSERT INTO s VALUES (1, 2, 'same', '"same"', '{same}', 'same')""")
+    db.register("t", source="s", unchanged_marker="same")
+    db.load("t")
+    assert db.rows("SELECT n, b, j, l, c::text FROM t") == [(2, b"b", [1], ["l"], "c")]
+
+
+def payloads(db, *objects):
+    for payload in objects:
+        db.run("INSERT INTO s VALUES (%s)", [json.dumps(payload)])
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_absent_key_after_a_delete_gets_the_default(db, is_cut):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a int DEFAULT 9, b text); CREATE TABLE s (body jsonb)")
+    db.register("t", source="s", mode="incremental", consume_source=True, payload_column="body", order_by="{seq}",
+                delete_flag="op")
+    payloads(db, {"id": 1, "seq": 8, "a": 1, "b": "x"})
+    db.load("t")
+    payloads(db, {"id": 1, "seq": 9, "op": "d"})
+    if is_cut:
+        db.load("t")
+    payloads(db, {"id": 1, "seq": 10}, {"id": 1, "seq": 11, "b": "y"})
+    assert db.load("t").rows_rejected == 0
+    assert db.rows("SELECT a, b FROM t") == [(9, "y")]
+
+
+def test_absent_key_in_a_full_load_is_null_unless_every_row_lacks_it(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a int, b text); CREATE TABLE s (body jsonb)")
+    db.run("INSERT INTO t VALUES (1, 1, 'x'), (2, 2, 'y'), (3, 3, 'z')")
+    db.register("t", source="s", payload_column="body")
+    payloads(db, {"id": 1}, {"id": 2, "a": 5})
+    db.load("t")
+    assert db.rows("SELECT id, a, b FROM t ORDER BY 1") == [(1, None, "x"), (2, 5, "y")]
+
+
+def test_long_chain_of_key_changes_in_little_memory(db):
+    feed = Feed(db, "keyed")
+    feed.land("U", 0, 1, "x").load()
+    db.run("INSERT INTO s SELECT i + 1, 'U', -i, 1 - i, %s, %s FROM generate_series(1, 5000) i", [SAME, SAME])
+    db.run("SET loadguard.work_mem = '64kB'")
+    feed.load()
+    assert feed.rows() == [(-5000, 1, "x")]
