@@ -37,6 +37,17 @@ def test_old_snapshot_does_not_delete_a_key_that_came_after_it(db):
     assert snapshot(db, (1, "2025-01-03")).rows_deleted == 1
 
 
+def test_key_that_returned_with_its_old_timestamp_makes_no_later_snapshot_old(db):
+    db.run("CREATE TABLE l (id int, inscription_timestamp timestamptz)")
+    db.call("register_psa", "p", "l", ["id"], mode="full")
+    one, two = (1, "2025-01-01"), (2, "2025-01-02")
+    for rows in ([one, two], [two], [one, two], [one, two, (3, "2025-01-03"), (None, "2025-01-03")]):
+        snapshot(db, *rows)
+    assert snapshot(db, one, two).rows_deleted == 1
+    assert content(db, "id", "p_current") == [(1,), (2,)]
+    assert db.value("SELECT count(*) FROM p_reject WHERE resolved_by_load_id IS NULL") == 0
+
+
 def test_snapshot_cannot_go_before_what_a_delta_stored(db):
     db.run("CREATE TABLE l (id int, v text, seq int)")
     db.call("register_psa", "p", "l", ["id"], order_by=["seq"])

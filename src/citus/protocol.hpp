@@ -139,7 +139,7 @@ inline void carry(pg::Wire& wire, RejectCensus& census) {
 }
 
 inline void carry(pg::Wire& wire, Extract& extract) {
-    wire(extract.has_rows, extract.hides_identity, extract.met_later_record, extract.snapshot_time,
+    wire(extract.has_rows, extract.hides_identity, extract.later_record, extract.snapshot_time,
          extract.snapshot_start);
 }
 

@@ -118,10 +118,11 @@ bool ShardLoad::would_learn_from(const Discoveries& anywhere) {
     // A PSA snapshot's time dates its deletes, the keys that return (which meet a later record: their delete)
     // and the absence of a key with an open reject. Whether it is an old one decides which keys and rejects
     // it ends.
-    const bool time_matters = engine_->tally().deleted > 0 || known.met_later_record || rejects_.open > 0 ||
+    const bool time_matters = engine_->tally().deleted > 0 || known.later_record != DT_NOBEGIN ||
+                              rejects_.open > 0 ||
                               known.snapshot_time < job_.previous.progress.snapshot_start;
     const bool time_differs =
-        known.snapshot_time != whole.snapshot_time || known.met_later_record != whole.met_later_record;
+        known.snapshot_time != whole.snapshot_time || known.later_record != whole.later_record;
     return (job_.consumes_source && known.has_rows != whole.has_rows) ||
            known.hides_identity != whole.hides_identity || (time_matters && time_differs) ||
            Strings(scope.begin(), scope.end()) != anywhere.scope;

@@ -62,15 +62,16 @@ struct AttemptLog {
 struct Extract {
     void add(const Extract& other) {
         *this = {has_rows || other.has_rows, hides_identity || other.hides_identity,
-                 met_later_record || other.met_later_record, std::max(snapshot_time, other.snapshot_time),
+                 std::max(later_record, other.later_record), std::max(snapshot_time, other.snapshot_time),
                  std::min(snapshot_start, other.snapshot_start)};
     }
 
     bool has_rows = false;
     // A key or scope value did not convert.
     bool hides_identity = false;
-    // For a PSA: whether some record is older than a stored one, and the latest and earliest timestamp.
-    bool met_later_record = false;
+    // For a PSA: the timestamp of the latest stored record that follows one of the snapshot's, and the
+    // snapshot's own latest and earliest.
+    TimestampTz later_record = DT_NOBEGIN;
     TimestampTz snapshot_time = DT_NOBEGIN, snapshot_start = DT_NOEND;
 };
 

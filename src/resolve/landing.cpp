@@ -262,13 +262,15 @@ void Landing::reject(const Event& record, const Violation& violation) {
 void Landing::find_absent() {
     const bool withheld = withholds_deletes(job_, batch_.tally);
     if (withheld) batch_.tally.warnings.push_back(deletes_withheld(job_));
-    batch_.tally.extract.met_later_record = timeline_.met_later_record();
+    batch_.tally.extract.later_record = timeline_.later_record();
     Extract whole = batch_.tally.extract;
     whole.add(job_.elsewhere);
     const bool has_own_time = batch_.supplied.has(psa_.timestamp) && whole.snapshot_time != DT_NOBEGIN;
     const TimestampTz at = has_own_time ? whole.snapshot_time : DatumGetTimestampTz(now_);
     const bool is_wholly_old = has_own_time && at < job_.previous.progress.snapshot_start;
-    const bool is_old = whole.met_later_record || is_wholly_old;
+    // A key that returned with its old timestamp is behind its record in every snapshot, so that alone is no
+    // sign.
+    const bool is_old = at < whole.later_record || is_wholly_old;
     // The newer snapshot has closed such rejects already, as their retry could make a key live that has gone.
     if (is_wholly_old) batch_.rejects.supersede_keyless();
 

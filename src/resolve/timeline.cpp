@@ -46,6 +46,8 @@ void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
     const bool has_later_records = next_stored_.has_value();
     for (; next_stored_; next_stored_ = stored_ahead_->next())
         remember(*next_stored_, is_delete_record(psa_, *next_stored_));
+    if (has_later_records && records > 0)
+        later_record_ = std::max(later_record_, previous_.row().as_int64(psa_.timestamp));
     if (has_later_records && previous_is_delete_ && records > 0 && batch_.rejects.count() == rejected_before)
         group.step([&] { revive(group, batch_.tally.unchanged == unchanged_before + records); });
 
@@ -237,14 +239,12 @@ bool Timeline::match_stored(KeyGroup& group, const Run& run) {
     if (matched) close_rejects(group, run, *matched);
     remember(*next_stored_, is_delete_record(psa_, *next_stored_));
     next_stored_ = stored_ahead_->next();
-    met_later_record_ = met_later_record_ || next_stored_;
     return matched.has_value();
 }
 
 bool Timeline::take(const Event& record, bool is_first, bool is_last) {
     if (has_previous_) order_check_.check(previous_.row(), record.row);
     if (next_stored_) order_check_.check(record.row, *next_stored_);
-    met_later_record_ = met_later_record_ || next_stored_;
     // A snapshot with several versions of a key must not record the older ones again when it is rerun.
     const bool seen_before = job_.full && !batch_.has_own_positions && !is_last && is_first &&
                              has_previous_ && !batch_.sequence.empty() &&

@@ -23,8 +23,8 @@ public:
     void append_delete(pg::Row latest, TimestampTz at);
 
     bool orders_by_text() const { return order_check_.is_needed(); }
-    // Whether some key has a stored record later than an incoming one.
-    bool met_later_record() const { return met_later_record_; }
+    // The timestamp of the latest stored record that follows all the incoming ones of its key.
+    TimestampTz later_record() const { return later_record_; }
 
 private:
     // The events from `start` up to `end` share a position.
@@ -76,7 +76,7 @@ private:
     pg::KeptRow previous_, run_start_, dropped_row_;
 
     pg::Row row_;
-    bool met_later_record_ = false;
+    TimestampTz later_record_ = DT_NOBEGIN;
 
     // For the key in hand.
     bool has_previous_ = false, previous_is_delete_ = false;
