@@ -63,3 +63,24 @@ def test_late_record_was_never_the_valid_version(db):
     db.call("create_views", "p")
     first, late, last = db.rows("SELECT valid_from, valid_to FROM p_versions ORDER BY seq")
     assert first.valid_to == last.valid_from < late.valid_from == late.valid_to
+
+
+def test_retried_repeat_outlasts_the_repeat_that_was_dropped_before_it(db):
+    db.run("CREATE TABLE l (id int, v int, seq int); CREATE TABLE p (id int, v int CHECK (v > 0), seq int)")
+    db.call("register_psa", "p", "l", ["id"], order_by=["seq"])
+    snapshot(db, (1, 1, 1), (1, -2, 2), (1, 1, 3))
+    snapshot(db, (1, -2, 4))
+    db.run("UPDATE p_reject SET v = 2")
+    db.call("retry_rejects", "p")
+    assert content(db, "id, v", "p_current") == [(1, 2)]
+
+
+def test_retried_repeat_outlasts_the_absence_that_its_missing_key_caused(db):
+    db.run("""CREATE TABLE l (id int, v int, inscription_timestamp timestamptz);
+              CREATE TABLE p (id int, v int CHECK (v > 0))""")
+    db.call("register_psa", "p", "l", ["id"], mode="full")
+    snapshot(db, (1, -1, "2025-01-01"), (2, 1, "2025-01-01"))
+    snapshot(db, (None, 1, "2025-01-02"), (2, 1, "2025-01-02"))
+    db.run("UPDATE p_reject SET id = 1, v = 1")
+    db.call("retry_rejects", "p")
+    assert content(db, "id, v", "p_current") == [(1, 1), (2, 1)]

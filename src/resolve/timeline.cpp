@@ -25,6 +25,7 @@ Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
       previous_(stored_description_),
       run_start_(pg::describe(batch.feed.fields())),
       dropped_row_(stored_description_),
+      new_latest_row_(stored_description_),
       row_(pg::Row::allocate(batch.appended.description()->natts)) {}
 
 // The stored and the incoming records are walked together, oldest first. An incoming one at a stored position
@@ -52,7 +53,7 @@ void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
         group.step([&] { revive(group, batch_.tally.unchanged == unchanged_before + records); });
 
     remember_dropped();
-    if (job_.purpose == Purpose::RetryRejects && new_latest_) append_dropped(group.first_row());
+    if (new_latest_) append_dropped(group.first_row());
     if (job_.full && job_.target.order_by.empty() && records > 1) {
         batch_.tally.sharing_key += records;
         batch_.tally.sharing_key_accepted += records - (batch_.rejects.count() - rejected_before);
@@ -107,13 +108,14 @@ void Timeline::remember_dropped() {
 void Timeline::append_dropped(pg::Row key) {
     std::optional<Event> dropped = batch_.tombstones.find(key);
     if (!dropped) return;
-    const pg::Row latest = previous_.row();
+    const pg::Row latest = new_latest_->row;
     if (dropped->kind == EventKind::Absence) {
         const TimestampTz at = dropped->row.as_int64(psa_.timestamp);
         const Age age = age_in_time(at, latest.as_int64(psa_.timestamp));
         // The snapshot that brought the record without its key did not really lack it.
-        const bool came_later = age == Age::Newer || (age == Age::Tied && dropped->arrived_at > *new_latest_);
-        if (!previous_is_delete_ && came_later) append_delete(latest, at);
+        const bool came_later =
+            age == Age::Newer || (age == Age::Tied && dropped->arrived_at > new_latest_->arrived_at);
+        if (!previous_is_delete_ && came_later) append_delete(previous_.row(), at);
         return;
     }
     const pg::Row record = pg::Row::allocate(batch_.feed.width());
@@ -172,6 +174,12 @@ void Timeline::remember(pg::Row row, bool is_delete) {
     has_previous_ = true;
     dropped_.reset();
     new_latest_.reset();
+}
+
+void Timeline::note_latest(const Event& record) {
+    if (job_.purpose != Purpose::RetryRejects) return;
+    new_latest_row_.keep(record.row);
+    new_latest_ = {new_latest_row_.row(), record.origin, record.kind, record.arrived_at};
 }
 
 void Timeline::pass_stored_before(pg::Row incoming) {
@@ -254,6 +262,7 @@ bool Timeline::take(const Event& record, bool is_first, bool is_last) {
     if (seen_before || (is_compared && is_repeat(record))) {
         count_unchanged(record);
         batch_.accept(record.origin, record.row);
+        if (new_latest_) note_latest(record);
         if (has_rejects_ && !seen_before) {
             dropped_row_.keep(record.row);
             dropped_ = {dropped_row_.row(), record.origin, record.kind};
@@ -312,7 +321,7 @@ bool Timeline::append_record(const Event& record) {
     add_to_batch(record.is_delete(), has_previous_ && !previous_is_delete_);
     batch_.accept(record.origin, record.row);
     remember(row_, record.is_delete());
-    new_latest_ = record.arrived_at;
+    note_latest({row_, record.origin, record.kind, record.arrived_at});
     return true;
 }
 

@@ -39,6 +39,7 @@ private:
     void read_stored(KeyGroup& group, Callback<void(RowAddress)> reached);
     void pass_stored_before(pg::Row incoming);
     void remember(pg::Row row, bool is_delete);
+    void note_latest(const Event& record);
     Run run_from(KeyGroup& group, int64 start);
     bool merge_run(KeyGroup& group, const Run& run, bool is_first);
     bool match_stored(KeyGroup& group, const Run& run);
@@ -73,7 +74,7 @@ private:
     OrderCheck order_check_;
     RecordContent content_;
     RowChecker checker_;
-    pg::KeptRow previous_, run_start_, dropped_row_;
+    pg::KeptRow previous_, run_start_, dropped_row_, new_latest_row_;
 
     pg::Row row_;
     TimestampTz later_record_ = DT_NOBEGIN;
@@ -89,8 +90,8 @@ private:
     // them.
     bool has_rejects_ = false;
     std::optional<Event> dropped_;
-    // If the latest record is one that this load appends: when it first arrived.
-    std::optional<TimestampTz> new_latest_;
+    // If the latest record is one that this retry appends: that record, or else the last that repeats it.
+    std::optional<Event> new_latest_;
 };
 
 }  // namespace loadguard
