@@ -154,12 +154,13 @@ class KeyedModel(Model):
 
     def ranks(self, offers: list[Offer]) -> dict[Offer, tuple]:
         """A delete with no position is the least, or else nothing settles it against the winner, or against
-        the newest if all the others are bad."""
+        the newest if only that can win."""
         ranks = {offer: self.rank(offer) for offer in offers}
         newest_good = max((ranks[offer] for offer in offers if not offer.event.flaw()), default=None)
         for offer in offers:
             if offer.event.deletes and offer.event.seq is None:
-                rival = newest_good if ranks[offer] < newest_good else max(ranks.values())
+                has_winner = self.options.order == "stored" and ranks[offer] < newest_good
+                rival = newest_good if has_winner else max(ranks.values())
                 if ranks[offer] < rival and self.either("a delete with no position is a rival"):
                     ranks[offer] = rival
         return ranks
@@ -213,7 +214,9 @@ class KeyedModel(Model):
         if not head.row and offer.arrival < self.heads[event.id].absent_at:
             return True
         is_ordered = self.options.order == "stored" and not head.is_absent
-        if is_ordered and position(event.seq) > position(head.seq):
+        # A delete that has no position, and found no row, is ordered by its arrival alone.
+        is_placed = head.row or head.seq is not None or offer.arrival >= head.arrival
+        if is_ordered and is_placed and position(event.seq) > position(head.seq):
             return False
         if offer.arrival == self.clock:
             return is_ordered and self.is_replay_of_deleted(event, head)

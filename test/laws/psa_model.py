@@ -77,10 +77,10 @@ class PsaModel(Model):
         if not self.options.order:
             self.close_resent(records)
         for record in sorted(records, key=lambda record: record.meant.seq):
-            if record.flaw:
-                self.open.add(record)
-            else:
+            if not record.flaw:
                 self.note(record.meant.id, record.meant.seq, self.content(record.meant))
+            elif self.options.consumed or Record(record.meant, record.meant) not in self.open:
+                self.open.add(record)  # A rerun adds none beside its reject, even if that has been corrected.
 
     def load_snapshot(self, records: list[Record], time: int) -> None:
         self.close_superseded(is_whole(records))

@@ -61,10 +61,12 @@ class UndoModel(KeyedModel):
     def reverse(self, index: int) -> None:
         self.clock += 1
         change, later = self.changes[index], self.changes[index + 1:]
-        keys = {key for key, (old, new) in change.heads.items()
-                if row_of(old) != row_of(new) or self.heads.get(key) == new}
-        for key in keys:
-            self.set_head(key, change.heads[key][0])
+        keys = {key for key, (old, new) in change.heads.items() if row_of(old) != row_of(new)}
+        for key, (old, new) in change.heads.items():
+            if key in keys or self.heads.get(key) == new:
+                self.set_head(key, old)
+            elif new and key in self.heads:
+                self.forget_delete(key, old, new)
         is_latest = not self.still_stand(index)
         if later and (change.undoes is not None or not change.stands):
             is_latest = self.either("later undos and redos cancel out")
@@ -72,6 +74,12 @@ class UndoModel(KeyedModel):
         for name in sorted(change.closed & self.rejects.keys()):
             if (is_latest or self.rejects[name].event.id in keys) and not self.is_void(name, index):
                 self.open.add(name)
+
+    def forget_delete(self, key: object, old: Head | None, delete: Head) -> None:
+        """A delete that found no row is undone, though the key has had a row since."""
+        head = self.heads[key]
+        if head.flagged == delete._replace(flagged=None):
+            self.heads[key] = head._replace(flagged=old and old.followed_by(head).flagged)
 
     def is_void(self, name: tuple, closer: int) -> bool:
         """The load that wrote a reject was undone while the reject was closed."""
