@@ -138,3 +138,28 @@ def test_skipped_hour_is_left_alone(db):
     set_up(db, "timestamp", time_zone="Europe/Paris")
     load(db, (1, "2025-03-30 02:30"))
     assert watermark(db) == "2025-03-30 02:30:00"
+
+
+@pytest.mark.parametrize("target_type", ["timestamptz", "timestamp"])
+def test_number_that_feeds_a_time_counts_as_that_time(db, target_type):
+    set_up(db, "bigint", target_type, epoch_unit="ms", lookback="1 day", time_zone="America/Los_Angeles")
+    day, a_minute_ago = 86_400_000, db.value("SELECT extract(epoch FROM now())::bigint * 1000 - 60000")
+    load(db, (1, 10 * day), (2, 50_000 * day))
+    assert watermark(db).startswith("1970-01-11 00:00:00") and warnings_of_future(db) == 1
+    load(db, (3, 8 * day), (4, 9 * day))
+    assert db.column("SELECT id FROM t ORDER BY id") == [1, 2, 4]
+    db.run("DELETE FROM src WHERE id = 2")
+    load(db, (5, a_minute_ago))
+    assert warnings_of_future(db) == 0 and not watermark(db).startswith("1970")
+
+
+@pytest.mark.parametrize("first, future, later, options", [
+    ('"2025-01-01"', '"2099-01-01"', '"2025-01-02"', {}), (1735689600, 4070908800, 1735776000, {"epoch_unit": "s"})])
+def test_key_of_a_payload(db, first, future, later, options):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, at timestamptz); CREATE TABLE src (body jsonb)")
+    db.register("t", source="src", mode="incremental", payload_column="body", watermark_column="at", time_zone="UTC",
+                **options)
+    for id, at in enumerate([first, future, later]):
+        db.run("INSERT INTO src VALUES (%s)", [f'{{"id": {id}, "at": {at}}}'])
+        assert load(db).rows_inserted == 1
+    assert (watermark(db), warnings_of_future(db)) == ("2025-01-02 00:00:00+00", 1)
