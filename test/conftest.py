@@ -73,6 +73,22 @@ def start_server(new_server: Callable[..., Server]) -> Callable[..., Server]:
     return start
 
 
+@pytest.fixture
+def start_wal2json_server(start_server: Callable[..., Server]) -> Callable[..., Server]:
+    """Likewise, for replication slots of wal2json. Skips the test where that is not installed."""
+
+    def start(settings: dict[str, Any]) -> Server:
+        server = start_server({"wal_level": "logical", **settings})
+        if not server.has_library("wal2json"):
+            pytest.skip("wal2json is not installed for this server")
+        if "output_plugin_libraries" in (server.data / "postgresql.conf").read_text():
+            server.configure({"output_plugin_libraries": "wal2json"})
+            server.restart()
+        return server
+
+    return start
+
+
 @pytest.fixture(scope="session")
 def upgrade_bindir() -> Path:
     """The programs to pg_upgrade to: those of UPGRADE_PG_CONFIG, else the version under test."""

@@ -1,12 +1,11 @@
 """The manual's SQL runs as printed."""
 
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).resolve().parent.parent
+from support.manual import CHECKOUT, run_sql_of
+
 MANUAL = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
 PAGES = {
     "README.md": ("SELECT order_id, amount FROM orders", [(1, 125)]),
@@ -17,11 +16,6 @@ PAGES = {
     "docs/feeds.md": ("SELECT id, name, notes, seq FROM customers", [(7, "Anna", "A long text", 3)]),
     "docs/psa.md": ("SELECT id, name FROM customers", [(1, "Ann")]),
 }
-
-
-def run_sql_of(page, db):
-    script = "".join(re.findall(r"^```sql\n(.*?)^```", (CHECKOUT / page).read_text(), re.S | re.M))
-    subprocess.run(["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", db.conninfo], input=script, text=True, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES)

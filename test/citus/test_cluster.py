@@ -7,7 +7,7 @@ import pytest
 
 from support.cluster import distribute, load_series, make_target
 from support.steering import approve, refused, undo
-from test_docs import run_sql_of
+from support.manual import run_sql_of
 
 
 def test_manuals_sql_runs_as_printed(citus):
