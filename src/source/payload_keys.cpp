@@ -28,7 +28,7 @@ PayloadKeys::Match PayloadKeys::look_up(std::string_view key, size_t place) {
 
 PayloadKeys::Match PayloadKeys::match(const std::string& key) const {
     // A column that no payload feeds keeps its own key from the column with the nearest name.
-    if (!contains(names_, key) && contains(ignored_, key)) return {kNoColumn, false, true};
+    if (!key.empty() && !contains(names_, key) && contains(ignored_, key)) return {kNoColumn, false, true};
     const std::vector<int> matches = match_names({key}, names_, former_);
     const int name = static_cast<int>(std::find(matches.begin(), matches.end(), 0) - matches.begin());
     if (name < count_of(names_)) return {name, names_[name] == key};
