@@ -23,22 +23,6 @@ size_t wide_punctuation_length(std::string_view text) {
     return general_punctuation || text.substr(0, 3) == "\uFEFF" ? 3 : 0;
 }
 
-std::string loose_form(std::string_view name) {
-    std::string form;
-    bool is_ascii = true;
-    for (size_t i = 0; i < name.size(); i++) {
-        if (const size_t skipped = wide_punctuation_length(name.substr(i))) {
-            i += skipped - 1;
-        } else if (IS_HIGHBIT_SET(name[i])) {
-            form += name[i];
-            is_ascii = false;
-        } else if (isalnum(name[i]) != 0) {
-            form += static_cast<char>(pg_ascii_tolower(name[i]));
-        }
-    }
-    return is_ascii ? form : pg::call(str_tolower, form.c_str(), form.size(), DEFAULT_COLLATION_OID);
-}
-
 class Matcher {
 public:
     Matcher(const Strings& offered, const Strings& wanted)
@@ -97,6 +81,22 @@ void require_not_displaced(const Target& psa, const TableDesc& desc, const Table
 }
 
 }  // namespace
+
+std::string loose_form(std::string_view name) {
+    std::string form;
+    bool is_ascii = true;
+    for (size_t i = 0; i < name.size(); i++) {
+        if (const size_t skipped = wide_punctuation_length(name.substr(i))) {
+            i += skipped - 1;
+        } else if (IS_HIGHBIT_SET(name[i])) {
+            form += name[i];
+            is_ascii = false;
+        } else if (isalnum(name[i]) != 0) {
+            form += static_cast<char>(pg_ascii_tolower(name[i]));
+        }
+    }
+    return is_ascii ? form : pg::call(str_tolower, form.c_str(), form.size(), DEFAULT_COLLATION_OID);
+}
 
 bool is_control_column(const std::string& name) {
     constexpr const char* kControls[] = {kInscriptionTimestamp, kInscriptionRecordId, kSourceTimestamp,

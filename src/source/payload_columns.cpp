@@ -35,17 +35,15 @@ std::string_view type_name_for(const JsonbValue& value) {
 
 void NewColumns::note(std::string_view key, std::string_view type_name) {
     constexpr size_t kMostTypes = 16;
-    const std::string text(key);
-    auto known = name_of_key_.find(text);
-    if (known == name_of_key_.end()) {
+    std::string form = loose_form(key);
+    if (form.empty()) form = key;
+    auto known = name_of_form_.find(form);
+    if (known == name_of_form_.end()) {
         // No table could take more.
-        if (name_of_key_.size() > MaxHeapAttributeNumber) return;
-        const int name = match_names(names_, {text})[0];
-        known = name_of_key_.emplace(text, name != kNoColumn ? name : count_of(names_)).first;
-        if (name == kNoColumn) {
-            names_.push_back(text);
-            type_names_.emplace_back();
-        }
+        if (names_.size() > MaxHeapAttributeNumber) return;
+        known = name_of_form_.emplace(form, count_of(names_)).first;
+        names_.emplace_back(key);
+        type_names_.emplace_back();
     }
     Strings& types = type_names_[known->second];
     if (type_name.empty() || contains(types, type_name)) return;

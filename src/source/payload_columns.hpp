@@ -22,7 +22,7 @@ private:
     Strings names_;
     // By name.
     std::vector<Strings> type_names_;
-    std::unordered_map<std::string, int> name_of_key_;
+    std::unordered_map<std::string, int> name_of_form_;
 };
 
 }  // namespace loadguard

@@ -3,7 +3,10 @@
 namespace loadguard {
 
 PayloadKeys::PayloadKeys(Strings names, Strings ignored, std::vector<FormerName> former)
-    : names_(std::move(names)), ignored_(std::move(ignored)), former_(std::move(former)) {}
+    : names_(std::move(names)),
+      ignored_(std::move(ignored)),
+      ignored_forms_(strings_of(ignored_, loose_form)),
+      former_(std::move(former)) {}
 
 PayloadKeys::Match PayloadKeys::look_up(std::string_view key, size_t place) {
     // Keys that are data, such as ids, would otherwise fill the memory.
@@ -32,9 +35,8 @@ PayloadKeys::Match PayloadKeys::match(const std::string& key) const {
     const std::vector<int> matches = match_names({key}, names_, former_);
     const int name = static_cast<int>(std::find(matches.begin(), matches.end(), 0) - matches.begin());
     if (name < count_of(names_)) return {name, names_[name] == key};
-    return {kNoColumn, false, any_of(ignored_, [&](const std::string& ignored) {
-                return match_names({key}, {ignored})[0] == 0;
-            })};
+    const std::string form = loose_form(key);
+    return {kNoColumn, false, !form.empty() && contains(ignored_forms_, form)};
 }
 
 }  // namespace loadguard

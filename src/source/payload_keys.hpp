@@ -34,7 +34,7 @@ private:
     Match look_up(std::string_view key, size_t place);
     Match match(const std::string& key) const;
 
-    Strings names_, ignored_;
+    Strings names_, ignored_, ignored_forms_;
     std::vector<FormerName> former_;
     Known known_;
     size_t known_bytes_ = 0;

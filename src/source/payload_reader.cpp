@@ -164,6 +164,8 @@ bool PayloadReader::State::open(Datum payload, bool is_null, Unpacked& result) {
 }
 
 void PayloadReader::State::note_new_columns(Envelope& envelope) {
+    // A reader with no fields is there to find the columns.
+    if (target_.on_new_column == "ignore" && !fields_.empty()) return;
     // Adding such a column would fail, or give it a name that the key does not match.
     if (target_.on_new_column == "add" && !all_of(parts_.unknown(), can_name_column))
         return envelope.refuse("has a key that is empty, or too long for the name of a column");
