@@ -6,21 +6,17 @@ namespace {
 // The cells and the parts of the old key follow it, each ended by a NUL.
 struct PackedPartial {
     int64 link, step;
-    bool lacks_values, is_in_doubt;
+    int32 lacks_values, is_in_doubt;
 };
 
 }  // namespace
 
 Datum Partial::to_datum() const {
-    const PackedPartial head{link, step, lacks_values, is_in_doubt};
-    size_t size = VARHDRSZ + sizeof(head) + cells.letters().size() + 1;
-    for (const std::string& part : old_key) size += part.size() + 1;
-    char* bytes = pg::allocate<char>(size);
-    SET_VARSIZE(bytes, size);
-    memcpy(bytes + VARHDRSZ, &head, sizeof(head));
-    char* end = stpcpy(bytes + VARHDRSZ + sizeof(head), cells.letters().c_str());
-    for (const std::string& part : old_key) end = stpcpy(end + 1, part.c_str());
-    return PointerGetDatum(bytes);
+    const PackedPartial head{link, step, lacks_values ? 1 : 0, is_in_doubt ? 1 : 0};
+    std::string bytes(reinterpret_cast<const char*>(&head), sizeof(head));
+    (bytes += cells.letters()) += '\0';
+    for (const std::string& part : old_key) (bytes += part) += '\0';
+    return pg::text_datum(bytes);
 }
 
 Partial Partial::from_datum(Datum bytea) {
@@ -33,7 +29,7 @@ Partial Partial::from_datum(Datum bytea) {
         bytes.remove_prefix(text.size() + 1);
         return text;
     };
-    Partial partial{Cells(next_text()), head.link, head.step, head.lacks_values, head.is_in_doubt};
+    Partial partial{Cells(next_text()), head.link, head.step, head.lacks_values != 0, head.is_in_doubt != 0};
     while (!bytes.empty()) partial.old_key.emplace_back(next_text());
     return partial;
 }
