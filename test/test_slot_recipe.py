@@ -67,7 +67,7 @@ def test_truncate_waits_for_approval_while_events_land(server):
     for table, deleted in [("orders_psa", 21), ("orders_now", 20)]:
         held = db.wait_for("SELECT load_id FROM loadguard.load_log WHERE status = 'aborted' AND target = %s::regclass",
                            [table])
-        db.run("INSERT INTO orders SELECT max(order_id) + 1, 'during the review' FROM orders")
+        db.run("INSERT INTO orders SELECT max(order_id) + 100, 'during the review' FROM orders")
         db.run("CALL read_slot()")
         db.wait_for("SELECT max(ended_at) FILTER (WHERE queued_at > %s) IS NOT NULL FROM loadguard.load_queue"
                     " WHERE target = %s::regclass", [db.value("SELECT now()"), table])

@@ -125,17 +125,9 @@ TABLES = [
 
 
 @pytest.fixture
-def source(new_server):
-    server = new_server()
-    if not server.has_library("wal2json"):
-        pytest.skip("wal2json is not installed for this server")
-    server.initdb()
-    server.configure({"wal_level": "logical", "TimeZone": "Europe/Amsterdam"})
-    if "output_plugin_libraries" in (server.data / "postgresql.conf").read_text():
-        server.configure({"output_plugin_libraries": "wal2json"})
-    server.start()
-    db = server.connect()
-    db.run("""CREATE EXTENSION pg_loadguard; CREATE SCHEMA src; CREATE TYPE mood AS ENUM (' sad ', '');
+def source(start_wal2json_server):
+    db = start_wal2json_server({"TimeZone": "Europe/Amsterdam"}).connect()
+    db.run("""CREATE SCHEMA src; CREATE TYPE mood AS ENUM (' sad ', '');
               CREATE TYPE pair AS (word text, day date); CREATE DOMAIN blob AS bytea""")
     return db
 
