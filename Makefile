@@ -33,6 +33,9 @@ PG_CXXFLAGS += $(if $(UNOPTIMIZED),-O0 -g0)
 PG_CXXFLAGS += $(if $(ASSERTIONS),-DLOADGUARD_ASSERTIONS)
 PG_CXXFLAGS += $(if $(SANITIZE),$(SANITIZER_FLAGS))
 SANITIZER_FLAGS = -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# glibc has iconv built in. GNU libiconv, which conda-forge's servers bring, is a library of its own.
+SEPARATE_ICONV = $(shell $(CXX) $(CPPFLAGS) -E -dM -include iconv.h -x c++ /dev/null | grep _LIBICONV_VERSION)
+SHLIB_LINK = -lz $(if $(SEPARATE_ICONV),-liconv)
 EXTRA_CLEAN = src/module.d .build
 
 # JIT bitcode would need clang, and nothing here gains from being inlined into a query.

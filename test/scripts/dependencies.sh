@@ -27,6 +27,7 @@ require_programs() {
 require_compiler() {
     require_programs make c++:g++
     c++ -E -x c++ - <<<'#include <xxhash.h>' &>/dev/null || install_packages libxxhash-dev
+    c++ -E -x c++ - <<<'#include <zlib.h>' &>/dev/null || install_packages zlib1g-dev
 }
 
 # Prints the major version if the server of a pg_config is Debian's.

@@ -1,0 +1,112 @@
+#include "files/csv_records.hpp"
+
+namespace loadguard {
+
+CsvRecords::CsvRecords(LineReader& lines, const CsvLayout& layout, const std::string& file_name)
+    : lines_(lines),
+      layout_(layout),
+      file_name_(file_name),
+      splitter_(lines, layout.dialect),
+      columns_(layout.columns()) {
+    for (int i = 0; i < count_of(layout.names); i++)
+        (layout.names[i].empty() ? unnamed_ : named_).push_back(i);
+    for (const std::string& name : columns_) begins_a_name_[static_cast<uint8>(name[0])] = true;
+    while (lines.last_line() < layout.lines_above_data && lines.next_line()) continue;
+}
+
+bool CsvRecords::next() {
+    do {
+        if (!splitter_.next()) return false;
+        require_readable();
+    } while (is_header());
+    find_problem();
+    if (lines_.last_line() == lines_.first_line()) return true;
+    if (!problem_.empty()) {
+        problem_ += format(", in a record whose quotes run on to line {}", lines_.last_line());
+    } else if (!doubt_ && lines_look_like_records()) {
+        note_doubt("a quoted value runs over lines that each look like a record",
+                   "They were read as one record. If the quote is a stray one, correct the file.");
+    }
+    return true;
+}
+
+const std::string_view* CsvRecords::fields() {
+    if (unnamed_.empty() || unnamed_.front() > named_.back()) return splitter_.fields().data();
+    named_fields_.clear();
+    for (const int i : named_) named_fields_.push_back(splitter_.fields()[i]);
+    return named_fields_.data();
+}
+
+void CsvRecords::require_readable() const {
+    if (splitter_.fault() == CsvSplitter::Fault::UnclosedQuote) {
+        throw error_at_line(
+            file_name_, splitter_.quote_line(),
+            Error(ERRCODE_BAD_COPY_FILE_FORMAT, "a quote is opened and never closed")
+                .with_hint("The file may be cut short. Within quotes, a quote is written twice."));
+    }
+    if (splitter_.fault() == CsvSplitter::Fault::TooManyFields)
+        throw error_at_line(file_name_, lines_.first_line(), too_many_fields());
+}
+
+// Throws for the header's names in another order, below which every value would be misplaced.
+bool CsvRecords::is_header() {
+    if (splitter_.fault() != CsvSplitter::Fault::None) return false;
+    Strings names;
+    for (const std::string_view field : splitter_.fields()) {
+        const std::string_view name = without_outer_spaces(field);
+        if (name.empty()) continue;
+        if (!begins_a_name_[static_cast<uint8>(name[0])]) return false;
+        if (names.empty() && !contains(columns_, name)) return false;
+        names.emplace_back(name);
+    }
+    if (names == layout_.header) {
+        if (columns_.size() == 1)
+            note_doubt("the column's name was skipped as a repeated header",
+                       "It cannot be loaded as a value.");
+        return true;
+    }
+    Strings expected = layout_.header;
+    std::sort(names.begin(), names.end());
+    std::sort(expected.begin(), expected.end());
+    if (names != expected) return false;
+    throw error_at_line(
+        file_name_, lines_.first_line(),
+        Error(ERRCODE_BAD_COPY_FILE_FORMAT, "the header is repeated with its columns in another order")
+            .with_hint("Load each part as a file of its own."));
+}
+
+void CsvRecords::find_problem() {
+    const std::vector<std::string_view>& fields = splitter_.fields();
+    problem_.clear();
+    if (splitter_.fault() == CsvSplitter::Fault::TextAfterQuote) {
+        problem_ = "text follows a closing quote";
+    } else if (fields.size() != layout_.names.size()) {
+        problem_ =
+            format("too {} fields: {} instead of {}", fields.size() < layout_.names.size() ? "few" : "many",
+                   fields.size(), layout_.names.size());
+    } else {
+        for (const int i : unnamed_) {
+            if (is_blank_text(fields[i])) continue;
+            problem_ = format("field {} has a value, but no name in the header", i + 1);
+            break;
+        }
+    }
+}
+
+// As when one stray quote is closed by another. That is valid CSV all the same, so it can only be doubted.
+bool CsvRecords::lines_look_like_records() const {
+    const size_t width = layout_.names.size();
+    size_t fields = 1;
+    for (const char c : lines_.record()) {
+        if (c == layout_.dialect.delimiter) fields++;
+        if (c == '\n' && std::exchange(fields, 1) != width) return false;
+    }
+    return width > 1 && fields == width;
+}
+
+void CsvRecords::note_doubt(const char* message, const char* hint) {
+    if (doubt_) return;
+    doubt_ = error_at_line(file_name_, lines_.first_line(), Error(ERRCODE_WARNING, message).with_hint(hint));
+}
+
+}  // namespace loadguard
