@@ -61,7 +61,9 @@ ALTER TABLE loadguard.registry
     ADD payload_table text,
     ADD epoch_unit text,
     ADD consume_table text,
-    ADD on_rounding text;
+    ADD on_rounding text,
+    ADD column_map jsonb,
+    ADD currency_symbols text[];
 COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
 
@@ -138,7 +140,7 @@ SELECT target, table_name, kind, registered_by, registered_at,
        staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
        versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
        operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
-       consume_table, on_rounding
+       consume_table, on_rounding, column_map, currency_symbols
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 COMMENT ON COLUMN loadguard.targets.tombstone_retention IS 'How long purging keeps a remembered delete. NULL is for ever.';
@@ -152,6 +154,8 @@ COMMENT ON COLUMN loadguard.targets.payload_table IS 'The ''schema.table'' whose
 COMMENT ON COLUMN loadguard.targets.epoch_unit IS '''s'', ''ms'', ''us'' or ''ns'', or a JSON map of column to unit: how a number feeds a timestamp.';
 COMMENT ON COLUMN loadguard.targets.consume_table IS 'The table under the source view from which a successful load deletes the rows that it read, by qualified name.';
 COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number or time that its column cannot hold exactly.';
+COMMENT ON COLUMN loadguard.targets.column_map IS 'The target column that each of these source names feeds. Null ignores the source column.';
+COMMENT ON COLUMN loadguard.targets.currency_symbols IS 'What may stand before or after a number in text. When set, (5.00) is -5.00.';
 
 -- This private one gains columns in the middle.
 ALTER VIEW loadguard.readable_loads RENAME TO readable_loads_0_1_0;
@@ -229,7 +233,9 @@ CREATE FUNCTION loadguard.register(
     payload_table text DEFAULT NULL,
     epoch_unit text DEFAULT NULL,
     consume_table regclass DEFAULT NULL,
-    on_rounding text DEFAULT NULL
+    on_rounding text DEFAULT NULL,
+    column_map jsonb DEFAULT NULL,
+    currency_symbols text[] DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
@@ -273,7 +279,9 @@ CREATE FUNCTION loadguard.register_psa(
     payload_table text DEFAULT NULL,
     epoch_unit text DEFAULT NULL,
     consume_table regclass DEFAULT NULL,
-    on_rounding text DEFAULT NULL
+    on_rounding text DEFAULT NULL,
+    column_map jsonb DEFAULT NULL,
+    currency_symbols text[] DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register_psa';
 COMMENT ON FUNCTION loadguard.register_psa IS
     'Creates a Persistent Staging Area from a landing relation, or adopts a table as one. Called again, it changes only the options given.';

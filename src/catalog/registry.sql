@@ -70,7 +70,9 @@ CREATE TABLE loadguard.registry (
     payload_table text,
     epoch_unit text,
     consume_table text,
-    on_rounding text
+    on_rounding text,
+    column_map jsonb,
+    currency_symbols text[]
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry_target_id_seq', '');
@@ -100,7 +102,7 @@ SELECT target, table_name, kind, registered_by, registered_at,
        staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
        versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
        operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
-       consume_table, on_rounding
+       consume_table, on_rounding, column_map, currency_symbols
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 GRANT SELECT ON loadguard.targets TO PUBLIC;
@@ -163,3 +165,5 @@ COMMENT ON COLUMN loadguard.targets.payload_table IS 'The ''schema.table'' whose
 COMMENT ON COLUMN loadguard.targets.epoch_unit IS '''s'', ''ms'', ''us'' or ''ns'', or a JSON map of column to unit: how a number feeds a timestamp.';
 COMMENT ON COLUMN loadguard.targets.consume_table IS 'The table under the source view from which a successful load deletes the rows that it read, by qualified name.';
 COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number or time that its column cannot hold exactly.';
+COMMENT ON COLUMN loadguard.targets.column_map IS 'The target column that each of these source names feeds. Null ignores the source column.';
+COMMENT ON COLUMN loadguard.targets.currency_symbols IS 'What may stand before or after a number in text. When set, (5.00) is -5.00.';

@@ -34,6 +34,9 @@ public:
     Strings list(const char* name) const {
         return row_.nulls[at(name)] ? Strings{} : pg::datum_text_array(row_.values[at(name)], name);
     }
+    ColumnMap column_map(const char* name) const {
+        return row_.nulls[at(name)] ? ColumnMap{} : column_map_of(row_.values[at(name)]);
+    }
 
 private:
     int at(const char* name) const {
@@ -71,8 +74,10 @@ void read_options(Target& target, const RegistryRow& row) {
     target.consume_table = row.text("consume_table");
     target.thresholds = {row.number("max_upsert_pct"), row.number("max_delete_pct"),
                          row.number("max_reject_pct"), row.integer("threshold_floor")};
-    target.text = {row.text("date_order"),   row.text("decimal_mark"), row.text("time_zone"),
-                   row.list("null_strings"), row.text("epoch_unit"),   row.text("on_rounding")};
+    target.text = {row.text("date_order"),      row.text("decimal_mark"), row.text("time_zone"),
+                   row.list("null_strings"),    row.text("epoch_unit"),   row.text("on_rounding"),
+                   row.list("currency_symbols")};
+    target.column_map = row.column_map("column_map");
     target.reuse_deleted_values = row.flag("reuse_deleted_values");
     target.consume_source = row.flag("consume_source");
     target.text_staging = row.flag("text_staging");
@@ -127,6 +132,13 @@ std::string Target::artefact_name(Artefact which) const {
 }
 
 std::string Target::source_name() const { return source.empty() ? artefact_name(Artefact::Staging) : source; }
+
+Strings Target::steering_columns() const {
+    Strings names = joined(order_by, previous_key);
+    if (!delete_flag.empty()) names.push_back(delete_flag);
+    if (!watermark_column.empty()) names.push_back(watermark_column);
+    return names;
+}
 
 int Target::column_id(const std::string& column) const {
     const auto found = std::find(column_names.begin(), column_names.end(), column);

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "catalog/column_map.hpp"
 #include "pg/query.hpp"
 #include "table/identity.hpp"
 
@@ -65,6 +66,7 @@ struct TextOptions {
     std::string date_order, decimal_mark, time_zone;
     Strings null_strings;
     std::string epoch_unit{}, on_rounding{};
+    Strings currency_symbols{};
 };
 
 struct FormerName {
@@ -87,6 +89,9 @@ struct Target {
     std::string source_name() const;
     // The function that changes its options, for hints.
     std::string register_call(const std::string& options) const;
+
+    // The columns that options read from a source, whether or not the target has them.
+    Strings steering_columns() const;
 
     // Whether the payloads bring their own operation, old key and unchanged columns.
     bool has_envelopes() const { return !payload_column.empty() && payload_format != "row"; }
@@ -115,6 +120,7 @@ struct Target {
     std::string operations, unchanged_marker;
     Strings previous_key;
     std::string payload_column, payload_format, payload_table, consume_table;
+    ColumnMap column_map;
     Thresholds thresholds;
     TextOptions text;
     bool reuse_deleted_values = false, consume_source = false, text_staging = false;

@@ -17,7 +17,8 @@ pg::Field unlimited(const Column& column) { return {column.name, column.base_typ
 void read_staged_rows(const Target& target, const TableDesc& desc, const Positions& columns,
                       pg::RowStore& rows) {
     const TableDesc staging(target.artefact(Artefact::Staging), RowExclusiveLock);
-    const std::vector<int> fed_by = match_columns(target, desc, staging).of_target;
+    const std::vector<int> fed_by =
+        match_columns(fitted_to_staging(target, desc, staging), desc, staging).of_target;
     std::vector<Converter> as_loaded, as_said;
     Positions staged, filled;
     for (int i = 0; i < count_of(columns); i++) {

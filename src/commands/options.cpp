@@ -4,6 +4,7 @@
 
 #include "catalog/artefacts.hpp"
 #include "commands/consumption.hpp"
+#include "commands/mapped_options.hpp"
 #include "pg/names.hpp"
 #include "source/bookmark.hpp"
 #include "source/feed.hpp"
@@ -167,8 +168,8 @@ void check_source_columns(const Target& target, const TableDesc& desc, const Tab
     for (const int column : columns.order_by) pg::default_order(0, source.columns[column]);
     if (columns.watermark != kNoColumn) Watermark(target, desc, source, columns);
     if (columns.delete_flag == kNoColumn) {
-        if (target.operations.empty() ||
-            (target.is_psa && find_matching(source, kChangeDataIndicator) != kNoColumn))
+        if (target.operations.empty() || (target.is_psa && find_matching(mapped_source(target, source),
+                                                                         kChangeDataIndicator) != kNoColumn))
             return;
         throw conflict("operations needs a delete_flag", "Name the column whose values it maps.");
     }
@@ -246,6 +247,7 @@ void check_options(Target& target) {
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);
         if (target.key.empty() && !target.is_psa) store(target, "key", primary_key_names(desc));
+        store_mapped_options(target, desc);
         check_columns(target, desc);
     });
 }
@@ -253,10 +255,13 @@ void check_options(Target& target) {
 void check_sources(const Target& target, const Target& before) {
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);
+        check_column_map(target, before, desc);
         if (const Oid source =
                 checked_relation(target, target.source_name(), target.source != before.source, "source")) {
             check_consumption(target, before, source);
-            check_source_columns(target, desc, unpacked_source(target, desc, TableDesc(source, NoLock)));
+            const TableDesc relation(source, NoLock);
+            const Target reader = target.source.empty() ? fitted_to_staging(target, desc, relation) : target;
+            check_source_columns(reader, desc, unpacked_source(reader, desc, relation));
         }
         if (const Oid keys =
                 checked_relation(target, target.delete_source, target.delete_source != before.delete_source,

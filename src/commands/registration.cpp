@@ -5,6 +5,7 @@
 #include "catalog/held.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/supported.hpp"
+#include "commands/mapped_options.hpp"
 #include "commands/options.hpp"
 #include "ddl/keyed_setup.hpp"
 #include "ddl/psa_setup.hpp"
@@ -61,7 +62,9 @@ Target enter_in_registry(Oid relation, bool is_psa) {
 // How far one source or column has been read says nothing of another.
 void forget_progress(const Target& target, const Target& before) {
     const bool has_new_source = target.source != before.source;
-    const bool has_new_watermark = has_new_source || target.watermark_column != before.watermark_column;
+    const bool has_new_watermark =
+        has_new_source || target.watermark_column != before.watermark_column ||
+        names_mapped_to(target, target.watermark_column) != names_mapped_to(before, before.watermark_column);
     const bool has_new_order = target.record_order != before.record_order;
     if (!has_new_watermark && !has_new_order) return;
     TargetState state = read_state(target.id);
@@ -147,8 +150,10 @@ Target shaping_options(const std::string& name, const pg::Arguments& arguments) 
     options.payload_column = arguments.text("payload_column").value_or("");
     options.payload_format = arguments.text("payload_format").value_or("row");
     options.payload_table = arguments.text("payload_table").value_or("");
+    if (const std::optional<Datum> map = arguments.get("column_map"))
+        options.column_map = column_map_of(*map);
     options.text.time_zone = "UTC";
-    return options;
+    return with_mapped_options(options, {});
 }
 
 // Resolves the name as CREATE TABLE would, unless a relation has it already.
@@ -165,10 +170,10 @@ Oid find_or_create_psa(const pg::Arguments& arguments) {
     const std::string qualified =
         pg::quote_name(pg::schema_name(pg::call(RangeVarGetCreationNamespace, parsed))) + "." +
         pg::quote_name(parsed->relname);
-    create_psa_table(qualified, landing, shaping_options(qualified, arguments));
+    const Target options = shaping_options(qualified, arguments);
+    create_psa_table(qualified, landing, options);
     const Oid psa = pg::find_relation(qualified);
-    if (const std::optional<Datum> key = arguments.get("key"))
-        adapter().place_new_psa(psa, landing, pg::datum_text_array(*key, "key"));
+    if (!options.key.empty()) adapter().place_new_psa(psa, landing, options.key);
     return psa;
 }
 

@@ -40,7 +40,9 @@ CREATE FUNCTION loadguard.register(
     payload_table text DEFAULT NULL,
     epoch_unit text DEFAULT NULL,
     consume_table regclass DEFAULT NULL,
-    on_rounding text DEFAULT NULL
+    on_rounding text DEFAULT NULL,
+    column_map jsonb DEFAULT NULL,
+    currency_symbols text[] DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
@@ -81,7 +83,9 @@ CREATE FUNCTION loadguard.register_psa(
     payload_table text DEFAULT NULL,
     epoch_unit text DEFAULT NULL,
     consume_table regclass DEFAULT NULL,
-    on_rounding text DEFAULT NULL
+    on_rounding text DEFAULT NULL,
+    column_map jsonb DEFAULT NULL,
+    currency_symbols text[] DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register_psa';
 COMMENT ON FUNCTION loadguard.register_psa IS
     'Creates a Persistent Staging Area from a landing relation, or adopts a table as one. Called again, it changes only the options given.';

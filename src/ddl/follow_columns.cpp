@@ -33,6 +33,30 @@ void rename_in_source_options(Target& target, const std::string& before, const s
     if (target.watermark_column == before) store(target, "watermark_column", after);
 }
 
+void rename_mapped_column(Target& target, const std::string& before, const std::string& after) {
+    ColumnMap map = target.column_map;
+    for (MappedName& name : map) {
+        const bool is_another =
+            pg::call(get_attnum, target.relation, name.column.c_str()) != InvalidAttrNumber;
+        if (!is_another && is_named_in({name.column}, before)) name.column = after;
+    }
+    if (map != target.column_map) store(target, "column_map", as_jsonb(map));
+}
+
+// The entry that it had, if column_map has the source name.
+std::optional<MappedName> rename_mapped_source(Target& target, const std::string& before,
+                                               const std::string& after) {
+    const MappedName* found = find_mapped_name(target, before);
+    if (found == nullptr) return std::nullopt;
+    const MappedName entry = *found;
+    ColumnMap map;
+    std::copy_if(target.column_map.begin(), target.column_map.end(), std::back_inserter(map),
+                 [&](const MappedName& name) { return name.source != entry.source && name.source != after; });
+    map.push_back({after, entry.column});
+    store(target, "column_map", as_jsonb(map));
+    return entry;
+}
+
 void remember_name(Target& target, const FormerName& renamed) {
     std::vector<FormerName>& names = target.former_names;
     names.erase(std::remove_if(names.begin(), names.end(),
@@ -57,7 +81,9 @@ bool staging_feeds(const Target& target, const TableDesc& desc, int position) {
     bool feeds = false;
     pg::with_scratch([&] {
         const TableDesc staging(target.artefact(Artefact::Staging), AccessShareLock);
-        feeds = match_columns(target, desc, staging).of_target[position] != kNoColumn;
+        feeds = staging.find(desc.columns[position].name) >= 0 ||
+                match_columns(fitted_to_staging(target, desc, staging), desc, staging).of_target[position] !=
+                    kNoColumn;
     });
     return feeds;
 }
@@ -184,6 +210,7 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
     rename_in_list(target, "order_by", target.order_by, before, after);
     rename_in_list(target, "record_order", target.record_order, before, after);
     rename_in_source_options(target, before, after);
+    rename_mapped_column(target, before, after);
 
     // Only a PSA's landing, and rejects that await their upgrade, are matched by former names.
     if (!target.is_psa && !has_old_artefacts(target)) return;
@@ -194,6 +221,12 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
 }
 
 void follow_renamed_landing_column(Target& psa, const std::string& before, const std::string& after) {
+    if (const std::optional<MappedName> mapped = rename_mapped_source(psa, before, after)) {
+        // Options know any other mapped column by its name in the PSA.
+        if (mapped->is_ignored() && names_mapped_to(psa, before).empty())
+            rename_in_source_options(psa, before, after);
+        return;
+    }
     const Strings names = TableDesc(psa.relation, AccessShareLock).names();
     const std::vector<int> fed = match_names({before}, names, psa.former_names);
     const auto column = std::find(fed.begin(), fed.end(), 0);

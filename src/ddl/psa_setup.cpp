@@ -45,7 +45,8 @@ void add_control_columns(const Target& target, Oid landing_id) {
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);
         std::optional<TableDesc> landing;
-        if (landing_id != InvalidOid) landing.emplace(landing_id, AccessShareLock);
+        if (landing_id != InvalidOid)
+            landing.emplace(mapped_source(target, TableDesc(landing_id, AccessShareLock)));
         for (const Control& control : kControls) {
             if (find_matching(desc, control.name) != kNoColumn) continue;
             if (control.identifies && pg::Query(format("SELECT FROM {} LIMIT 1", desc.name)).has_rows()) {
@@ -121,6 +122,10 @@ void create_psa_table(const std::string& name, Oid landing_id, const Target& opt
         Positions left_out;
         for (const std::string& column : joined(options.previous_key, {options.delete_flag}))
             left_out.push_back(find_matching(landing, column));
+        const MappedName* watermark = find_mapped_name(options, options.watermark_column);
+        if (watermark != nullptr && watermark->is_ignored() &&
+            names_mapped_to(options, watermark->source).empty())
+            left_out.push_back(find_matching(landing, options.watermark_column));
         for (int position = 0; position < landing.width(); position++) {
             const Column& column = landing.columns[position];
             if (!column.name.empty() && !contains(left_out, position) && !is_row_column(column.name) &&

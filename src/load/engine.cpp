@@ -63,7 +63,7 @@ void waive_feed_columns(Target& target, const TableDesc& desc, const TableDesc& 
         target.payload_column = target.payload_table = "";
         target.payload_format = "row";
     }
-    const TableDesc unpacked = unpacked_source(target, desc, source);
+    const TableDesc unpacked = mapped_source(target, unpacked_source(target, desc, source));
     const auto is_missing = [&](const std::string& name) {
         return find_matching(unpacked, name) == kNoColumn;
     };

@@ -60,6 +60,7 @@ Strings handle_new_columns(const Target& target, const Sources& sources, const p
         const TableDesc desc(target.relation, NoLock);
         TableDesc source = unpacked_source(target, desc, TableDesc(sources.source, NoLock));
         SourceColumns columns = match_source(target, desc, source);
+        source = mapped_source(target, source);
         for (const pg::Field& key : payload_keys) {
             columns.unknown.push_back(source.width());
             add_in_payload(source, key);

@@ -182,6 +182,7 @@ Conversion convert_in_subtransaction(const std::string& column, const std::strin
 
 void check_conversion_options(const TextOptions& options) {
     epoch_unit_of(options, {}, InvalidOid);
+    check_currency_symbols(options.currency_symbols);
     if (options.on_rounding.empty() || options.on_rounding == "reject") return;
     throw Error(ERRCODE_INVALID_PARAMETER_VALUE,
                 format("invalid value for on_rounding: \"{}\"", options.on_rounding))

@@ -64,7 +64,7 @@ private:
 Conversion convert_in_subtransaction(const std::string& column, const std::string& time_zone,
                                      Callback<Parsed()> convert, Callback<std::string()> original);
 
-// Throws if epoch_unit or on_rounding is not valid.
+// Throws if epoch_unit, currency_symbols or on_rounding is not valid.
 void check_conversion_options(const TextOptions& options);
 
 // A reject's detail for a value that did not convert. The cause is a refusal's problem or an error.

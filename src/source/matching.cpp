@@ -80,6 +80,47 @@ void require_not_displaced(const Target& psa, const TableDesc& desc, const Table
         .with_hint(format("Rename it to \"{}\", or add a column of that name to {}.", name, desc.name));
 }
 
+// For each name, its entry in column_map or null.
+std::vector<const MappedName*> entries_for(const Target& target, const Strings& names) {
+    const ColumnMap& map = target.column_map;
+    std::vector<const MappedName*> entries(names.size());
+    if (map.empty()) return entries;
+    const Strings sources = strings_of(map, [](const MappedName& name) { return name.source; });
+    const std::vector<int> matches = match_names(names, sources);
+    for (int i = 0; i < count_of(map); i++) {
+        if (matches[i] != kNoColumn) entries[matches[i]] = &map[i];
+    }
+    return entries;
+}
+
+// The columns that stand for a payload's keys have the target's names already, so theirs are left empty.
+Strings names_to_map(const TableDesc& source) {
+    return strings_of(source.columns,
+                      [](const Column& column) { return column.in_payload ? "" : column.name; });
+}
+
+Error fed_twice(const TableDesc& source, int one, int other, const std::string& column) {
+    return Error(ERRCODE_AMBIGUOUS_COLUMN,
+                 format(R"(columns "{}" and "{}" of {} would both feed column "{}")",
+                        source.columns[one].name, source.columns[other].name, source.name, column))
+        .with_hint("Map one of them to another column, or to null, in column_map.");
+}
+
+// Lets the source column feed the column that it is mapped to, if the target has that.
+void feed_mapped(const TableDesc& desc, const TableDesc& source, const Strings& names, int mapped,
+                 std::vector<int>& of_target) {
+    const int position = find_matching(desc, names[mapped]);
+    if (position != kNoColumn) {
+        const int other = std::exchange(of_target[position], mapped);
+        if (other != kNoColumn) throw fed_twice(source, other, mapped, desc.columns[position].name);
+        return;
+    }
+    for (int other = 0; other < count_of(names); other++) {
+        if (other != mapped && is_named_in({names[other]}, names[mapped]))
+            throw fed_twice(source, mapped, other, names[mapped]);
+    }
+}
+
 }  // namespace
 
 std::string loose_form(std::string_view name) {
@@ -121,6 +162,10 @@ std::vector<int> match_names(const Strings& offered, const Strings& wanted,
     return matcher.matches();
 }
 
+bool is_named_in(const Strings& names, const std::string& name) {
+    return any_of(names, [&](const std::string& one) { return match_names({one}, {name})[0] != kNoColumn; });
+}
+
 int find_matching(const TableDesc& desc, const std::string& name) {
     return match_names(desc.names(), {name})[0];
 }
@@ -133,13 +178,57 @@ int require_matching(const TableDesc& desc, const std::string& name, const char*
         .with_hint(format("Add the column, or name one of: {}.", join(desc.names())));
 }
 
+const MappedName* find_mapped_name(const Target& target, const std::string& name) {
+    return entries_for(target, {name})[0];
+}
+
+Strings names_mapped_to(const Target& target, const std::string& column) {
+    Strings names;
+    for (const MappedName& name : target.column_map) {
+        if (is_named_in({name.column}, column)) names.push_back(name.source);
+    }
+    return names;
+}
+
+Strings mapped_names(const Target& target, const Strings& names) {
+    Strings mapped = names;
+    const std::vector<const MappedName*> entries = entries_for(target, names);
+    for (int i = 0; i < count_of(names); i++) {
+        if (entries[i] == nullptr) continue;
+        const bool is_still_read = entries[i]->is_ignored() &&
+                                   is_named_in(target.steering_columns(), names[i]) &&
+                                   names_mapped_to(target, names[i]).empty();
+        if (!is_still_read) mapped[i] = entries[i]->column;
+    }
+    return mapped;
+}
+
+TableDesc mapped_source(const Target& target, TableDesc source) {
+    const Strings names = mapped_names(target, names_to_map(source));
+    for (int i = 0; i < source.width(); i++) {
+        if (!source.columns[i].in_payload) source.columns[i].name = names[i];
+    }
+    return source;
+}
+
 SourceColumns match_columns(const Target& target, const TableDesc& desc, const TableDesc& source) {
+    const std::vector<const MappedName*> entries = entries_for(target, names_to_map(source));
+    Strings names = source.names(), unmapped = names;
+    for (int i = 0; i < source.width(); i++) {
+        if (entries[i] == nullptr) continue;
+        names[i] = entries[i]->column;
+        unmapped[i].clear();
+    }
     // A PSA keeps all that lands, so a column renamed at one end only must not look like a new one.
     SourceColumns columns;
-    columns.of_target = match_names(source.names(), desc.names(),
-                                    target.is_psa ? target.former_names : std::vector<FormerName>{});
+    columns.of_target =
+        match_names(unmapped, desc.names(), target.is_psa ? target.former_names : std::vector<FormerName>{});
     for (int i = 0; i < source.width(); i++) {
-        const std::string& name = source.columns[i].name;
+        if (entries[i] != nullptr && !entries[i]->is_ignored())
+            feed_mapped(desc, source, names, i, columns.of_target);
+    }
+    for (int i = 0; i < source.width(); i++) {
+        const std::string& name = names[i];
         if (name.empty() || contains(columns.of_target, i) || is_row_column(name) || is_control_column(name))
             continue;
         if (target.is_psa) require_not_displaced(target, desc, source, name);
@@ -156,10 +245,11 @@ SourceColumns match_columns(const Target& target, const TableDesc& desc, const T
 
 SourceColumns match_source(const Target& target, const TableDesc& desc, const TableDesc& source) {
     SourceColumns columns = match_columns(target, desc, source);
+    const TableDesc mapped = mapped_source(target, source);
     const auto read_for = [&](const std::string& name, const char* option) {
         const int in_target = find_matching(desc, name);
         const bool supplied = in_target != kNoColumn && columns.of_target[in_target] != kNoColumn;
-        const int column = supplied ? columns.of_target[in_target] : require_matching(source, name, option);
+        const int column = supplied ? columns.of_target[in_target] : require_matching(mapped, name, option);
         // A PSA stores the columns that order its records.
         if (!target.is_psa || contains(Strings{"delete_flag", "previous_key"}, option)) {
             columns.unknown.erase(std::remove(columns.unknown.begin(), columns.unknown.end(), column),
@@ -176,6 +266,15 @@ SourceColumns match_source(const Target& target, const TableDesc& desc, const Ta
     // Beside envelopes, a landing's columns are about the delivery. Only a PSA keeps those.
     if (target.has_envelopes() && target.on_new_column == "fail") columns.unknown.clear();
     return columns;
+}
+
+Target fitted_to_staging(Target target, const TableDesc& desc, const TableDesc& staging) {
+    const auto match = [&] {
+        const SourceColumns columns = match_columns(target, desc, staging);
+        require_supplied(desc, staging, columns, joined(target.key, target.scope_columns), "key");
+    };
+    if (!target.column_map.empty() && pg::attempt(match)) target.column_map.clear();
+    return target;
 }
 
 bool must_be_exact(const Target& target, const Column& column) {

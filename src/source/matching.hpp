@@ -25,9 +25,20 @@ std::string loose_form(std::string_view name);
 std::vector<int> match_names(const Strings& offered, const Strings& wanted,
                              const std::vector<FormerName>& former = {});
 
+bool is_named_in(const Strings& names, const std::string& name);
+
 int find_matching(const TableDesc& desc, const std::string& name);
 // Throws, naming the option, if there is no such column.
 int require_matching(const TableDesc& desc, const std::string& name, const char* option);
+
+// What column_map says of one source name, taken by itself. Null if nothing.
+const MappedName* find_mapped_name(const Target& target, const std::string& name);
+// The source names that it maps to a column.
+Strings names_mapped_to(const Target& target, const std::string& column);
+// The names that a source's go by after column_map. An ignored one is empty, unless an option reads it.
+Strings mapped_names(const Target& target, const Strings& names);
+// The source under those names. It is for looking up and defining columns, and not for reading the source.
+TableDesc mapped_source(const Target& target, TableDesc source);
 
 struct SourceColumns {
     std::vector<int> of_target;  // for each target column, a source column or kNoColumn
@@ -37,10 +48,16 @@ struct SourceColumns {
     std::vector<int> unknown;  // that nothing reads
 };
 
-// By names alone, with no regard to the options that name source columns.
+// By names and column_map alone, with no regard to the options that name source columns. Throws if two would
+// feed one column.
 SourceColumns match_columns(const Target& target, const TableDesc& desc, const TableDesc& source);
 // Also finds the columns that options name. Throws if one is missing.
 SourceColumns match_source(const Target& target, const TableDesc& desc, const TableDesc& source);
+
+// The staging table has the target's names, which a map that is meant for other sources may not fit. No load
+// can read it then, but it must not stand in the way of all else. So this gives the target without such a
+// map.
+Target fitted_to_staging(Target target, const TableDesc& desc, const TableDesc& staging);
 
 // Whether a value must not be rounded to fit this column of the target. A PSA stores what landed, and a key
 // that was rounded is another row's.

@@ -2,11 +2,12 @@
 
 namespace loadguard {
 
-PayloadKeys::PayloadKeys(Strings names, Strings ignored, std::vector<FormerName> former)
-    : names_(std::move(names)),
+PayloadKeys::PayloadKeys(const Target& target, Strings names, Strings ignored)
+    : target_(&target),
+      names_(std::move(names)),
       ignored_(std::move(ignored)),
       ignored_forms_(strings_of(ignored_, loose_form)),
-      former_(std::move(former)) {}
+      former_(target.is_psa ? target.former_names : std::vector<FormerName>{}) {}
 
 PayloadKeys::Match PayloadKeys::look_up(std::string_view key, size_t place) {
     // Keys that are data, such as ids, would otherwise fill the memory.
@@ -30,6 +31,16 @@ PayloadKeys::Match PayloadKeys::look_up(std::string_view key, size_t place) {
 }
 
 PayloadKeys::Match PayloadKeys::match(const std::string& key) const {
+    const MappedName* mapped = target_ != nullptr ? find_mapped_name(*target_, key) : nullptr;
+    if (mapped == nullptr) return match_name(key);
+    const std::string name = mapped_names(*target_, {key})[0];
+    if (name.empty()) return {kNoColumn, false, true};
+    Match match = match_name(name);
+    match.mapped = mapped;
+    return match;
+}
+
+PayloadKeys::Match PayloadKeys::match_name(const std::string& key) const {
     // A column that no payload feeds keeps its own key from the column with the nearest name.
     if (!key.empty() && !contains(names_, key) && contains(ignored_, key)) return {kNoColumn, false, true};
     const std::vector<int> matches = match_names({key}, names_, former_);

@@ -15,9 +15,14 @@ public:
         bool is_exact = false;
         // For a key of no name: whether it is one of the ignored.
         bool is_ignored = false;
+        // Its entry in column_map, if it has one.
+        const MappedName* mapped = nullptr;
     };
 
-    PayloadKeys(Strings names, Strings ignored, std::vector<FormerName> former);
+    // For the keys of a row, to which the target's column_map and former names apply.
+    PayloadKeys(const Target& target, Strings names, Strings ignored);
+    // For the fields of an envelope.
+    explicit PayloadKeys(Strings names) : names_(std::move(names)) {}
 
     // Throws if the key could be either of two names.
     Match find(std::string_view key) { return look_up(key, MaxHeapAttributeNumber); }
@@ -33,7 +38,9 @@ private:
 
     Match look_up(std::string_view key, size_t place);
     Match match(const std::string& key) const;
+    Match match_name(const std::string& key) const;
 
+    const Target* target_ = nullptr;
     Strings names_, ignored_, ignored_forms_;
     std::vector<FormerName> former_;
     Known known_;

@@ -10,17 +10,26 @@ EpochUnit unit_of_source_field(std::string_view key) {
                             : EpochUnit::Unset;
 }
 
+// Its own, and those that column_map gives it. Each once, or a field would match two.
+Strings names_in_envelope(const Target& target, const std::string& position) {
+    Strings names = {position};
+    for (const std::string& name : names_mapped_to(target, position)) {
+        if (!is_named_in(names, name)) names.push_back(name);
+    }
+    return names;
+}
+
 }  // namespace
 
 PayloadParts::PayloadParts(const Target& target, const Strings& names, const Strings& position_names,
                            Strings ignored)
     : format_(payload_format_of(target)),
       names_(names),
-      row_{{names, std::move(ignored), target.is_psa ? target.former_names : std::vector<FormerName>{}},
-           std::vector<Part::Entry>(names.size())},
+      row_{{target, names, std::move(ignored)}, std::vector<Part::Entry>(names.size())},
       old_row_(row_) {
     for (int name = 0; name < count_of(names); name++) {
-        if (contains(position_names, names[name])) positions_.push_back({name, {{names[name]}, {}, {}}, {}});
+        if (contains(position_names, names[name]))
+            positions_.push_back({name, PayloadKeys(names_in_envelope(target, names[name])), {}});
     }
 }
 
@@ -54,6 +63,11 @@ const PayloadValue* PayloadParts::in_envelope(int name) const {
     return nullptr;
 }
 
+std::string_view PayloadParts::column_name_for(std::string_view key) {
+    const MappedName* mapped = row_.keys.find(key).mapped;
+    return mapped == nullptr || mapped->is_ignored() ? key : std::string_view(mapped->column);
+}
+
 void PayloadParts::gather(const JsonbValue& row, Part& part, Envelope& envelope) {
     size_t number = 0;
     if (format_ != PayloadFormat::Wal2json) {
@@ -71,6 +85,7 @@ void PayloadParts::gather(const JsonbValue& row, Part& part, Envelope& envelope)
 }
 
 // Of two keys for one name, the one that spells it exactly counts, and the other is a column of its own.
+// A mapped key has no such rival.
 void PayloadParts::place(const Member& member, size_t number, Part& part) {
     const PayloadKeys::Match match = part.keys.find(member.key, number);
     const bool is_row = &part == &row_;
@@ -79,12 +94,13 @@ void PayloadParts::place(const Member& member, size_t number, Part& part) {
         return;
     }
     Part::Entry& entry = part.entries[match.name];
-    if (entry.is_set && entry.is_exact == match.is_exact) {
+    const bool is_mapped = match.mapped != nullptr;
+    if (entry.is_set && (entry.is_exact == match.is_exact || entry.is_mapped || is_mapped)) {
         throw Error(ERRCODE_AMBIGUOUS_COLUMN, format(R"(cannot tell whether "{}" or "{}" is column "{}")",
                                                      entry.member.key, member.key, names_[match.name]));
     }
     if (entry.is_set && is_row) unknown_.push_back(entry.is_exact ? member : entry.member);
-    if (!entry.is_set || match.is_exact) entry = {member, true, match.is_exact};
+    if (!entry.is_set || match.is_exact) entry = {member, true, match.is_exact, is_mapped};
 }
 
 void PayloadParts::describe(const JsonbValue& columns, Part& part) {

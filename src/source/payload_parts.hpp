@@ -26,12 +26,13 @@ public:
     const PayloadValue* in_envelope(int name) const;
     // The columns of the row that match no name, and are not ignored.
     const std::vector<Member>& unknown() const { return unknown_; }
+    std::string_view column_name_for(std::string_view key);
 
 private:
     struct Part {
         struct Entry {
             Member member;
-            bool is_set, is_exact;
+            bool is_set, is_exact, is_mapped;
         };
 
         const PayloadValue* find(int name) const {

@@ -171,7 +171,8 @@ void PayloadReader::State::note_new_columns(Envelope& envelope) {
         return envelope.refuse("has a key that is empty, or too long for the name of a column");
     for (const auto& [key, value] : parts_.unknown()) {
         const bool tells_type = value.description.type != jbvNull || !marker_.is(value.json, false);
-        new_columns_.note(key, tells_type ? type_name_for(format_, value) : "");
+        const std::string_view type_name = tells_type ? type_name_for(format_, value) : "";
+        new_columns_.note(parts_.column_name_for(key), type_name);
     }
 }
 

@@ -136,7 +136,10 @@ TextParser::TextParser(Oid type, int32 typmod, const TextOptions& options, Parse
       typmod_(typmod),
       decimal_mark_(rules.spelling == Spelling::Server ? '.' : options.decimal_mark[0]),
       date_order_(date_order_of(options.date_order)),
-      null_strings_(&options.null_strings),
+      options_(&options),
+      // The server's own money is for money's input function.
+      takes_amounts_(kind_ == Kind::Number && !options.currency_symbols.empty() &&
+                     (type != MONEYOID || rules.spelling == Spelling::People)),
       input_function_(pg::allocate<FmgrInfo>()) {
     pg::call([&] {
         Oid function = InvalidOid;
@@ -149,9 +152,11 @@ Parsed TextParser::parse(std::string_view text) {
     if (refuses_nanoseconds_ && has_nanoseconds(text)) return Parsed::refused(kFinerThanMicroseconds);
     if (rules_.spelling == Spelling::Server) return parse_output(text);
     text = trim(text);
-    if (text.empty() || (!null_strings_->empty() && contains(*null_strings_, text))) return {};
+    if (text.empty() || (!options_->null_strings.empty() && contains(options_->null_strings, text)))
+        return {};
     switch (kind_) {
         case Kind::Number:
+            if (const std::optional<Parsed> amount = parse_if_amount(text)) return *amount;
             return parse_number(text, decimal_mark_, type_, typmod_);
         case Kind::Datetime:
             return parse_datetime_or_count(text);
@@ -170,9 +175,16 @@ Parsed TextParser::parse(std::string_view text) {
     }
 }
 
+// An amount follows decimal_mark whoever sent it, as no server writes a plain number so.
+std::optional<Parsed> TextParser::parse_if_amount(std::string_view text) const {
+    if (!takes_amounts_) return std::nullopt;
+    return parse_amount(trim(text), options_->currency_symbols, options_->decimal_mark[0], type_, typmod_);
+}
+
 // Dates follow the DateStyle of the session that wrote them, which the input functions would only guess at.
 Parsed TextParser::parse_output(std::string_view text) {
     if (kind_ == Kind::Datetime) return parse_datetime_or_count(text);
+    if (const std::optional<Parsed> amount = parse_if_amount(text)) return *amount;
     return kind_ == Kind::HoldsDatetimes ? parse_holding_datetimes(text) : Parsed::of(input(text));
 }
 

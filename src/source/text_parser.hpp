@@ -11,6 +11,12 @@ enum class DateOrderOption : uint8 { Unset, DMY, MDY, YMD };
 // The mark is '.', ',' or '\0' for unset. The type is an integer, float, numeric or money type.
 Parsed parse_number(std::string_view text, char decimal_mark, Oid type, int32 typmod);
 
+// Likewise, with one of the symbols or in parentheses. Nothing if the text has neither.
+std::optional<Parsed> parse_amount(std::string_view text, const Strings& symbols, char decimal_mark, Oid type,
+                                   int32 typmod);
+// Throws if one could be mistaken for a part of a number. Needs no gate.
+void check_currency_symbols(const Strings& symbols);
+
 // The type is date, timestamp or timestamptz.
 Parsed parse_datetime(std::string_view text, DateOrderOption order, Oid type, int32 typmod);
 
@@ -65,6 +71,7 @@ private:
 
     static Kind kind_of(Oid type);
     Datum input(std::string_view text);
+    std::optional<Parsed> parse_if_amount(std::string_view text) const;
     Parsed parse_output(std::string_view text);
     Parsed parse_datetime_or_count(std::string_view text);
     Parsed parse_interval(std::string_view text);
@@ -77,7 +84,8 @@ private:
     int32 typmod_;
     char decimal_mark_;
     DateOrderOption date_order_;
-    const Strings* null_strings_;
+    const TextOptions* options_;
+    bool takes_amounts_;
     FmgrInfo* input_function_;
     Oid input_parameter_ = InvalidOid;
 };

@@ -9,17 +9,13 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-bool is_named_in(const Strings& names, const std::string& name) {
-    return match_names(names, {name})[0] != kNoColumn;
-}
-
 // A landing often numbers its rows in a column "id", which is not the key of the row in the envelope.
 void hide_namesakes_of_key(const Target& target, TableDesc& source) {
-    const std::vector<int> namesakes = match_names(source.names(), target.key);
-    for (const int column : namesakes) {
-        if (column == kNoColumn) continue;
+    const Strings mapped = mapped_names(target, source.names());
+    for (int column = 0; column < source.width(); column++) {
+        if (!is_named_in(target.key, mapped[column])) continue;
         std::string& name = source.columns[column].name;
-        if (is_named_in(target.order_by, name) || is_named_in({target.watermark_column}, name)) {
+        if (is_named_in(joined(target.order_by, {target.watermark_column}), mapped[column])) {
             throw Error(ERRCODE_AMBIGUOUS_COLUMN,
                         format("\"{}\" is both a column of {} and a key column of {}", name, source.name,
                                target.name))
@@ -37,8 +33,9 @@ TableDesc beside_payloads(const Target& target, const TableDesc& landing) {
 }
 
 // The type that an envelope's field has, as far as its name tells.
-Oid position_type(const Target& target, const std::string& name) {
+Oid position_type(const Target& target, const std::string& column) {
     if (!target.has_envelopes()) return TEXTOID;
+    const std::string name = joined(names_mapped_to(target, column), {column}).front();
     if (target.payload_format == "wal2json" && is_named_in({"lsn"}, name)) return PG_LSNOID;
     if (is_named_in({"timestamp"}, name)) return TIMESTAMPTZOID;
     const Strings counters = {"lsn", "xid", "txId", "pos", "row", "ts_ms", "ts_us", "ts_ns", "source.lsn"};
@@ -82,17 +79,16 @@ TableDesc unpacked_source(const Target& target, const TableDesc& desc, const Tab
         if (fed_by[column] == kNoColumn && can_come_from_payload(target, desc.columns[column]))
             add_in_payload(source, desc.columns[column].without_domain());
     }
-    for (const std::string& name : joined(joined(target.order_by, target.previous_key),
-                                          {target.delete_flag, target.watermark_column})) {
-        if (!name.empty() && find_matching(source, name) == kNoColumn)
+    for (const std::string& name : target.steering_columns()) {
+        if (find_matching(mapped_source(target, source), name) == kNoColumn)
             add_in_payload(source, {name, position_type(target, name)});
     }
     return source;
 }
 
 TableDesc psa_shape(const Target& target, const TableDesc& landing) {
-    if (target.payload_column.empty()) return landing;
-    TableDesc shape = beside_payloads(target, landing);
+    if (target.payload_column.empty()) return mapped_source(target, landing);
+    TableDesc shape = mapped_source(target, beside_payloads(target, landing));
     const Column& column = landing.columns[payload_column_of(target, landing)];
     PayloadReader payloads(target, column.base_type, {}, 0, shape.names());
     pg::Query(format("SELECT {} FROM {} s", pg::quote_name(column.name), landing.rows_sql))

@@ -19,7 +19,7 @@ void add_in_payload(TableDesc& source, const pg::Field& field);
 bool can_come_from_payload(const Target& target, const Column& column);
 
 // For a new PSA: likewise, with the keys of the payloads that have landed, and the positions that order_by
-// names.
+// names. Its columns have the names that column_map gives them.
 TableDesc psa_shape(const Target& target, const TableDesc& landing);
 
 }  // namespace loadguard

@@ -251,7 +251,8 @@ std::string canonical_watermark(const Target& target, const std::string& text) {
             .with_hint("Give bookmark_at, or register a watermark_column first.");
     }
     const TableDesc desc(target.relation, AccessShareLock);
-    const TableDesc source(lock_source(target, target.source_name(), "source"), NoLock);
+    const TableDesc source =
+        unpacked_source(target, desc, TableDesc(lock_source(target, target.source_name(), "source"), NoLock));
     const Watermark watermark(target, desc, source, match_source(target, desc, source));
     const Oid type = watermark.column().field.type;
     const Datum value = from_stable_text(text, type, target.text.time_zone.c_str());

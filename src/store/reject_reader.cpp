@@ -121,7 +121,11 @@ void RejectReader::open_source_row() {
 
 const JsonbValue* RejectReader::arrived_as(const std::string& name) {
     open_source_row();
-    const int key = name.empty() ? kNoColumn : match_names(arrived_.keys, {name})[0];
+    if (name.empty()) return nullptr;
+    // The payload's column is no column of the row, and so is not mapped.
+    const bool is_payload = name == job_.target.payload_column;
+    const int key =
+        match_names(is_payload ? arrived_.keys : mapped_names(job_.target, arrived_.keys), {name})[0];
     return key != kNoColumn ? &arrived_.values[key] : nullptr;
 }
 
