@@ -3,6 +3,7 @@
 extern "C" {
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 }
 
@@ -12,6 +13,19 @@ namespace {
 // An event without cells has every value.
 Cell cell_of(const Event& event, int column) {
     return event.partial ? event.partial->cells[column] : Cell::Given;
+}
+
+// Without an expression the default is NULL, which a domain may forbid.
+void evaluate(Expr* value, const Column& column, pg::Row result) {
+    pg::call([&] {
+        if (value != nullptr) {
+            EState* executor = CreateExecutorState();
+            result.values[0] = ExecEvalExpr(ExecPrepareExpr(value, executor),
+                                            GetPerTupleExprContext(executor), &result.nulls[0]);
+        } else if (column.type != column.base_type) {
+            domain_check(0, true, column.type, nullptr, nullptr);
+        }
+    });
 }
 
 }  // namespace
@@ -25,7 +39,7 @@ FoldedRow::FoldedRow(const Job& job, Positions columns)
       is_copy_(job.desc.width()),
       is_awaited_(job.desc.width()),
       defaults_(pg::Row::allocate(job.desc.width())),
-      has_fixed_default_(job.desc.width()) {}
+      default_of_(job.desc.width()) {}
 
 void FoldedRow::set(int column, State state) {
     if (is_copy_[column]) pg::call(pfree, DatumGetPointer(row_.values[column]));
@@ -93,7 +107,7 @@ void FoldedRow::await_takeover(const Event& event) {
     }
 }
 
-std::optional<Violation> FoldedRow::violation_of(const Event& event) const {
+std::optional<Violation> FoldedRow::violation_of(const Event& event) {
     if (event.is_delete()) return std::nullopt;
     for (const int column : columns_) {
         const Cell cell = cell_of(event, column);
@@ -111,28 +125,33 @@ std::optional<Violation> FoldedRow::violation_of(const Event& event) const {
                 Reason::Existence,
                 format("column \"{}\" did not change, and no earlier version has its value", name)};
         }
+        if (cell == Cell::Absent && state == State::Unknown && needs_defaults_ && default_of(column).failure)
+            return default_of(column).failure;
     }
     return std::nullopt;
 }
 
+const FoldedRow::Default& FoldedRow::default_of(int column) {
+    std::optional<Default>& known = default_of_[column];
+    if (known) return *known;
+    const Override<MemoryContext> context(CurrentMemoryContext, context_);
+    Expr* value = job_.desc.default_of(column);
+    known = {!pg::call(contain_volatile_functions, reinterpret_cast<Node*>(value))};
+    if (!known->is_fixed) return *known;
+    const Column& to = job_.desc.columns[column];
+    if (const auto error = pg::attempt_on_data([&] { evaluate(value, to, defaults_.from(column)); })) {
+        known->failure = {
+            error->sqlstate == ERRCODE_NOT_NULL_VIOLATION ? Reason::Existence : Reason::Check,
+            format("the default of column \"{}\" failed: {}", to.name, shorten(error->message))};
+    }
+    return *known;
+}
+
 // False for a default that differs each time, such as a sequence's. The column then stays as it is.
 bool FoldedRow::fill_default(pg::Row row, int column) {
-    std::optional<bool>& is_fixed = has_fixed_default_[column];
-    if (!is_fixed) {
-        const Override<MemoryContext> context(CurrentMemoryContext, context_);
-        Expr* value = job_.desc.default_of(column);
-        is_fixed = !pg::call(contain_volatile_functions, reinterpret_cast<Node*>(value));
-        if (value != nullptr && *is_fixed) {
-            pg::call([&] {
-                EState* executor = CreateExecutorState();
-                defaults_.values[column] =
-                    ExecEvalExpr(ExecPrepareExpr(value, executor), GetPerTupleExprContext(executor),
-                                 &defaults_.nulls[column]);
-            });
-        }
-    }
-    if (*is_fixed) row.take(column, defaults_, column);
-    return *is_fixed;
+    const bool is_fixed = default_of(column).is_fixed;
+    if (is_fixed) row.take(column, defaults_, column);
+    return is_fixed;
 }
 
 void FoldedRow::fill(Event& event) {

@@ -26,7 +26,7 @@ public:
     void await_takeover(const Event& event);
 
     // Why the event cannot be filled, if it cannot.
-    std::optional<Violation> violation_of(const Event& event) const;
+    std::optional<Violation> violation_of(const Event& event);
     // Gives it what it leaves out, and says which columns it then carries.
     void fill(Event& event);
     // Valid until the row changes.
@@ -44,8 +44,14 @@ private:
         Missing,
     };
 
+    struct Default {
+        bool is_fixed;
+        std::optional<Violation> failure = std::nullopt;
+    };
+
     void set(int column, State state);
     void set_value(int column, pg::Row from);
+    const Default& default_of(int column);
     bool fill_default(pg::Row row, int column);
 
     const Job& job_;
@@ -60,7 +66,7 @@ private:
 
     // Computed when first needed.
     pg::Row defaults_;
-    std::vector<std::optional<bool>> has_fixed_default_;
+    std::vector<std::optional<Default>> default_of_;
 };
 
 }  // namespace loadguard
