@@ -37,3 +37,40 @@ def test_default_after_a_delete_must_fit_its_domain(db, is_psa, column, reason):
     assert (rows(db, is_psa), open_rejects(db)) == ([], [(1, reason)])
     load(db, {"id": 1, "seq": 4, "a": 2})
     assert rows(db, is_psa) == [(1, 2)]
+
+
+def debezium(op, lsn, key, a="__debezium_unavailable_value"):
+    row = {"before": {"id": key}} if op == "d" else {"after": {"id": key, "a": a}}
+    return {"op": op, "source": {"lsn": lsn}, **row}
+
+
+def register_debezium(db, is_psa):
+    register(db, is_psa, "a text, lsn bigint", payload_format="debezium", order_by="{lsn}")
+    load(db, debezium("c", 1, 1, "x"), debezium("c", 2, 2, "y"))
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+def test_every_debezium_delete_waits_for_its_create(db, is_psa):
+    register_debezium(db, is_psa)
+    load(db, debezium("u", 3, 1, "z"), debezium("d", 4, 1), debezium("d", 5, 2))
+    load(db, debezium("c", 4, 11), debezium("c", 5, 12))
+    assert rows(db, is_psa) == [(11, "z"), (12, "y")]
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+@pytest.mark.parametrize("cut", [0, 1, 2])
+def test_two_debezium_deletes_at_one_position_supply_nothing(db, is_psa, cut):
+    register_debezium(db, is_psa)
+    events = [debezium("d", 4, 1), debezium("d", 4, 2), debezium("c", 4, 12)]
+    load(db, debezium("c", 3, 3, "z"), *events[:cut])
+    load(db, *events[cut:])
+    assert (rows(db, is_psa), open_rejects(db)) == ([(3, "z")], [(12, "existence")])
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+def test_debezium_delete_behind_its_create_asks_for_a_retry(db, is_psa):
+    register_debezium(db, is_psa)
+    load(db, debezium("c", 4, 11))
+    assert "came after its create" in load(db, debezium("d", 4, 1)).message
+    db.call("retry_rejects", "t")
+    assert (rows(db, is_psa), open_rejects(db)) == ([(2, "y"), (11, "x")], [])

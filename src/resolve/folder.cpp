@@ -5,7 +5,10 @@
 namespace loadguard {
 namespace {
 
-// What says which event it is, or belongs to the load, is never left to an earlier version.
+// What an upsert that wants another key's values is.
+constexpr int64 kOpenReject = 0, kPassedOn = 1;
+
+// The key, the position and the load's own columns never come from an earlier version.
 Positions columns_to_fold(const Job& job, const Feed& feed, const Positions& order) {
     Positions columns;
     for (int position = 0; position < job.desc.width(); position++) {
@@ -22,6 +25,13 @@ Positions columns_to_fold(const Job& job, const Feed& feed, const Positions& ord
 
 bool is_passed_on(const Event& event) { return event.origin.kind != Origin::Kind::OpenReject; }
 
+Error late_delete(const Job& job) {
+    return Error(ERRCODE_WARNING,
+                 format("the delete of a key change of {} came after its create, which is still rejected",
+                        job.desc.name))
+        .with_hint("Call loadguard.retry_rejects, which now has the values that the create lacked.");
+}
+
 }  // namespace
 
 Folder::Folder(const Job& job, const Parts& parts)
@@ -34,8 +44,7 @@ Folder::Folder(const Job& job, const Parts& parts)
       supplied_(job.source != nullptr ? parts.feed.supplied() : row_.columns()),
       first_of_tie_(pg::describe(parts.feed.fields())),
       filled_(pg::Row::allocate(parts.feed.width())),
-      takeovers_(job.desc),
-      newest_deleted_row_(pg::describe(parts.feed.fields())) {}
+      takeovers_(job.desc) {}
 
 std::unique_ptr<EventSorter> Folder::new_sorter() const {
     const pg::Fields& fields = parts_.feed.fields();
@@ -62,9 +71,8 @@ void Folder::add(Event event, bool may_be_half) {
         needs_old_key = needs_old_key || !has_value(cells[column]);
         if (job_.full && !is_reject && cells[column] != Cell::Absent) seen_.add(column);
     }
-    if (event.link() != 0 && needs_old_key && !event.is_delete() &&
-        wanted_.find(event.link()).value_or(0) == 0)
-        wanted_.set(event.link(), is_passed_on(event) ? 1 : 0);
+    if (event.link() != 0 && needs_old_key && !event.is_delete() && wanted_.find(event.link()) != kPassedOn)
+        wanted_.set(event.link(), is_passed_on(event) ? kPassedOn : kOpenReject);
     sorter_->add(event);
 }
 
@@ -86,7 +94,7 @@ void Folder::add_key(pg::Row key) {
 void Folder::fold(Past& past, Outlet outlet) {
     if (!wanted_.empty()) collect_takeovers(past);
     sorter_->for_each_key([&](KeyGroup& group) { fold_key(group, past, outlet); });
-    if (newest_deleted_) parts_.tombstones.replace(*newest_deleted_);
+    if (has_late_delete_) parts_.tally.warnings.push_back(late_delete(job_));
 }
 
 void Folder::collect_takeovers(Past& past) {
@@ -104,8 +112,8 @@ void Folder::collect_takeovers(Past& past) {
     });
     if (job_.target.payload_format != "debezium") return;
     parts_.tombstones.for_each_last_values([&](const Event& last) {
-        if (last.partial && wanted_.find(last.link()) && !takeovers_.has(last.link()))
-            takeovers_.add(last.link(), 0, {last.row, last.partial->cells});
+        if (last.partial && wanted_.find(last.link()))
+            takeovers_.add(last.link(), key_changes_.hash_of_key(last.row), {last.row, last.partial->cells});
     });
 }
 
@@ -157,7 +165,6 @@ void Folder::put_in_order(KeyGroup& group) {
 
 void Folder::walk(KeyGroup& group, Past& past, Visit visit) {
     key_ = group.first_row();
-    key_number_++;
     step_ = 0;
     row_.clear();
     const Event earliest = group.at(0);
@@ -308,26 +315,31 @@ void Folder::take_over(Event& event) {
     }
 }
 
-// A create that comes as an event of its own may be in the next load, or be an open reject of an earlier one.
 void Folder::hand_over(const Event& deleted, bool is_last) {
     const std::optional<int64> wanted = wanted_.find(deleted.link());
     if (is_collecting_) {
         LastValues values = row_.last_values();
         values.last_step = is_last ? step_ : 0;
         if (wanted && (row_.is_live() || deleted.origin.is_derived()))
-            takeovers_.add(deleted.link(), key_number_, values);
-        return;
+            takeovers_.add(deleted.link(), key_changes_.hash_of_key(key_), values);
+    } else if (deleted.origin.kind == Origin::Kind::Source && row_.is_live() && wanted != kPassedOn) {
+        has_late_delete_ = has_late_delete_ || wanted == kOpenReject;
+        remember_last_values(deleted);
     }
-    if (deleted.origin.kind != Origin::Kind::Source || !row_.is_live() || wanted == 1) return;
-    if (!wanted && newest_deleted_ && parts_.order.against(deleted, *newest_deleted_) != Age::Newer) return;
+}
+
+// Nothing says whether a Debezium delete is half of a key change. Its create has another key, so it can
+// travel by another partition and come any number of loads later.
+void Folder::remember_last_values(const Event& deleted) {
     const LastValues values = row_.last_values();
+    const auto can_be_unavailable = [&](int column) {
+        return !values.row.nulls[column] && pg::call(get_typlen, job_.desc.columns[column].base_type) == -1;
+    };
+    if (!any_of(row_.columns(), can_be_unavailable)) return;
     for (const int column : row_.columns()) deleted.row.take(column, values.row, column);
     Event last{deleted.row, deleted.origin, EventKind::LastValues};
     last.partial = {values.cells, deleted.link()};
-    if (wanted) return parts_.tombstones.replace(last);
-    newest_deleted_row_.keep(last.row);
-    last.row = newest_deleted_row_.row();
-    newest_deleted_ = last;
+    parts_.tombstones.replace(last);
 }
 
 }  // namespace loadguard

@@ -59,6 +59,7 @@ private:
     void complete_cells(Event& event);
     void take_over(Event& event);
     void hand_over(const Event& deleted, bool is_last);
+    void remember_last_values(const Event& deleted);
 
     const Job& job_;
     Parts parts_;
@@ -74,13 +75,11 @@ private:
     // The links that upserts have, each with whether the upsert is passed on.
     pg::PagedMap wanted_;
     Takeovers takeovers_;
-    bool is_collecting_ = false;
-    pg::KeptRow newest_deleted_row_;
-    std::optional<Event> newest_deleted_;
+    bool is_collecting_ = false, has_late_delete_ = false;
 
     // For the key in hand.
     pg::Row key_;
-    int64 key_number_ = 0, step_ = 0;
+    int64 step_ = 0;
     size_t next_truncate_ = 0;
 };
 

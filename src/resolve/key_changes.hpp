@@ -32,6 +32,7 @@ public:
     std::optional<Event> split_reject(const Event& reject);
     // For a delete or a create that may be half of a key change.
     void link_by_position(Event& event);
+    int64 hash_of_key(pg::Row row) { return link_of(layout_.key, row); }
 
 private:
     int64 link_of(const Positions& fields, pg::Row row);

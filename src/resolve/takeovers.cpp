@@ -3,7 +3,7 @@
 namespace loadguard {
 namespace {
 
-enum { kKeyNumber, kCells, kEarlierLink, kTakenOver, kLastStep, kTakeoverFields };
+enum { kKeyHash, kCells, kEarlierLink, kTakenOver, kLastStep, kTakeoverFields };
 
 constexpr int64 kNoValues = -1;
 
@@ -18,10 +18,10 @@ Takeovers::Takeovers(const TableDesc& desc)
                                                 {"_lg_step", INT8OID}}))),
       row_(pg::Row::allocate(width_ + kTakeoverFields)) {}
 
-int64 Takeovers::store(int64 key_number, const LastValues& values) {
+int64 Takeovers::store(int64 key_hash, const LastValues& values) {
     row_.take_all(values.row, width_);
     const pg::Row own = row_.from(width_);
-    own.set_int64(kKeyNumber, key_number);
+    own.set_int64(kKeyHash, key_hash);
     own.set_text(kCells, values.cells.letters());
     own.set_int64(kEarlierLink, values.earlier_link);
     own.set(kTakenOver, values.taken_over.to_datum());
@@ -29,10 +29,10 @@ int64 Takeovers::store(int64 key_number, const LastValues& values) {
     return rows_.add(row_);
 }
 
-void Takeovers::add(int64 link, int64 key_number, const LastValues& values) {
+void Takeovers::add(int64 link, int64 key_hash, const LastValues& values) {
     const std::optional<int64> known = index_of_.find(link);
-    if (!known) return index_of_.set(link, store(key_number, values));
-    if (*known != kNoValues && rows_.at(*known).as_int64(width_ + kKeyNumber) != key_number)
+    if (!known) return index_of_.set(link, store(key_hash, values));
+    if (*known != kNoValues && rows_.at(*known).as_int64(width_ + kKeyHash) != key_hash)
         index_of_.set(link, kNoValues);
 }
 

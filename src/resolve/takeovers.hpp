@@ -23,14 +23,13 @@ class Takeovers {
 public:
     explicit Takeovers(const TableDesc& desc);
 
-    // The number tells the keys apart. Where several have one link, nothing says whose values are meant.
-    void add(int64 link, int64 key_number, const LastValues& values);
-    bool has(int64 link) const { return index_of_.find(link).has_value(); }
+    // Where several keys have one link, nothing says whose values are meant.
+    void add(int64 link, int64 key_hash, const LastValues& values);
     // With what its earlier key changes gave it. The row is in the current memory context.
     std::optional<LastValues> find(int64 link);
 
 private:
-    int64 store(int64 key_number, const LastValues& values);
+    int64 store(int64 key_hash, const LastValues& values);
     std::optional<LastValues> stored(int64 link);
     void complete_chain(int64 link);
 
