@@ -76,8 +76,8 @@ void Folder::add(Event event, bool may_be_half) {
     sorter_->add(event);
 }
 
-// One that is withheld still ends the old key in the walk. A full extract says itself which keys are gone, so
-// there the delete is only to hand over what the key had before the load.
+// As an OpenReject, the delete hands over the old key's values but is not passed on. That is for a key change
+// that is rejected, and for a full extract, which says itself which keys are gone.
 void Folder::add_old_key(Event deleted) {
     if (job_.full || parts_.withheld.has(deleted.link())) deleted.origin.kind = Origin::Kind::OpenReject;
     if (job_.full) deleted.arrived_at = job_.instant;
@@ -117,7 +117,8 @@ void Folder::collect_takeovers(Past& past) {
     });
 }
 
-// A keyed table mostly needs only a key's last event. The others would each repeat its large values.
+// A keyed table needs only a key's last event, unless that is bad. Passing on the others would sort a copy of
+// each large value that they were filled with.
 void Folder::fold_key(KeyGroup& group, Past& past, Outlet outlet) {
     put_in_order(group);
     const bool may_skip = group.size() > 1 && !job_.target.is_psa && !job_.full;
@@ -300,7 +301,8 @@ void Folder::complete_cells(Event& event) {
 void Folder::take_over(Event& event) {
     const std::optional<LastValues> last = takeovers_.find(event.link());
     if (!last) return;
-    // Should it be rejected, only its step will say where the delete lies among the old key's events.
+    // A reject keeps no position that is not stored. So its step must put a retry's delete after the old
+    // key's events, and if that key came back in this load, a retry must not delete it.
     if (!parts_.order.is_stored() && event.origin.kind == Origin::Kind::Source) {
         event.partial->step = step_ = std::max(step_, last->last_step);
         if (last->last_step == 0) event.partial->old_key.clear();

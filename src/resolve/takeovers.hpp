@@ -15,7 +15,7 @@ struct LastValues {
     // If the key itself came of a key change: its link, and the columns for which that has the last word.
     int64 earlier_link = 0;
     ColumnSet taken_over{};
-    // That of the delete, or 0 if the key has later events in the load.
+    // The delete's Partial::step, or 0 if the key has later events in the load.
     int64 last_step = 0;
 };
 

@@ -3,7 +3,7 @@
 namespace loadguard {
 namespace {
 
-// A PSA's are all in memory.
+// A PSA needs every truncate of a load, and they are kept in memory.
 constexpr size_t kMostTruncates = 10000;
 
 }  // namespace
