@@ -19,6 +19,11 @@ def stored(db, columns="symbol, price", table="t"):
     return db.rows(f"SELECT {columns} FROM {table} ORDER BY 1")
 
 
+def columns_of(db, table):
+    return db.column("SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0"
+                     " AND attname !~ '^row_' ORDER BY attnum", [table])
+
+
 def load(db, target="t", **options):
     result = db.load(target, **options)
     assert result.status == "succeeded", result.message
@@ -113,7 +118,7 @@ def test_new_column_gets_its_mapped_name(stocks):
     stocks.register("t", source="s", column_map='{"Mkt Cap": "cap", "Notes": null}', on_new_column="add")
     load(stocks)
     assert stored(stocks, "symbol, cap") == [("A", 5)]
-    assert stocks.column("SELECT attname FROM pg_attribute WHERE attrelid = 't'::regclass AND attname ~* 'notes|mkt'") == []
+    assert columns_of(stocks, "t") == ["symbol", "price", "cap"]
 
 
 @pytest.mark.parametrize("name", ["ticker", "symbol"])
@@ -207,7 +212,7 @@ def test_payload_keys_are_mapped(stocks, payload_format):
     assert load(stocks).rows_rejected == 2
     assert stored(stocks, "symbol, price, cap") == [("A", 1, 7), ("B", 2, None)]
     assert stocks.value("SELECT count(*) FROM t_reject WHERE reject_detail ~ 'cannot tell whether'") == 1
-    assert stocks.column("SELECT attname FROM pg_attribute WHERE attrelid = 't'::regclass AND attname ~* 'notes|mkt'") == []
+    assert columns_of(stocks, "t") == ["symbol", "price", "cap"]
     stocks.run("ALTER TABLE t ALTER price TYPE bigint")
     stocks.call("retry_rejects", "t")
     assert stocks.value("SELECT price FROM t WHERE symbol = 'D'") == 3000000000
@@ -239,8 +244,7 @@ def test_psa_is_made_with_mapped_names_and_follows_renames_at_both_ends(db):
     db.run('CREATE TABLE l ("Ticker" text, "Cost" int, "Notes" text, "Landed" timestamp, n int)')
     db.call("register_psa", "p", source="l", key=["Ticker"], watermark_column="n", column_map=json.dumps(
         {"Ticker": "symbol", "Cost": "price", "Notes": None, "Landed": "inscription_timestamp", "n": None}))
-    assert db.column("SELECT attname FROM pg_attribute WHERE attrelid = 'p'::regclass AND attnum BETWEEN 1 AND 3"
-                     " ORDER BY attnum") == ["symbol", "price", "inscription_timestamp"]
+    assert columns_of(db, "p")[:3] == ["symbol", "price", "inscription_timestamp"]
     db.run("INSERT INTO l VALUES ('A', 1, 'x', '2020-01-01', 1)")
     load(db, "p")
     db.run("""ALTER TABLE p RENAME price TO amount; ALTER TABLE l RENAME "Cost" TO paid;
@@ -251,5 +255,4 @@ def test_psa_is_made_with_mapped_names_and_follows_renames_at_both_ends(db):
         (1, "2020-01-01 00:00:00"), (2, "2020-01-02 00:00:00")]
     db.run("ALTER TABLE p DROP amount; INSERT INTO l VALUES ('B', 3, 'z', '2020-01-03', 3)")
     load(db, "p")
-    assert db.column("SELECT attname FROM pg_attribute WHERE attrelid = 'p'::regclass"
-                     " AND attname IN ('amount', 'paid', 'remarks', 'm')") == []
+    assert not {"amount", "paid", "remarks", "m"} & set(columns_of(db, "p"))
