@@ -16,9 +16,13 @@ namespace {
 
 int work_mem_kb = 256 * 1024;
 
+// Set during a subtransaction of ours, in which the server would always say that it is.
+std::optional<bool> caller_is_in_block;
+
 std::optional<Error> run_subtransaction(Action action, const bool& keep) {
     MemoryContext context = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
+    const Override<std::optional<bool>> remembered(caller_is_in_block, is_caller_in_transaction_block());
     call(BeginInternalSubTransaction, nullptr);
     MemoryContextSwitchTo(context);
 
@@ -50,6 +54,8 @@ void set_until_restored(const Setting& setting) {
 }
 
 }  // namespace
+
+bool is_caller_in_transaction_block() { return caller_is_in_block.value_or(IsTransactionBlock()); }
 
 std::optional<Error> attempt(Action action) { return unless_cancelled(run_subtransaction(action, true)); }
 

@@ -27,6 +27,9 @@ std::optional<Error> attempt_on_data(Action action, ErrorTest is_expected = &Err
 // Like attempt(), but rolls back even when the action succeeds.
 std::optional<Error> rehearse(Action action);
 
+// Whether the extension was called after BEGIN or a savepoint, whatever subtransactions it has begun itself.
+bool is_caller_in_transaction_block();
+
 // Calls step(0) to step(count - 1) inside a gate. They must write nothing to the database. Bad data ends only
 // its own step, and is passed to on_error. Costs one subtransaction, and one more for each error.
 void attempt_each(int64 count, Callback<void(int64)> step, Callback<void(int64, const Error&)> on_error);

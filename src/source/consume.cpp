@@ -3,9 +3,10 @@
 #include "pg/function.hpp"
 #include "pg/moment.hpp"
 #include "pg/names.hpp"
-#include "source/published.hpp"
+#include "source/truncation.hpp"
 
 extern "C" {
+#include "access/heapam.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -87,7 +88,6 @@ private:
     Override<RowsRead*> innermost_;
 };
 
-// Without a snapshot, as of now.
 int64 count_unread(const std::string& source, Snapshot snapshot) {
     pg::Query count(
         format("SELECT count(*) FROM {} WHERE NOT loadguard.was_read(tableoid, ctid, false)", source));
@@ -127,16 +127,31 @@ void delete_rows_read(Oid source, Snapshot snapshot, const RowVersions* only) {
     rows.close();
 }
 
+// Of a heap table without children, as of now. A row that is older than every transaction that the snapshot
+// counts as running needs no second look.
 bool has_read_every_row(Oid source, Snapshot snapshot) {
     RowsRead rows(source, snapshot);
-    const int64 unread = count_unread(pg::qualified_name(source), nullptr);
+    pg::call(CommandCounterIncrement);
+    Snapshot now = pg::call([] { return RegisterSnapshot(GetLatestSnapshot()); });
+    Relation table = pg::call(table_open, source, NoLock);
+    TableScanDesc scan = pg::call([&] { return table_beginscan(table, now, 0, nullptr); });
+    const auto next_recent_row = [&] {
+        HeapTuple row = heap_getnext(scan, ForwardScanDirection);
+        while (row != nullptr && TransactionIdPrecedes(HeapTupleHeaderGetXmin(row->t_data), snapshot->xmin))
+            row = heap_getnext(scan, ForwardScanDirection);
+        return row;
+    };
+    HeapTuple row = pg::call(next_recent_row);
+    while (row != nullptr && rows.includes(source, &row->t_self, false)) row = pg::call(next_recent_row);
+    pg::call(table_endscan, scan);
+    pg::call(table_close, table, NoLock);
+    pg::call(UnregisterSnapshot, now);
     rows.close();
-    return unread == 0;
+    return row == nullptr;
 }
 
 void empty_staging_table(Oid table, Snapshot snapshot, const RowVersions* only) {
-    if (only != nullptr ||
-        !truncate_for_subscribers(table, [&] { return has_read_every_row(table, snapshot); }))
+    if (only != nullptr || !truncate_if_harmless(table, [&] { return has_read_every_row(table, snapshot); }))
         delete_rows_read(table, snapshot, only);
 }
 

@@ -1,4 +1,4 @@
-// Emptying a staging table that logical replication publishes.
+// What logical replication makes of emptying a staging table.
 //
 // Such a table has no key. A subscriber looks for each deleted row by a scan, and stops for good at a column
 // whose type has no equality, such as json. It has no trouble with a TRUNCATE.
@@ -8,8 +8,17 @@
 
 namespace loadguard {
 
-// Truncates the table if subscribers would gain by it and that can be done without waiting. `is_all_read` is
-// asked once no one else can write. Returns false, having changed and locked nothing, if it did not.
-bool truncate_for_subscribers(Oid table, Callback<bool()> is_all_read);
+enum class SubscribersNeed : uint8 {
+    // Either will do.
+    Nothing,
+    // A TRUNCATE would reach other subscribers, or other rows, than the deletes.
+    Deletes,
+    // They would scan for each deleted row.
+    FewDeletes,
+    // They would stop at the first deleted row.
+    Truncate,
+};
+
+SubscribersNeed what_subscribers_need(Relation table);
 
 }  // namespace loadguard

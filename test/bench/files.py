@@ -1,0 +1,54 @@
+"""The full extract of orders as a CSV file, from the file to the loaded table."""
+
+import atexit
+import shutil
+import tempfile
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from . import orders
+from .model import Side, Workload, speed_at_least
+
+CSV = "(FORMAT csv, HEADER)"
+
+
+@cache
+def csv_path() -> Path:
+    """In a folder that lasts until the benchmark ends. The server may run as another user, and writes the file."""
+    folder = Path(tempfile.mkdtemp(prefix="loadguard-bench."))
+    atexit.register(shutil.rmtree, folder)
+    folder.chmod(0o1733)
+    return folder / "orders.csv"
+
+
+def write_csv() -> str:
+    """The source step of every side. Only the first to run it writes the file."""
+    return f"""DO $$ BEGIN
+                   IF pg_stat_file('{csv_path()}', true) IS NULL THEN
+                       COPY ({orders.select("orders_extract")}) TO '{csv_path()}' {CSV};
+                   END IF;
+               END $$"""
+
+
+def copy_into(table: str) -> str:
+    return f"COPY {table} FROM '{csv_path()}' {CSV}"
+
+
+def by_hand(rows: int) -> Side:
+    source = f"{write_csv()}; CREATE UNLOGGED TABLE orders_source (LIKE orders_seed)"
+    side = orders.by_hand(rows, "COPY, ANALYZE, MERGE + DELETE", source, orders.MERGE_AND_DELETE)
+    return replace(side, timed=(copy_into("orders_source"), "ANALYZE orders_source", *side.timed))
+
+
+def by_load(rows: int, *timed: str) -> Side:
+    """The last of the statements returns the load's row."""
+    return replace(orders.by_load(rows, write_csv(), rows_updated=rows // 100, rows_rejected=0), timed=timed)
+
+
+def workloads(rows: int) -> list[Workload]:
+    staged = by_load(rows, copy_into("orders_staging"), "SELECT * FROM loadguard.load('orders')")
+    return [
+        Workload("staging", "CSV file, through the staging table", by_hand(rows), staged, speed_at_least(1.5),
+                 orders.select("orders")),
+    ]
