@@ -8,6 +8,7 @@ import pytest
 from psycopg import sql
 
 from support.database import Database
+from support.files import folder  # noqa: F401
 from support.server import Server, scratch_conninfo, scratch_folder
 
 TEMPLATE = "loadguard_template"

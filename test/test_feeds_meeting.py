@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from support.feeds import Feed
+
 
 def register(db, is_psa, columns, **options):
     db.run(f"CREATE TABLE t (id int {'' if is_psa else 'PRIMARY KEY'}, {columns}); CREATE TABLE s (body jsonb)")
@@ -74,3 +76,72 @@ def test_debezium_delete_behind_its_create_asks_for_a_retry(db, is_psa):
     assert "came after its create" in load(db, debezium("d", 4, 1)).message
     db.call("retry_rejects", "t")
     assert (rows(db, is_psa), open_rejects(db)) == ([(2, "y"), (11, "x")], [])
+
+
+def wal2json(key, old, seq):
+    return {"action": "U", "identity": [{"name": "id", "value": old}],
+            "columns": [{"name": "id", "value": key}, {"name": "seq", "value": seq}]}
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+@pytest.mark.parametrize("key, seq", [("2x", 2), (None, 2), (2, "2x")])
+@pytest.mark.parametrize("options, event", [
+    ({"previous_key": "{old}"}, lambda key, old, seq: {"id": key, "old": old, "seq": seq}),
+    ({"payload_format": "wal2json"}, wal2json),
+], ids=["row", "wal2json"])
+def test_key_change_survives_a_correction_of_its_key_or_position(db, is_psa, key, seq, options, event):
+    register(db, is_psa, "a text, seq int", order_by="{seq}", **options)
+    load(db, {"id": 1, "a": "x", "seq": 1} if "previous_key" in options else {"action": "I", "columns": [
+        {"name": "id", "value": 1}, {"name": "a", "value": "x"}, {"name": "seq", "value": 1}]})
+    load(db, event(key, 1, seq))
+    db.run("UPDATE t_reject SET id = 2, seq = 2")
+    db.call("retry_rejects", "t")
+    assert (rows(db, is_psa), open_rejects(db)) == ([(2, "x")], [])
+
+
+@pytest.mark.parametrize("kind", ["keyed", "unstored", "psa"])
+def test_bad_previous_key_stays_rejected_until_it_is_corrected(db, kind):
+    feed = Feed(db, kind)
+    db.run("ALTER TABLE s ALTER old_id TYPE text")
+    feed.land("U", 1, 1, "x").load()
+    feed.land("U", 2, 2, "y", old="1x").load()
+    assert 'column "old_id"' in db.value("SELECT reject_detail FROM t_reject")
+    feed.retry()
+    assert (feed.rows(), feed.rejects()) == ([(1, 1, "x")], [(2, "conversion")])
+    db.run("""UPDATE t_reject SET source_row = source_row || '{"old_id": 1}'""")
+    feed.retry()
+    assert (feed.rows(), feed.rejects()) == ([(2, 2, "y")], [])
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_old_key_stays_if_only_writing_shows_that_the_key_change_is_bad(db, is_held):
+    feed = Feed(db, "keyed", a="int NOT NULL UNIQUE")
+    db.run("""CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN new.a = NULL; RETURN new; END';
+              CREATE TRIGGER spoil BEFORE INSERT ON t FOR EACH ROW WHEN (new.id = 11) EXECUTE FUNCTION spoil()""")
+    feed.land("U", 1, 1, "x").land("U", 2, 2, "y").load()
+    feed.land("U", 11, old=1).land("U", 12, old=2)
+    db.call("approve", db.load("t", dry_run=True).load_id) if is_held else feed.load()
+    assert (feed.rows(), feed.rejects()) == ([(1, 1, "x"), (12, 2, "y")], [(11, "existence")])
+
+
+@pytest.mark.parametrize("position", ["", ", seq int"])
+def test_target_of_payloads_is_seeded_and_resynced_from_a_plain_copy(db, position):
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, v text{position}); CREATE TABLE s (p jsonb)")
+    db.run("CREATE TABLE original AS SELECT 1 AS id, 'a' AS v")
+    db.register("t", source="s", mode="incremental", consume_source=True, payload_column="p", order_by="{seq}")
+    assert db.load("t", source="original").rows_inserted == 1
+    db.run("""INSERT INTO s VALUES ('{"id": 1, "v": "b", "seq": 9}')""")
+    assert db.load("t").rows_updated == 1
+    assert db.call("resync", "t", source="original")[0].rows_updated == 1
+    db.run("""INSERT INTO s VALUES ('{"id": 1, "v": "c", "seq": 1}')""")
+    assert db.load("t").rows_updated == 1
+
+
+def test_reject_reads_its_payload_by_the_names_that_the_columns_had(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a int, b int); CREATE TABLE s (p jsonb)")
+    db.register("t", source="s", mode="incremental", consume_source=True, payload_column="p")
+    db.run("""INSERT INTO s VALUES ('{"id": 1, "a": "1.5", "b": 7}')""")
+    assert db.load("t").rows_rejected == 1
+    db.run("ALTER TABLE t ALTER a TYPE numeric; ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a")
+    db.call("retry_rejects", "t")
+    assert db.rows("SELECT c::text, a FROM t") == [("1.5", 7)]

@@ -2,13 +2,12 @@
 
 import os
 import signal
-import time
 
 import pytest
-from psycopg import Error, OperationalError, errors
+from psycopg import Error, errors
 
-from support.queue import (PRELOAD, Gate, await_end, await_no_processes, count, enqueue, log, make_copy, make_table,
-                           on_insert, statuses, wait)
+from support.queue import (PRELOAD, Gate, await_end, await_no_processes, connect_after_crash, count, enqueue, log,
+                           make_copy, make_table, on_insert, statuses, wait)
 
 DISPATCHER = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_loadguard dispatcher'"
 
@@ -29,18 +28,6 @@ def assert_ran_again_and_applied_once(db):
 
 def message(db, table):
     return db.value("SELECT message FROM loadguard.load_queue WHERE table_name = 'public.' || %s", [table])
-
-
-def connect_after_crash(server):
-    deadline = time.monotonic() + 30
-    while time.monotonic() < deadline:
-        try:
-            if "reinitializing" in server.log():
-                return server.connect()
-        except OperationalError:
-            pass
-        time.sleep(0.05)
-    raise TimeoutError("the server did not recover")
 
 
 def test_a_cancelled_worker_fails_its_load_and_goes_on(db):

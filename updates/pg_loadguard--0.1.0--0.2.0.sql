@@ -61,6 +61,12 @@ ALTER TABLE loadguard.registry
     ADD payload_table text,
     ADD epoch_unit text,
     ADD consume_table text,
+    ADD source_path text,
+    ADD file_format text,
+    ADD file_encoding text NOT NULL DEFAULT 'UTF-8',
+    ADD delimiter text,
+    ADD file_columns text[],
+    ADD keep_empty_strings boolean NOT NULL DEFAULT false,
     ADD on_rounding text,
     ADD column_map jsonb,
     ADD currency_symbols text[];
@@ -140,7 +146,8 @@ SELECT target, table_name, kind, registered_by, registered_at,
        staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
        versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
        operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
-       consume_table, on_rounding, column_map, currency_symbols
+       consume_table, source_path, file_format, file_encoding, delimiter, file_columns, keep_empty_strings,
+       on_rounding, column_map, currency_symbols
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 COMMENT ON COLUMN loadguard.targets.tombstone_retention IS 'How long purging keeps a remembered delete. NULL is for ever.';
@@ -153,6 +160,12 @@ COMMENT ON COLUMN loadguard.targets.payload_format IS '''row'', ''wal2json'' or 
 COMMENT ON COLUMN loadguard.targets.payload_table IS 'The ''schema.table'' whose events a load reads, where * matches any characters.';
 COMMENT ON COLUMN loadguard.targets.epoch_unit IS '''s'', ''ms'', ''us'' or ''ns'', or a JSON map of column to unit: how a number feeds a timestamp.';
 COMMENT ON COLUMN loadguard.targets.consume_table IS 'The table under the source view from which a successful load deletes the rows that it read, by qualified name.';
+COMMENT ON COLUMN loadguard.targets.source_path IS 'A glob of the server''s files. A load takes the first by name that has not been loaded.';
+COMMENT ON COLUMN loadguard.targets.file_format IS '''csv'' or ''jsonl''. NULL goes by the file''s name.';
+COMMENT ON COLUMN loadguard.targets.file_encoding IS 'That of its files, by any name that iconv knows.';
+COMMENT ON COLUMN loadguard.targets.delimiter IS 'What separates the fields of a CSV. NULL goes by the header.';
+COMMENT ON COLUMN loadguard.targets.file_columns IS 'The column names of a file that has no header.';
+COMMENT ON COLUMN loadguard.targets.keep_empty_strings IS 'Whether a quoted empty field is the empty string, and not NULL.';
 COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number or time that its column cannot hold exactly.';
 COMMENT ON COLUMN loadguard.targets.column_map IS 'The target column that each of these source names feeds. Null ignores the source column.';
 COMMENT ON COLUMN loadguard.targets.currency_symbols IS 'What may stand before or after a number in text. When set, (5.00) is -5.00.';
@@ -233,6 +246,12 @@ CREATE FUNCTION loadguard.register(
     payload_table text DEFAULT NULL,
     epoch_unit text DEFAULT NULL,
     consume_table regclass DEFAULT NULL,
+    source_path text DEFAULT NULL,
+    file_format text DEFAULT NULL,
+    file_encoding text DEFAULT NULL,
+    delimiter text DEFAULT NULL,
+    file_columns text[] DEFAULT NULL,
+    keep_empty_strings boolean DEFAULT NULL,
     on_rounding text DEFAULT NULL,
     column_map jsonb DEFAULT NULL,
     currency_symbols text[] DEFAULT NULL
@@ -279,6 +298,12 @@ CREATE FUNCTION loadguard.register_psa(
     payload_table text DEFAULT NULL,
     epoch_unit text DEFAULT NULL,
     consume_table regclass DEFAULT NULL,
+    source_path text DEFAULT NULL,
+    file_format text DEFAULT NULL,
+    file_encoding text DEFAULT NULL,
+    delimiter text DEFAULT NULL,
+    file_columns text[] DEFAULT NULL,
+    keep_empty_strings boolean DEFAULT NULL,
     on_rounding text DEFAULT NULL,
     column_map jsonb DEFAULT NULL,
     currency_symbols text[] DEFAULT NULL
@@ -295,6 +320,73 @@ COMMENT ON FUNCTION loadguard.resync IS
     'A full load that takes the source as the truth: it forgets positions, remembered deletes and the watermark.';
 -- It must be no way round a REVOKE on load.
 CALL loadguard.copy_access('pg_proc', 'loadguard.load'::regproc, 'loadguard.resync'::regproc);
+
+-- It outlasts the purging of the log, so that no watched file is loaded twice.
+CREATE TABLE loadguard.files (
+    load_id bigint PRIMARY KEY,
+    target_id bigint NOT NULL,
+    table_name text NOT NULL,
+    table_owner name NOT NULL,
+    file_name text,
+    bytes bigint NOT NULL,
+    file_checksum text NOT NULL,
+    status text NOT NULL,
+    is_json_lines boolean NOT NULL,
+    stamp text
+);
+CREATE INDEX ON loadguard.files (target_id);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.files', '');
+COMMENT ON TABLE loadguard.files IS 'Private: the file that each load read. See loadguard.file_log.';
+COMMENT ON COLUMN loadguard.files.is_json_lines IS 'Whether it was read as JSON Lines, so that its rejects may be partial events.';
+COMMENT ON COLUMN loadguard.files.stamp IS 'Of a watched file: its inode and times. While they stay, it is not read again for its checksum.';
+
+CREATE TABLE loadguard.withdrawn_files (
+    load_id bigint,
+    start bigint,
+    bytes bytea NOT NULL,
+    PRIMARY KEY (load_id, start)
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.withdrawn_files', '');
+COMMENT ON TABLE loadguard.withdrawn_files IS 'Private: the file of a load that approve must repeat, in parts.';
+COMMENT ON COLUMN loadguard.withdrawn_files.load_id IS 'The load.';
+COMMENT ON COLUMN loadguard.withdrawn_files.start IS 'Where in the file the part starts.';
+COMMENT ON COLUMN loadguard.withdrawn_files.bytes IS 'The part.';
+
+CREATE VIEW loadguard.file_log WITH (security_barrier) AS
+SELECT f.load_id, f.table_name, f.file_name, f.bytes, f.file_checksum, f.status, r.target
+FROM loadguard.files f LEFT JOIN loadguard.registry r USING (target_id)
+WHERE CASE WHEN r.target IS NOT NULL THEN loadguard.can_read(r.target)
+           ELSE pg_has_role('pg_read_all_data', 'USAGE') OR pg_has_role(to_regrole(quote_ident(f.table_owner)), 'USAGE') END;
+GRANT SELECT ON loadguard.file_log TO PUBLIC;
+COMMENT ON VIEW loadguard.file_log IS 'One row for each load of a file, of the tables that you may read.';
+COMMENT ON COLUMN loadguard.file_log.load_id IS 'The load, or the approval of one.';
+COMMENT ON COLUMN loadguard.file_log.table_name IS 'The table, by qualified name.';
+COMMENT ON COLUMN loadguard.file_log.file_name IS 'The name that the caller gave, or else the path.';
+COMMENT ON COLUMN loadguard.file_log.bytes IS 'Its size, as it was saved.';
+COMMENT ON COLUMN loadguard.file_log.file_checksum IS 'Of those bytes, as xxhsum -H2 prints it.';
+COMMENT ON COLUMN loadguard.file_log.status IS 'How the load ended.';
+COMMENT ON COLUMN loadguard.file_log.target IS 'The table, while it is registered.';
+
+CREATE FUNCTION loadguard.load_file(
+    target regclass, path text DEFAULT NULL, content bytea DEFAULT NULL, name text DEFAULT NULL, mode text DEFAULT NULL,
+    dry_run boolean DEFAULT false, force boolean DEFAULT false, effective_at timestamptz DEFAULT NULL,
+    expected_rows bigint DEFAULT NULL
+) RETURNS loadguard.load_result LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_load_file';
+COMMENT ON FUNCTION loadguard.load_file IS
+    'Like load, from a CSV or JSON Lines file: one on the server''s disk, or the bytes given.';
+
+CREATE PROCEDURE loadguard.run_file(
+    target regclass, path text DEFAULT NULL, content bytea DEFAULT NULL, name text DEFAULT NULL, mode text DEFAULT NULL,
+    dry_run boolean DEFAULT false, force boolean DEFAULT false, effective_at timestamptz DEFAULT NULL,
+    expected_rows bigint DEFAULT NULL
+) LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_run_file';
+COMMENT ON PROCEDURE loadguard.run_file IS 'Like run, from a file as for load_file.';
+
+CREATE PROCEDURE loadguard.enable_copy() LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_enable_copy';
+COMMENT ON PROCEDURE loadguard.enable_copy IS
+    'Makes COPY ... (FORMAT loadguard) work in this session, where the library is not preloaded.';
+CALL loadguard.copy_access('pg_proc', 'loadguard.load'::regproc, 'loadguard.load_file'::regproc);
+CALL loadguard.copy_access('pg_proc', 'loadguard.run'::regproc, 'loadguard.run_file'::regproc);
 
 DROP FUNCTION loadguard.is_in_snapshot(xid);
 CREATE FUNCTION loadguard.was_read(source oid, version tid, unchanged boolean) RETURNS boolean
@@ -322,6 +414,7 @@ BEGIN
                      ('target_state', '{refresh_bookmark, load_log, load_statistics, registry}'),
                      ('held_changes', '{load_log, refresh_bookmark, target_state, targets, registry}'),
                      ('withdrawn_loads', '{load_log, targets, registry}'),
+                     ('files', '{file_log, loads, registry}'),
                      ('held_closures', '{load_log}'),
                      ('added_columns', '{registry}'),
                      ('jobs', '{load_queue, registry}'),

@@ -30,7 +30,7 @@ constexpr OwnColumn kOwnColumns[] = {
     {Artefact::Reject, "load_id", "bigint NOT NULL", "The load that set this row aside."},
     {Artefact::Reject, "operation", "text NOT NULL", "'upsert' or 'delete'."},
     {Artefact::Reject, "reject_reason", "text NOT NULL",
-     "'conversion', 'existence', 'duplicate_key', 'check', 'uniqueness' or 'foreign_key'."},
+     "'conversion', 'existence', 'duplicate_key', 'check', 'uniqueness', 'foreign_key' or 'malformed'."},
     {Artefact::Reject, "reject_detail", "text", "The column or constraint, and the value."},
     {Artefact::Reject, "source_row", "jsonb", "The row as it arrived."},
     {Artefact::Reject, "resolved_by_load_id", "bigint",

@@ -1,8 +1,10 @@
 #include "catalog/load_log.hpp"
 
+#include "catalog/file_log.hpp"
 #include "pg/function.hpp"
 #include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
+#include "upgrade/old_catalog.hpp"
 
 extern "C" {
 #include "access/xlog.h"
@@ -110,6 +112,7 @@ void write_log(const LogEntry& entry) {
 void finish_entry(LogEntry& entry) {
     entry.ended_at = GetCurrentTimestamp();
     write_log(entry);
+    write_file_log(entry);
     const std::string payload =
         format(R"({"load_id": {}, "status": "{}"})", entry.load_id, status_name(entry.status));
     pg::call(Async_Notify, "loadguard", payload.c_str());
@@ -149,6 +152,9 @@ std::optional<int64> latest_load(int64 target_id, Status status) {
 
 void rename_in_log(int64 target_id, const std::string& table_name) {
     pg::catalog("UPDATE loadguard.loads SET table_name = $2 WHERE target_id = $1", {target_id, table_name});
+    if (!is_catalog_old())
+        pg::catalog("UPDATE loadguard.files SET table_name = $2 WHERE target_id = $1",
+                    {target_id, table_name});
 }
 
 SQL_FUNCTION(loadguard_was_interrupted) {

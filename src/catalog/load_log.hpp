@@ -23,7 +23,19 @@ struct PhaseTimes {
     int64 compare = 0, check = 0, apply = 0;
 };
 
+struct LoggedFile {
+    std::optional<std::string> name;
+    int64 bytes = 0;
+    std::string checksum;
+    bool is_json_lines = false;
+    // These two are for a watched file: what changes whenever it does, and whether another waits after it.
+    std::optional<std::string> stamp = std::nullopt;
+    bool is_followed = false;
+};
+
 struct LogEntry {
+    bool leaves_files() const { return status == Status::Succeeded && file && file->is_followed; }
+
     int64 load_id = 0;
     int64 target_id = 0;
     Oid target = InvalidOid;
@@ -40,6 +52,7 @@ struct LogEntry {
     std::optional<int64> of_load_id;
     Progress before, after;
     WrittenRows written_rows;
+    std::optional<LoggedFile> file;
 };
 
 int64 next_load_id();

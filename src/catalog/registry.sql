@@ -70,6 +70,12 @@ CREATE TABLE loadguard.registry (
     payload_table text,
     epoch_unit text,
     consume_table text,
+    source_path text,
+    file_format text,
+    file_encoding text NOT NULL DEFAULT 'UTF-8',
+    delimiter text,
+    file_columns text[],
+    keep_empty_strings boolean NOT NULL DEFAULT false,
     on_rounding text,
     column_map jsonb,
     currency_symbols text[]
@@ -102,7 +108,8 @@ SELECT target, table_name, kind, registered_by, registered_at,
        staging_table, history_table, reject_table, upsert_table, delete_table, latest_view, current_view,
        versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
        operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
-       consume_table, on_rounding, column_map, currency_symbols
+       consume_table, source_path, file_format, file_encoding, delimiter, file_columns, keep_empty_strings,
+       on_rounding, column_map, currency_symbols
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 GRANT SELECT ON loadguard.targets TO PUBLIC;
@@ -164,6 +171,12 @@ COMMENT ON COLUMN loadguard.targets.payload_format IS '''row'', ''wal2json'' or 
 COMMENT ON COLUMN loadguard.targets.payload_table IS 'The ''schema.table'' whose events a load reads, where * matches any characters.';
 COMMENT ON COLUMN loadguard.targets.epoch_unit IS '''s'', ''ms'', ''us'' or ''ns'', or a JSON map of column to unit: how a number feeds a timestamp.';
 COMMENT ON COLUMN loadguard.targets.consume_table IS 'The table under the source view from which a successful load deletes the rows that it read, by qualified name.';
+COMMENT ON COLUMN loadguard.targets.source_path IS 'A glob of the server''s files. A load takes the first by name that has not been loaded.';
+COMMENT ON COLUMN loadguard.targets.file_format IS '''csv'' or ''jsonl''. NULL goes by the file''s name.';
+COMMENT ON COLUMN loadguard.targets.file_encoding IS 'That of its files, by any name that iconv knows.';
+COMMENT ON COLUMN loadguard.targets.delimiter IS 'What separates the fields of a CSV. NULL goes by the header.';
+COMMENT ON COLUMN loadguard.targets.file_columns IS 'The column names of a file that has no header.';
+COMMENT ON COLUMN loadguard.targets.keep_empty_strings IS 'Whether a quoted empty field is the empty string, and not NULL.';
 COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number or time that its column cannot hold exactly.';
 COMMENT ON COLUMN loadguard.targets.column_map IS 'The target column that each of these source names feeds. Null ignores the source column.';
 COMMENT ON COLUMN loadguard.targets.currency_symbols IS 'What may stand before or after a number in text. When set, (5.00) is -5.00.';

@@ -71,6 +71,9 @@ void read_options(Target& target, const RegistryRow& row) {
     target.payload_column = row.text("payload_column");
     target.payload_format = row.text("payload_format");
     target.payload_table = row.text("payload_table");
+    target.source_path = row.text("source_path");
+    target.file = {row.text("file_format"), row.text("file_encoding"), row.text("delimiter"),
+                   row.list("file_columns"), row.flag("keep_empty_strings")};
     target.consume_table = row.text("consume_table");
     target.thresholds = {row.number("max_upsert_pct"), row.number("max_delete_pct"),
                          row.number("max_reject_pct"), row.integer("threshold_floor")};

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "catalog/column_map.hpp"
+#include "files/file_reader.hpp"
 #include "pg/query.hpp"
 #include "table/identity.hpp"
 
@@ -94,9 +95,10 @@ struct Target {
     Strings steering_columns() const;
 
     // Whether the payloads bring their own operation, old key and unchanged columns.
-    bool has_envelopes() const { return !payload_column.empty() && payload_format != "row"; }
+    bool has_envelopes() const { return !payload_format.empty() && payload_format != "row"; }
     bool has_partial_events() const {
-        return !payload_column.empty() || !unchanged_marker.empty() || !previous_key.empty();
+        return !payload_column.empty() || !unchanged_marker.empty() || !previous_key.empty() ||
+               has_read_json_lines;
     }
     bool has_delete_events() const {
         return !delete_flag.empty() || has_envelopes() || !previous_key.empty();
@@ -121,6 +123,13 @@ struct Target {
     Strings previous_key;
     std::string payload_column, payload_format, payload_table, consume_table;
     ColumnMap column_map;
+    std::string source_path;
+    FileOptions file;
+    // These two are no options, and hold for one load. For a retry or an approve: whether rejects from JSON
+    // Lines may be about.
+    bool has_read_json_lines = false;
+    // Whether its source is a copy of the table, in place of the payloads that it usually follows.
+    bool reads_plain_copy = false;
     Thresholds thresholds;
     TextOptions text;
     bool reuse_deleted_values = false, consume_source = false, text_staging = false;

@@ -1,5 +1,9 @@
 #include "catalog/withdrawn.hpp"
 
+#include "files/spooled_bytes.hpp"
+#include "pg/names.hpp"
+#include "pg/varlena.hpp"
+
 namespace loadguard {
 
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load) {
@@ -20,9 +24,33 @@ std::optional<WithdrawnLoad> read_withdrawn(int64 load_id) {
     return found;
 }
 
+void write_withdrawn_file(int64 load_id, FileBytes& file) {
+    std::string part(size_t{1} << 20, '\0');
+    for (int64 start = 0; start < file.size(); start += static_cast<int64>(part.size())) {
+        pg::with_scratch([&] {
+            const Datum bytes = pg::text_datum({part.data(), file.read(start, part.data(), part.size())});
+            pg::catalog("INSERT INTO loadguard.withdrawn_files VALUES ($1, $2, $3)",
+                        {load_id, start, {BYTEAOID, bytes, false}});
+        });
+    }
+    file.require_unchanged();
+}
+
+std::unique_ptr<FileBytes> read_withdrawn_file(int64 load_id) {
+    auto file = std::make_unique<SpooledBytes>();
+    pg::catalog("SELECT bytes FROM loadguard.withdrawn_files WHERE load_id = $1 ORDER BY start", {load_id},
+                [&](pg::Row row) { file->append(pg::call(pg::bytes_of, row.values[0])); });
+    return file;
+}
+
 void forget_withdrawn(int64 target_id, std::optional<int64> except) {
-    pg::catalog("DELETE FROM loadguard.withdrawn_loads WHERE target_id = $1 AND load_id IS DISTINCT FROM $2",
-                {target_id, except});
+    std::vector<int64> loads;
+    pg::catalog(
+        "DELETE FROM loadguard.withdrawn_loads WHERE target_id = $1 AND load_id IS DISTINCT FROM $2 "
+        "RETURNING load_id",
+        {target_id, except}, [&](pg::Row row) { loads.push_back(row.as_int64(0)); });
+    for (const int64 load_id : loads)
+        pg::catalog("DELETE FROM loadguard.withdrawn_files WHERE load_id = $1", {load_id});
 }
 
 }  // namespace loadguard

@@ -2,6 +2,7 @@
 // approve repeats the load instead: loadguard.withdrawn_loads.
 #pragma once
 
+#include "files/file_bytes.hpp"
 #include "pg/query.hpp"
 
 namespace loadguard {
@@ -17,6 +18,9 @@ struct WithdrawnLoad {
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load);
 // Nothing once another load has applied.
 std::optional<WithdrawnLoad> read_withdrawn(int64 load_id);
+// The file may be gone by the time of the approve.
+void write_withdrawn_file(int64 load_id, FileBytes& file);
+std::unique_ptr<FileBytes> read_withdrawn_file(int64 load_id);
 void forget_withdrawn(int64 target_id, std::optional<int64> except);
 
 }  // namespace loadguard

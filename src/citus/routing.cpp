@@ -47,7 +47,7 @@ private:
     // exactly the load's snapshot.
     bool can_leave_it_to_citus() const {
         return (key_.is_reference() || reader_.untouched_source_of(0) != kNoColumn) &&
-               acts_for_owner_of(job_.desc.id) && !job_.consumes_source;
+               acts_for_owner_of(job_.desc.id) && !job_.consumes_source && !is_file(source_);
     }
 
     // Citus moves the rows of a distributed source from worker to worker.
@@ -74,7 +74,11 @@ private:
                 }
             });
         };
-        reading("SELECT *", [&](pg::Query& query) { reader_.read(query, send_batch); });
+        if (is_file(source_)) {
+            reader_.read([&](Callback<void(MinimalTuple)> visit) { job_.file->for_each(visit); }, send_batch);
+        } else {
+            reading("SELECT *", [&](pg::Query& query) { reader_.read(query, send_batch); });
+        }
         transit_.flush();
     }
 

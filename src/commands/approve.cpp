@@ -1,4 +1,5 @@
 // loadguard.approve(): a load whose rows are those that an aborted load or a dry run held.
+#include "catalog/file_log.hpp"
 #include "commands/held_rows.hpp"
 #include "commands/past_load.hpp"
 #include "load/entry_points.hpp"
@@ -93,6 +94,8 @@ public:
         request.mode = withdrawn.mode;
         request.forgets_positions = load_.action == "resync";
         request.effective_at = withdrawn.effective_at;
+        if (const std::optional<LoggedFile> file = file_of_load(load_.id))
+            request.file = &file_.emplace(InputFile{read_withdrawn_file(load_.id), *file});
         return request;
     }
 
@@ -109,6 +112,7 @@ private:
     }
 
     PastLoad load_;
+    std::optional<InputFile> file_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "catalog/artefacts.hpp"
 #include "commands/consumption.hpp"
 #include "commands/mapped_options.hpp"
+#include "load/watched_folder.hpp"
 #include "pg/names.hpp"
 #include "source/bookmark.hpp"
 #include "source/feed.hpp"
@@ -102,6 +103,7 @@ void check_values(const Target& target) {
     artefact_schema(target);
     check_conversion_options(target.text);
     check_payload_options(target);
+    check_file_options(target.file);
     pg::with_scratch([&] { Operations{target}; });
 }
 
@@ -181,6 +183,14 @@ void check_source_columns(const Target& target, const TableDesc& desc, const Tab
                       "Name a boolean, text, integer, date or timestamp column.");
 }
 
+// Then the options may name columns that only its files have, and its staging table is not in use.
+bool is_for_files(const Target& target) {
+    const FileOptions& file = target.file;
+    return target.source.empty() &&
+           (!(target.source_path + file.file_format + file.delimiter).empty() || !file.file_columns.empty() ||
+            (target.has_envelopes() && target.payload_column.empty()));
+}
+
 // InvalidOid if it does not exist at the moment.
 Oid checked_relation(const Target& target, const std::string& name, bool is_new, const char* option) {
     if (pg::find_relation(name) == InvalidOid) return InvalidOid;
@@ -211,6 +221,8 @@ void store_options(Target& target, const pg::Arguments& arguments) {
                           format("To unset it, call loadguard.reset_option({}, {}).",
                                  pg::quote_text(target.name), pg::quote_text(name)));
         }
+        // Otherwise a more privileged role's load would copy the file to where this role can read it.
+        if (name == "source_path") check_source_path(pg::datum_text(*value));
         store(target, name,
               type == REGCLASSOID ? pg::Param(pg::qualified_name(arguments.relation(name)))
                                   : pg::Param(type, *value, false));
@@ -256,12 +268,13 @@ void check_sources(const Target& target, const Target& before) {
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);
         check_column_map(target, before, desc);
-        if (const Oid source =
-                checked_relation(target, target.source_name(), target.source != before.source, "source")) {
+        const std::string name = target.is_psa ? target.source : target.source_name();
+        if (const Oid source = checked_relation(target, name, target.source != before.source, "source")) {
             check_consumption(target, before, source);
             const TableDesc relation(source, NoLock);
             const Target reader = target.source.empty() ? fitted_to_staging(target, desc, relation) : target;
-            check_source_columns(reader, desc, unpacked_source(reader, desc, relation));
+            if (!is_for_files(target))
+                check_source_columns(reader, desc, unpacked_source(reader, desc, relation));
         }
         if (const Oid keys =
                 checked_relation(target, target.delete_source, target.delete_source != before.delete_source,

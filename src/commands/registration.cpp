@@ -125,8 +125,8 @@ void register_table(Oid relation, const pg::Arguments& arguments, bool as_psa) {
     const Target before = registered ? *registered : enter_in_registry(relation, as_psa);
     Target target = before;
     store_options(target, arguments);
-    if (target.is_psa && (target.source.empty() || target.key.empty())) {
-        throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED, "a Persistent Staging Area needs a source and a key")
+    if (target.is_psa && target.key.empty()) {
+        throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED, "a Persistent Staging Area needs a key")
             .with_hint("Call loadguard.register_psa(target, source, ARRAY['key column', ...]).");
     }
     take_effect(target, before);

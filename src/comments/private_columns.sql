@@ -16,6 +16,7 @@ BEGIN
                      ('target_state', '{refresh_bookmark, load_log, load_statistics, registry}'),
                      ('held_changes', '{load_log, refresh_bookmark, target_state, targets, registry}'),
                      ('withdrawn_loads', '{load_log, targets, registry}'),
+                     ('files', '{file_log, loads, registry}'),
                      ('held_closures', '{load_log}'),
                      ('added_columns', '{registry}'),
                      ('jobs', '{load_queue, registry}'),

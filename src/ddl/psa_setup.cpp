@@ -78,13 +78,24 @@ void require_replays_known(const Target& target, const TableDesc& desc, const So
             "Register with consume_source => true, with order_by, or with mode => 'full' for a snapshot.");
 }
 
+// Without a landing, files are to bring the PSA's own columns, and no control columns.
+SourceColumns columns_of_files(const TableDesc& psa) {
+    SourceColumns columns;
+    for (const Column& column : psa.columns)
+        columns.of_target.push_back(is_control_column(column.name) ? kNoColumn : 0);
+    return columns;
+}
+
 void choose_record_order(Target& target, Oid landing) {
     Strings order;
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);
         const SourceColumns columns =
-            match_source(target, desc, unpacked_source(target, desc, TableDesc(landing, AccessShareLock)));
-        require_replays_known(target, desc, columns);
+            landing != InvalidOid
+                ? match_source(target, desc,
+                               unpacked_source(target, desc, TableDesc(landing, AccessShareLock)))
+                : columns_of_files(desc);
+        if (landing != InvalidOid && target.source_path.empty()) require_replays_known(target, desc, columns);
         order = record_order_for(target, desc, columns);
     });
     if (order != target.record_order) store(target, "record_order", order);
@@ -146,7 +157,7 @@ void set_up_psa(Target& target, const Target& before) {
     const Oid landing = pg::find_relation(target.source);
     add_control_columns(target, landing);
     add_row_columns(target);
-    if (landing != InvalidOid) choose_record_order(target, landing);
+    if (landing != InvalidOid || target.source.empty()) choose_record_order(target, landing);
     bool has_new_index = false;
     for (std::string sql = "?"; !sql.empty();) {
         pg::with_scratch([&] { sql = missing_index_sql(target); });

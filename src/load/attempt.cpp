@@ -1,14 +1,17 @@
 #include "load/attempt.hpp"
 
 #include "catalog/activity.hpp"
+#include "catalog/file_log.hpp"
 #include "catalog/horizon.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/supported.hpp"
 #include "load/holding.hpp"
 #include "load/relations_read.hpp"
 #include "load/warnings.hpp"
+#include "load/watched_folder.hpp"
 #include "pg/moment.hpp"
 #include "pg/names.hpp"
+#include "source/unpacked_source.hpp"
 #include "table/identity.hpp"
 #include "table/table_reader.hpp"
 #include "upgrade/upgrade.hpp"
@@ -41,6 +44,7 @@ Ending Attempt::run() {
     if (needs_columns_) return {Ending::Kind::NeedsColumns};
     for (const Error& warning : warnings_) pg::warn(warning);
     if (to_repeat_) write_withdrawn(entry_.target_id, entry_.load_id, *to_repeat_);
+    if (to_repeat_ && file_ != nullptr) write_withdrawn_file(entry_.load_id, *file_->bytes);
     return {Ending::Kind::Done};
 }
 
@@ -75,7 +79,9 @@ void Attempt::start() {
         return end(Status::Skipped, entry_.counts,
                    format("loads are paused: resume them with {}", target_.register_call("paused => false")));
     }
-    const Sources sources(request_, target_);
+    if (!find_file()) return;
+    const Sources sources(request_, target_, file_);
+    if (sources.file) entry_.file->is_json_lines = sources.file->is_json_lines();
     waive(sources);
     added_columns_ = handle_new_columns(target_, sources, precautions_.new_columns);
     if (!added_columns_.empty()) {
@@ -85,11 +91,40 @@ void Attempt::start() {
     load(sources);
 }
 
+// False if the load is to take a watched file, and none is waiting.
+bool Attempt::find_file() {
+    file_ = request_.file;
+    entry_.file.reset();
+    if (request_.watches_folder(target_)) {
+        watched_file_ = next_watched_file(target_, request_.is_full(target_), warnings_);
+        if (!watched_file_) {
+            const std::string none = format("no new file matches {}", target_.source_path);
+            if (target_.on_empty == "fail") {
+                throw Error(ERRCODE_NO_DATA_FOUND, none)
+                    .with_hint(format("Allow this with {}.", target_.register_call("on_empty => 'skip'")));
+            }
+            const Strings passed_over =
+                strings_of(warnings_, [](const Error& warning) { return warning.message; });
+            end(Status::Skipped, entry_.counts, join(joined({none}, passed_over), "; "));
+            return false;
+        }
+        file_ = &*watched_file_;
+    }
+    if (file_ != nullptr) entry_.file = file_->describe();
+    return true;
+}
+
 void Attempt::waive(const Sources& sources) {
+    if (sources.file && sources.file->is_json_lines()) target_.payload_column = kFilePayload;
+    if (request_.purpose == Purpose::RetryRejects || request_.purpose == Purpose::Approve)
+        target_.has_read_json_lines = has_read_json_lines(target_.id);
     waive_options(target_, request_.purpose);
-    if (!request_.forgets_positions || sources.source == InvalidOid) return;
+    const bool is_other_source = !sources.is_registered_source && !target_.payload_column.empty();
+    if (!sources.has_source() || !(request_.forgets_positions || is_other_source)) return;
     pg::with_scratch([&] {
-        waive_feed_columns(target_, TableDesc(target_.relation, NoLock), TableDesc(sources.source, NoLock));
+        const TableDesc source = sources.describe_source();
+        if (request_.forgets_positions || lacks_payloads(target_, source))
+            waive_feed_columns(target_, TableDesc(target_.relation, NoLock), source);
     });
 }
 
@@ -121,7 +156,8 @@ void Attempt::load(const Sources& sources) {
     std::optional<TableDesc> source, delete_source;
     Job job{terms(sources, excludes_writers), target_, desc, triggers, previous_,
             CatalogAccess::this_server()};
-    if (sources.source != InvalidOid) job.source = &source.emplace(sources.source, NoLock);
+    if (sources.has_source()) job.source = &source.emplace(sources.describe_source());
+    job.file = sources.file.get();
     if (sources.delete_source != InvalidOid)
         job.delete_source = &delete_source.emplace(sources.delete_source, NoLock);
     if (sources.looked_up != InvalidOid) job.whole_source = &source.emplace(sources.looked_up, NoLock);

@@ -51,6 +51,7 @@ public:
 private:
     Ending ending_for(const Error& error) const;
     void start();
+    bool find_file();
     void waive(const Sources& sources);
     void load(const Sources& sources);
     JobTerms terms(const Sources& sources, bool excludes_writers) const;
@@ -74,6 +75,8 @@ private:
     AttemptLog log_;
     Target target_;
     TargetState previous_;
+    std::optional<InputFile> watched_file_;
+    InputFile* file_ = nullptr;
     std::optional<TimestampTz> bookmark_;
     std::optional<Consumption> consumption_;
     Strings added_columns_;

@@ -84,7 +84,7 @@ std::string Consumption::hold(const Job& job, Engine& engine) const {
 }
 
 void hold_polled_rows(const Job& job) {
-    if (job.full || job.dry_run || job.source == nullptr ||
+    if (job.full || job.dry_run || job.source == nullptr || job.file != nullptr ||
         pg::catalog("SELECT FROM loadguard.registry WHERE target_id = $1 AND load_every IS NOT NULL",
                     {job.target.id}) == 0)
         return;

@@ -59,7 +59,8 @@ void waive_options(Target& target, Purpose purpose) {
 }
 
 void waive_feed_columns(Target& target, const TableDesc& desc, const TableDesc& source) {
-    if (find_matching(source, target.payload_column) == kNoColumn) {
+    if (lacks_payloads(target, source)) {
+        target.reads_plain_copy = !target.is_psa;
         target.payload_column = target.payload_table = "";
         target.payload_format = "row";
     }

@@ -44,7 +44,8 @@ public:
 // A prepared change has been compared already, so options must not decide again what counts as one.
 void waive_options(Target& target, Purpose purpose);
 
-// A resync may read a plain copy of the table, which has none of the columns that only a feed has.
+// A resync, or a load that seeds a target of payloads, may read a plain copy of the table, which has none of
+// the columns that only a feed has.
 void waive_feed_columns(Target& target, const TableDesc& desc, const TableDesc& source);
 
 void lock_out_writers(Oid table);

@@ -1,7 +1,5 @@
 #include "load/entry_points.hpp"
 
-#include "pg/function.hpp"
-
 extern "C" {
 #include "executor/spi.h"
 #include "utils/guc.h"
@@ -12,14 +10,9 @@ namespace {
 
 Request load_request(FunctionCallInfo call_info) {
     const pg::Arguments arguments(call_info);
-    Request request;
-    request.target = arguments.required_relation("target");
+    Request request = common_request(arguments);
     request.source = arguments.relation("source");
     request.delete_source = arguments.relation("delete_source");
-    request.mode = arguments.text("mode");
-    request.dry_run = arguments.flag("dry_run");
-    request.force = arguments.flag("force");
-    request.effective_at = arguments.instant("effective_at");
     return request;
 }
 
@@ -31,6 +24,16 @@ void use_read_committed() {
 }
 
 }  // namespace
+
+Request common_request(const pg::Arguments& arguments) {
+    Request request;
+    request.target = arguments.required_relation("target");
+    request.mode = arguments.text("mode");
+    request.dry_run = arguments.flag("dry_run");
+    request.force = arguments.flag("force");
+    request.effective_at = arguments.instant("effective_at");
+    return request;
+}
 
 Datum load_for_sql(FunctionCallInfo call_info, const Request& request) {
     const Outcome outcome = perform(request, new_entry(request, admit(request)));
@@ -69,6 +72,29 @@ Outcome load_and_commit(const Request& request, Action commit) {
     return outcome;
 }
 
+void run_for_sql(FunctionCallInfo call_info, const char* procedure, const char* function,
+                 const Request& request) {
+    const Node* context = call_info->context;
+    if (context == nullptr || !IsA(context, CallContext) ||
+        reinterpret_cast<const CallContext*>(context)->atomic) {
+        throw Error(ERRCODE_ACTIVE_SQL_TRANSACTION,
+                    format("loadguard.{}() cannot run inside a transaction block", procedure))
+            .with_hint(format(
+                "It commits. Send the CALL as a statement by itself, or use SELECT * FROM loadguard.{}(...).",
+                function));
+    }
+    pg::call(SPI_connect_ext, SPI_OPT_NONATOMIC);
+    MemoryContext load_context = pg::new_context();
+    // Two loads cannot have one effective_at.
+    for (bool goes_on = true; goes_on; MemoryContextReset(load_context)) {
+        const Override<MemoryContext> current(CurrentMemoryContext, load_context);
+        const Outcome outcome = load_and_commit(request, [] { pg::call(SPI_commit); });
+        if (const std::optional<Error> problem = outcome.problem()) throw Error(*problem);
+        goes_on = outcome.entry.leaves_files() && !request.effective_at;
+    }
+    pg::call(SPI_finish);
+}
+
 SQL_FUNCTION(loadguard_load) { return load_for_sql(fcinfo, load_request(fcinfo)); }
 
 SQL_FUNCTION(loadguard_resync) {
@@ -94,19 +120,7 @@ SQL_FUNCTION(loadguard_retry_rejects) {
 }
 
 SQL_FUNCTION(loadguard_run) {
-    const Node* context = fcinfo->context;
-    if (context == nullptr || !IsA(context, CallContext) ||
-        reinterpret_cast<const CallContext*>(context)->atomic) {
-        throw Error(ERRCODE_ACTIVE_SQL_TRANSACTION, "loadguard.run() cannot run inside a transaction block")
-            .with_hint(
-                "It commits. Send the CALL as a statement by itself, or use SELECT * FROM "
-                "loadguard.load(...).");
-    }
-    const Request request = load_request(fcinfo);
-    pg::call(SPI_connect_ext, SPI_OPT_NONATOMIC);
-    const Outcome outcome = load_and_commit(request, [] { pg::call(SPI_commit); });
-    if (const std::optional<Error> problem = outcome.problem()) throw Error(*problem);
-    pg::call(SPI_finish);
+    run_for_sql(fcinfo, "run", "load", load_request(fcinfo));
     PG_RETURN_VOID();
 }
 

@@ -41,7 +41,8 @@ void record_held(const Job& job, Engine& engine, const std::optional<Consumption
 }
 
 std::string digest_of_sources(const Job& job, Engine& engine) {
-    const auto digest = [&](const TableDesc* relation) {
+    const auto digest = [&](const TableDesc* relation) -> std::string {
+        if (relation == job.source && job.file != nullptr) return job.file->checksum();
         return relation != nullptr ? engine.digest_of(relation->id).text() : "";
     };
     return format("{}; {}; {}", join(job.source->names()), digest(job.source), digest(job.delete_source));

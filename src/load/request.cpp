@@ -16,9 +16,10 @@ void require_resyncable(const Request& request, const Target& target) {
                     format("cannot resync {}, which is a Persistent Staging Area", target.name))
             .with_hint("Its records keep their order for good. Register a new PSA for the new source.");
     }
-    if (!target.consume_source || request.source != InvalidOid) return;
+    if (request.source != InvalidOid || (!target.consume_source && target.source_path.empty())) return;
     throw Error(ERRCODE_INVALID_PARAMETER_VALUE,
-                format("resync of {} needs a source, as its own is consumed", target.name))
+                format("resync of {} needs a source, as its own is {}", target.name,
+                       target.source_path.empty() ? "consumed" : "a folder"))
         .with_hint("Give source => a relation that has every row.");
 }
 
@@ -42,13 +43,15 @@ const char* Request::action() const {
 
 std::string Request::forced_sql(const Target& options) const {
     Strings arguments = {pg::quote_text(options.name)};
+    if (file != nullptr) arguments.emplace_back("<the file>");
     if (source != InvalidOid) arguments.push_back("source => " + pg::quote_text(pg::qualified_name(source)));
     if (mode && !forgets_positions) arguments.push_back("mode => " + pg::quote_text(*mode));
     if (delete_source != InvalidOid)
         arguments.push_back("delete_source => " + pg::quote_text(pg::qualified_name(delete_source)));
     if (effective_at)
         arguments.push_back("effective_at => " + pg::quote_text(pg::call(timestamptz_to_str, *effective_at)));
-    return format("SELECT * FROM loadguard.{}({}, force => true);", action(), join(arguments));
+    return format("SELECT * FROM loadguard.{}({}, force => true);", file != nullptr ? "load_file" : action(),
+                  join(arguments));
 }
 
 Target admit(const Request& request) {
@@ -60,6 +63,7 @@ Target admit(const Request& request) {
     }
     if (request.forgets_positions && request.purpose == Purpose::Load) require_resyncable(request, target);
     require_privileges(request.target, privileges_needed(request, target));
+    if (request.watches_folder(target)) require_server_file_privilege();
     if (request.source != InvalidOid) require_readable_kind(request.source, "source");
     if (request.delete_source != InvalidOid) require_readable_kind(request.delete_source, "delete_source");
     if (request.delete_source != InvalidOid && target.is_psa) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "load/engine.hpp"
+#include "load/file_source.hpp"
 
 namespace loadguard {
 
@@ -27,6 +28,8 @@ struct Request {
     Purpose purpose = Purpose::Load;
     // Those that are not given are the target's.
     Oid source = InvalidOid, delete_source = InvalidOid;
+    // In place of a source.
+    InputFile* file = nullptr;
     std::optional<std::string> mode;
     bool dry_run = false, force = false;
     // For resync, and for approving one.
@@ -39,6 +42,10 @@ struct Request {
 
     bool is_full(const Target& options) const {
         return purpose == Purpose::Load && mode.value_or(options.mode) == "full";
+    }
+    bool watches_folder(const Target& options) const {
+        return purpose == Purpose::Load && source == InvalidOid && file == nullptr &&
+               !options.source_path.empty();
     }
     // The function that asks for it.
     const char* action() const;

@@ -16,9 +16,15 @@ Oid lock_readable(const Target& target, Oid given, const std::string& registered
 }
 
 bool may_look_up(const Target& target) {
-    if (target.is_psa || target.consume_source) return false;
+    if (target.is_psa || target.consume_source || !target.source_path.empty()) return false;
     const Oid source = pg::find_relation(target.source_name());
     return source != InvalidOid && has_privileges(source, ACL_SELECT);
+}
+
+Error has_no_landing(const Target& psa) {
+    return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format("{} has no source", psa.name))
+        .with_hint(
+            format("Load a file with loadguard.load_file, or call {}.", psa.register_call("source => ...")));
 }
 
 Error unknown_columns(const Target& target, const std::string& source, const Strings& names,
@@ -39,26 +45,33 @@ Error unknown_columns(const Target& target, const std::string& source, const Str
 
 }  // namespace
 
-Sources::Sources(const Request& request, const Target& target) {
+Sources::Sources(const Request& request, const Target& target, InputFile* input) {
     if (request.purpose == Purpose::RetryRejects && !request.only_blocked_deletes && may_look_up(target))
         looked_up = lock_readable(target, InvalidOid, target.source_name(), "source");
     if (request.purpose != Purpose::Load) return;
-    const bool is_given = request.source != InvalidOid;
-    source = lock_readable(target, request.source, is_given ? "" : target.source_name(), "source");
-    is_registered_source = !is_given || source == (target.source.empty() ? target.artefact(Artefact::Staging)
-                                                                         : pg::find_relation(target.source));
-    is_consumed = !is_given && target.consume_source;
+    if (input != nullptr) {
+        file = std::make_unique<FileSource>(*input, target);
+        is_watched_file = request.watches_folder(target);
+    } else {
+        const bool is_given = request.source != InvalidOid;
+        if (!is_given && target.is_psa && target.source.empty()) throw has_no_landing(target);
+        source = lock_readable(target, request.source, is_given ? "" : target.source_name(), "source");
+        is_registered_source =
+            !is_given || source == (target.source.empty() ? target.artefact(Artefact::Staging)
+                                                          : pg::find_relation(target.source));
+        is_consumed = !is_given && target.consume_source;
+    }
     if (request.delete_source != InvalidOid || !target.delete_source.empty()) {
         delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
     }
 }
 
 Strings handle_new_columns(const Target& target, const Sources& sources, const pg::Fields& payload_keys) {
-    if (sources.source == InvalidOid || target.on_new_column == "ignore") return {};
+    if (!sources.has_source() || target.on_new_column == "ignore") return {};
     Strings names, additions;
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, NoLock);
-        TableDesc source = unpacked_source(target, desc, TableDesc(sources.source, NoLock));
+        TableDesc source = unpacked_source(target, desc, sources.describe_source());
         SourceColumns columns = match_source(target, desc, source);
         source = mapped_source(target, source);
         for (const pg::Field& key : payload_keys) {
@@ -83,7 +96,7 @@ Strings handle_new_columns(const Target& target, const Sources& sources, const p
     if (names.empty()) return {};
 
     // The owner has agreed to follow the registered source, but not any relation that a caller names.
-    if (!sources.is_registered_source) require_owner(target.relation);
+    if (!sources.is_registered_source && !sources.is_watched_file) require_owner(target.relation);
     as_owner_of(target.relation,
                 [&] { pg::utility(format("ALTER TABLE {} {}", target.name, join(additions))); });
     return names;

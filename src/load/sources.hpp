@@ -7,13 +7,19 @@ namespace loadguard {
 
 struct Sources {
     // Locks them, and throws if one is missing or cannot be read.
-    Sources(const Request& request, const Target& target);
+    Sources(const Request& request, const Target& target, InputFile* input);
+
+    bool has_source() const { return source != InvalidOid || file; }
+    TableDesc describe_source() const { return file ? file->desc() : TableDesc(source, NoLock); }
 
     Oid source = InvalidOid, delete_source = InvalidOid;
+    // In place of the source.
+    std::unique_ptr<FileSource> file;
     // For a retry: the source, in which a key that is to be deleted may have come back.
     Oid looked_up = InvalidOid;
     bool is_registered_source = false;
     bool is_consumed = false;
+    bool is_watched_file = false;
 };
 
 // Acts on on_new_column, also for the keys that an earlier attempt found in payloads. Returns the columns

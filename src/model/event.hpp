@@ -32,11 +32,11 @@ struct Origin {
     int64 number = 0;
 };
 
-enum class Reason : uint8 { Conversion, Existence, DuplicateKey, Check, Uniqueness, ForeignKey };
+enum class Reason : uint8 { Conversion, Existence, DuplicateKey, Check, Uniqueness, ForeignKey, Malformed };
 
 inline const char* reason_name(Reason reason) {
-    constexpr const char* kNames[] = {"conversion", "existence",  "duplicate_key",
-                                      "check",      "uniqueness", "foreign_key"};
+    constexpr const char* kNames[] = {"conversion", "existence",   "duplicate_key", "check",
+                                      "uniqueness", "foreign_key", "malformed"};
     return kNames[static_cast<int>(reason)];
 }
 

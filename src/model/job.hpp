@@ -6,6 +6,7 @@
 #include "catalog/target.hpp"
 #include "model/catalog_access.hpp"
 #include "model/event.hpp"
+#include "model/file_rows.hpp"
 #include "table/constraints.hpp"
 
 namespace loadguard {
@@ -67,7 +68,7 @@ struct Extract {
     }
 
     bool has_rows = false;
-    // A key or scope value did not convert.
+    // A key or scope value did not convert, or a line was malformed.
     bool hides_identity = false;
     // For a PSA: the timestamp of the latest stored record that follows one of the snapshot's, and the
     // snapshot's own latest and earliest.
@@ -121,6 +122,8 @@ struct Job : JobTerms {
     CatalogAccess& catalog;
 
     const TableDesc* source = nullptr;
+    // The rows of the source, if that is a file.
+    FileRows* file = nullptr;
     const TableDesc* delete_source = nullptr;
     PreparedChange* prepared = nullptr;
     Snapshot snapshot = nullptr;

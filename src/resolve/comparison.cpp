@@ -95,7 +95,8 @@ bool Comparison::run() {
     if (scans_whole_target() && !filter_ && proposal_.is_whole_extract) start_filter();
     if (scans_whole_target() && !filter_) tally_.rows_before = known_row_count(table_, job_.previous);
     while (filter_ && filter_->begin_round()) {
-        feed_.reader().read_again([&](auto visit) { filter_->replay(visit); }, [&] { take_batch(false); });
+        feed_.reader().read([&](Callback<void(MinimalTuple)> visit) { filter_->replay(visit); },
+                            [&] { take_batch(false); });
     }
     read_deletes_and_rejects();
     truncates_.finish(tally_);

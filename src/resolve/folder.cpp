@@ -72,8 +72,15 @@ void Folder::add(Event event, bool may_be_half) {
         if (job_.full && !is_reject && cells[column] != Cell::Absent) seen_.add(column);
     }
     if (event.link() != 0 && needs_old_key && !event.is_delete() && wanted_.find(event.link()) != kPassedOn)
-        wanted_.set(event.link(), is_passed_on(event) ? kPassedOn : kOpenReject);
+        want(event);
     sorter_->add(event);
+}
+
+void Folder::want(const Event& upsert) {
+    constexpr int64 kFew = 1000;
+    const bool is_new = !wanted_.find(upsert.link());
+    wanted_.set(upsert.link(), is_passed_on(upsert) ? kPassedOn : kOpenReject);
+    if (is_new) wanted_.size() > kFew ? few_wanted_.clear() : few_wanted_.push_back(upsert.link());
 }
 
 // As an OpenReject, the delete hands over the old key's values but is not passed on. That is for a key change
@@ -111,7 +118,7 @@ void Folder::collect_takeovers(Past& past) {
         walk(group, past, [](const Turn&) {});
     });
     if (job_.target.payload_format != "debezium") return;
-    parts_.tombstones.for_each_last_values([&](const Event& last) {
+    parts_.tombstones.for_each_last_values(few_wanted_, [&](const Event& last) {
         if (last.partial && wanted_.find(last.link()))
             takeovers_.add(last.link(), key_changes_.hash_of_key(last.row), {last.row, last.partial->cells});
     });

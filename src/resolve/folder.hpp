@@ -46,6 +46,7 @@ private:
     using Visit = Callback<void(const Turn&)>;
 
     std::unique_ptr<EventSorter> new_sorter() const;
+    void want(const Event& upsert);
     void add_old_key(Event deleted);
     void collect_takeovers(Past& past);
     void fold_key(KeyGroup& group, Past& past, Outlet outlet);
@@ -74,6 +75,8 @@ private:
 
     // The links that upserts have, each with whether the upsert is passed on.
     pg::PagedMap wanted_;
+    // The same links, unless they are too many to name in a query.
+    std::vector<int64> few_wanted_;
     Takeovers takeovers_;
     bool is_collecting_ = false, has_late_delete_ = false;
 

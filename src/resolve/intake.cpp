@@ -57,9 +57,11 @@ bool withholds_deletes(const Job& job, const Tally& tally) {
 }
 
 Error deletes_withheld(const Job& job) {
-    return Error(ERRCODE_WARNING,
-                 format("no row of {} was deleted for being absent, as a key or scope value did not convert",
-                        job.desc.name))
+    const char* or_line = job.source != nullptr && is_file(*job.source) ? "a line is malformed or " : "";
+    return Error(
+               ERRCODE_WARNING,
+               format("no row of {} was deleted for being absent, as {}a key or scope value did not convert",
+                      job.desc.name, or_line))
         .with_hint(format("See {}. Correct the source, or load with force => true.",
                           job.target.artefact_name(Artefact::Reject)));
 }

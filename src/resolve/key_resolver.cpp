@@ -68,7 +68,13 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
 
 void KeyResolver::take(const Event& event, const StoredRow* stored) {
     find_head(event.row, stored, event.arrived_at != kArrivesNow);
-    decide(event, resolve_alone(against_head(event), is_flawed(event)));
+    // A key change hides its old key's row, as a newer event does an older one.
+    if (event.changes_key()) {
+        proposal_.has_older_events = true;
+        note_if_writing_may_fail(event);
+    }
+    const bool is_rejected = rehearses_ && event.changes_key() ? is_bad(event) : is_flawed(event);
+    decide(event, resolve_alone(against_head(event), is_rejected));
 }
 
 void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRow* stored) {
@@ -248,12 +254,16 @@ Event KeyResolver::keep(int slot, const Event& event) {
     return kept;
 }
 
+void KeyResolver::note_if_writing_may_fail(const Event& event) {
+    proposal_.may_fail_to_write =
+        proposal_.may_fail_to_write || job_.triggers.before_row || is_large(job_.desc, event.row);
+}
+
 std::optional<Violation> KeyResolver::violation_of(const Event& event) {
     if (event.flaw) return event.flaw;
     const std::optional<Change> change = event.is_delete() ? std::nullopt : maker_.make(event, stored_);
     if (!change) return std::nullopt;
-    proposal_.may_fail_to_write =
-        proposal_.may_fail_to_write || job_.triggers.before_row || is_large(job_.desc, event.row);
+    note_if_writing_may_fail(event);
     if (!checker_) pg::in_context(context_, [&] { checker_.emplace(job_, table_, proposal_); });
     return checker_->check_safely(*change, proposal_.changes.row_of(*change, stored_), rehearses_);
 }

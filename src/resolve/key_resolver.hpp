@@ -70,6 +70,7 @@ private:
     void close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good);
     bool is_overtaken(const Event& reject, const Event& brought);
     bool is_retry_needed(KeyGroup& group) const;
+    void note_if_writing_may_fail(const Event& event);
     std::optional<Violation> violation_of(const Event& event);
     void reject(const Event& event, bool is_superseded);
     void apply(const Event& event, bool is_tied);

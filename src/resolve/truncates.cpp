@@ -80,6 +80,13 @@ void Truncates::finish(Tally& tally) {
     first_new_ = std::partition_point(all_.begin(), all_.end(), is_known) - all_.begin();
     is_latest_new_ = first_new_ < all_.size();
     if (is_latest_new_) tombstones_.replace(copy_of(all_.back()));
+    if (is_latest_new_ && contains(job_.target.payload_table, '*')) {
+        tally.warnings.push_back(
+            Error(ERRCODE_WARNING, format("a truncate of one of the tables {} has emptied all of {}",
+                                          job_.target.payload_table, job_.desc.name))
+                .with_hint(
+                    "Nothing says which rows were that table's. Unless all were truncated, run resync."));
+    }
     if (remembered_) all_.insert(all_.begin() + static_cast<int64>(first_new_++), *remembered_);
     if (!is_latest_new_ || tally.staged == 1 || !feed_.order().empty() || order_.columns().size() > 1) return;
     tally.warnings.push_back(

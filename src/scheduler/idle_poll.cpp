@@ -59,7 +59,7 @@ bool IdlePoll::was_idle(const Request& request, const LogEntry& entry) {
     }
     if (entry.status != Status::Succeeded) return entry.status == Status::Skipped;
     const Counts& counts = entry.counts;
-    if (counts.inserted + counts.updated + counts.deleted > 0) return false;
+    if (counts.inserted + counts.updated + counts.deleted > 0 || entry.file) return false;
     if (digest_of_open_rejects(target_) != open_rejects_) return false;
     return request.purpose == Purpose::RetryRejects || read_nothing_new(entry);
 }

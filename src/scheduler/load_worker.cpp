@@ -107,6 +107,7 @@ void Run::relock() {
 
 void Run::record_end(const std::optional<Error>& error) {
     if (!error) {
+        if (entry_.leaves_files()) add_next_load(job_);
         end_job(job_, entry_);
     } else {
         relock();

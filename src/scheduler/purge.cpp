@@ -106,6 +106,12 @@ int64 purge_leftovers(Cutoff log) {
         "  WHERE r.target_id IN (d.target_id, d.depends_on_id)) < 2",
         {});
     if (!log) return 0;
+    pg::catalog(
+        "DELETE FROM loadguard.files f WHERE NOT EXISTS (SELECT FROM loadguard.loads l WHERE l.load_id = "
+        "f.load_id)"
+        " AND (status <> 'succeeded' OR NOT EXISTS (SELECT FROM loadguard.registry r WHERE r.target_id = "
+        "f.target_id))",
+        {});
     // A batch goes whole, but not while the next load_every is timed from it.
     pg::catalog(
         "DELETE FROM loadguard.jobs WHERE batch_id IN (SELECT batch_id FROM loadguard.jobs j"

@@ -148,6 +148,21 @@ void add_retry(const QueuedJob& job) {
         {job.id, now()});
 }
 
+void add_next_load(const QueuedJob& job) {
+    pg::catalog(
+        "WITH next AS (INSERT INTO loadguard.jobs (batch_id, target_id, table_name, stop_on_failure, "
+        "is_scheduled,"
+        " is_named, queued_by, queued_at)"
+        " SELECT batch_id, target_id, table_name, stop_on_failure, is_scheduled, is_named, queued_by, "
+        "queued_at"
+        " FROM loadguard.jobs j WHERE job_id = $1 AND NOT (stop_on_failure AND EXISTS"
+        " (SELECT FROM loadguard.jobs WHERE batch_id = j.batch_id AND status IN ('aborted', 'failed')))"
+        " RETURNING job_id)"
+        " UPDATE loadguard.jobs SET waits_for = waits_for || next.job_id FROM next"
+        " WHERE status = 'queued' AND ended_at IS NULL AND $1 = ANY (waits_for)",
+        {job.id});
+}
+
 std::vector<QueuedJob> ready_jobs(int64 limit) {
     // OFFSET 0 keeps each test a probe, which stops at the first job that is in the way.
     return find_jobs(

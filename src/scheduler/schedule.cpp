@@ -42,6 +42,7 @@ std::vector<Schedule> read_schedules() {
 
 // Whether a load would surely be skipped. Knowing that here spares a worker, and writes no WAL.
 bool has_empty_staging(const Target& target) {
+    if (!target.source_path.empty() || (target.is_psa && target.source.empty())) return false;
     if (!target.consume_source || target.on_empty != "skip" || !target.delete_source.empty()) return false;
     const Oid source =
         pg::find_relation(target.source_name()) != InvalidOid ? find_consumed_table(target) : InvalidOid;

@@ -36,6 +36,7 @@ EventReader::EventReader(const Job& job, const TableDesc& source, const FeedLayo
       layout_(layout),
       is_partial_(job.target.has_partial_events()),
       rows_(*job.source, wanted_of_landing(source, layout.wanted), job.target.text),
+      problem_column_(is_file(*job.source) ? job.source->find(kFileProblem) : kNoColumn),
       operations_(job.target),
       marker_(job.target, source),
       readings_(is_partial_ ? SourceReader::kBatchRows : 1),
@@ -112,10 +113,18 @@ const Reading& EventReader::read(int index) {
     Reading& reading = readings_[0];
     reading.row = rows_.values(index);
     reading.flaws = &rows_.flaws(index);
-    if (layout_.flag == kNoColumn) return reading;
+    reading.kind = EventKind::Upsert;
     reading.problem.reset();
-    read_flag(reading);
+    if (!read_malformed(index, reading) && layout_.flag != kNoColumn) read_flag(reading);
     return reading;
+}
+
+// Such a row has no values.
+bool EventReader::read_malformed(int index, Reading& reading) {
+    if (problem_column_ == kNoColumn || rows_.source_row(index).nulls[problem_column_]) return false;
+    reading.kind = EventKind::Unreadable;
+    reading.problem = {Reason::Malformed, rows_.source_row(index).as_text(problem_column_)};
+    return true;
 }
 
 void EventReader::read_partial(int index) {
@@ -124,6 +133,7 @@ void EventReader::read_partial(int index) {
     reading = {values_.from(index * width), &flaws_[index]};
     reading.cells = Cells(width, Cell::Absent);
     take_landing(index, reading, flaws_[index]);
+    if (read_malformed(index, reading)) return;
     if (payloads_) {
         take_payload(payloads_->at(index), reading, flaws_[index]);
         take_operation(payloads_->at(index), reading);

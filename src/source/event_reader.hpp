@@ -54,6 +54,7 @@ public:
 
 private:
     void plan_payloads();
+    bool read_malformed(int index, Reading& reading);
     void read_partial(int index);
     void take_landing(int index, Reading& reading, Flaws& flaws);
     void take_payload(const Unpacked& payload, Reading& reading, Flaws& flaws);
@@ -66,6 +67,7 @@ private:
     const FeedLayout& layout_;
     bool is_partial_;
     SourceReader rows_;
+    int problem_column_;
     Operations operations_;
     UnchangedMarker marker_;
     std::string flag_name_;

@@ -31,6 +31,7 @@ Feed::Feed(const Job& job) : job_(job) {
 void Feed::plan(const TableDesc& source) {
     const Target& target = job_.target;
     const TableDesc& desc = job_.desc;
+    if (target.has_envelopes() && target.payload_column.empty()) throw payload_format_needs_column();
     SourceColumns columns = match_source(target, desc, source);
     require_supplied(desc, source, columns, target.key, "key");
     if (job_.full) require_supplied(desc, source, columns, target.scope_columns, "scope");
@@ -63,6 +64,7 @@ void Feed::plan_key_changes(const SourceColumns& columns) {
         old.source_column = columns.previous_key.empty() ? kNoColumn : columns.previous_key[part];
         // Most rows have none, which a domain might not allow.
         old.field = job_.desc.columns[layout_.key[part]].without_domain();
+        if (old.source_column != kNoColumn) old.field.name = source_->columns[old.source_column].name;
         layout_.old_key.push_back(add_field(old));
     }
     if (job_.target.payload_format == "debezium")
@@ -113,8 +115,12 @@ void Feed::read(int64 few, Action on_many, Action on_batch) {
         events_->begin_batch();
         on_batch();
     };
-    if (events_)
+    if (job_.file != nullptr) {
+        reader().read([&](Callback<void(MinimalTuple)> visit) { job_.file->for_each(visit); }, few, on_many,
+                      take_batch);
+    } else if (events_) {
         query_source("SELECT *", [&](pg::Query& query) { reader().read(query, few, on_many, take_batch); });
+    }
 }
 
 void Feed::accept(pg::Row row) {

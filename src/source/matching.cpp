@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "model/file_rows.hpp"
 #include "pg/names.hpp"
 
 extern "C" {
@@ -21,6 +22,14 @@ size_t wide_punctuation_length(std::string_view text) {
     if (text.substr(0, 2) == "\u00A0") return 2;
     const bool general_punctuation = text.size() >= 3 && text.substr(0, 2) == "\xE2\x80";
     return general_punctuation || text.substr(0, 3) == "\uFEFF" ? 3 : 0;
+}
+
+std::string column_names_of(const TableDesc& desc) {
+    Strings names;
+    for (const Column& column : desc.columns) {
+        if (!column.name.empty() && !is_file_column(column.name)) names.push_back(column.name);
+    }
+    return join(names);
 }
 
 class Matcher {
@@ -175,7 +184,7 @@ int require_matching(const TableDesc& desc, const std::string& name, const char*
     if (position != kNoColumn) return position;
     throw Error(ERRCODE_UNDEFINED_COLUMN,
                 format("{} names column \"{}\", which {} does not have", option, name, desc.name))
-        .with_hint(format("Add the column, or name one of: {}.", join(desc.names())));
+        .with_hint(format("Add the column, or name one of: {}.", column_names_of(desc)));
 }
 
 const MappedName* find_mapped_name(const Target& target, const std::string& name) {
@@ -229,7 +238,8 @@ SourceColumns match_columns(const Target& target, const TableDesc& desc, const T
     }
     for (int i = 0; i < source.width(); i++) {
         const std::string& name = names[i];
-        if (name.empty() || contains(columns.of_target, i) || is_row_column(name) || is_control_column(name))
+        if (name.empty() || is_file_column(name) || contains(columns.of_target, i) || is_row_column(name) ||
+            is_control_column(name))
             continue;
         if (target.is_psa) require_not_displaced(target, desc, source, name);
         // What was dropped from a PSA on purpose must not come back with the next load.
@@ -288,7 +298,7 @@ void require_supplied(const TableDesc& desc, const TableDesc& source, const Sour
         if (columns.of_target[desc.position_of(name)] != kNoColumn) continue;
         throw Error(ERRCODE_UNDEFINED_COLUMN,
                     format("{} lacks {} column \"{}\" of {}", source.name, role, name, desc.name))
-            .with_hint(format("Add or rename a column. It has: {}.", join(source.names())));
+            .with_hint(format("Add or rename a column. It has: {}.", column_names_of(source)));
     }
 }
 

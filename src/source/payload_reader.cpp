@@ -241,12 +241,19 @@ pg::Fields PayloadReader::new_columns() const { return state_->new_columns(); }
 
 std::optional<Error> PayloadReader::warning_of_tables() const { return state_->warning_of_tables(); }
 
+Error payload_format_needs_column() {
+    return Error(ERRCODE_INVALID_PARAMETER_VALUE,
+                 "payload_format needs a payload_column, or a JSON Lines file")
+        .with_hint("Name the source's column that holds the JSON, or reset payload_format.");
+}
+
 void check_payload_options(const Target& target) {
     const PayloadFormat chosen = payload_format_of(target);
-    if (chosen != PayloadFormat::Row && target.payload_column.empty()) {
-        throw Error(ERRCODE_INVALID_PARAMETER_VALUE, "payload_format needs a payload_column")
-            .with_hint("Name the source's column that holds the JSON, or reset payload_format.");
-    }
+    // With no source of its own, or with a PSA's landing, it may be meant for JSON Lines.
+    const bool is_for_files = target.source.empty() || target.is_psa || !target.source_path.empty() ||
+                              target.file.file_format == "jsonl";
+    if (chosen != PayloadFormat::Row && target.payload_column.empty() && !is_for_files)
+        throw payload_format_needs_column();
     if (pg::attempt_on_data([&] { const PayloadMarker marker(target, chosen); })) {
         throw Error(ERRCODE_INVALID_PARAMETER_VALUE,
                     format("invalid value for unchanged_marker: \"{}\"", target.unchanged_marker))

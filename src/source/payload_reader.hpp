@@ -73,6 +73,8 @@ private:
     std::unique_ptr<State> state_;
 };
 
+Error payload_format_needs_column();
+
 // Throws if the options of payloads are not valid, or do not go together.
 void check_payload_options(const Target& target);
 

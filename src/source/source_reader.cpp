@@ -1,6 +1,7 @@
 #include "source/source_reader.hpp"
 
 #include "catalog/activity.hpp"
+#include "model/file_rows.hpp"
 #include "pg/names.hpp"
 #include "pg/prefetch.hpp"
 #include "pg/varlena.hpp"
@@ -18,6 +19,7 @@ SourceReader::SourceReader(const TableDesc& source, std::vector<WantedColumn> wa
       converters_(wanted_.size()),
       options_(options),
       description_(pg::describe(source.fields())),
+      first_value_(is_file(source) ? 1 : 0),
       is_parsed_(source.width()),
       // Its first block holds a usual batch, and is never given back.
       batch_context_(pg::call([] {
@@ -49,46 +51,56 @@ void SourceReader::read(pg::Query& query, Action on_batch) {
         query, 0, [] {}, on_batch);
 }
 
-void SourceReader::read(pg::Query& query, int64 few, Action on_many, Action on_batch) {
+template <typename Rows>
+void SourceReader::read_holding(const Rows& for_each, int64 few, Action on_many, Action on_batch) {
     pg::RowStore held(description_);
     const auto release = [&] {
         for (int64 position = 0; position < held.size(); position++) take(held.slot_at(position), on_batch);
         held.clear();
     };
     bool many = false;
-    query.for_each_slot([&](TupleTableSlot* slot) {
+    for_each([&](auto row) {
         if (!many) {
-            if (held.size() < few) return held.add(slot);
+            if (held.size() < few) return held.add(row);
             many = true;
             on_many();
             release();
         }
-        take(slot, on_batch);
+        take(row, on_batch);
     });
     release();
+    flush(on_batch);
+}
+
+void SourceReader::read(pg::Query& query, int64 few, Action on_many, Action on_batch) {
+    read_holding([&](Callback<void(TupleTableSlot*)> visit) { query.for_each_slot(visit); }, few, on_many,
+                 on_batch);
+}
+
+void SourceReader::read(Producer producer, int64 few, Action on_many, Action on_batch) {
+    read_holding(producer, few, on_many, on_batch);
+}
+
+void SourceReader::read(Producer producer, Action on_batch) {
+    producer([&](MinimalTuple tuple) { take(tuple, on_batch); });
     flush(on_batch);
 }
 
 void SourceReader::take(TupleTableSlot* slot, Action on_batch) {
     const Override<MemoryContext> context(CurrentMemoryContext, batch_context_);
     pg::prefetch_next_rows(slot);
-    take(pg::call([&] { return ExecCopySlotMinimalTuple(slot); }), on_batch);
-}
-
-void SourceReader::read_again(Callback<void(Callback<void(MinimalTuple)>)> producer, Action on_batch) {
-    producer([&](MinimalTuple tuple) {
-        const Override<MemoryContext> context(CurrentMemoryContext, batch_context_);
-        take(pg::call([&] {
-                 return static_cast<MinimalTuple>(memcpy(palloc(tuple->t_len), tuple, tuple->t_len));
-             }),
-             on_batch);
-    });
-    flush(on_batch);
+    add_to_batch(pg::call([&] { return ExecCopySlotMinimalTuple(slot); }), on_batch);
 }
 
 void SourceReader::take(MinimalTuple tuple, Action on_batch) {
+    void* copy = pg::call(MemoryContextAlloc, batch_context_, tuple->t_len);
+    add_to_batch(static_cast<MinimalTuple>(memcpy(copy, tuple, tuple->t_len)), on_batch);
+}
+
+void SourceReader::add_to_batch(MinimalTuple tuple, Action on_batch) {
     raw_[size_] = tuple;
     deformed_[size_] = false;
+    const Override<MemoryContext> context(CurrentMemoryContext, batch_context_);
     if (!is_blank(size_)) size_++;
     // A value stored out of line could be of any size once it is read.
     bytes_ += (tuple->t_infomask & HEAP_HASEXTERNAL) != 0 ? kBatchBytes : tuple->t_len;
@@ -113,7 +125,7 @@ void SourceReader::flush(Action on_batch) {
 bool SourceReader::is_blank(int index) {
     MinimalTuple tuple = raw_[index];
     const int stored_columns = std::min(tuple->t_infomask2 & HEAP_NATTS_MASK, description_->natts);
-    for (int column = 0; column < stored_columns; column++) {
+    for (int column = first_value_; column < stored_columns; column++) {
         if ((tuple->t_infomask & HEAP_HASNULL) != 0 && att_isnull(column, tuple->t_bits)) continue;
         if (!is_text_[column]) return false;
         const Datum text = source_row(index).values[column];

@@ -24,6 +24,7 @@ using Flaws = std::vector<Flaw>;
 class SourceReader {
 public:
     static constexpr int kBatchRows = 256;
+    using Producer = Callback<void(Callback<void(MinimalTuple)>)>;
 
     SourceReader(const TableDesc& source, std::vector<WantedColumn> wanted, const TextOptions& options);
 
@@ -32,8 +33,10 @@ public:
     // Likewise, but holds the first rows back until it is known whether there are more than `few`.
     // If there are, it says so before the first batch.
     void read(pg::Query& query, int64 few, Action on_many, Action on_batch);
-    // Likewise for rows that a batch held before, which the producer passes to its argument.
-    void read_again(Callback<void(Callback<void(MinimalTuple)>)> producer, Action on_batch);
+    // Likewise for rows that the producer passes to its argument: a file's, or those that a batch held
+    // before.
+    void read(Producer producer, int64 few, Action on_many, Action on_batch);
+    void read(Producer producer, Action on_batch);
 
     int batch_size() const { return size_; }
     MinimalTuple raw(int index) const { return raw_[index]; }
@@ -48,6 +51,9 @@ public:
 private:
     void take(TupleTableSlot* slot, Action on_batch);
     void take(MinimalTuple tuple, Action on_batch);
+    void add_to_batch(MinimalTuple tuple, Action on_batch);
+    template <typename Rows>
+    void read_holding(const Rows& for_each, int64 few, Action on_many, Action on_batch);
     void flush(Action on_batch);
     bool is_blank(int index);
 
@@ -63,6 +69,8 @@ private:
     std::vector<int> converted_columns_, untouched_columns_;
     const TextOptions& options_;
     TupleDesc description_;
+    // A file's line number is no value.
+    int first_value_;
     // By source column.
     std::vector<bool> is_text_, is_parsed_;
 

@@ -42,6 +42,16 @@ Oid position_type(const Target& target, const std::string& column) {
     return is_named_in(counters, name) ? INT8OID : TEXTOID;
 }
 
+// The rows of a plain copy are older than any event, so the positions that it lacks are NULL.
+TableDesc with_null_positions(const Target& target, const TableDesc& desc, TableDesc copy) {
+    for (const std::string& name : target.order_by) {
+        const int stored = find_matching(desc, name);
+        if (stored != kNoColumn && find_matching(mapped_source(target, copy), name) == kNoColumn)
+            add_in_payload(copy, desc.columns[stored].without_domain());
+    }
+    return copy;
+}
+
 }  // namespace
 
 void add_in_payload(TableDesc& source, const pg::Field& field) {
@@ -52,6 +62,10 @@ void add_in_payload(TableDesc& source, const pg::Field& field) {
     column.in_payload = true;
     if (field.type == TEXTOID && field.collation == InvalidOid) column.collation = DEFAULT_COLLATION_OID;
     source.columns.push_back(column);
+}
+
+bool lacks_payloads(const Target& target, const TableDesc& source) {
+    return !target.payload_column.empty() && find_matching(source, target.payload_column) == kNoColumn;
 }
 
 int payload_column_of(const Target& target, const TableDesc& landing) {
@@ -72,6 +86,7 @@ bool can_come_from_payload(const Target& target, const Column& column) {
 }
 
 TableDesc unpacked_source(const Target& target, const TableDesc& desc, const TableDesc& landing) {
+    if (target.reads_plain_copy) return with_null_positions(target, desc, landing);
     if (target.payload_column.empty()) return landing;
     TableDesc source = beside_payloads(target, landing);
     const std::vector<int> fed_by = match_columns(target, desc, source).of_target;

@@ -3,13 +3,14 @@
 #include "catalog/artefacts.hpp"
 #include "model/yielding.hpp"
 #include "store/artefact_rows.hpp"
+#include "store/file_lines.hpp"
 
 namespace loadguard {
 namespace {
 
 Reason reason_named(const std::string& name) {
     for (const Reason reason : {Reason::Conversion, Reason::Existence, Reason::DuplicateKey,
-                                Reason::Uniqueness, Reason::ForeignKey}) {
+                                Reason::Uniqueness, Reason::ForeignKey, Reason::Malformed}) {
         if (name == reason_name(reason)) return reason;
     }
     return Reason::Check;
@@ -73,7 +74,8 @@ void OpenRejects::read(Callback<void(const Event&)> visit) {
         const Origin origin{is_retry ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()};
         const Event reject = reader_.read(
             origin, {values, row.from(kNote), row.from(kSourceRow), row.as_bool(kIsDelete), reason});
-        entries_.push({row.as_tid(kTid), reason, is_retry, false, reject.changes_key() ? reject.link() : 0});
+        entries_.push({row.as_tid(kTid), reason, is_retry, false, reject.changes_key() ? reject.link() : 0,
+                       reader_.line()});
         if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
         visit(reject);
     });
@@ -95,9 +97,11 @@ void OpenRejects::set_closed(Origin origin, bool closed) {
 
 void OpenRejects::keep_open(Origin origin, const Violation& violation) {
     keep_open(origin);
-    if (job_.purpose != Purpose::RetryRejects) return;
+    // A malformed line whose key nobody has filled in is as it was.
+    if (job_.purpose != Purpose::RetryRejects || violation.reason == Reason::Malformed) return;
+    const int64 line = entries_.get(origin.number).line;
     failures_.add({Int64GetDatum(origin.number), pg::text_datum(reason_name(violation.reason)),
-                   pg::text_datum(job_.catalog.in_users_terms(violation.detail))});
+                   pg::text_datum(with_line(line, job_.catalog.in_users_terms(violation.detail)))});
 }
 
 void OpenRejects::collect_tids(bool Entry::*is_chosen, pg::RowStore& tids) {

@@ -46,7 +46,7 @@ private:
         Reason reason;
         bool closed;
         bool is_kept;
-        int64 key_change;
+        int64 key_change, line;
     };
 
     void set_closed(Origin origin, bool closed);

@@ -1,6 +1,7 @@
 #include "store/reject_reader.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "pg/names.hpp"
 #include "source/feed.hpp"
 
 namespace loadguard {
@@ -12,11 +13,22 @@ std::string plain_text(JsonbValue value) {
     return pg::call([&] { return JsonbToCString(nullptr, &JsonbValueToJsonb(&value)->root, 0); });
 }
 
+// Nothing if the payload does not have the field.
+std::optional<Conversion> value_in(const Unpacked& payload, int field) {
+    if (payload.cells[field] == Cell::Given)
+        return Conversion{payload.values.values[field], payload.values.nulls[field]};
+    for (const Flaw& flaw : payload.flaws) {
+        if (flaw.column == field) return Conversion{0, true, flaw.detail};
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 RejectReader::RejectReader(const Job& job)
     : job_(job),
       columns_(artefact_columns(Artefact::Reject, job.target, job.desc)),
+      key_(job.desc.positions_of(job.target.key)),
       order_(named_in_order_by(job.target, job.desc)),
       indicator_(job.target.is_psa ? find_matching(job.desc, kChangeDataIndicator) : kNoColumn),
       from_stored_(job.desc.width()),
@@ -44,9 +56,51 @@ Event RejectReader::read(Origin origin, const RejectRow& row) {
         reject.flaw = {Reason::Conversion,
                        "its payload is not valid: land a corrected one, and close this reject"};
     }
+    const auto is_null = [&](const std::string& name) {
+        return row.values.nulls[job_.desc.position_of(name)];
+    };
+    if (row.reason == Reason::Malformed && any_of(job_.target.key, is_null))
+        reject.flaw = {Reason::Malformed, ""};
     restore(reject, row.reason == Reason::Conversion || note_->is_incomplete);
     if (reject.partial) reject.partial->is_in_doubt = !is_retry && row.reason == Reason::DuplicateKey;
+    const bool can_change_key = !job_.target.previous_key.empty() || job_.target.has_envelopes();
+    if (can_change_key && reject.kind == EventKind::Upsert && reject.link() == 0) read_old_key(reject);
     return reject;
+}
+
+// The note lacks the old key if that, the new key or a PSA's position could not be read.
+void RejectReader::read_old_key(Event& reject) {
+    Strings old_key;
+    bool has_changed = false;
+    for (int part = 0; part < count_of(key_); part++) {
+        const int column = key_[part];
+        if (reject.row.nulls[column]) return;
+        const Oid type = job_.desc.columns[column].base_type;
+        const Conversion before = read_old_part(part);
+        const Conversion arrived = before.is_null && !before.flaw ? before : read_again(column);
+        // If both are bad, they are most likely the same, and no row can have that key.
+        if (before.flaw && !arrived.flaw && !reject.flaw)
+            reject.flaw = {Reason::Conversion, "its previous key does not convert: correct it in source_row"};
+        old_key.push_back(stable_text(before.is_null ? reject.row.values[column] : before.value, type));
+        has_changed =
+            has_changed ||
+            (!before.is_null && (arrived.is_null || stable_text(arrived.value, type) != old_key.back()));
+    }
+    if (!has_changed) return;
+    reject.partial->old_key = old_key;
+    // Below the links that are hashes. It need hold only for this load.
+    reject.partial->link = reject.origin.number + 1;
+}
+
+Conversion RejectReader::read_old_part(int part) {
+    if (const Unpacked* unpacked = payload()) {
+        if (const auto value = value_in(*unpacked, job_.desc.width() + 1 + part)) return *value;
+    }
+    const Strings& names = job_.target.previous_key;
+    const JsonbValue* value = names.empty() ? nullptr : arrived_as(names[part]);
+    if (value == nullptr || value->type == jbvNull || plain_text(*value) == job_.target.unchanged_marker)
+        return {0, true};
+    return convert_arrived(key_[part], *value);
 }
 
 // By the operations of today. In a PSA the user may have filled in the indicator instead.
@@ -129,23 +183,43 @@ const JsonbValue* RejectReader::arrived_as(const std::string& name) {
     return key != kNoColumn ? &arrived_.values[key] : nullptr;
 }
 
+std::vector<PayloadField> RejectReader::payload_fields() const {
+    using Role = PayloadField::Role;
+    const Target& target = job_.target;
+    std::vector<PayloadField> fields;
+    for (int column = 0; column < job_.desc.width(); column++) {
+        const Column& to = job_.desc.columns[column];
+        fields.push_back(
+            {to, contains(order_, column) ? Role::Position : Role::Value, must_be_exact(target, to)});
+        // By the name that it had then.
+        const int id = target.column_id(to.name);
+        if (!payload_names_.empty())
+            fields.back().field.name = id >= 0 && id < count_of(payload_names_) ? payload_names_[id] : "";
+    }
+    fields.push_back({{target.delete_flag, TEXTOID}, Role::Position});
+    for (int part = 0; part < count_of(key_); part++) {
+        const Column& to = job_.desc.columns[key_[part]];
+        fields.push_back({to.without_domain(), Role::OldValue, must_be_exact(target, to)});
+        fields.back().field.name = fields[key_[part]].field.name;
+        if (target.previous_key.empty()) continue;
+        fields.back().field.name = target.previous_key[part];
+        fields.back().role = Role::Value;
+    }
+    return fields;
+}
+
 const Unpacked* RejectReader::payload() {
-    const JsonbValue* value = arrived_as(job_.target.payload_column);
-    if (value == nullptr || value->type == jbvNull) return nullptr;
-    if (!payloads_) {
-        std::vector<PayloadField> fields;
-        for (int column = 0; column < job_.desc.width(); column++) {
-            const Column& to = job_.desc.columns[column];
-            fields.push_back(
-                {to, contains(order_, column) ? PayloadField::Role::Position : PayloadField::Role::Value,
-                 must_be_exact(job_.target, to)});
-        }
-        fields.push_back({{job_.target.delete_flag, TEXTOID}, PayloadField::Role::Position});
-        pg::in_context(context_, [&] { payloads_.emplace(job_.target, TEXTOID, fields, 0, Strings{}); });
+    const JsonbValue* value = note_->is_payload ? nullptr : arrived_as(job_.target.payload_column);
+    if (note_->is_payload ? source_row_.nulls[0] : value == nullptr || value->type == jbvNull) return nullptr;
+    if (!payloads_ || payload_names_ != note_->columns) {
+        payload_names_ = note_->columns;
+        pg::in_context(context_,
+                       [&] { payloads_.emplace(job_.target, TEXTOID, payload_fields(), 0, Strings{}); });
     }
     if (!std::exchange(is_unpacked_, true)) {
         const pg::Row text = pg::Row::allocate(1);
-        text.set_text(0, plain_text(*value));
+        text.set_text(
+            0, value != nullptr ? plain_text(*value) : pg::value_text(source_row_.values[0], JSONBOID));
         payloads_->read(text, 1);
     }
     return &payloads_->at(0);
@@ -154,17 +228,18 @@ const Unpacked* RejectReader::payload() {
 Conversion RejectReader::read_again(int column) {
     const Column& to = job_.desc.columns[column];
     if (const Unpacked* unpacked = payload()) {
-        if (unpacked->cells[column] == Cell::Given)
-            return {unpacked->values.values[column], unpacked->values.nulls[column]};
-        for (const Flaw& flaw : unpacked->flaws) {
-            if (flaw.column == column) return {0, true, flaw.detail};
-        }
+        if (const auto value = value_in(*unpacked, column)) return *value;
     }
     if (key_of_column_[column] == kNoColumn)
         return {0, true, format("column \"{}\" has no value in source_row: fill it in", to.name)};
+    return convert_arrived(column, arrived_.values[key_of_column_[column]]);
+}
+
+Conversion RejectReader::convert_arrived(int column, const JsonbValue& value) {
     std::optional<JsonConverter>& converter = from_arrived_[column];
-    if (!converter) pg::in_context(context_, [&] { converter.emplace(to, job_.target.text); });
-    return converter->convert(arrived_.values[key_of_column_[column]]);
+    if (!converter)
+        pg::in_context(context_, [&] { converter.emplace(job_.desc.columns[column], job_.target.text); });
+    return converter->convert(value);
 }
 
 Conversion RejectReader::check_domain(int column, pg::Row row) {

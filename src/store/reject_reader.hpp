@@ -23,26 +23,33 @@ public:
 
     // Its values are converted and checked only if it is retried, or if partial events can build on them.
     Event read(Origin origin, const RejectRow& row);
+    // Of the last that was read; 0 unless it came from a file.
+    int64 line() const { return note_->line; }
 
 private:
     void read_flag(Event& reject);
+    void read_old_key(Event& reject);
+    Conversion read_old_part(int part);
     void restore(Event& reject, bool reads_again);
     Cell cell_of(const Event& reject, int column, bool reads_again) const;
     Conversion read_again(int column);
+    Conversion convert_arrived(int column, const JsonbValue& value);
     Conversion check_domain(int column, pg::Row row);
     void open_source_row();
     const JsonbValue* arrived_as(const std::string& name);
+    std::vector<PayloadField> payload_fields() const;
     const Unpacked* payload();
 
     const Job& job_;
     MemoryContext context_ = CurrentMemoryContext;
-    Positions columns_, order_;
+    Positions columns_, key_, order_;
     int indicator_;
     std::vector<std::optional<Converter>> from_stored_;
     std::vector<std::optional<JsonConverter>> from_arrived_;
     std::optional<Operations> operations_;
-    // Its fields are the target's columns, and then the delete flag.
+    // Its fields are the target's columns, the delete flag, and the parts of the old key.
     std::optional<PayloadReader> payloads_;
+    Strings payload_names_;
     NoteReader notes_;
 
     // For the reject in hand.

@@ -108,6 +108,7 @@ Rejects::Rejects(const Job& job, ColumnSet supplied)
       row_(pg::Row::allocate(job.desc.width() + kRejectFields)) {
     if (job.source != nullptr)
         arrivals_[static_cast<int>(Origin::Kind::Source)].emplace(job.source->fields());
+    if (job.source != nullptr && is_file(*job.source)) file_lines_.emplace(*job.source);
     if (job.delete_source != nullptr)
         arrivals_[static_cast<int>(Origin::Kind::DeleteSource)].emplace(job.delete_source->fields());
     if (job.prepared == nullptr) return;
@@ -207,25 +208,35 @@ const Strings& Rejects::source_names(Origin::Kind origin) {
                                  : unpacked_source(job_.target, job_.desc, *job_.source);
     const std::vector<int> fed_by = match_columns(job_.target, job_.desc, source).of_target;
     for (int column = 0; column < job_.desc.width(); column++) {
-        if (fed_by[column] != kNoColumn && !source.columns[fed_by[column]].in_payload)
-            note(column, source.columns[fed_by[column]].name);
+        if (fed_by[column] != kNoColumn) note(column, source.columns[fed_by[column]].name);
     }
     return names;
 }
 
-Datum Rejects::note_of(const Event& event, bool is_incomplete, bool is_held) {
-    const auto note = [&](std::optional<TimestampTz> arrived_at) {
-        return EventNote{event.kind, arrived_at, source_names(event.origin.kind), is_incomplete,
-                         partial_to_store(job_, event.partial)}
-            .to_jsonb();
+// Most of a load's notes are alike.
+Datum Rejects::note_of(const Event& event, bool is_incomplete, bool is_held, const FileLine* line) {
+    const auto written = [&] {
+        const std::optional<TimestampTz> now = is_held ? std::nullopt : std::optional(job_.instant);
+        EventNote note{event.kind, event.arrived_at == kArrivesNow ? now : event.arrived_at,
+                       source_names(event.origin.kind), is_incomplete, partial_to_store(job_, event.partial)};
+        // Only the user can fill in what a malformed line meant.
+        if (line != nullptr && line->form == FileLine::Form::Malformed)
+            note = {EventKind::Upsert, now, Strings(note.columns.size())};
+        note.line = line != nullptr ? line->number : 0;
+        note.is_payload = line != nullptr && line->form == FileLine::Form::Payload;
+        return note.to_jsonb();
     };
-    const std::optional<TimestampTz> now = is_held ? std::nullopt : std::optional(job_.instant);
-    if (event.arrived_at != kArrivesNow) return note(event.arrived_at);
-    if (event.partial) return note(now);
+    if (event.arrived_at != kArrivesNow || event.partial || line != nullptr) return written();
     const auto [known, is_new] = notes_.try_emplace({event.origin.kind, event.kind, is_incomplete});
     Datum& shared = known->second;
-    if (is_new) pg::in_context(context_, [&] { shared = note(now); });
+    if (is_new) pg::in_context(context_, [&] { shared = written(); });
     return shared;
+}
+
+std::optional<FileLine> Rejects::line_of(const Event& event, const JsonWriter& json) {
+    if (!file_lines_ || relation_of(event.origin.kind) != Origin::Kind::Source) return std::nullopt;
+    return file_lines_->read(arrivals_[static_cast<int>(Origin::Kind::Source)]->at(event.origin.number),
+                             json);
 }
 
 // Adds source_row, the number and the note, in the order in which the rows arrived.
@@ -238,8 +249,12 @@ void Rejects::complete(pg::RowStore& rows, bool is_held) {
         if (supersedes_keyless_ && any_of(key, [&](int column) { return row.nulls[column]; }))
             own.set(kRejectSuperseded, BoolGetDatum(true));
         Event event = EventFields::read(row, own);
+        const std::optional<FileLine> line = line_of(event, json);
+        if (line) own.set_text(kRejectDetail, with_line(line->number, own.as_text(kRejectDetail)));
+        if (line && line->form == FileLine::Form::Malformed)
+            own.set_text(kRejectReason, reason_name(Reason::Malformed));
         if (has_source_row(event.origin.kind)) {
-            const JsonRow arrived = source_row_of(event, json);
+            const JsonRow arrived = line ? line->source_row : source_row_of(event, json);
             own.set(kRejectSourceRow, arrived.object);
             if (!arrived.cut.empty())
                 own.set_text(kRejectDetail,
@@ -248,7 +263,7 @@ void Rejects::complete(pg::RowStore& rows, bool is_held) {
         }
         own.set_int64(kRejectNumber, job_.catalog.first_event_number() + rows.size());
         const bool is_incomplete = shrink_to_fit(job_, event);
-        own.set(kRejectNote, note_of(event, is_incomplete, is_held));
+        own.set(kRejectNote, note_of(event, is_incomplete, is_held, line ? &*line : nullptr));
         rows.add(row);
     });
 }

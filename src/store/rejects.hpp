@@ -1,7 +1,7 @@
 // The rows that one load sets aside.
 #pragma once
 
-#include "store/json_writer.hpp"
+#include "store/file_lines.hpp"
 #include "store/open_rejects.hpp"
 
 namespace loadguard {
@@ -37,7 +37,8 @@ public:
 private:
     JsonRow source_row_of(const Event& event, const JsonWriter& json);
     const Strings& source_names(Origin::Kind origin);
-    Datum note_of(const Event& event, bool is_incomplete, bool is_held);
+    Datum note_of(const Event& event, bool is_incomplete, bool is_held, const FileLine* line);
+    std::optional<FileLine> line_of(const Event& event, const JsonWriter& json);
     void complete(pg::RowStore& rows, bool is_held);
     void insert(bool is_held);
 
@@ -46,6 +47,7 @@ private:
     ColumnSet supplied_;
     OpenRejects earlier_;
     std::optional<pg::RowStore> arrivals_[2];  // by Origin::Kind
+    std::optional<FileLines> file_lines_;
     pg::RowStore rows_;
     pg::Row row_;
     // For an approve: the columns that it writes.

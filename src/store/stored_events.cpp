@@ -53,6 +53,10 @@ void read_member(EventNote& note, const std::string& key, const JsonbValue& valu
         partial().old_key = strings_of(members_in(value.val.binary.data).values, string_in);
     } else if (key == "columns" && value.type == jbvBinary) {
         note.columns = strings_of(members_in(value.val.binary.data).values, string_in);
+    } else if (key == "line") {
+        note.line = integer_in(value);
+    } else if (key == "payload") {
+        note.is_payload = true;
     } else if (key == "incomplete") {
         note.is_incomplete = true;
     }
@@ -84,6 +88,8 @@ Datum EventNote::to_jsonb() const {
         members.push_back(format(R"("kind": "{}")", kKindNames[static_cast<int>(kind)]));
     if (arrived_at) members.push_back(format(R"("arrived_at": {})", *arrived_at));
     if (is_incomplete) members.emplace_back(R"("incomplete": true)");
+    if (line != 0) members.push_back(format(R"("line": {})", line));
+    if (is_payload) members.emplace_back(R"("payload": true)");
     if (partial) append(members, members_for(*partial));
     const auto name_or_null = [](const std::string& name) {
         return name.empty() ? "null" : json_string(name);

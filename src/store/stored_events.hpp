@@ -10,6 +10,7 @@
 // - incomplete: true in a reject that was too wide for a page, so that some values are only in source_row.
 // - cells: of an event that may be partial, a Cell's letter for each column id.
 // - step, link, old_key: the rest of its Partial.
+// - line: in a reject from a file, its line. payload: true if source_row is itself a payload.
 // - retry_of: in a reject that a held retry wrote, the identity of the open reject that failed again.
 // - closed_by: the loads whose closing of the row has been undone.
 // - opened_by: the undos that opened it.
@@ -33,6 +34,8 @@ struct EventNote {
     bool is_incomplete = false;
     // Its cells go by column id.
     std::optional<Partial> partial = std::nullopt;
+    int64 line = 0;
+    bool is_payload = false;
 };
 
 // From cells by column position to cells by column id, and back.

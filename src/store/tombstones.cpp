@@ -134,11 +134,13 @@ void Tombstones::for_each_truncate(Callback<void(const Event&)> visit) {
 }
 
 // What a load only holds has no arrival yet.
-void Tombstones::for_each_last_values(Callback<void(const Event&)> visit) {
+void Tombstones::for_each_last_values(const std::vector<int64>& links, Callback<void(const Event&)> visit) {
     if (!table_) return;
-    read_events(job_, Artefact::Tombstone,
-                "_lg_event ->> 'kind' = 'last_values' AND _lg_event ? 'arrived_at'", 0,
-                [&](const Event& values, bool) { visit(values); });
+    std::string condition = "_lg_event ->> 'kind' = 'last_values' AND _lg_event ? 'arrived_at'";
+    if (!links.empty())
+        condition +=
+            format(" AND _lg_event -> 'link' IN ('{}')", join(strings_of(links, to_piece<int64>), "', '"));
+    read_events(job_, Artefact::Tombstone, condition, 0, [&](const Event& values, bool) { visit(values); });
 }
 
 void Tombstones::replace(const Event& event) {

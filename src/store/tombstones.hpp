@@ -32,7 +32,8 @@ public:
 
     // The open truncates. Undoing a load that is not the latest can leave two.
     void for_each_truncate(Callback<void(const Event&)> visit);
-    void for_each_last_values(Callback<void(const Event&)> visit);
+    // Only those with one of the links, if any are given.
+    void for_each_last_values(const std::vector<int64>& links, Callback<void(const Event&)> visit);
 
     // Takes the place of the key's open row of that sort, or of the open truncate.
     void replace(const Event& event);

@@ -1,8 +1,12 @@
 """Small tables for the tests of the workers, and a way to hold a load still."""
 
+import time
 from typing import Any
 
+from psycopg import OperationalError
+
 from .database import Database
+from .server import Server
 
 PRELOAD = {"shared_preload_libraries": "pg_loadguard"}
 PROCESSES = "FROM pg_stat_activity WHERE backend_type IN ('pg_loadguard worker', 'pg_loadguard dispatcher')"
@@ -84,3 +88,15 @@ class Gate:
 
     def open(self) -> None:
         self._keeper.run("SELECT pg_advisory_unlock(1)")
+
+
+def connect_after_crash(server: Server) -> Database:
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        try:
+            if "reinitializing" in server.log():
+                return server.connect()
+        except OperationalError:
+            pass
+        time.sleep(0.05)
+    raise TimeoutError("the server did not recover")

@@ -1,0 +1,48 @@
+#include "catalog/file_log.hpp"
+
+namespace loadguard {
+namespace {
+
+LoggedFile file_in(pg::Row row) {
+    return {row.optional_text(0), row.as_int64(1), row.as_text(2), row.as_bool(3), row.optional_text(4)};
+}
+
+}  // namespace
+
+void write_file_log(const LogEntry& entry) {
+    const bool approves = !entry.file && entry.action == "approve" && entry.of_load_id;
+    const std::optional<LoggedFile> file = approves ? file_of_load(*entry.of_load_id) : entry.file;
+    if (!file) return;
+    pg::catalog(
+        "INSERT INTO loadguard.files VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+        " ON CONFLICT (load_id) DO UPDATE SET status = excluded.status",
+        {entry.load_id, entry.target_id, entry.table_name, entry.table_owner, file->name, file->bytes,
+         file->checksum, status_name(entry.status), file->is_json_lines, file->stamp});
+}
+
+std::optional<LoggedFile> file_of_load(int64 load_id) {
+    std::optional<LoggedFile> file;
+    pg::catalog(
+        "SELECT file_name, bytes, file_checksum, is_json_lines, stamp FROM loadguard.files WHERE load_id = "
+        "$1",
+        {load_id}, [&](pg::Row row) { file = file_in(row); });
+    return file;
+}
+
+void for_each_loaded_file(int64 target_id, Callback<void(int64, const LoggedFile&)> visit) {
+    pg::catalog(
+        "SELECT file_name, bytes, file_checksum, is_json_lines, stamp, load_id FROM loadguard.files"
+        " WHERE target_id = $1 AND status = 'succeeded' ORDER BY load_id",
+        {target_id}, [&](pg::Row row) { visit(row.as_int64(5), file_in(row)); });
+}
+
+void restamp_file(int64 load_id, const std::string& stamp) {
+    pg::catalog("UPDATE loadguard.files SET stamp = $2 WHERE load_id = $1", {load_id, stamp});
+}
+
+bool has_read_json_lines(int64 target_id) {
+    return pg::catalog("SELECT FROM loadguard.files WHERE target_id = $1 AND is_json_lines LIMIT 1",
+                       {target_id}) > 0;
+}
+
+}  // namespace loadguard

@@ -1,0 +1,18 @@
+// Which files have been loaded: loadguard.files.
+#pragma once
+
+#include "catalog/load_log.hpp"
+
+namespace loadguard {
+
+// For an entry that has ended. An approve's file is that of the load which it approves.
+void write_file_log(const LogEntry& entry);
+
+// Nothing if the load read no file.
+std::optional<LoggedFile> file_of_load(int64 load_id);
+// Those that loads of the target have applied, oldest first.
+void for_each_loaded_file(int64 target_id, Callback<void(int64 load_id, const LoggedFile&)> visit);
+void restamp_file(int64 load_id, const std::string& stamp);
+bool has_read_json_lines(int64 target_id);
+
+}  // namespace loadguard

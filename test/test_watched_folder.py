@@ -1,0 +1,156 @@
+"""Each file of a watched folder is loaded once, in the order of the names."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from support.files import write
+from support.queue import connect_after_crash, enqueue
+from support.steering import undo
+
+
+def watch(db, folder, **options):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    db.register("t", source_path=f"{folder}/t_*.csv", **options)
+
+
+def land(folder, day, *rows):
+    write(folder / f"t_{day}.csv", "id,v\n" + "".join(f"{key},{value}\n" for key, value in rows))
+
+
+def logged(db):
+    return db.column("SELECT substring(file_name FROM 't_(\\d+)\\.csv$') || ' ' || status FROM loadguard.file_log"
+                     " ORDER BY load_id")
+
+
+def test_load_takes_one_file_and_run_takes_all(db, folder):
+    watch(db, folder)
+    assert db.load("t").status == "skipped"
+    for day in (3, 1, 2):
+        land(folder, day, (1, day))
+    (folder / "t_4.csv").mkdir()
+    db.load("t", dry_run=True)
+    undo(db, db.load("t"))
+    db.run("CALL loadguard.run('t')")
+    db.run("CALL loadguard.run('t')")
+    assert logged(db) == ["1 dry_run", "1 succeeded", "2 succeeded", "3 succeeded"]
+    assert db.rows("SELECT id, v FROM t") == [(1, 3)]
+
+
+def test_run_stops_at_a_file_that_aborts_until_it_is_approved(db, folder):
+    watch(db, folder)
+    land(folder, 1, *((key, 1) for key in range(20)))
+    land(folder, 2, (1, 2))
+    land(folder, 3, (1, 3))
+    with pytest.raises(psycopg.Error, match="aborted"):
+        db.run("CALL loadguard.run('t')")
+    db.call("approve", db.value("SELECT max(load_id) FROM loadguard.load_log"))
+    db.run("CALL loadguard.run('t')")
+    assert logged(db) == ["1 succeeded", "2 aborted", "2 succeeded", "3 succeeded"]
+
+
+def test_corrected_file_loads_again_and_a_copy_does_not(db, folder):
+    watch(db, folder)
+    for value, status in [(1, "succeeded"), (1, "skipped"), (2, "succeeded"), (1, "skipped")]:
+        land(folder, 1, (1, value))
+        result = db.load("t")
+        assert result.status == status
+    assert "earlier load" in result.message
+
+
+@pytest.mark.parametrize("options, is_loaded", [
+    ({}, False), ({"mode": "incremental"}, False), ({"order_by": "{v}"}, False),
+    ({"mode": "incremental", "order_by": "{v}"}, True)])
+def test_file_that_sorts_before_a_loaded_one(db, folder, options, is_loaded):
+    watch(db, folder, **options)
+    land(folder, 2, (1, 2))
+    db.load("t")
+    land(folder, 1, (1, 1), (2, 1))
+    result = db.load("t")
+    assert result.status == ("succeeded" if is_loaded else "skipped")
+    assert is_loaded or "passed over" in db.notices[-1]
+    assert db.column("SELECT v FROM t WHERE id = 1") == [2]
+
+
+def test_purge_forgets_no_file(db, folder):
+    watch(db, folder)
+    for day in (1, 2, 3):
+        land(folder, day, (1, day))
+    db.run("CALL loadguard.run('t')")
+    db.run("UPDATE loadguard.loads SET started_at = '2001-01-01', ended_at = '2001-01-01'")
+    db.run("SET loadguard.log_retention = '1 day'")
+    assert db.call("purge")[0].log_rows == 2
+    assert db.load("t").status == "skipped" and len(logged(db)) == 3
+
+
+def test_missing_folder_fails(db, folder):
+    watch(db, folder / "absent")
+    assert "No such file or directory" in db.load("t").message
+
+
+def test_file_that_changes_while_it_is_read_fails_the_load(db, folder):
+    land(folder, 1, *((key, 1) for key in range(5000)))
+    db.run("""CREATE DOMAIN waiting AS int CHECK (pg_advisory_xact_lock_shared(1) IS NOT NULL);
+              CREATE TABLE t (id int PRIMARY KEY, v waiting); SELECT pg_advisory_lock(1)""")
+    db.register("t", source_path=f"{folder}/t_*.csv")
+    with ThreadPoolExecutor() as pool:
+        loading = pool.submit(db.connect().load, "t")
+        db.wait_for("SELECT count(*) FROM pg_locks WHERE NOT granted")
+        with open(folder / "t_1.csv", "a") as file:
+            file.write("5000,1\n")
+        db.run("SELECT pg_advisory_unlock(1)")
+        assert loading.result().status == "failed" and "changed" in loading.result().message
+    assert db.load("t").rows_inserted == 5001
+
+
+@pytest.fixture
+def scheduling(start_server):
+    return start_server({"shared_preload_libraries": "pg_loadguard"})
+
+
+def test_queue_takes_every_file_before_what_depends_on_the_table(scheduling, folder):
+    db = scheduling.connect()
+    watch(db, folder)
+    db.run("CREATE TABLE copy (id int PRIMARY KEY, v int)")
+    db.register("copy", source="t")
+    for day in range(1, 5):
+        land(folder, day, (1, day))
+    enqueue(db, "t", "copy")
+    db.wait_for("SELECT every(ended_at IS NOT NULL) FROM loadguard.load_queue")
+    assert logged(db) == [f"{day} succeeded" for day in range(1, 5)]
+    assert db.rows("SELECT id, v FROM copy") == [(1, 4)]
+
+
+def test_schedule_loads_each_file_once_across_a_crash(scheduling, folder):
+    db = scheduling.connect()
+    watch(db, folder, mode="incremental")
+    db.run("""CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                  IF NEW.id = 2 AND (pg_stat_file('stall', true)).size IS NOT NULL THEN PERFORM pg_sleep(60); END IF;
+                  RETURN NEW; END $$;
+              CREATE TRIGGER stall AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION stall()""")
+    stall = db.value("SHOW data_directory") + "/stall"
+    open(stall, "w").close()
+    for day in range(1, 4):
+        land(folder, day, (day, day))
+    db.register("t", load_every="100 ms")
+    worker = db.wait_for("SELECT max(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+    os.remove(stall)
+    os.kill(worker, signal.SIGKILL)
+    db = connect_after_crash(scheduling)
+    db.wait_for("SELECT count(*) = 3 FROM t")
+    assert logged(db) == [f"{day} succeeded" for day in range(1, 4)]
+
+
+def test_schedule_stops_when_its_role_may_no_longer_read_files(scheduling, folder):
+    db = scheduling.connect()
+    user = db.as_role("loader")
+    db.run("GRANT CREATE ON SCHEMA public TO loader; GRANT pg_read_server_files TO loader")
+    watch(user, folder)
+    db.run("REVOKE pg_read_server_files FROM loader")
+    land(folder, 1, (1, 1))
+    user.register("t", load_every="100 ms")
+    db.wait_for("SELECT count(*) FROM loadguard.load_log WHERE sqlstate = '42501'")
+    assert logged(db) == []
