@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from . import orders
-from .model import Side, Workload, speed_at_least
+from .model import Goal, Side, Workload, speed_at_least
 
 CSV = "(FORMAT csv, HEADER)"
 
@@ -48,7 +48,12 @@ def by_load(rows: int, *timed: str) -> Side:
 
 def workloads(rows: int) -> list[Workload]:
     staged = by_load(rows, copy_into("orders_staging"), "SELECT * FROM loadguard.load('orders')")
+    from_file = by_load(rows, f"SELECT * FROM loadguard.load_file('orders', path => '{csv_path()}')")
+    goal = Goal("3x, with at most 1.2 times the WAL",
+                lambda result: result.speed >= 3 and result.ours.wal_bytes <= 1.2 * result.baseline.wal_bytes)
     return [
+        Workload("file", "CSV file, 1.7% changed", by_hand(rows), from_file, goal, orders.select("orders"),
+                 needs=("load_file",)),
         Workload("staging", "CSV file, through the staging table", by_hand(rows), staged, speed_at_least(1.5),
                  orders.select("orders")),
     ]
