@@ -8,7 +8,8 @@ from support.manual import CHECKOUT, run_sql_of
 
 MANUAL = "".join(page.read_text() for page in (CHECKOUT / "docs").glob("*.md"))
 PAGES = {
-    "README.md": ("SELECT order_id, amount FROM orders", [(1, 125)]),
+    "README.md": ("""SELECT rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected
+                     FROM loadguard.load_statistics WHERE load_id = 2""", [(1, 1, 1, 8, 2)]),
     "docs/guide.md": ("SELECT shop, total FROM shop_totals UNION ALL SELECT sku, price FROM products"
                       " UNION ALL SELECT owner, seq FROM accounts ORDER BY 1",
                       [("A-1", 1234.5), ("A-2", 17), ("A-3", 99), ("Anna", 3), ("Leeds", 15), ("York", 7),

@@ -75,6 +75,13 @@ def test_bad_line_in_a_large_first_load(db, table):
     assert (result.rows_inserted, result.rows_rejected) == (3000, 1)
 
 
+def test_header_is_found_through_column_map(db, table):
+    db.register("t", column_map='{"Ticker": "id", "Old": "v", "Notes": null}')
+    assert load_text(db, "v,Old\nTicker,Old,Notes\n1,a,x\n").rows_inserted == 1
+    load_text(db, "Ticker,Old,v\n1,a,b\n")
+    assert db.column("SELECT sqlstate FROM loadguard.load_log WHERE status = 'failed'") == ["42702"]
+
+
 def test_expected_rows(db, table):
     result = load_text(db, CSV, expected_rows=4)
     assert result.status == "failed" and "3 data lines, but expected_rows is 4" in result.message

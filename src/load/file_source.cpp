@@ -23,21 +23,28 @@ TableDesc describe_texts(const std::string& label, const pg::Fields& fields) {
     return desc;
 }
 
+bool names_key(const Target& target, const TableDesc& desc, const Strings& names) {
+    pg::Fields fields;
+    for (const std::string& name : names) fields.push_back(text_field(name));
+    try {
+        const std::vector<int> fed_by =
+            match_columns(target, desc, describe_texts("the header", fields)).of_target;
+        return all_of(desc.positions_of(target.key), [&](int column) { return fed_by[column] != kNoColumn; });
+    } catch (const Error& error) {
+        // In the header the load will report this. In a line above it, it does not matter.
+        if (error.sqlstate != ERRCODE_AMBIGUOUS_COLUMN) throw;
+        const Strings mapped = mapped_names(target, names);
+        return all_of(target.key, [&](const std::string& column) { return is_named_in(mapped, column); });
+    }
+}
+
 HeaderTest header_test(const Target& target) {
-    const auto has_key = [&target](const Strings& names) {
-        bool found = false;
-        pg::with_scratch([&] {
-            const TableDesc desc(target.relation, NoLock);
-            pg::Fields fields;
-            for (const std::string& name : names) fields.push_back(text_field(name));
-            const std::vector<int> fed_by =
-                match_columns(target, desc, describe_texts("the header", fields)).of_target;
-            found = all_of(desc.positions_of(target.key),
-                           [&](int column) { return fed_by[column] != kNoColumn; });
-        });
-        return found;
+    const auto accepts = [&target](const Strings& names) {
+        bool is_header = false;
+        pg::with_scratch([&] { is_header = names_key(target, TableDesc(target.relation, NoLock), names); });
+        return is_header;
     };
-    return {has_key, target.key};
+    return {accepts, target.key};
 }
 
 TableDesc describe_file(const InputFile& file, const FileReader& reader) {

@@ -7,5 +7,4 @@ CREATE TABLE orders (
     status    text,
     amount    numeric(8,2));
 SELECT loadguard.register('orders') \g /dev/null
-\copy orders_staging FROM 'data/orders-monday.csv' CSV HEADER
-SELECT status, rows_staged, rows_inserted FROM loadguard.load('orders');
+\copy orders FROM 'examples/orders-monday.csv' (FORMAT loadguard)

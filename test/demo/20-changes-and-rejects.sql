@@ -1,7 +1,5 @@
 \echo '\n== Tuesday: order 2 is fulfilled, 3 is gone, 11 is new, and 12 and 13 are bad ==\n'
-\copy orders_staging FROM 'data/orders-tuesday.csv' CSV HEADER
-SELECT status, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected
-FROM loadguard.load('orders');
+\copy orders FROM 'examples/orders-tuesday.csv' (FORMAT loadguard)
 
 \echo 'Only the genuine changes were written: the other rows still carry the first load.\n'
 SELECT order_id, customer, reference, status, amount, row_load_id FROM orders ORDER BY order_id;

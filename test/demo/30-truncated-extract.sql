@@ -1,6 +1,7 @@
 \echo '\n== Wednesday: the extract breaks off after three rows ==\n'
-\copy orders_staging FROM 'data/orders-wednesday.csv' CSV HEADER
-SELECT status, rows_staged, rows_deleted FROM loadguard.load('orders');
+\set ON_ERROR_STOP off
+\copy orders FROM 'examples/orders-wednesday.csv' (FORMAT loadguard)
+\set ON_ERROR_STOP on
 
 \echo 'The load stopped before it deleted anything, and holds the change for review.\n'
 SELECT (SELECT count(*) FROM orders) AS orders, (SELECT count(*) FROM orders_delete) AS held_deletes;

@@ -1,9 +1,8 @@
 \echo '\n== Thursday: review a held change, approve it, and take it back ==\n'
-\echo 'The broken extract is thrown away. This small table gets a lower floor for its thresholds.\n'
-TRUNCATE orders_staging;
+\echo 'This small table gets a lower floor for its thresholds.\n'
 SELECT loadguard.register('orders', threshold_floor => 3) \g /dev/null
 
-\echo 'The next extract is whole, but the load aborts again.\n'
+\echo 'The next extract comes through the staging table. It is whole, but the load aborts again.\n'
 INSERT INTO orders_staging SELECT order_id, customer, reference, status, amount * 100 FROM orders;
 UPDATE orders_staging SET status = 'Fulfilled' WHERE order_id = 1;
 SELECT load_id AS held FROM loadguard.load('orders') \gset

@@ -7,7 +7,7 @@ CREATE TABLE customer_landing (
     name                  text,
     city                  text);
 SELECT loadguard.register_psa('customer_psa', 'customer_landing', key => ARRAY['customer_id']) \g /dev/null
-\copy customer_landing FROM 'data/customer-changes.csv' CSV HEADER
+\copy customer_landing FROM 'examples/customer-changes.csv' CSV HEADER
 SELECT status, rows_staged, rows_unchanged FROM loadguard.load('customer_psa');
 
 \echo 'Record 3 only repeated record 1, and was dropped. Customer 2 left and came back: both are kept.\n'
