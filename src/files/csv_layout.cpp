@@ -13,6 +13,11 @@ Strings without_empty(Strings names) {
     return names;
 }
 
+Strings distinct_names(const Strings& fields) {
+    const std::set<std::string> names(fields.begin(), fields.end());
+    return without_empty({names.begin(), names.end()});
+}
+
 // One way to read the file, and how the records below its header take to it.
 struct Reading {
     CsvLayout layout;
@@ -118,15 +123,13 @@ public:
                 readings.push_back(reading_of(*header, delimiter));
         }
         if (readings.empty()) throw no_header("names the columns");
-        // A lower line that splits at another delimiter is data.
-        const auto is_wide = [](const Reading& reading) {
-            return reading.column_count() > 1 && reading.fits();
-        };
-        int64 header_line = kHeaderLines;
-        for (const Reading& reading : readings) {
-            if (is_wide(reading) || !any_of(readings, is_wide))
-                header_line = std::min(header_line, reading.header_line);
+        std::stable_sort(readings.begin(), readings.end(),
+                         [](const Reading& a, const Reading& b) { return a.header_line < b.header_line; });
+        const Reading* best = &readings.front();
+        for (const Reading& lower : readings) {
+            if (is_title_over(*best, lower)) best = &lower;
         }
+        const int64 header_line = best->header_line;
         const auto is_elsewhere = [&](const Reading& reading) { return reading.header_line != header_line; };
         readings.erase(std::remove_if(readings.begin(), readings.end(), is_elsewhere), readings.end());
         return choose_delimiter(readings);
@@ -144,7 +147,7 @@ private:
         Readings readings;
         for (const char delimiter : delimiters_) {
             const std::optional<SampleRecord> header = header_at(line, delimiter);
-            if (header && test.accepts(without_empty(header->fields)))
+            if (header && test.accepts(distinct_names(header->fields)))
                 readings.push_back(reading_of(*header, delimiter));
         }
         return readings;
@@ -163,6 +166,16 @@ private:
             if (record.used_width() >= used_width) return header_at(record.first_line, delimiter);
         }
         return std::nullopt;
+    }
+
+    // The lower line is data instead if it fits the upper one, and only happens to hold another delimiter.
+    bool is_title_over(const Reading& upper, const Reading& lower) const {
+        if (lower.column_count() < 2 || !lower.fits()) return false;
+        if (upper.column_count() < 2 || !upper.fits()) return true;
+        const int width = count_of(upper.layout.names);
+        return count_fitting(sample_.records(lower.header_line, upper.layout.dialect, 1), width, width) ==
+                   0 &&
+               lower.records - lower.fitting < upper.records - upper.fitting;
     }
 
     Reading reading_of(const SampleRecord& header, char delimiter) const {

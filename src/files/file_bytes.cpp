@@ -145,8 +145,9 @@ std::string checksum_of(FileBytes& bytes) {
     XXH3_state_t state{};
     XXH3_128bits_reset(&state);
     std::vector<char> chunk(kChunkBytes);
-    for (int64 offset = 0; const size_t count = bytes.read(offset, chunk.data(), chunk.size());) {
+    for (int64 offset = 0; offset < bytes.size();) {
         pg::check_for_interrupts();
+        const size_t count = bytes.read(offset, chunk.data(), chunk.size());
         XXH3_128bits_update(&state, chunk.data(), count);
         offset += static_cast<int64>(count);
     }

@@ -29,7 +29,7 @@ struct FileRecord {
 
 // How to know the header among the lines at the top.
 struct HeaderTest {
-    // Whether these names include every key column. If unset, the header is the first line of full width.
+    // Whether these names, in no order, include every key column. Unset takes the first line of full width.
     std::function<bool(const Strings&)> accepts;
     // For the error if no line does.
     Strings key_columns;
