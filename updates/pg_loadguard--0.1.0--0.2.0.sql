@@ -398,6 +398,11 @@ CREATE FUNCTION loadguard.upgrade_artefacts(target regclass DEFAULT NULL) RETURN
 COMMENT ON FUNCTION loadguard.upgrade_artefacts IS
     'Brings artefacts from an earlier version up to date now, not at the next write: one target''s, or those of up to 100 of yours. Returns how many of your targets are left.';
 
+CREATE FUNCTION loadguard.suggest_table(name text, path text DEFAULT NULL, content bytea DEFAULT NULL) RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_suggest_table';
+COMMENT ON FUNCTION loadguard.suggest_table IS
+    'The CREATE TABLE and register statements for a CSV: the narrowest types that take every value, and a key that is unique in it.';
+
 -- A private column with no comment of its own gets that of its namesake in the first of these that has one.
 DO $$
 DECLARE

@@ -340,6 +340,17 @@ Parsed parse_time(std::string_view text, Oid type, int32 typmod) {
     return Parsed::of(TimeTzADTPGetDatum(with_zone));
 }
 
+bool names_time_zone(std::string_view text) {
+    // The scan ends early if the year is not where the order has it.
+    for (const DateOrderOption order : {DateOrderOption::DMY, DateOrderOption::YMD}) {
+        DatetimeScanner scanner(text, order);
+        const bool is_read = scanner.scan() == nullptr;
+        if (scanner.moment().offset || scanner.moment().zone != nullptr) return true;
+        if (is_read) break;
+    }
+    return false;
+}
+
 Parsed parse_datetime(std::string_view text, DateOrderOption order, Oid type, int32 typmod) {
     DatetimeScanner scanner(text, order);
     if (const char* problem = scanner.scan()) {

@@ -20,6 +20,9 @@ void check_currency_symbols(const Strings& symbols);
 // The type is date, timestamp or timestamptz.
 Parsed parse_datetime(std::string_view text, DateOrderOption order, Oid type, int32 typmod);
 
+// Whether a date or timestamp ends in a zone or an offset.
+bool names_time_zone(std::string_view text);
+
 // The type is time or timetz.
 Parsed parse_time(std::string_view text, Oid type, int32 typmod);
 
