@@ -93,8 +93,11 @@ void SourceReader::take(TupleTableSlot* slot, Action on_batch) {
 }
 
 void SourceReader::take(MinimalTuple tuple, Action on_batch) {
-    void* copy = pg::call(MemoryContextAlloc, batch_context_, tuple->t_len);
-    add_to_batch(static_cast<MinimalTuple>(memcpy(copy, tuple, tuple->t_len)), on_batch);
+    add_to_batch(pg::call([&] {
+                     return static_cast<MinimalTuple>(
+                         memcpy(MemoryContextAlloc(batch_context_, tuple->t_len), tuple, tuple->t_len));
+                 }),
+                 on_batch);
 }
 
 void SourceReader::add_to_batch(MinimalTuple tuple, Action on_batch) {
