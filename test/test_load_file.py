@@ -39,7 +39,8 @@ def test_path_and_content_are_logged_and_leave_the_staging_table_alone(db, table
     assert (result.rows_updated, result.rows_deleted, result.rows_unchanged) == (1, 1, 1)
     assert rows(db) == [(1, "a", 10), (2, "b", 21)]
     assert db.value("SELECT count(*) FROM t_staging") == 1
-    assert db.rows("SELECT table_name, file_name, bytes, file_checksum, status FROM loadguard.file_log ORDER BY load_id") == [
+    assert db.rows("SELECT table_name, file_name, bytes, file_checksum, status FROM loadguard.file_log"
+                   " ORDER BY load_id") == [
         ("public.t", path, len(CSV), xxhash.xxh128_hexdigest(CSV), "succeeded"),
         ("public.t", "b.csv.gz", len(packed), xxhash.xxh128_hexdigest(packed), "succeeded")]
     undo(db, result)
@@ -58,7 +59,8 @@ def test_bad_lines_are_rejects_with_their_numbers_and_delete_nothing(db, table):
     load_text(db, CSV)
     result = load_text(db, "id,v,n\n\n1,a,x\n2,b\n4,d,-1\n5,e,50\n")
     assert (result.status, result.rows_deleted) == ("succeeded", 0) and "malformed" in result.message
-    expected = [("conversion", "line 3", {"id": "1", "v": "a", "n": "x"}), ("malformed", "line 4", {"line": 4, "text": "2,b"}),
+    expected = [("conversion", "line 3", {"id": "1", "v": "a", "n": "x"}),
+                ("malformed", "line 4", {"line": 4, "text": "2,b"}),
                 ("check", "line 5", {"id": "4", "v": "d", "n": "-1"})]
     assert rejects(db) == expected
     assert db.call("retry_rejects", "t")[0].rows_rejected == 3

@@ -24,7 +24,8 @@ def test_usual_words(db, is_psa):
     upserts = ["i", "UPDATE", "+U", "r", "false", "9999-12-31", "1970-01-01", "update_postimage"]
     db.run("INSERT INTO s SELECT i, 'old', 1, 'c' FROM generate_series(1, %s) i", [len(deletes + upserts)])
     db.load("t")
-    db.run("INSERT INTO s SELECT i, 'new', 2, op FROM unnest(%s::text[]) WITH ORDINALITY u (op, i)", [upserts + deletes])
+    db.run("INSERT INTO s SELECT i, 'new', 2, op FROM unnest(%s::text[]) WITH ORDINALITY u (op, i)",
+           [upserts + deletes])
     db.run("INSERT INTO s VALUES (1, 'old', 2, '-U'), (2, 'old', 2, 'update_preimage')")
     result = db.load("t")
     assert (result.rows_deleted, result.rows_unchanged, result.rows_rejected) == (len(deletes), 2, 0)
@@ -51,7 +52,8 @@ def test_unknown_word_warns_and_names_the_option(db, is_psa, rows):
 @pytest.mark.parametrize("is_psa", [False, True])
 def test_unmapped_value_is_rejected_until_it_is_mapped(db, is_psa):
     current = flagged(db, is_psa=is_psa, operations='{"A": "upsert"}')
-    db.run("INSERT INTO s VALUES (1, 'a', 1, 'a'), (2, 'b', 1, 'A'), (1, NULL, 2, 'D'), (2, 'c', 2, 'M'), (2, 'x', 3, 'z')")
+    db.run("INSERT INTO s VALUES (1, 'a', 1, 'a'), (2, 'b', 1, 'A'), (1, NULL, 2, 'D'),"
+           " (2, 'c', 2, 'M'), (2, 'x', 3, 'z')")
     db.load("t")
     db.run("UPDATE t_reject SET resolved_by_load_id = NULL")
     assert db.column("SELECT reject_reason FROM t_reject") == ["conversion"] * 3

@@ -143,7 +143,8 @@ def test_differing_events_at_one_position_put_their_columns_in_doubt(db, kind):
 
 
 def test_marker_takes_the_form_of_its_type(db):
-    db.run("CREATE TABLE t (id int PRIMARY KEY, n int, b bytea, j jsonb, l text[], c char(10)); CREATE TABLE s (LIKE t)")
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n int, b bytea, j jsonb, l text[], c char(10))")
+    db.run("CREATE TABLE s (LIKE t)")
     db.run("INSERT INTO t VALUES (1, 1, 'b', '[1]', '{l}', 'c')")
     db.run("""INSERT INTO s VALUES (1, 2, 'same', '"same"', '{same}', 'same')""")
     db.register("t", source="s", unchanged_marker="same")

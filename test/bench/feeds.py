@@ -26,8 +26,8 @@ def workloads(rows: int) -> list[Workload]:
     wal2json = "payload_column => 'payload', payload_format => 'wal2json'"
 
     def partial_events(label: str, key: str) -> Side:
-        landing = (f"CREATE TABLE landing AS SELECT i AS seq, jsonb_build_object('order_id', {key}, 'qty', i) AS payload"
-                   f" FROM generate_series(1, {rows // 2}) i;")
+        landing = (f"CREATE TABLE landing AS SELECT i AS seq, jsonb_build_object('order_id', {key}, 'qty', i)"
+                   f" AS payload FROM generate_series(1, {rows // 2}) i;")
         return Side(label, by_load, landing + register("landing", "payload_column => 'payload'"),
                     (f"SET loadguard.work_mem = '{WORK_MEM}MB'", LOAD), {"rows_rejected": 0})
 

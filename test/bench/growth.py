@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Callable
 
-from . import orders
+from . import files, orders
 from .model import MB, Goal, Result, Side, Workload
 
 MEMORY_LIMIT_MB = 256 + 64  # loadguard.work_mem, and an allowance for the server's own
@@ -40,6 +40,7 @@ def workloads(rows: int) -> list[Workload]:
     return [
         tenfold(rows, "full", "full extract", 13,
                 lambda n: orders.by_load(n, orders.FULL_EXTRACT, rows_updated=n // 100)),
+        tenfold(rows, "file", "CSV file", 13, files.from_file),
         tenfold(rows, "all-changed", "every row changed", 13,
                 lambda n: orders.by_load(n, orders.EVERY_ROW_CHANGED, orders.FORCED, rows_updated=n)),
         tenfold(rows, "all-rejected", "every row rejected", 13,

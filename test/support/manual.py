@@ -13,7 +13,8 @@ SLOT_HEADING = "\n## A replication slot\n"
 
 def run_sql_in(text: str, db: Database) -> None:
     script = "".join(re.findall(r"^```sql\n(.*?)^```", text, re.S | re.M))
-    subprocess.run(["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", db.conninfo], cwd=CHECKOUT, input=script, text=True, check=True)
+    subprocess.run(["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", db.conninfo], cwd=CHECKOUT,
+                   input=script, text=True, check=True)
 
 
 def run_sql_of(page: str, db: Database) -> None:
