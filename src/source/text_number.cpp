@@ -183,6 +183,14 @@ Datum to_float(const Decimal& number, Oid type) {
     return server_input(plain_text(number), type, -1);
 }
 
+// Only to say which option would read it.
+bool looks_like_amount(std::string_view text) {
+    constexpr std::string_view kTelltales[] = {"(", "$", "\u00A3", "\u00A5", "\u20AC"};
+    return any_of(text, is_digit) && any_of(kTelltales, [&](std::string_view sign) {
+               return text.find(sign) != std::string_view::npos;
+           });
+}
+
 bool is_special(std::string_view text) {
     constexpr std::string_view kWords[] = {"nan",      "inf",       "+inf",     "-inf",
                                            "infinity", "+infinity", "-infinity"};
@@ -194,6 +202,8 @@ bool is_special(std::string_view text) {
 Parsed parse_number(std::string_view text, char decimal_mark, Oid type, int32 typmod) {
     NumberScanner scanner(text, decimal_mark);
     if (const char* problem = scanner.scan()) {
+        if (looks_like_amount(text))
+            return Parsed::refused("is not a number: for money, set currency_symbols");
         const bool has_specials = type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID;
         if (!has_specials || !is_special(text)) return Parsed::refused(problem);
         return Parsed::of(server_input(pnstrdup(text.data(), text.size()), type, typmod));
