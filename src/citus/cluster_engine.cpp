@@ -26,11 +26,16 @@ public:
     void conclude(const Preparation&) override { cluster_->ask(Task::Conclude, ""); }
     Digest digest_of(Oid source) override;
     void consume(Oid source) override;
+    Digest keep_rows(const ConsumedSource& source) override;
+    std::optional<Unmatched> consume_kept(const ConsumedSource& source, int64 held_load,
+                                          bool was_full) override;
     void close() override;
 
 private:
     std::vector<Oid> sources_beside() const;
     void open(const Opening& opening);
+    Digest digest_from_shards(Task task, Oid source);
+    void require_deletable(Oid source) const;
     bool has_scope() const { return job_.full && !job_.target.scope_columns.empty(); }
     Error late_rejects(const char* consequence) const;
 
@@ -154,19 +159,48 @@ Tally ClusterEngine::tally() {
     return total;
 }
 
-Digest ClusterEngine::digest_of(Oid source) {
-    if (!contains(sources_beside_, source)) return digest_of_rows(source, job_.snapshot);
+Digest ClusterEngine::digest_from_shards(Task task, Oid source) {
     Digest total;
-    for (const Digest& part : cluster_->ask_all<Digest>(Task::Digest, pg::qualified_name(source)))
-        total.add(part);
+    for (const Digest& part : cluster_->ask_all<Digest>(task, pg::qualified_name(source))) total.add(part);
     return total;
+}
+
+Digest ClusterEngine::digest_of(Oid source) {
+    return contains(sources_beside_, source) ? digest_from_shards(Task::Digest, source)
+                                             : digest_of_rows(source, job_.snapshot);
+}
+
+Digest ClusterEngine::keep_rows(const ConsumedSource& source) {
+    return contains(sources_beside_, source.table()) ? digest_from_shards(Task::KeepRows, source.table())
+                                                     : keep_rows_read(job_, source);
+}
+
+// The shards may be called as another role than the caller.
+void ClusterEngine::require_deletable(Oid source) const {
+    if (source != job_.target.artefact(Artefact::Staging)) require_privileges(source, ACL_DELETE);
 }
 
 void ClusterEngine::consume(Oid source) {
     if (!contains(sources_beside_, source)) return consume_rows(job_.target, source, job_.snapshot);
-    // The shards may be called as another role than the caller.
-    if (source != job_.target.artefact(Artefact::Staging)) require_privileges(source, ACL_DELETE);
+    require_deletable(source);
     cluster_->ask_all<Nothing>(Task::Consume, pg::qualified_name(source));
+}
+
+std::optional<Unmatched> ClusterEngine::consume_kept(const ConsumedSource& source, int64 held_load,
+                                                     bool was_full) {
+    if (!contains(sources_beside_, source.table()))
+        return consume_kept_rows(job_, source, held_load, was_full);
+    // The shards read all of their source, so a full load has kept only a digest.
+    if (was_full) return std::nullopt;
+    require_deletable(source.table());
+    const KeptRowsOrder order{pg::qualified_name(source.table()), held_load};
+    std::optional<Unmatched> total;
+    for (const auto& part : cluster_->ask_all<std::optional<Unmatched>>(Task::ConsumeKept, order)) {
+        if (!part) continue;
+        const Unmatched so_far = total.value_or(Unmatched{});
+        total = {so_far.gone + part->gone, so_far.arrived + part->arrived};
+    }
+    return total;
 }
 
 void ClusterEngine::close() {

@@ -6,6 +6,10 @@
 #include "pg/packing.hpp"
 #include "table/table_reader.hpp"
 
+extern "C" {
+#include "utils/uuid.h"
+}
+
 namespace loadguard {
 namespace {
 
@@ -41,16 +45,21 @@ void Notes::write(const char* kind, std::optional<int64> load_id, const std::str
     run(pg::Query(insert_sql() + ", $1, $2, $3", {kind, load_id, {BYTEAOID, bytea_datum(note), false}}));
 }
 
-std::optional<std::string> Notes::read(const char* kind, std::optional<int64> load_id) const {
-    std::optional<std::string> body;
+void Notes::read_each(const char* kind, std::optional<int64> load_id,
+                      Callback<void(const std::string&)> visit) const {
     run(pg::Query(format("SELECT _lg_payload::bytea FROM ONLY {} WHERE _lg_kind = $1 AND _lg_load_id IS NOT "
                          "DISTINCT FROM $2",
                          table()),
                   {kind, load_id}),
         [&](pg::Row row) {
             const auto note = pg::decode<NamedText>(row.nulls[0] ? "" : datum_bytes(row.values[0]));
-            if (note.name == shard_suffix(target_.relation)) body = note.text;
+            if (note.name == shard_suffix(target_.relation)) visit(note.text);
         });
+}
+
+std::optional<std::string> Notes::read(const char* kind, std::optional<int64> load_id) const {
+    std::optional<std::string> body;
+    read_each(kind, load_id, [&](const std::string& text) { body = text; });
     return body;
 }
 
@@ -93,11 +102,10 @@ Trace Notes::trace_of(int64 load_id) const {
 }
 
 void Notes::forget_held(const std::vector<int64>& except) const {
-    run(pg::Query(
-        format(
-            "DELETE FROM ONLY {} WHERE _lg_kind IN ('held', 'closure') AND _lg_load_id <> ALL ($1::bigint[])",
-            table()),
-        {strings_of(except, to_piece<int64>)}));
+    run(pg::Query(format("DELETE FROM ONLY {} WHERE _lg_kind IN ('held', 'closure', 'source') AND "
+                         "_lg_load_id <> ALL ($1::bigint[])",
+                         table()),
+                  {strings_of(except, to_piece<int64>)}));
 }
 
 void Notes::note_held(int64 load_id, const std::vector<int64>& others) const {
@@ -119,6 +127,27 @@ void Notes::read_closures(int64 load_id, pg::RowStore& rejects) const {
                          table()),
                   {load_id}),
         [&](pg::Row row) { rejects.add(row); });
+}
+
+// A note is a run of checksums, and the last may be empty. No row is shared, as a shard reads no payloads.
+void Notes::write_source_rows(int64 load_id, pg::RowStore& rows) const {
+    constexpr size_t kBytesPerNote = 32000;
+    std::string checksums;
+    rows.for_each([&](pg::Row row) {
+        checksums.append(reinterpret_cast<const char*>(DatumGetPointer(row.values[0])), UUID_LEN);
+        if (checksums.size() >= kBytesPerNote) write("source", load_id, std::exchange(checksums, {}));
+    });
+    write("source", load_id, checksums);
+}
+
+bool Notes::read_source_rows(int64 load_id, pg::RowStore& rows) const {
+    bool is_kept = false;
+    read_each("source", load_id, [&](const std::string& checksums) {
+        is_kept = true;
+        for (size_t at = 0; at + UUID_LEN <= checksums.size(); at += UUID_LEN)
+            rows.add({PointerGetDatum(&checksums[at]), BoolGetDatum(false)});
+    });
+    return is_kept;
 }
 
 std::string shard_suffix(Oid shard) {

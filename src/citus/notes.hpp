@@ -22,6 +22,8 @@ public:
     bool has_held(int64 load_id) const;
     void add_closures(int64 load_id, const pg::RowStore& rejects) const;
     void read_closures(int64 load_id, pg::RowStore& rejects) const;
+    void write_source_rows(int64 load_id, pg::RowStore& rows) const;
+    bool read_source_rows(int64 load_id, pg::RowStore& rows) const;
 
 private:
     std::string table() const { return target_.artefact_name(Artefact::Notes); }
@@ -29,6 +31,8 @@ private:
     void run(
         pg::Query query, pg::RowCallback visit = [](pg::Row) {}) const;
     void write(const char* kind, std::optional<int64> load_id, const std::string& body) const;
+    void read_each(const char* kind, std::optional<int64> load_id,
+                   Callback<void(const std::string&)> visit) const;
     std::optional<std::string> read(const char* kind, std::optional<int64> load_id) const;
     void forget_held(const std::vector<int64>& except) const;
 

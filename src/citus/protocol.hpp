@@ -9,7 +9,7 @@
 namespace loadguard {
 
 // Raise it with any change to a message.
-constexpr int kProtocolVersion = 3;
+constexpr int kProtocolVersion = 4;
 
 // The values of _lg_kind in the transit table.
 constexpr const char* kSourceRows = "source";
@@ -177,5 +177,13 @@ inline void carry(pg::Wire& wire, Findings& findings) {
     wire(findings.rows, findings.touched, findings.touched_by);
 }
 inline void carry(pg::Wire& wire, Digest& digest) { wire(digest.rows, digest.sum); }
+
+// The arguments of Task::ConsumeKept, and its reply.
+struct KeptRowsOrder {
+    std::string source;
+    int64 held_load = 0;
+};
+inline void carry(pg::Wire& wire, KeptRowsOrder& order) { wire(order.source, order.held_load); }
+inline void carry(pg::Wire& wire, Unmatched& unmatched) { wire(unmatched.gone, unmatched.arrived); }
 
 }  // namespace loadguard

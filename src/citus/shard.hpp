@@ -34,6 +34,12 @@ public:
     void read_closures(int64 load_id, pg::RowStore& rejects) override {
         notes_.read_closures(load_id, rejects);
     }
+    void write_source_rows(int64 load_id, pg::RowStore& rows) override {
+        notes_.write_source_rows(load_id, rows);
+    }
+    bool read_source_rows(int64 load_id, pg::RowStore& rows) override {
+        return notes_.read_source_rows(load_id, rows);
+    }
     int64 first_event_number() const override { return (int64{brief_.index} << 40) + 1; }
     std::vector<AddedColumn> added_columns(int64) override { return added_columns_; }
     Trace trace_of(int64 load_id, Oid) override { return notes_.trace_of(load_id); }

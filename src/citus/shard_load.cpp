@@ -56,6 +56,12 @@ std::string ShardLoad::dispatch(Task task, const std::string& arguments) {
         case Task::Consume:
             engine_->consume(shard_.shard_of(pg::decode<std::string>(arguments)));
             return "";
+        case Task::KeepRows:
+            return pg::encode(engine_->keep_rows(source_beside(pg::decode<std::string>(arguments))));
+        case Task::ConsumeKept: {
+            const auto order = pg::decode<KeptRowsOrder>(arguments);
+            return pg::encode(engine_->consume_kept(source_beside(order.source), order.held_load, false));
+        }
         case Task::EmptyTransit:
             shard_.empty_transit();
             return "";
@@ -65,6 +71,10 @@ std::string ShardLoad::dispatch(Task task, const std::string& arguments) {
         default:
             throw Error(ERRCODE_PROTOCOL_VIOLATION, "the task is no step of a load");
     }
+}
+
+ConsumedSource ShardLoad::source_beside(const std::string& name) const {
+    return {job_.target, shard_.shard_of(name)};
 }
 
 void ShardLoad::require_stage(std::initializer_list<Stage> allowed) const {

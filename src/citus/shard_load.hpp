@@ -16,6 +16,7 @@ private:
     enum class Stage : uint8 { Unprepared, Ready, Proposed, Validated, Applied, Held };
 
     std::string dispatch(Task task, const std::string& arguments);
+    ConsumedSource source_beside(const std::string& name) const;
     void require_stage(std::initializer_list<Stage> allowed) const;
     Findings prepare(const std::string& encoded);
     void propose(const Pooled& pooled);

@@ -4,6 +4,7 @@
 #include "citus/shard_key.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
+#include "source/operations.hpp"
 #include "table/constraints.hpp"
 
 extern "C" {
@@ -56,6 +57,22 @@ void require_enforced_references(const TableDesc& desc, const Distribution& dist
     for (const ForeignKey& key : triggers.incoming) require_shards(key, key.child);
 }
 
+// A shard sees only the events of its own keys, and only once the coordinator has read their key.
+void require_supported_options(const Target& target, const TableDesc& desc) {
+    const std::pair<const char*, bool> options[] = {
+        {"payload_column", !target.payload_column.empty()},
+        {"previous_key", !target.previous_key.empty()},
+        {"unchanged_marker", !target.unchanged_marker.empty()},
+        {"consume_table", !target.consume_table.empty()},
+        {"a truncate in operations", Operations(target).can_truncate()},
+    };
+    for (const auto& [option, is_set] : options) {
+        if (!is_set) continue;
+        refuse(desc, format("{} is not supported on a Citus table", option),
+               "Load the feed into a table on the coordinator, and load this one from that.");
+    }
+}
+
 bool is_colocated(const Distribution& left, const Distribution& right) {
     return left.kind == right.kind && left.colocation == right.colocation;
 }
@@ -80,6 +97,7 @@ void require_supported_on_citus(const Target& target, const TableDesc& desc) {
         refuse(desc, "its shards would have to work as its owner, who cannot log in",
                format("Load as a member of {}.", pg::quote_name(pg::role_name(desc.owner))));
     }
+    require_supported_options(target, desc);
     require_enforced_references(desc, distribution);
     if (distribution.kind == Kind::Reference) return;
     if (holds("SELECT FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) WHERE logicalrelid = $1"

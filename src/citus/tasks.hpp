@@ -17,6 +17,8 @@ enum class Task : uint8 {
     Conclude,
     Digest,
     Consume,
+    KeepRows,
+    ConsumeKept,
     EmptyTransit,
     Close,
     // Each of these stands alone.

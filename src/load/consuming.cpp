@@ -5,20 +5,9 @@
 #include "pg/names.hpp"
 #include "source/feed.hpp"
 #include "source/matching.hpp"
-#include "source/row_matcher.hpp"
-
-extern "C" {
-#include "utils/fmgrprotos.h"
-}
 
 namespace loadguard {
 namespace {
-
-using Checksums = ConsumedSource::Checksums;
-
-void consume_only(const Job& job, Oid table, const RowVersions& rows) {
-    yielding(job, table, [&] { consume_rows(job.target, table, job.snapshot, &rows); });
-}
 
 Error not_emptied(Oid table, int64 held_load) {
     return Error(ERRCODE_WARNING, format("{} was not emptied, as it has changed since load {}",
@@ -34,20 +23,6 @@ Error rows_gone(Oid table, int64 held_load, int64 count) {
             "They were approved as they were then. If they have been changed, the next load reads them.");
 }
 
-std::optional<Error> consume_matching(const Job& job, Engine& engine, const ConsumedSource& source,
-                                      pg::RowStore& rows_read, int64 held_load, bool was_full) {
-    RowMatcher matcher(rows_read);
-    source.for_each(job.snapshot, Checksums::With, [&](const ConsumedRow& row) { matcher.offer(row); });
-    RowMatcher::Unmatched unmatched;
-    const RowVersions rows([&](RowVersions::Add add) { unmatched = matcher.match(add); });
-    // What stayed of another extract would be taken for all of it.
-    if (was_full && unmatched.gone + unmatched.arrived > 0) return not_emptied(source.table(), held_load);
-    source.is_whole() && unmatched.arrived == 0 ? engine.consume(source.table())
-                                                : consume_only(job, source.table(), rows);
-    if (unmatched.gone > 0) return rows_gone(source.table(), held_load, unmatched.gone);
-    return std::nullopt;
-}
-
 }  // namespace
 
 Consumption::Consumption(const Target& target, Oid source) : source_(target, source) {
@@ -58,29 +33,21 @@ Consumption::Consumption(const Target& target, Oid source) : source_(target, sou
 void Consumption::find_rows(const Job& job) {
     if (source_.is_whole() || rows_) return;
     rows_.emplace([&](RowVersions::Add add) {
-        source_.for_each(job.snapshot, Checksums::Without,
+        source_.for_each(job.snapshot, ConsumedSource::Checksums::Without,
                          [&](const ConsumedRow& row) { add(row.table, row.version); });
     });
 }
 
 void Consumption::consume(const Job& job, Engine& engine) const {
-    source_.is_whole() ? engine.consume(source_.table()) : consume_only(job, source_.table(), rows_.value());
+    const Oid table = source_.table();
+    if (source_.is_whole()) return engine.consume(table);
+    yielding(job, table, [&] { consume_rows(job.target, table, job.snapshot, &rows_.value()); });
 }
 
 std::string Consumption::hold(const Job& job, Engine& engine) const {
     // A full extract is consumed whole or not at all, so its digest is enough.
-    if (source_.is_whole() && (job.full || is_remote(source_.table())))
-        return engine.digest_of(source_.table()).text();
-    pg::RowStore rows(source_row_fields());
-    Digest digest;
-    source_.for_each(job.snapshot, Checksums::With, [&](const ConsumedRow& row) {
-        rows.add({row.checksum, BoolGetDatum(row.is_shared)});
-        if (row.is_shared) return;
-        const Datum hash = pg::call([&] { return DirectFunctionCall2(uuid_hash_extended, row.checksum, 0); });
-        digest.add({1, DatumGetInt64(hash) & Digest::kModulus});
-    });
-    write_source_rows(job.load_id, rows);
-    return digest.text();
+    return (job.full && source_.is_whole() ? engine.digest_of(source_.table()) : engine.keep_rows(source_))
+        .text();
 }
 
 void hold_polled_rows(const Job& job) {
@@ -99,9 +66,12 @@ std::optional<Error> consume_held_rows(const Job& job, Engine& engine, int64 hel
     const std::string name = job.target.source_name();
     if (pg::find_relation(name) == InvalidOid) return std::nullopt;
     const ConsumedSource source(job.target, lock_source(job.target, name, "source"));
-    pg::RowStore rows_read(source_row_fields());
-    if (!is_remote(source.table()) && read_source_rows(held_load, rows_read))
-        return consume_matching(job, engine, source, rows_read, held_load, was_full);
+    if (const std::optional<Unmatched> unmatched = engine.consume_kept(source, held_load, was_full)) {
+        if (was_full && unmatched->any()) return not_emptied(source.table(), held_load);
+        if (unmatched->gone > 0) return rows_gone(source.table(), held_load, unmatched->gone);
+        return std::nullopt;
+    }
+    // A full extract, or a change that 0.1.0 held.
     if (!source.is_whole() || engine.digest_of(source.table()).text() != digest)
         return not_emptied(source.table(), held_load);
     engine.consume(source.table());

@@ -23,7 +23,8 @@ private:
     std::optional<RowVersions> rows_;
 };
 
-// Keeps which rows the held load read, if load_every will ask. For a source that has no Consumption to do so.
+// Keeps which rows the held load read, if load_every will ask. For a source of which this server's catalog
+// has no record otherwise.
 void hold_polled_rows(const Job& job);
 
 // For an approve. Returns a warning if the source no longer has what the held load read.

@@ -41,6 +41,11 @@ public:
     void consume(Oid source) override {
         yielding(job_, source, [&] { consume_rows(job_.target, source, job_.snapshot); });
     }
+    Digest keep_rows(const ConsumedSource& source) override { return keep_rows_read(job_, source); }
+    std::optional<Unmatched> consume_kept(const ConsumedSource& source, int64 held_load,
+                                          bool was_full) override {
+        return consume_kept_rows(job_, source, held_load, was_full);
+    }
 
 private:
     Job& job_;

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "model/job.hpp"
-#include "source/consume.hpp"
+#include "source/kept_rows.hpp"
 
 namespace loadguard {
 
@@ -37,6 +37,10 @@ public:
     virtual Digest digest_of(Oid source) = 0;
     // Deletes exactly those.
     virtual void consume(Oid source) = 0;
+    // As keep_rows_read() and consume_kept_rows(), wherever the rows are.
+    virtual Digest keep_rows(const ConsumedSource& source) = 0;
+    virtual std::optional<Unmatched> consume_kept(const ConsumedSource& source, int64 held_load,
+                                                  bool was_full) = 0;
     // The last call, unless the load fails.
     virtual void close() {}
 };

@@ -20,6 +20,14 @@ void CatalogAccess::read_closures(int64 load_id, pg::RowStore& rejects) {
     loadguard::read_closures(load_id, rejects);
 }
 
+void CatalogAccess::write_source_rows(int64 load_id, pg::RowStore& rows) {
+    loadguard::write_source_rows(load_id, rows);
+}
+
+bool CatalogAccess::read_source_rows(int64 load_id, pg::RowStore& rows) {
+    return loadguard::read_source_rows(load_id, rows);
+}
+
 std::vector<AddedColumn> CatalogAccess::added_columns(int64 target_id) {
     return loadguard::added_columns(target_id);
 }

@@ -31,6 +31,10 @@ public:
     virtual void add_closures(int64 load_id, const pg::RowStore& rejects);
     virtual void read_closures(int64 load_id, pg::RowStore& rejects);
 
+    // The source rows that it read, as in catalog/held.hpp.
+    virtual void write_source_rows(int64 load_id, pg::RowStore& rows);
+    virtual bool read_source_rows(int64 load_id, pg::RowStore& rows);
+
     // A load numbers the events that it stores from here on, so that no two parts of it use one number.
     virtual int64 first_event_number() const { return 1; }
 

@@ -4,7 +4,7 @@
 #include "pg/moment.hpp"
 #include "pg/names.hpp"
 #include "source/consume.hpp"
-#include "source/matching.hpp"
+#include "source/unpacked_source.hpp"
 
 extern "C" {
 #include "catalog/pg_extension.h"
@@ -42,7 +42,7 @@ FilteredTable rows_to_consume(const Target& target, Oid source) {
     if (!target.payload_table.empty()) {
         pg::with_scratch([&] {
             const TableDesc desc(source, NoLock);
-            payload = desc.columns[require_matching(desc, target.payload_column, "payload_column")];
+            payload = desc.columns[payload_column_of(target, desc)];
         });
     }
     return {source, payload ? &*payload : nullptr};

@@ -49,7 +49,7 @@ void RowMatcher::add(const ConsumedRow& row, bool is_offered) {
     sorter_.add(entry_);
 }
 
-RowMatcher::Unmatched RowMatcher::match(Callback<void(Oid, ItemPointerData)> visit) {
+Unmatched RowMatcher::match(Callback<void(Oid, ItemPointerData)> visit) {
     Unmatched unmatched;
     pg_uuid_t checksum{};
     // Of the rows read with that checksum.

@@ -8,13 +8,15 @@
 
 namespace loadguard {
 
+// What is left over on either side, without the shared records: those come and go by others' loads.
+struct Unmatched {
+    bool any() const { return gone + arrived > 0; }
+
+    int64 gone = 0, arrived = 0;
+};
+
 class RowMatcher {
 public:
-    // What is left over on either side, without the shared records: those come and go by others' loads.
-    struct Unmatched {
-        int64 gone = 0, arrived = 0;
-    };
-
     // The rows read are as read_source_rows() gives them.
     explicit RowMatcher(pg::RowStore& rows_read);
 
