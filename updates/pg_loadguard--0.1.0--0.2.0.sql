@@ -5,13 +5,13 @@
 -- Gives an object that is made again the owner and the privileges of the one that it stands for.
 CREATE PROCEDURE loadguard.copy_access(catalog regclass, model oid, made oid) LANGUAGE plpgsql AS $$
 DECLARE
-    kind text := CASE catalog WHEN 'pg_proc'::regclass THEN 'FUNCTION' ELSE 'TABLE' END;
+    kind text := CASE catalog WHEN 'pg_proc'::regclass THEN 'ROUTINE' ELSE 'TABLE' END;
     object text := kind || ' ' || (pg_identify_object(catalog, made, 0)).identity;
     statement text;
 BEGIN
     FOR statement IN
         WITH objects (oid, owner, acl) AS (
-            SELECT oid, proowner, coalesce(proacl, acldefault('f', proowner)) FROM pg_proc WHERE kind = 'FUNCTION'
+            SELECT oid, proowner, coalesce(proacl, acldefault('f', proowner)) FROM pg_proc WHERE kind = 'ROUTINE'
             UNION ALL
             SELECT oid, relowner, coalesce(relacl, acldefault('r', relowner)) FROM pg_class WHERE kind = 'TABLE'
         ), grants AS (
