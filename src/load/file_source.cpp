@@ -5,6 +5,7 @@
 extern "C" {
 #include "access/htup_details.h"
 #include "catalog/pg_collation.h"
+#include "mb/pg_wchar.h"
 }
 
 namespace loadguard {
@@ -23,7 +24,26 @@ TableDesc describe_texts(const std::string& label, const pg::Fields& fields) {
     return desc;
 }
 
-bool names_key(const Target& target, const TableDesc& desc, const Strings& names) {
+std::string clipped(const std::string& name) {
+    return name.substr(0,
+                       pg::call(pg_mbcliplen, name.c_str(), static_cast<int>(name.size()), NAMEDATALEN - 1));
+}
+
+// A long name is cut as CREATE TABLE cuts it, unless an option has it in full or it would become another's.
+Strings column_names(const Target& target, Strings header) {
+    if (all_of(header, [](const std::string& name) { return name.size() < NAMEDATALEN; })) return header;
+    const Strings cut = strings_of(header, clipped);
+    for (int i = 0; i < count_of(header); i++) {
+        const bool stays = cut[i] == header[i] || std::count(cut.begin(), cut.end(), cut[i]) > 1 ||
+                           find_mapped_name(target, header[i]) != nullptr ||
+                           is_named_in(target.steering_columns(), header[i]);
+        if (!stays) header[i] = cut[i];
+    }
+    return header;
+}
+
+bool names_key(const Target& target, const TableDesc& desc, const Strings& line) {
+    const Strings names = column_names(target, line);
     pg::Fields fields;
     for (const std::string& name : names) fields.push_back(text_field(name));
     try {
@@ -47,10 +67,10 @@ HeaderTest header_test(const Target& target) {
     return {accepts, target.key};
 }
 
-TableDesc describe_file(const InputFile& file, const FileReader& reader) {
+TableDesc describe_file(const InputFile& file, const FileReader& reader, const Target& target) {
     pg::Fields fields = {{kFileLine, INT8OID}};
     if (reader.is_json_lines()) fields.push_back(text_field(kFilePayload));
-    for (const std::string& name : reader.is_json_lines() ? Strings{} : reader.columns()) {
+    for (const std::string& name : column_names(target, reader.columns())) {
         if (is_file_column(name) || name == kFilePayload) {
             throw Error(ERRCODE_RESERVED_NAME, format("{} has a column \"{}\"", label_of(file), name))
                 .with_hint("Loads keep that name for themselves. Rename the column.");
@@ -83,7 +103,7 @@ const LoggedFile& InputFile::describe() {
 FileSource::FileSource(InputFile& file, const Target& target)
     : file_(file),
       reader_(*file.bytes, file.logged.name.value_or(""), target.file, header_test(target)),
-      desc_(describe_file(file, reader_)) {}
+      desc_(describe_file(file, reader_, target)) {}
 
 // What heap_form_minimal_tuple() would make, without first copying each field into a value of its own. The
 // columns after the fields are left out, and so are NULL.

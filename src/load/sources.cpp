@@ -43,6 +43,14 @@ Error unknown_columns(const Target& target, const std::string& source, const Str
                           target.register_call("on_new_column => 'ignore'")));
 }
 
+// The server would cut the name short, and the source's column would then not feed it.
+std::string addition_of(const Column& column) {
+    if (column.in_payload || column.name.size() < NAMEDATALEN)
+        return "ADD COLUMN " + plain_definition(column);
+    throw Error(ERRCODE_NAME_TOO_LONG, format("\"{}\" is too long for the name of a new column", column.name))
+        .with_hint("Map it to a shorter name, or to null, in column_map.");
+}
+
 }  // namespace
 
 Sources::Sources(const Request& request, const Target& target, InputFile* input) {
@@ -90,8 +98,7 @@ Strings handle_new_columns(const Target& target, const Sources& sources, const p
             }
             throw unknown_columns(target, source.name, names, unsupplied);
         }
-        for (const int column : columns.unknown)
-            additions.push_back("ADD COLUMN " + plain_definition(source.columns[column]));
+        for (const int column : columns.unknown) additions.push_back(addition_of(source.columns[column]));
     });
     if (names.empty()) return {};
 

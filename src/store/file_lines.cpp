@@ -3,6 +3,7 @@
 #include "source/json_reader.hpp"
 
 extern "C" {
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgrprotos.h"
 }
@@ -10,12 +11,28 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-pg::Fields own_fields(const TableDesc& file) {
-    pg::Fields fields;
+Strings own_names(const TableDesc& file) {
+    Strings names;
     for (const Column& column : file.columns) {
-        if (!is_file_column(column.name)) fields.push_back(column);
+        if (!is_file_column(column.name)) names.push_back(column.name);
     }
-    return fields;
+    return names;
+}
+
+// Not by way of a row type, which would cut long names short.
+Datum object_of(const Strings& names, pg::Row texts) {
+    int length = 2 * count_of(names);
+    const pg::Row pairs = pg::Row::allocate(length);
+    for (int i = 0; i < count_of(names); i++) {
+        pairs.set_text(2 * i, names[i]);
+        pairs.take(2 * i + 1, texts, i);
+    }
+    return pg::call([&] {
+        int lower_bound = 1;
+        ArrayType* array = construct_md_array(pairs.values, pairs.nulls, 1, &length, &lower_bound, TEXTOID,
+                                              -1, false, TYPALIGN_INT);
+        return DirectFunctionCall1(jsonb_object, PointerGetDatum(array));
+    });
 }
 
 }  // namespace
@@ -23,7 +40,7 @@ pg::Fields own_fields(const TableDesc& file) {
 FileLines::FileLines(const TableDesc& file)
     : payload_(file.find(kFilePayload)),
       text_(file.find(kFileText)),
-      fields_(pg::describe(own_fields(file))),
+      names_(own_names(file)),
       line_and_text_(pg::describe({{"line", INT8OID}, {"text", TEXTOID}})) {}
 
 FileLine FileLines::malformed(pg::Row row, int text, const JsonWriter& json) const {
@@ -35,7 +52,7 @@ FileLine FileLines::malformed(pg::Row row, int text, const JsonWriter& json) con
 
 FileLine FileLines::read(pg::Row row, const JsonWriter& json) const {
     if (!row.nulls[text_]) return malformed(row, text_, json);
-    if (payload_ < 0) return {row.as_int64(0), FileLine::Form::Fields, json.write(row.from(1), fields_)};
+    if (payload_ < 0) return {row.as_int64(0), FileLine::Form::Fields, {object_of(names_, row.from(1)), {}}};
     Datum object = 0;
     const auto parse = [&] {
         object = DirectFunctionCall1(jsonb_in, CStringGetDatum(TextDatumGetCString(row.values[payload_])));

@@ -31,7 +31,8 @@ private:
     FileLine malformed(pg::Row row, int text, const JsonWriter& json) const;
 
     int payload_, text_;
-    TupleDesc fields_, line_and_text_;
+    Strings names_;
+    TupleDesc line_and_text_;
 };
 
 // A reject's detail.

@@ -1,0 +1,27 @@
+"""Files, where they meet the other features."""
+
+import json
+
+from support.files import load_text
+
+# Longer than a column's name can be, as the questions of a survey are.
+LONG = "é" * 40
+
+
+def test_long_header_name_feeds_the_column_that_it_adds(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY)")
+    db.register("t", on_new_column="add")
+    for value in "ab":
+        assert load_text(db, f"id,{LONG}\n1,{value}\n").status == "succeeded"
+        assert db.column(f"SELECT {LONG} FROM t") == [value]
+    assert "column_map" in load_text(db, f"id,x{LONG}1,x{LONG}2\n1,a,b\n").message
+
+
+def test_reject_keeps_the_fields_of_long_header_names(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n int, v text)")
+    db.register("t", column_map=json.dumps({LONG + "1": "n", LONG + "2": "v"}))
+    load_text(db, f"id,{LONG}1,{LONG}2\n1,1,a\n2,many,b\n")
+    assert db.value("SELECT source_row FROM t_reject") == {"id": "2", LONG + "1": "many", LONG + "2": "b"}
+    db.run("ALTER TABLE t ALTER n TYPE text")
+    db.call("retry_rejects", "t")
+    assert db.rows("SELECT n, v FROM t WHERE id = 2") == [("many", "b")]
