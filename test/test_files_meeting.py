@@ -25,3 +25,21 @@ def test_reject_keeps_the_fields_of_long_header_names(db):
     db.run("ALTER TABLE t ALTER n TYPE text")
     db.call("retry_rejects", "t")
     assert db.rows("SELECT n, v FROM t WHERE id = 2") == [("many", "b")]
+
+
+def test_file_needs_no_watermark_column_and_leaves_the_watermark_alone(db):
+    db.run("CREATE TABLE s (id int, changed int); CREATE TABLE t (id int PRIMARY KEY); INSERT INTO s VALUES (1, 5)")
+    db.register("t", source="s", mode="incremental", watermark_column="changed")
+    db.load("t")
+    assert load_text(db, "id\n2\n").rows_inserted == load_text(db, "id,changed\n3,100\n").rows_inserted == 1
+    db.run("INSERT INTO s VALUES (4, 6), (5, 4)")
+    db.load("t")
+    assert db.column("SELECT id FROM t ORDER BY id") == [1, 2, 3, 4]
+
+
+def test_csv_seeds_a_target_whose_files_have_envelopes(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text, lsn bigint)")
+    db.register("t", mode="incremental", payload_format="debezium", order_by="{lsn}")
+    assert load_text(db, "id,v\n1,a\n2,b\n").rows_inserted == 2
+    load_text(db, '{"op": "u", "after": {"id": 1, "v": "c"}, "source": {"lsn": 7}}', name="a.jsonl")
+    assert db.rows("SELECT id, v, lsn FROM t ORDER BY id") == [(1, "c", 7), (2, "b", None)]

@@ -128,7 +128,6 @@ def test_json_lines_of_envelopes(db, table):
               '{"op": "r", "after": {"id": 2, "v": "b", "n": 2}, "source": {"lsn": 3}}\n')
     assert load_text(db, events, name="x.jsonl").status == "succeeded"
     assert rows(db) == [(2, "b", 2)]
-    assert "payload_format needs" in load_text(db, "id,lsn\n1,1\n").message
 
 
 def test_psa_needs_no_landing_for_files(db):

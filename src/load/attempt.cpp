@@ -32,6 +32,12 @@ bool may_read_other_nodes(const Sources& sources) {
                                      pg::relation_kind(sources.delete_source) == RELKIND_VIEW);
 }
 
+// Only the registered source moves the watermark, so a file can do without its column.
+bool lacks_watermark(const Target& target, const TableDesc& file) {
+    return target.payload_column.empty() && !target.watermark_column.empty() &&
+           find_matching(mapped_source(target, file), target.watermark_column) == kNoColumn;
+}
+
 }  // namespace
 
 Ending Attempt::run() {
@@ -115,16 +121,20 @@ bool Attempt::find_file() {
 }
 
 void Attempt::waive(const Sources& sources) {
-    if (sources.file && sources.file->is_json_lines()) target_.payload_column = kFilePayload;
+    // A CSV lacks that column, so for a target of envelopes it is a plain copy of the table.
+    if (sources.file &&
+        (sources.file->is_json_lines() || (target_.has_envelopes() && target_.payload_column.empty())))
+        target_.payload_column = kFilePayload;
     if (request_.purpose == Purpose::RetryRejects || request_.purpose == Purpose::Approve)
         target_.has_read_json_lines = has_read_json_lines(target_.id);
     waive_options(target_, request_.purpose);
-    const bool is_other_source = !sources.is_registered_source && !target_.payload_column.empty();
-    if (!sources.has_source() || !(request_.forgets_positions || is_other_source)) return;
+    if (!sources.has_source() || (sources.is_registered_source && !request_.forgets_positions)) return;
     pg::with_scratch([&] {
         const TableDesc source = sources.describe_source();
         if (request_.forgets_positions || lacks_payloads(target_, source))
             waive_feed_columns(target_, TableDesc(target_.relation, NoLock), source);
+        else if (sources.file && lacks_watermark(target_, source))
+            target_.watermark_column.clear();
     });
 }
 
