@@ -86,9 +86,39 @@ def test_purge_forgets_no_file(db, folder):
     assert db.load("t").status == "skipped" and len(logged(db)) == 3
 
 
-def test_missing_folder_fails(db, folder):
-    watch(db, folder / "absent")
+@pytest.mark.parametrize("name", ["t_*.csv", "t_1.csv"])
+def test_missing_or_closed_folder_fails(db, folder, name):
+    watch(db, folder)
+    db.register("t", source_path=f"{folder}/in/{name}")
     assert "No such file or directory" in db.load("t").message
+    (folder / "in").mkdir(0o444)
+    assert "Permission denied" in db.load("t").message
+
+
+def test_file_is_loaded_once_however_the_glob_is_spelt(db, folder):
+    watch(db, folder)
+    db.register("t", source_path=f"{folder}*\\/t_1.csv")
+    land(folder, 1, (1, 1))
+    assert [db.load("t").status for _ in range(2)] == ["succeeded", "skipped"]
+
+
+def test_name_that_is_not_text_fails_only_in_its_turn(db, folder):
+    watch(db, folder)
+    land(folder, 1, (1, 1))
+    land(folder, os.fsdecode(b"2\xff"), (1, 2))
+    assert db.load("t").status == "succeeded"
+    assert 't_2?.csv" is not valid' in db.load("t").message
+
+
+def test_old_file_that_can_no_longer_be_read_holds_up_no_other(db, folder):
+    watch(db, folder)
+    for day in (1, 2, 3):
+        land(folder, day, (1, day))
+        assert db.load("t").status == "succeeded"
+        if day == 2:
+            (folder / "t_1.csv").chmod(0)
+    (folder / "t_3.csv").chmod(0)
+    assert "Permission denied" in db.load("t").message
 
 
 def test_file_that_changes_while_it_is_read_fails_the_load(db, folder):

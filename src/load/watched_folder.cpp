@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <glob.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <map>
 
@@ -17,19 +18,24 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-// A folder that is missing or closed must not look like one that is empty.
+Error unreadable_folder(const std::string& pattern, int cause) {
+    return Error(ERRCODE_IO_ERROR,
+                 format("could not read the folder of source_path \"{}\": {}", pattern, strerror(cause)))
+        .with_hint("The server's operating-system user must be able to enter and list it.");
+}
+
+// A folder that is missing or closed must not look like one that is empty. glob() reports only those that it
+// has to list.
 Strings paths_matching(const std::string& pattern) {
+    const std::string folder = pattern.substr(0, pattern.rfind('/', pattern.find_first_of("*?[\\")) + 1);
+    if (access(folder.c_str(), X_OK) != 0) throw unreadable_folder(pattern, errno);
     glob_t found{};
     errno = 0;
     const int outcome = glob(pattern.c_str(), GLOB_ERR | GLOB_NOSORT, nullptr, &found);
     const int cause = errno;
     Strings paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
     globfree(&found);
-    if (outcome != 0 && outcome != GLOB_NOMATCH) {
-        throw Error(ERRCODE_IO_ERROR,
-                    format("could not read the folder of source_path \"{}\": {}", pattern, strerror(cause)))
-            .with_hint("The server's operating-system user must be able to list it.");
-    }
+    if (outcome != 0 && outcome != GLOB_NOMATCH) throw unreadable_folder(pattern, cause);
     std::sort(paths.begin(), paths.end());
     return paths;
 }
@@ -41,9 +47,28 @@ std::optional<std::string> stamp_of(const struct stat& status) {
     return format("{} {} {}", status.st_ino, status.st_size, status.st_ctime);
 }
 
-std::optional<struct stat> status_of_file(const std::string& path) {
+// Nothing if it is no regular file, or has gone.
+std::optional<struct stat> status_of_file(const std::string& path, const std::string& pattern) {
     struct stat status {};
-    return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? std::optional(status) : std::nullopt;
+    if (stat(path.c_str(), &status) == 0)
+        return S_ISREG(status.st_mode) ? std::optional(status) : std::nullopt;
+    if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP) throw unreadable_folder(pattern, errno);
+    return std::nullopt;
+}
+
+// A path is any bytes, and a message is text.
+std::string shown(std::string path) {
+    if (!pg::call(pg_verifymbstr, path.c_str(), static_cast<int>(path.size()), true))
+        std::replace_if(
+            path.begin(), path.end(), [](char c) { return IS_HIGHBIT_SET(c); }, '?');
+    return path;
+}
+
+void require_loggable(const std::string& path) {
+    if (shown(path) == path) return;
+    throw Error(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
+                format("the name of file \"{}\" is not valid in the database's encoding", shown(path)))
+        .with_hint("Rename the file.");
 }
 
 bool stores_order(const Target& target) {
@@ -67,33 +92,44 @@ private:
         LoggedFile file;
     };
 
+    bool matches(const std::string& path) const;
     bool is_waiting(const std::string& path);
     bool is_loaded(const std::string& path, const std::optional<std::string>& stamp);
     void pass_over(const std::string& path, const std::string& why);
 
     const Target& target_;
     bool takes_any_order_;
+    Strings paths_;
     // By name, oldest first.
     std::map<std::string, std::vector<Loaded>> loaded_;
     std::vector<Error>& warnings_;
 };
 
 WatchedFolder::WatchedFolder(const Target& target, bool is_full, std::vector<Error>& warnings)
-    : target_(target), takes_any_order_(!is_full && stores_order(target)), warnings_(warnings) {
+    : target_(target),
+      takes_any_order_(!is_full && stores_order(target)),
+      paths_(paths_matching(target.source_path)),
+      warnings_(warnings) {
     for_each_loaded_file(target.id, [&](int64 load_id, const LoggedFile& file) {
-        if (file.name && fnmatch(target.source_path.c_str(), file.name->c_str(), FNM_PATHNAME) == 0)
-            loaded_[*file.name].push_back({load_id, file});
+        if (!file.name || !matches(*file.name)) return;
+        loaded_[*file.name].push_back({load_id, file});
     });
+}
+
+// fnmatch() is for files that have gone. It reads some escapes otherwise than glob() does.
+bool WatchedFolder::matches(const std::string& path) const {
+    return std::binary_search(paths_.begin(), paths_.end(), path) ||
+           fnmatch(target_.source_path.c_str(), path.c_str(), FNM_PATHNAME | FNM_PERIOD) == 0;
 }
 
 void WatchedFolder::pass_over(const std::string& path, const std::string& why) {
     constexpr size_t kMostWarnings = 10;
     if (warnings_.size() >= kMostWarnings) return;
     warnings_.push_back(
-        Error(ERRCODE_WARNING, format("file \"{}\" is passed over, as {}", path, why))
+        Error(ERRCODE_WARNING, format("file \"{}\" is passed over, as {}", shown(path), why))
             .with_hint(format(
                 "Remove it, or load it all the same with: SELECT * FROM loadguard.load_file({}, path => {});",
-                pg::quote_text(target_.name), pg::quote_text(path))));
+                pg::quote_text(target_.name), pg::quote_text(shown(path)))));
 }
 
 bool WatchedFolder::is_loaded(const std::string& path, const std::optional<std::string>& stamp) {
@@ -101,6 +137,8 @@ bool WatchedFolder::is_loaded(const std::string& path, const std::optional<std::
     if (known == loaded_.end()) return false;
     const Loaded& latest = known->second.back();
     if (stamp && latest.file.stamp == stamp) return true;
+    // It may have been corrected. If it is not passed over, it fails the load in its turn.
+    if (access(path.c_str(), R_OK) != 0) return false;
     const std::string checksum = checksum_of(*open_server_file(path));
     if (latest.file.checksum == checksum) {
         if (stamp) restamp_file(latest.load_id, *stamp);
@@ -114,9 +152,8 @@ bool WatchedFolder::is_loaded(const std::string& path, const std::optional<std::
 
 bool WatchedFolder::is_waiting(const std::string& path) {
     pg::check_for_interrupts();
-    const std::optional<struct stat> status = status_of_file(path);
+    const std::optional<struct stat> status = status_of_file(path, target_.source_path);
     if (!status) return false;
-    pg::call(pg_verifymbstr, path.c_str(), static_cast<int>(path.size()), false);
     if (is_loaded(path, stamp_of(*status))) return false;
     if (takes_any_order_ || loaded_.empty() || path >= loaded_.rbegin()->first) return true;
     pass_over(path, format("it sorts before \"{}\", which has been loaded", loaded_.rbegin()->first));
@@ -124,13 +161,13 @@ bool WatchedFolder::is_waiting(const std::string& path) {
 }
 
 std::optional<InputFile> WatchedFolder::next() {
-    const Strings paths = paths_matching(target_.source_path);
     const auto waits = [&](const std::string& path) { return is_waiting(path); };
-    const auto first = std::find_if(paths.begin(), paths.end(), waits);
-    if (first == paths.end()) return std::nullopt;
-    const std::optional<struct stat> status = status_of_file(*first);
+    const auto first = std::find_if(paths_.begin(), paths_.end(), waits);
+    if (first == paths_.end()) return std::nullopt;
+    require_loggable(*first);
+    const std::optional<struct stat> status = status_of_file(*first, target_.source_path);
     LoggedFile logged{*first, 0, "", false, status ? stamp_of(*status) : std::nullopt};
-    logged.is_followed = std::any_of(first + 1, paths.end(), waits);
+    logged.is_followed = std::any_of(first + 1, paths_.end(), waits);
     return InputFile{open_server_file(*first), logged};
 }
 
