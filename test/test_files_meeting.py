@@ -2,7 +2,11 @@
 
 import json
 
+import psycopg
+import pytest
+
 from support.files import load_text
+from support.queue import on_insert
 
 # Longer than a column's name can be, as the questions of a survey are.
 LONG = "é" * 40
@@ -43,3 +47,12 @@ def test_csv_seeds_a_target_whose_files_have_envelopes(db):
     assert load_text(db, "id,v\n1,a\n2,b\n").rows_inserted == 2
     load_text(db, '{"op": "u", "after": {"id": 1, "v": "c"}, "source": {"lsn": 7}}', name="a.jsonl")
     assert db.rows("SELECT id, v, lsn FROM t ORDER BY id") == [(1, "c", 7), (2, "b", None)]
+
+
+def test_file_of_a_cancelled_load_is_logged(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    db.register("t")
+    on_insert(db, "t", "PERFORM pg_cancel_backend(pg_backend_pid()), pg_sleep(30)")
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        db.copy("COPY t FROM STDIN (FORMAT loadguard, name 'a.csv')", b"id\n1\n")
+    assert db.rows("SELECT file_name, status FROM loadguard.file_log") == [("a.csv", "failed")]

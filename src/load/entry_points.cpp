@@ -65,6 +65,8 @@ Outcome load_and_commit(const Request& request, Action commit) {
     use_read_committed();
     Outcome outcome;
     const std::optional<Error> error = pg::attempt_despite_cancel([&] { outcome = perform(request, entry); });
+    if (error && request.file != nullptr && !request.file->logged.checksum.empty())
+        entry.file = request.file->logged;
     if (error) log_failure(entry, *error);
     commit();
     release_running(entry.load_id);
