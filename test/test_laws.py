@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from laws.feed_machine import KeyedFeedMachine, PsaFeedMachine
 from laws.past_machine import KeyedMachine
 from laws.psa_machine import PsaMachine
 
@@ -32,7 +33,9 @@ def run_round(db, machine, histories, round_seed):
     return sum(bool(history.table) for history in started)
 
 
-@pytest.mark.parametrize("machine, share", [(KeyedMachine, 0.7), (PsaMachine, 0.3)], ids=["keyed", "psa"])
+@pytest.mark.parametrize("machine, share", [
+    (KeyedMachine, 0.45), (PsaMachine, 0.2), (KeyedFeedMachine, 0.2), (PsaFeedMachine, 0.15),
+], ids=["keyed", "psa", "keyed-feed", "psa-feed"])
 def test_laws_hold(db, capsys, machine, share):
     wanted, done, began = round(HISTORIES * share), 0, time.monotonic()
     while done < wanted:

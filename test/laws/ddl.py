@@ -14,14 +14,12 @@ def free_name(table: Table, pick: int) -> str:
 
 
 def pick_role(table: Table, pick: int) -> str:
-    """A column of both tables. The key of a delete_source would have to be renamed too."""
-    roles = [role for role in table.stored_roles() if role != "id" or not table.options.delete_source]
-    roles = [role for role in roles if role not in ("parent", "scope")]
+    roles = table.alterable_roles()
     return roles[pick % len(roles)]
 
 
 def alter_both(table: Table, action: str) -> None:
-    table.run(f"ALTER TABLE t {action}" + f"; ALTER TABLE s {action}" * (not table.options.staging))
+    table.run(f"ALTER TABLE t {action}" + f"; ALTER TABLE s {action}" * table.source_has_columns())
 
 
 def rename_to(table: Table, role: str, name: str) -> None:
@@ -52,7 +50,8 @@ def add_column(table: Table, first: int, second: int) -> None:
 def retype(table: Table, first: int, second: int) -> None:
     role = pick_role(table, first)
     if role != "id" or not (table.options.partitioned or table.options.key_type == "text"):
-        table.run(f"ALTER TABLE t ALTER {table.names[role]} TYPE {['bigint', 'int', 'numeric(9)'][second % 3]}")
+        types = table.other_types(role)
+        table.run(f"ALTER TABLE t ALTER {table.names[role]} TYPE {types[second % len(types)]}")
 
 
 def shift_positions(table: Table, first: int, second: int) -> None:

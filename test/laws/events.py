@@ -57,6 +57,12 @@ class Options(NamedTuple):
     partitioned: bool = False
     nullable_key: bool = False
     retentions: frozenset[str] = frozenset()  # Of "history", "reject" and "tombstone": those that are 0.
+    feed: str | None = None        # How a change feed is spelt: "marker", or else its payload_format.
+    operations: bool = False
+
+    @property
+    def has_envelope(self) -> bool:
+        return self.feed in ("wal2json", "debezium")
 
     @property
     def stores_seq(self) -> bool:

@@ -73,9 +73,10 @@ class KeyedModel(Model):
         before = self.rows()
         accepted = self.offer_all(offers + together)
         self.remove(gone)
-        # A load changes a row once, so the reject of a key that it has changed waits for the next.
-        self.offer_all([offer for offer in waiting if offer not in together and offer[1:3] in self.open
-                        and before.get(offer.event.id) == self.rows().get(offer.event.id)])
+        # A key's rejects wait for the next load if this one has changed its row, or closed one of them.
+        busy = {offer.event.id for offer in waiting if offer[1:3] not in self.open
+                or before.get(offer.event.id) != self.rows().get(offer.event.id)}
+        self.offer_all([offer for offer in waiting if offer not in together and offer.event.id not in busy])
         if is_full:
             self.remove_absent(events, accepted, is_forced or all(event.id != UNREADABLE for event in events))
 

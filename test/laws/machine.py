@@ -33,6 +33,8 @@ def has_outdated_hold(machine: Machine) -> bool:
 
 
 class Machine(RuleBasedStateMachine):
+    table_class = Table
+
     def __init__(self, db: Database) -> None:
         super().__init__()
         self.db, self.table = db, None
@@ -41,7 +43,7 @@ class Machine(RuleBasedStateMachine):
     def begin(self, options: Options, model: Model, rows: list[Event]) -> None:
         self.options, self.models = options, [model]
         self.db.run("DROP SCHEMA IF EXISTS history CASCADE; CREATE SCHEMA history; SET search_path = history")
-        self.table = Table(self.db, options)
+        self.table = self.table_class(self.db, options)
         self.table.create(rows)
         self.state = self.table.observe()
 
@@ -100,7 +102,7 @@ class Machine(RuleBasedStateMachine):
         """What the load would leave. Force would do more than waive thresholds, so they are turned off instead."""
         with self.table.rolled_back():
             if self.options.thresholds:
-                self.table.call("register", "'t'", NO_THRESHOLDS)
+                self.table.set_options(NO_THRESHOLDS)
             if self.table.call(function, "'t'", *arguments).status == "succeeded":
                 return self.table.observe()
         return None

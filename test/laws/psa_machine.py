@@ -13,7 +13,7 @@ from .events import KEYS, Event, Options
 from .machine import Machine, has_open_rejects
 from .psa_model import PsaModel, Record
 from .strategies import picks, psa_drafts, routes
-from .table import State
+from .table import State, Table
 
 # A key that each snapshot with timestamps stamps anew, so that the snapshot's own time is certain.
 HEARTBEAT = 9
@@ -22,6 +22,12 @@ HEARTBEAT = 9
 def can_replay(machine: PsaMachine) -> bool:
     """Without positions, the same rows again are new records."""
     return bool(machine.options.order and machine.batches)
+
+
+def check_psa_diff(table: Table, shown: list, before: State, after: State, is_exact: bool) -> None:
+    keys = Counter(line.key[table.names["id"]] for line in shown)
+    added = Counter(row.id for row in after.rows) - Counter(row.id for row in before.rows)
+    assert keys == added if is_exact else keys >= added, f"the diff is not what changed: {shown}"
 
 
 class PsaMachine(Machine):
@@ -136,9 +142,7 @@ class PsaMachine(Machine):
             assert not grown.keys() & before.open_rejects().keys(), "a rerun added a reject that was open"
 
     def check_diff(self, shown: list, before: State, after: State, is_exact: bool) -> None:
-        keys = Counter(line.key[self.table.names["id"]] for line in shown)
-        added = Counter(row.id for row in after.rows) - Counter(row.id for row in before.rows)
-        assert keys == added if is_exact else keys >= added, f"the diff is not what changed: {shown}"
+        check_psa_diff(self.table, shown, before, after, is_exact)
 
     @precondition(has_open_rejects)
     @rule(chosen=st.lists(picks, max_size=2), route=routes)

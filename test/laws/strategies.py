@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 from .events import KEYS, UNREADABLE, Event, Options
+from .messages import ABSENT, MARKED, Message
 
 sometimes = st.sampled_from([False, False, False, True])
 mostly = st.sampled_from([False, True, True, True])
@@ -70,3 +71,36 @@ psa_drafts = st.lists(st.tuples(
 
 # How a change gets in, and what happens while it is held.
 routes = st.sampled_from(["direct"] * 6 + ["approved"] * 2 + ["renamed", "purged", "abandoned"])
+
+
+def feed_option_sets(**fields: st.SearchStrategy) -> st.SearchStrategy:
+    def complete(drawn: dict) -> Options:
+        options = Options(**drawn)
+        return options._replace(delete_flag=not options.has_envelope, source_type="text",
+                                operations=options.operations and not options.has_envelope)
+
+    return st.fixed_dictionaries(dict(
+        fields, feed=st.sampled_from(["marker", "marker", "row", "wal2json", "debezium"]), operations=mostly,
+        consumed=st.booleans(), thresholds=sometimes)).map(complete)
+
+
+keyed_feed_options = feed_option_sets(order=st.sampled_from(["stored", "stored", "unstored"]),
+                                      retentions=retentions("history", "reject", "tombstone"))
+psa_feed_options = feed_option_sets(is_psa=st.just(True), order=st.just("stored"), retentions=retentions("reject"))
+
+
+def draft(parts: tuple) -> Message:
+    operation, (key, old_key), v, w = parts
+    if operation in ("truncate", "skip"):
+        return Message(operation)
+    return Message(operation, key) if operation == "delete" else Message(operation, key, v, w, old_key)
+
+
+# A feed's events get their positions from the machine.
+feed_batches = st.lists(st.tuples(
+    st.sampled_from(["upsert"] * 16 + ["delete"] * 3 + ["truncate", "skip", "unknown"]),
+    st.sampled_from([(key, None) for key in BUSY_KEYS * 4] + [(0, 0), (UNREADABLE, None)]
+                    + [(key, old) for key in KEYS for old in KEYS if key != old]),
+    st.sampled_from([1, 2, 3, 1, 2, MARKED, MARKED, MARKED, ABSENT, -1, UNREADABLE, None]),
+    st.sampled_from([1, 2, 1, 2, None, MARKED, MARKED, MARKED, MARKED, ABSENT, ABSENT, UNREADABLE]),
+).map(draft), min_size=1, max_size=5)

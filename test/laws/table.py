@@ -109,6 +109,21 @@ class Table:
     def stored_roles(self) -> list[str]:
         return [role for role in self.names if role != "seq" or self.options.stores_seq]
 
+    def alterable_roles(self) -> list[str]:
+        """Columns of both tables. The key of a delete_source would have to be renamed too."""
+        roles = [role for role in self.stored_roles() if role != "id" or not self.options.delete_source]
+        return [role for role in roles if role not in ("parent", "scope")]
+
+    def other_types(self, role: str) -> list[str]:
+        return ["bigint", "int", "numeric(9)"]
+
+    def source_has_columns(self) -> bool:
+        """Whether DDL on the target must be repeated on the source."""
+        return not self.options.staging
+
+    def set_options(self, options: str) -> None:
+        self.call("register", "'t'", options)
+
     def create(self, rows: list[Event]) -> None:
         options = self.options
         if options.foreign_key:
@@ -127,14 +142,19 @@ class Table:
         else:
             self.call("register", "'t'", "source => 's'", "key => '{id}'", *self.registered_options())
 
-    def create_target(self) -> None:
+    def target_columns(self) -> dict:
         options, columns = self.options, {role: "int" for role in self.stored_roles()}
         columns["v"] = "int CHECK (v >= 0)" if options.is_psa else "int NOT NULL CHECK (v >= 0)"
         if not options.is_psa:
             columns["id"] = options.key_type + (" UNIQUE" if options.nullable_key else " PRIMARY KEY")
         if options.foreign_key:
             columns["parent"] = "int REFERENCES parents (id)"
-        self.run(f"CREATE TABLE t ({', '.join(map(' '.join, columns.items()))})"
+        return columns
+
+    def create_target(self) -> None:
+        options = self.options
+        columns = [f"{self.names[role]} {definition}" for role, definition in self.target_columns().items()]
+        self.run(f"CREATE TABLE t ({', '.join(columns)})"
                  + " PARTITION BY LIST (id)" * options.partitioned)
         if options.partitioned:
             self.create_partition()
@@ -166,7 +186,7 @@ class Table:
 
     def registered_options(self) -> list[str]:
         options = self.options
-        optional = {"order_by => '{seq}'": options.order in ("stored", "unstored"),
+        optional = {f"order_by => '{{{self.names.get('seq')}}}'": options.order in ("stored", "unstored"),
                     "delete_flag => 'op'": options.delete_flag,
                     "delete_source => 'gone'": options.delete_source,
                     "consume_source => true": options.consumed,
