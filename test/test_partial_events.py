@@ -188,3 +188,102 @@ def test_long_chain_of_key_changes_in_little_memory(db):
     db.run("SET loadguard.work_mem = '64kB'")
     feed.load()
     assert feed.rows() == [(-5000, 1, "x")]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("events, rows", [
+    ([("U", 1, 1, "x"), ("U", 1, -1, "y"), ("U", 1, 1, "x"), ("U", 1, 2)], [(1, 2, "x")]),
+    ([("U", 1, -1, "y"), ("D", 1), ("D", 1), ("U", 1, 2)], []),
+    ([("U", 1, 1, "x"), ("U", 1, -1), ("D", 1)], []),
+    ([("U", 1, 1, "x"), ("U", 1, -1), ("T",)], []),
+    ([("U", 1, 1, "x"), ("U", 2, -1, SAME, 1), ("T",)], []),
+], ids=["repeat", "repeated delete", "delete", "truncate", "truncate after a key change"])
+def test_reject_does_not_outlast_what_follows_it(db, kind, events, rows):
+    for feed in in_every_cut(db, kind, events, a="int CHECK (a >= 0)"):
+        assert feed.rows() == rows
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_correction_reaches_an_event_that_broke_a_check_with_the_value(db, kind):
+    for feed in in_every_cut(db, kind, [("U", 1, -1, "x"), ("U", 1, SAME, "y")], a="int CHECK (a >= 0)"):
+        db.run("UPDATE t_reject SET a = 7 WHERE source_row ->> 'a' = '-1'")
+        feed.retry()
+        assert (feed.rows(), feed.rejects()) == ([(1, 7, "y")], [])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_retried_key_change_spares_an_old_key_that_came_back_the_same(db, kind):
+    feed = Feed(db, kind)
+    for event in [("U", 1, 1, "x"), ("U", 2, "bad", SAME, 1), ("U", 1, 1, "x")]:
+        feed.land(*event).load()
+    db.run("UPDATE t_reject SET a = 2")
+    feed.retry()
+    assert feed.rows() == [(1, 1, "x"), (2, 2, "x")]
+
+
+@pytest.mark.parametrize("kind", ["keyed", "unstored"])
+def test_bad_event_does_not_make_a_rejected_key_change_forget_its_old_key(db, kind):
+    events = [("U", 1, 1, "x"), ("U", 2, "bad", SAME, 1), ("U", 2, "bad", "y"), ("U", 2, 2, "z")]
+    for feed in in_every_cut(db, kind, events):
+        assert (feed.rows(), feed.rejects()) == ([(2, 2, "z")], [])
+
+
+def test_replayed_event_still_needs_the_reject_before_it(db):
+    feed = Feed(db, "keyed")
+    feed.land("U", 1, 1, "x").land("U", 1, "bad").land("U", 1, SAME, "y").land("U", 1, "worse", "z").load()
+    feed.land("U", 1, SAME, "y", seq=3).load()
+    assert feed.rows() == [(1, 1, "x")]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_retry_after_a_rename_still_needs_the_value(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1).load()
+    db.run("ALTER TABLE t RENAME b TO c; ALTER TABLE s RENAME b TO c")
+    feed.retry()
+    assert feed.rejects() == [(1, "existence")]
+
+
+def load_payloads(db, *batches):
+    for batch in batches:
+        for payload in batch:
+            db.run("INSERT INTO s VALUES (%s)", [json.dumps(payload)])
+        assert db.load("t").status == "succeeded"
+
+
+def register_payloads(db, **options):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a int, b text DEFAULT 'default'); CREATE TABLE s (payload jsonb)")
+    db.register("t", source="s", mode="incremental", consume_source=True, payload_column="payload", **options)
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+@pytest.mark.parametrize("first, second, rows", [
+    ({"id": 1, "a": 1}, {"id": 1, "b": SAME}, [(1, 1, "default")]),
+    ({"id": 1, "a": 1}, {"id": 2, "b": SAME, "old_id": 1}, [(2, 1, "default")]),
+    ({"id": 1, "a": 1, "b": SAME}, {"id": 2, "old_id": 1}, []),
+], ids=["default", "default taken over", "never seen"])
+def test_default_is_a_value_and_a_marker_is_none(db, is_cut, first, second, rows):
+    register_payloads(db, order_by=["seq"], unchanged_marker=SAME, previous_key=["old_id"])
+    events = [{**first, "seq": 1}, {**second, "seq": 2}]
+    load_payloads(db, *[[event] for event in events] if is_cut else [events])
+    assert db.rows("SELECT id, a, b FROM t") == rows
+
+
+def test_retry_reads_a_payload_by_the_names_that_it_arrived_with(db):
+    register_payloads(db)
+    load_payloads(db, [{"id": 1, "a": "bad", "b": "2"}])
+    db.run("ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a")
+    assert db.call("retry_rejects", "t")[0].rows_rejected == 1
+    assert db.rows("SELECT * FROM t") == []
+
+
+def test_resync_forgets_the_last_values_of_deleted_rows(db):
+    def event(op, lsn, **row):
+        return {"op": op, "source": {"lsn": lsn}, "before" if op == "d" else "after": row}
+
+    register_payloads(db, order_by=["lsn"], payload_format="debezium")
+    load_payloads(db, [event("c", 1, id=1, a=1, b="old")], [event("d", 2, id=1)])
+    db.run("CREATE TABLE copy AS SELECT 5 AS id, 5 AS a, 'new' AS b, 1 AS lsn")
+    assert db.call("resync", "t", source="copy")[0].status == "succeeded"
+    load_payloads(db, [event("d", 2, id=5), event("c", 2, id=6, a=5, b="__debezium_unavailable_value")])
+    assert db.rows("SELECT id, a, b FROM t") == [(6, 5, "new")]

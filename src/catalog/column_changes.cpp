@@ -23,7 +23,12 @@ void note_renamed_column(int64 target_id, const std::string& before, const std::
                 {target_id, before, after});
     pg::catalog(
         "UPDATE loadguard.held_changes SET key = array_replace(key, $2, $3),"
-        " written_columns = array_replace(array_remove(written_columns, $3), $2, $3) WHERE target_id = $1",
+        " written_columns = array_replace(array_remove(written_columns, $3), $2, $3),"
+        " supplied_columns = array_replace(array_remove(supplied_columns, $3), $2, $3) WHERE target_id = $1",
+        {target_id, before, after});
+    pg::catalog(
+        "UPDATE loadguard.target_state SET supplied_columns ="
+        " array_replace(array_remove(supplied_columns, $3), $2, $3) WHERE target_id = $1",
         {target_id, before, after});
 }
 

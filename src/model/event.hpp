@@ -15,6 +15,7 @@ struct Origin {
         Absence,        // a key that a full extract lacks
         Tombstone,      // a row of the tombstone table
         StillInSource,  // only a sign that the source has the key
+        Withheld,       // only a sign that a rejected key change has yet to delete the key
         OldKey,         // the delete that goes with the key change in the source row of that number
         Implied,        // a delete that no source row stands for: by a truncate, or a rejected key change
         OpenReject,     // only a sign that the key has an open reject, of that number in OpenRejects

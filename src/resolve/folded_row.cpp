@@ -84,8 +84,8 @@ void FoldedRow::take(const Event& event) {
             set_value(column, event.row);
         } else if (!is_left_out(cell)) {
             set(column, State::Bad);
-        } else if (cell == Cell::Marked && states_[column] == State::Unknown) {
-            states_[column] = State::Missing;
+        } else if (states_[column] == State::Unknown) {
+            states_[column] = cell == Cell::Marked ? State::Missing : State::Defaulted;
         }
     }
 }
@@ -93,7 +93,9 @@ void FoldedRow::take(const Event& event) {
 void FoldedRow::doubt(const Event& event) {
     is_live_ = true;
     for (const int column : columns_) {
-        if (event.is_delete() || !is_left_out(cell_of(event, column))) set(column, State::Bad);
+        const Cell cell = cell_of(event, column);
+        if (event.is_delete() || !is_left_out(cell)) set(column, State::Bad);
+        if (cell == Cell::Marked && states_[column] == State::Unknown) states_[column] = State::Missing;
     }
 }
 
@@ -125,10 +127,15 @@ std::optional<Violation> FoldedRow::violation_of(const Event& event) {
                 Reason::Existence,
                 format("column \"{}\" did not change, and no earlier version has its value", name)};
         }
-        if (cell == Cell::Absent && state == State::Unknown && needs_defaults_ && default_of(column).failure)
+        if (is_left_out(cell) && takes_default(column) && default_of(column).failure)
             return default_of(column).failure;
     }
     return std::nullopt;
+}
+
+// A row that is inserted gets its defaults anyway.
+bool FoldedRow::takes_default(int column) const {
+    return needs_defaults_ && (states_[column] == State::Unknown || states_[column] == State::Defaulted);
 }
 
 const FoldedRow::Default& FoldedRow::default_of(int column) {
@@ -165,17 +172,20 @@ void FoldedRow::fill(Event& event) {
         if (!is_left_out(cells[column])) continue;
         const State state = states_[column];
         event.row.take(column, row_, column);
-        if (state == State::Known || (state == State::Unknown && needs_defaults_ && !event.is_delete() &&
-                                      fill_default(event.row, column)))
+        if (state == State::Known ||
+            (takes_default(column) && !event.is_delete() && fill_default(event.row, column)))
             carried.add(column);
     }
 }
 
-LastValues FoldedRow::last_values() const {
+LastValues FoldedRow::last_values() {
     LastValues values{row_, Cells(job_.desc.width(), Cell::Absent), awaited_link_};
     for (const int column : columns_) {
         const State state = states_[column];
-        if (state == State::Stored || state == State::Known) values.cells.set(column, Cell::Given);
+        if (state == State::Stored || state == State::Known ||
+            (state == State::Defaulted && !default_of(column).failure && fill_default(row_, column)))
+            values.cells.set(column, Cell::Given);
+        if (state == State::Missing) values.cells.set(column, Cell::Marked);
         if (state == State::Bad) values.cells.set(column, Cell::Doubtful);
         if (is_awaited_[column]) values.taken_over.add(column);
     }

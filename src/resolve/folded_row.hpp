@@ -30,7 +30,7 @@ public:
     // Gives it what it leaves out, and says which columns it then carries.
     void fill(Event& event);
     // Valid until the row changes.
-    LastValues last_values() const;
+    LastValues last_values();
 
 private:
     enum class State : uint8 {
@@ -38,6 +38,8 @@ private:
         // As in a keyed table's stored row, so that an update need not carry it.
         Stored,
         Known,
+        // An event did not mention it, and no earlier version had it. So it has its default.
+        Defaulted,
         // Its latest value is in a rejected event, and is bad or in doubt.
         Bad,
         // An event said that it did not change, and no earlier version had it.
@@ -51,6 +53,7 @@ private:
 
     void set(int column, State state);
     void set_value(int column, pg::Row from);
+    bool takes_default(int column) const;
     const Default& default_of(int column);
     bool fill_default(pg::Row row, int column);
 

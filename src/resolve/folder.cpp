@@ -131,7 +131,7 @@ void Folder::fold_key(KeyGroup& group, Past& past, Outlet outlet) {
     const bool may_skip = group.size() > 1 && !job_.target.is_psa && !job_.full;
     const bool has_source = group.count(Origin::Kind::Source) + group.count(Origin::Kind::OldKey) > 0;
     const auto is_skippable = [&](const Turn& turn) {
-        return may_skip && !turn.event.flaw && !turn.is_behind;
+        return may_skip && turn.event.origin.is_record() && !turn.event.flaw && !turn.is_behind;
     };
     int64 skipped = 0, staged = 0;
     bool has_final = false;
@@ -175,6 +175,7 @@ void Folder::walk(KeyGroup& group, Past& past, Visit visit) {
     key_ = group.first_row();
     step_ = 0;
     row_.clear();
+    is_delete_withheld_ = false;
     const Event earliest = group.at(0);
     past.open(group, earliest);
     next_truncate_ =
@@ -243,7 +244,8 @@ void Folder::pass_truncates(const Event* until, Past& past, Visit visit) {
         const Event& truncate = truncates[next_truncate_];
         const Past::Place place = advance(truncate, past);
         has_later_record = place.is_behind;
-        if (!row_.is_live() || (place.version && parts_.order.against(*place.version, truncate) == Age::Tied))
+        const bool is_live = std::exchange(is_delete_withheld_, false) || row_.is_live();
+        if (!is_live || (place.version && parts_.order.against(*place.version, truncate) == Age::Tied))
             continue;
         filled_.take_all(truncate.row, parts_.feed.width());
         for (const int column : parts_.feed.layout().key) filled_.take(column, key_, column);
@@ -274,6 +276,8 @@ void Folder::take_turn(Turn turn, bool is_in_conflict, Past& past, Visit visit) 
     if (is_passed_on(event) && !is_collecting_) {
         if (!event.flaw) row_.fill(event);
         visit(turn);
+    } else if (!job_.full && event.is_delete() && event.link() != 0 && !is_collecting_) {
+        visit({{event.row, {Origin::Kind::Withheld}}, turn.is_behind, turn.is_last});
     }
     // A keyed table's past is only its latest version, so nothing can be built on what is behind that.
     if (turn.is_behind && !job_.target.is_psa) return;
@@ -281,6 +285,7 @@ void Folder::take_turn(Turn turn, bool is_in_conflict, Past& past, Visit visit) 
     if (event.is_delete()) {
         if (event.link() != 0) hand_over(event, turn.is_last);
         const bool only_hands_over = job_.full && !is_passed_on(event) && event.link() != 0;
+        is_delete_withheld_ = !is_passed_on(event) && (is_delete_withheld_ || row_.is_live());
         if (!is_in_doubt && !only_hands_over) row_.end(past.has_row());
     } else if (!is_in_doubt && (!turn.is_last || next_truncate_ < parts_.truncates.all().size())) {
         const bool takes_over = is_collecting_ && event.link() != 0 && !(job_.full && row_.is_live());
@@ -320,7 +325,7 @@ void Folder::take_over(Event& event) {
             !(is_left_out(cells[column]) || cells[column] == Cell::Doubtful))
             continue;
         event.row.take(column, last->row, column);
-        cells.set(column, last->cells[column] == Cell::Given ? Cell::Inherited : Cell::Doubtful);
+        cells.set(column, last->cells[column] == Cell::Given ? Cell::Inherited : last->cells[column]);
     }
 }
 

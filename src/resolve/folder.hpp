@@ -84,6 +84,9 @@ private:
     pg::Row key_;
     int64 step_ = 0;
     size_t next_truncate_ = 0;
+    // The key has ended in the walk, but by a rejected event. So the target still has it, for a truncate to
+    // end.
+    bool is_delete_withheld_ = false;
 };
 
 }  // namespace loadguard

@@ -52,6 +52,7 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
     using Kind = Origin::Kind;
     has_applied_ = false;
     taken_ = Kind::Source;
+    awaits_delete_ = group.count(Kind::Withheld) > 0;
     if (group.count(Kind::Source) + group.count(Kind::OldKey) > 0) {
         take_events(group, Kind::Source, stored);
     } else if (is_filtered) {
@@ -63,6 +64,7 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
         take_events(group, Kind::Retry, stored);
     }
     if (truncates_.latest_new() != nullptr) close_truncated_rejects(group);
+    awaits_delete_ = false;
     return has_applied_;
 }
 
@@ -84,7 +86,8 @@ void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRo
     const int64 derived = group.count(Origin::Kind::OldKey) + group.count(Origin::Kind::Implied);
     const int64 events = group.count(kind) + derived;
     const int64 rejected_before = proposal_.rejects.count();
-    if (events == 1) {
+    // A bad one that was filled from a reject must be rejected here, without those values.
+    if (events == 1 && !job_.target.has_partial_events()) {
         for_each([&](const Event& event) { take(event, stored); });
     } else {
         find_head(group.first_row(), stored, kind == Origin::Kind::Retry || derived > 0);
@@ -183,18 +186,25 @@ bool KeyResolver::is_retry_needed(KeyGroup& group) const {
 
 // The load has brought or deleted the key. That says nothing about a reject which is newer than what it
 // brought. And one that only other rows stood in the way of is a good event, which a bad one does not hide.
-// Nor does a bad one that is partial hide any, as it needs their values.
 void KeyResolver::close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good) {
     OpenRejects& rejects = proposal_.rejects.earlier();
     group.for_each([&](const Event& event) {
         if (!event.origin.is_reject() || event.origin.kind == taken_) return;
         const bool is_other_event = !order_.same_stored_position(event.row, brought.row);
         const bool closes =
-            (relates_rows(rejects.reason(event.origin)) && is_other_event) || !is_whole(brought)
+            (relates_rows(rejects.reason(event.origin)) && is_other_event) || !supersedes(brought, event)
                 ? good && is_overtaken(event, *good)
                 : is_overtaken(event, brought);
         closes ? rejects.close(event.origin) : rejects.keep_open(event.origin);
     });
+}
+
+// A partial event needs the values of the rejects before it, and may be delivered again after a whole one. A
+// rejected key change has yet to delete its old key.
+bool KeyResolver::supersedes(const Event& reject, const Event& earlier) {
+    if (reject.lacks_values()) return false;
+    if (!job_.target.has_partial_events() || job_.full) return true;
+    return order_.is_stored() ? order_.same_stored_position(reject.row, earlier.row) : !earlier.changes_key();
 }
 
 bool KeyResolver::is_overtaken(const Event& reject, const Event& brought) {
@@ -208,7 +218,7 @@ void KeyResolver::find_head(pg::Row key, const StoredRow* stored, bool needs_arr
     stored_ = stored;
     head_.reset();
     absent_at_.reset();
-    may_be_forgotten_ = stored != nullptr && is_ordered();
+    may_be_forgotten_ = stored != nullptr;
     if (job_.forgets_positions || job_.purpose == Purpose::Undo) return;
     // What has no position and arrives now is newer than anything stored.
     if (!is_ordered() && !needs_arrival) return;
@@ -217,6 +227,7 @@ void KeyResolver::find_head(pg::Row key, const StoredRow* stored, bool needs_arr
         head_ = {{EventKind::Upsert, is_ordered(),
                   needs_arrival ? tombstones.arrival_of(stored->row) : DT_NOBEGIN},
                  stored->row};
+        if (!is_ordered()) forget_position_of_head();
         return;
     }
     if (needs_arrival) absent_at_ = tombstones.absent_at(key);
@@ -293,7 +304,7 @@ void KeyResolver::note_stale(const Event& event) {
     if (truncates_.is_before_new(event)) return;
     if (job_.is_staged(event.origin)) proposal_.tally.stale++;
     const bool is_source = event.origin.kind == Origin::Kind::Source;
-    if (event.origin.kind == Origin::Kind::OldKey || (is_source && !is_whole(event)))
+    if (event.origin.kind == Origin::Kind::OldKey || (is_source && event.lacks_values()))
         proposal_.tally.unfolded++;
 }
 
@@ -321,6 +332,9 @@ void KeyResolver::apply(const Event& event, bool is_tied) {
         is_tied || event.kind == EventKind::Absence || (!order_.version_of(event).has_position && head_);
     if (event.is_delete() && !adds_nothing && (is_ordered() || !proposal_.tombstones.find(event.row)))
         proposal_.tombstones.replace(event);
+    // The key has come back as it was. With no position to show that, a retried key change would delete it.
+    if (!event.is_delete() && awaits_delete_ && !is_ordered())
+        proposal_.tombstones.replace({event.row, event.origin, event.kind, event.arrived_at});
     proposal_.accept_unchanged(event.origin, event.row, !event.is_delete());
 }
 

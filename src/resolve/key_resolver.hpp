@@ -46,7 +46,7 @@ public:
     Age against_head(const Event& event);
     Age against(const Event& event, const Event& other) { return order_.against(event, other); }
     bool can_older_win() const { return order_.is_stored() || job_.target.has_partial_events(); }
-    static bool is_whole(const Event& event) { return !event.lacks_values(); }
+    bool supersedes(const Event& reject, const Event& earlier);
     static bool is_flawed(const Event& event) { return event.flaw.has_value(); }
     bool is_unplaced(const Event& event) const { return order_.is_unplaced(event); }
     bool is_bad(const Event& event) { return violation_of(event).has_value(); }
@@ -99,6 +99,8 @@ private:
     // Whether a resync may have forgotten the position of the head, which is asked only if that matters.
     bool may_be_forgotten_ = false;
     bool has_applied_ = false;
+    // Whether a rejected key change has yet to delete it.
+    bool awaits_delete_ = false;
     // Only for the Folder.
     std::optional<StoredRow> opened_;
     bool is_head_placed_ = false;

@@ -72,13 +72,13 @@ inline Verdict resolve_alone(Age against_head, bool is_flawed) {
 //
 // Where positions are not stored, nothing says whether an older event is stale, so only the newest can win.
 // That is not so where events can be partial, as each has values that the later ones need. For the same
-// reason a rejected event that is partial supersedes no other.
+// reason the key says whether one rejected event supersedes another.
 //
 // The key provides:
 //   for_each(visit), keep(slot, event), is(event, other)  its events, a lasting copy of one, and identity
 //   against_head(event), against(event, other)            their Age, by age_of()
 //   is_flawed(event), is_unplaced(event)                  a value, or the position itself, did not convert
-//   is_bad(event), is_whole(event), same_content(event, other), can_older_win()
+//   is_bad(event), supersedes(reject, earlier), same_content(event, other), can_older_win()
 //   decide(event, verdict)
 template <typename Event, typename Key>
 void resolve(Key& key) {
@@ -111,7 +111,7 @@ void resolve(Key& key) {
     });
 
     const auto rejected = [&](const Event& event) {
-        const std::optional<Event>& later = newest && key.is_whole(*newest) ? newest : winner;
+        const std::optional<Event>& later = newest && key.supersedes(*newest, event) ? newest : winner;
         return later && key.against(event, *later) == Age::Older ? Verdict::RejectSuperseded
                                                                  : Verdict::Reject;
     };

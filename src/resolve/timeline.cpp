@@ -42,6 +42,7 @@ void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
     for (Run run{0, 0, 0}; run.end < group.size();) {
         run = run_from(group, run.end);
         records += run.records;
+        if (run.records < run.end - run.start) group.step([&] { pass_reject(group.at(run.start).row); });
         if (run.records > 0) group.step([&] { is_first = !merge_run(group, run, is_first) && is_first; });
     }
     const bool has_later_records = next_stored_.has_value();
@@ -133,7 +134,7 @@ void Timeline::append_dropped(pg::Row key) {
 // Reads backwards from the latest record to the one just before the first incoming. Usually those are the
 // same.
 void Timeline::read_stored(KeyGroup& group, Callback<void(RowAddress)> reached) {
-    has_previous_ = false;
+    has_previous_ = follows_reject_ = false;
     stored_ahead_.reset();
     last_record_id_.clear();
     identities_.clear();
@@ -172,6 +173,7 @@ void Timeline::remember(pg::Row row, bool is_delete) {
     previous_.keep(row);
     previous_is_delete_ = is_delete;
     has_previous_ = true;
+    follows_reject_ = false;
     dropped_.reset();
     new_latest_.reset();
 }
@@ -186,6 +188,14 @@ void Timeline::pass_stored_before(pg::Row incoming) {
     for (; next_stored_ && age(*next_stored_, incoming) == Age::Older; next_stored_ = stored_ahead_->next()) {
         remember(*next_stored_, is_delete_record(psa_, *next_stored_));
     }
+}
+
+// Partial events are filled from rejects too. So the record after one is kept even if it is a repeat, or the
+// next load would fill from the reject instead.
+void Timeline::pass_reject(pg::Row position) {
+    if (!job_.target.has_partial_events() || job_.full) return;
+    pass_stored_before(position);
+    follows_reject_ = true;
 }
 
 Timeline::Run Timeline::run_from(KeyGroup& group, int64 start) {
@@ -293,6 +303,7 @@ bool Timeline::is_before_latest_in_snapshot(const Event& record) {
 bool Timeline::append_record(const Event& record) {
     ColumnSet given = record.carried ? *record.carried : batch_.supplied;
     row_.take_all(record.row, batch_.feed.width());
+    if (record.is_delete() && record.partial) take_last_values(record.partial->cells, given);
     const bool goes_between = row_.nulls[psa_.record_id] && next_stored_ && batch_.retries_by_sequence &&
                               next_stored_->values[psa_.timestamp] == row_.values[psa_.timestamp];
     if (goes_between && !take_id_before(*next_stored_)) {
@@ -323,6 +334,14 @@ bool Timeline::append_record(const Event& record) {
     remember(row_, record.is_delete());
     note_latest({row_, record.origin, record.kind, record.arrived_at});
     return true;
+}
+
+// A delete may have been filled from a rejected event, whose bad values must not get it rejected too.
+void Timeline::take_last_values(const Cells& cells, const ColumnSet& given) {
+    for (int column = 0; column < cells.size(); column++) {
+        if (!is_left_out(cells[column]) || !given.has(column)) continue;
+        has_previous_ ? row_.take(column, previous_.row(), column) : row_.set_null(column);
+    }
 }
 
 bool Timeline::take_identity() {
@@ -413,13 +432,14 @@ void Timeline::close_rejects(KeyGroup& group, const Run& run, const Event& accep
 }
 
 bool Timeline::is_repeat(const Event& record) {
-    if (!has_previous_) return false;
+    if (!has_previous_ || follows_reject_) return false;
     return (record.is_delete() && previous_is_delete_) ||
            content_.same_content(record, previous_.row(), previous_is_delete_);
 }
 
 void Timeline::reject(const Event& record, const Violation& violation) {
     has_rejects_ = true;
+    pass_reject(record.row);
     // A dropped repeat was counted as unchanged by its own load, and is no reject of this one.
     if (record.origin.kind != Origin::Kind::Tombstone) batch_.rejects.add(record, violation);
 }

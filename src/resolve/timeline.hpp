@@ -40,6 +40,7 @@ private:
     void pass_stored_before(pg::Row incoming);
     void remember(pg::Row row, bool is_delete);
     void note_latest(const Event& record);
+    void pass_reject(pg::Row position);
     Run run_from(KeyGroup& group, int64 start);
     bool merge_run(KeyGroup& group, const Run& run, bool is_first);
     bool match_stored(KeyGroup& group, const Run& run);
@@ -52,6 +53,7 @@ private:
     void remember_dropped();
     void append_dropped(pg::Row key);
     bool take_id_before(pg::Row later);
+    void take_last_values(const Cells& cells, const ColumnSet& given);
     bool take_identity();
     void derive(const ColumnSet& given);
     void add_to_batch(bool is_delete, bool was_live);
@@ -80,7 +82,7 @@ private:
     TimestampTz later_record_ = DT_NOBEGIN;
 
     // For the key in hand.
-    bool has_previous_ = false, previous_is_delete_ = false;
+    bool has_previous_ = false, previous_is_delete_ = false, follows_reject_ = false;
     std::optional<pg::RowSorter> stored_ahead_;
     std::optional<pg::Row> next_stored_;
     std::map<int64, int64> last_record_id_;  // by timestamp

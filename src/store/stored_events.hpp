@@ -6,7 +6,7 @@
 // - kind: an EventKind, such as "delete" or "bare_delete". An upsert has none.
 // - arrived_at: the instant of the load that first read it, in microseconds since 2000. A held event that
 //   arrived with its load has none.
-// - columns: in a reject, by column id, the key of source_row that fed the column, or null.
+// - columns: in a reject, by column id, the key of source_row or of its payload that fed the column, or null.
 // - incomplete: true in a reject that was too wide for a page, so that some values are only in source_row.
 // - cells: of an event that may be partial, a Cell's letter for each column id.
 // - step, link, old_key: the rest of its Partial.

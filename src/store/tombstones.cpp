@@ -154,7 +154,8 @@ void Tombstones::replace(const Event& event) {
     }
     // The truncate speaks for it.
     if (event.kind == EventKind::Truncated) return;
-    Assert(job_.target.is_psa || job_.forgets_positions || event.is_delete());
+    Assert(job_.target.is_psa || job_.forgets_positions || job_.target.has_partial_events() ||
+           event.is_delete());
     for_each_open(event.row, stands_apart(event.kind), [&](const StoredRow& stored, const EventNote&) {
         replaced_.add({PointerGetDatum(&stored.tid)});
     });
@@ -202,6 +203,8 @@ void Tombstones::close_replaced() {
             format("UPDATE ONLY {} SET resolved_by_load_id = $1 WHERE resolved_by_load_id IS NULL", table),
             {job_.load_id})
             .run();
+        // They are found by their positions, which the source will now use again.
+        pg::Query(format("DELETE FROM ONLY {} WHERE _lg_event ->> 'kind' = 'last_values'", table)).run();
     } else if (!replaced_.empty()) {
         // Only an undo needs a closed row, and a PSA has no undo.
         pg::Query(format(job_.target.is_psa ? "DELETE FROM ONLY {} t USING {}"

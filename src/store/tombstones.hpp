@@ -3,8 +3,9 @@
 //
 // A keyed table's key has up to two open rows, which count only while it has no stored row: its latest
 // flagged delete, and its latest absence. Two more kinds are about a stored version, and are upserts. A
-// closed one says when a version that an undo or a retry wrote first arrived. An open one says that a resync,
-// which rejected the key, has forgotten the version's position.
+// closed one says when a version that an undo or a retry wrote first arrived. An open one says that only its
+// own arrival orders the version: a resync has rejected the key, or it came again behind a rejected key
+// change.
 //
 // For a PSA, a key's open row is the latest repeat or absence that was dropped while the key had an open
 // reject.

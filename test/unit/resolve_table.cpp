@@ -47,7 +47,7 @@ struct Key {
     }
     Age against_head(const Event& event) const { return head ? against(event, *head) : Age::Newer; }
     static bool can_older_win() { return true; }
-    static bool is_whole(const Event& event) { return event.value != '%'; }
+    static bool supersedes(const Event& reject, const Event&) { return reject.value != '%'; }
     static bool is_flawed(const Event& event) { return event.value == '?'; }
     static bool is_unplaced(const Event& event) { return is_flawed(event) && !event.version.has_position; }
     static bool is_bad(const Event& event) { return event.value == '!' || event.value == '%'; }
