@@ -174,3 +174,23 @@ def test_retry_before_a_dropped_repeat_warns(db, options):
         feed(db, record, target="p")
     db.run("UPDATE p_reject SET v = 2")
     assert "came late" in retry(db, "p").message
+
+
+def test_old_event_that_stays_in_the_source_does_not_hold_up_a_retry(db):
+    db.run("""CREATE TABLE parents (id int PRIMARY KEY); CREATE TABLE s (id int, seq int, parent int);
+              CREATE TABLE t (id int PRIMARY KEY, seq int, parent int REFERENCES parents)""")
+    db.register("t", source="s", mode="incremental", order_by=["seq"])
+    feed(db, "(1, 1, NULL)")
+    feed(db, "(1, 2, 7)")
+    db.run("DELETE FROM s WHERE seq = 2; INSERT INTO parents VALUES (7)")
+    db.load("t")
+    assert (db.rows("SELECT id, seq, parent FROM t"), open_rejects(db)) == ([(1, 2, 7)], 0)
+
+
+def test_retried_delete_adds_its_position_to_one_of_its_load_that_had_none(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, seq int); CREATE TABLE s (id text, seq int, op text)")
+    db.register("t", order_by=["seq"], **FEED)
+    feed(db, "('1', NULL, 'd')", "('?', 5, 'd')")
+    db.run("UPDATE t_reject SET id = 1")
+    retry(db)
+    assert feed(db, "('1', 4, 'u')").rows_inserted == 0

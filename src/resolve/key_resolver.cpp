@@ -54,7 +54,9 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
     taken_ = Kind::Source;
     awaits_delete_ = group.count(Kind::Withheld) > 0;
     if (group.count(Kind::Source) + group.count(Kind::OldKey) > 0) {
+        const int64 changes_before = proposal_.changes.size();
         take_events(group, Kind::Source, stored);
+        if (proposal_.changes.size() == changes_before) retry_newer_rejects(group, stored);
     } else if (is_filtered) {
         const Event unchanged{stored->row, {Kind::Source}};
         close_rejects(group, unchanged, unchanged);
@@ -101,6 +103,23 @@ void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRo
     if ((kind == Origin::Kind::Source || derived > 0) &&
         group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) > 0)
         close_overtaken_rejects(group);
+}
+
+// A source that is not consumed can bring the same old event with every load, which must not keep a newer
+// reject from its retry. A load that has closed one of the key's leaves the others to the next.
+void KeyResolver::retry_newer_rejects(KeyGroup& group, const StoredRow* stored) {
+    using Kind = Origin::Kind;
+    if (group.count(Kind::Retry) == 0 || group.count(Kind::OldKey) + group.count(Kind::Implied) > 0) return;
+    OpenRejects& rejects = proposal_.rejects.earlier();
+    bool are_open = true;
+    group.for_each([&](const Event& event) {
+        are_open = are_open && !(event.origin.kind == Kind::Retry && rejects.is_closed(event.origin));
+    });
+    if (!are_open) return;
+    group.for_each([&](const Event& event) {
+        if (event.origin.kind == Kind::Retry) rejects.close(event.origin);
+    });
+    take_events(group, Kind::Retry, stored);
 }
 
 void KeyResolver::close_overtaken_rejects(KeyGroup& group) {
@@ -329,7 +348,8 @@ void KeyResolver::apply(const Event& event, bool is_tied) {
     }
     // A delete that finds no row is remembered all the same, unless it says no more than is known.
     const bool adds_nothing =
-        is_tied || event.kind == EventKind::Absence || (!order_.version_of(event).has_position && head_);
+        event.kind == EventKind::Absence ||
+        (head_ && (!order_.version_of(event).has_position || (is_tied && head_->version.has_position)));
     if (event.is_delete() && !adds_nothing && (is_ordered() || !proposal_.tombstones.find(event.row)))
         proposal_.tombstones.replace(event);
     // The key has come back as it was. With no position to show that, a retried key change would delete it.

@@ -65,6 +65,7 @@ private:
     void find_head(pg::Row key, const StoredRow* stored, bool needs_arrival);
     void take_events(KeyGroup& group, Origin::Kind kind, const StoredRow* stored);
     void take_delete_source(KeyGroup& group, const StoredRow* stored);
+    void retry_newer_rejects(KeyGroup& group, const StoredRow* stored);
     void close_overtaken_rejects(KeyGroup& group);
     void close_truncated_rejects(KeyGroup& group);
     void close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good);

@@ -26,6 +26,7 @@ public:
     ItemPointerData tid(Origin origin) const { return entries_.get(origin.number).tid; }
     // The links of those that changed a key and stay open.
     void for_each_key_change(Callback<void(int64)> visit) const;
+    bool is_closed(Origin origin) const { return entries_.get(origin.number).closed; }
     void close(Origin origin) { set_closed(origin, true); }
     void keep_open(Origin origin) { set_closed(origin, false); }
     void keep_open(Origin origin, const Violation& violation);
