@@ -28,7 +28,7 @@ constexpr OwnColumn kOwnColumns[] = {
      "The load that replaced or deleted this version."},
     {Artefact::History, "ended_by", "text NOT NULL", "'update' or 'delete'."},
     {Artefact::Reject, "load_id", "bigint NOT NULL", "The load that set this row aside."},
-    {Artefact::Reject, "operation", "text NOT NULL", "'upsert' or 'delete'."},
+    {Artefact::Reject, "operation", "text NOT NULL", "'upsert', 'delete' or 'truncate'."},
     {Artefact::Reject, "reject_reason", "text NOT NULL",
      "'conversion', 'existence', 'duplicate_key', 'check', 'uniqueness', 'foreign_key' or 'malformed'."},
     {Artefact::Reject, "reject_detail", "text", "The column or constraint, and the value."},
@@ -74,11 +74,14 @@ const char* table_comment(Artefact artefact) {
     }
 }
 
+void comment_own_column(const Target& target, const OwnColumn& own) {
+    own_ddl(format("COMMENT ON COLUMN {}.{} IS {}", target.artefact_name(own.artefact), own.name,
+                   pg::quote_text(own.comment)));
+}
+
 void comment_own_columns(const Target& target, Artefact artefact) {
     for (const OwnColumn& own : kOwnColumns) {
-        if (own.artefact != artefact) continue;
-        own_ddl(format("COMMENT ON COLUMN {}.{} IS {}", target.artefact_name(artefact), own.name,
-                       pg::quote_text(own.comment)));
+        if (own.artefact == artefact) comment_own_column(target, own);
     }
 }
 
@@ -245,6 +248,16 @@ void create_artefact_table(Target& target, const TableDesc& desc, Artefact artef
     if (artefact == Artefact::Staging) announce_left_out(target, desc);
     if (artefact == Artefact::Reject || artefact == Artefact::Tombstone)
         index_artefact(target, artefact, {"resolved_by_load_id"});
+}
+
+void renew_comment(const Target& target, Artefact artefact, const char* column, const char* outdated) {
+    if (pg::catalog("SELECT FROM pg_attribute WHERE attrelid = $1 AND attname = $2"
+                    " AND col_description(attrelid, attnum) = $3",
+                    {pg::Param::relation(target.artefact(artefact)), column, outdated}) == 0)
+        return;
+    for (const OwnColumn& own : kOwnColumns) {
+        if (own.artefact == artefact && strcmp(own.name, column) == 0) comment_own_column(target, own);
+    }
 }
 
 void add_event_columns(const Target& target, Artefact artefact) {

@@ -40,6 +40,8 @@ void create_artefact_table(Target& target, const TableDesc& desc, Artefact artef
 // The two columns that an artefact which holds events has after its own. store/stored_events.hpp says what
 // they hold.
 void add_event_columns(const Target& target, Artefact artefact);
+// Gives one of an artefact's own columns today's comment, unless the user has replaced the outdated one.
+void renew_comment(const Target& target, Artefact artefact, const char* column, const char* outdated);
 // Gives a relation just made the target's owner and grants, and records it.
 void adopt_artefact(Target& target, Artefact artefact, Oid relation);
 void drop_artefact(Target& target, Artefact artefact, bool cascade = false);

@@ -46,7 +46,8 @@ private:
     std::vector<Oid> sources_beside_;
     std::optional<Cluster> cluster_;
     std::vector<ShardReport> shard_reports_;
-    bool used_bookmark_ = false, is_validated_ = false, has_rejects_ = false;
+    Routed routed_;
+    bool is_validated_ = false, has_rejects_ = false;
 };
 
 ClusterEngine::ClusterEngine(const Job& job)
@@ -64,7 +65,10 @@ ClusterEngine::ClusterEngine(const Job& job)
     opening.defaults = describe_defaults(job.desc);
     opening.added_columns = added_columns(job.target.id);
     references_.describe(opening);
-    used_bookmark_ = route_sources(job, key_, transit_, opening);
+    opening.payload_column = job.target.payload_column;
+    opening.has_read_json_lines = job.target.has_read_json_lines;
+    opening.reads_plain_copy = job.target.reads_plain_copy;
+    routed_ = route_sources(job, key_, transit_, opening);
     cluster_.emplace(job.target, Cluster::Use::Write, joined(sources_beside_, references_.neighbours()));
     open(opening);
 }
@@ -155,7 +159,8 @@ Error ClusterEngine::late_rejects(const char* consequence) const {
 
 Tally ClusterEngine::tally() {
     Tally total = total_of(job_, shard_reports_);
-    total.used_bookmark = used_bookmark_;
+    total.used_bookmark = routed_.used_bookmark;
+    total.new_columns = routed_.new_columns;
     return total;
 }
 

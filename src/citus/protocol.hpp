@@ -119,12 +119,17 @@ struct Opening {
     // Of the tables that reference the target.
     Strings registered;
     std::vector<AddedColumn> added_columns;
+    // The target's, as this load has them.
+    std::string payload_column;
+    bool has_read_json_lines = false, reads_plain_copy = false;
+    Positions columns_in_payloads;
 };
 inline void carry(pg::Wire& wire, Opening& opening) {
     TargetState& previous = opening.previous;
     wire(opening.terms, previous.stamped_at, previous.progress, previous.supplied_columns, opening.source,
          opening.delete_source, opening.whole_source, opening.shares_scope, opening.defaults,
-         opening.remote_keys, opening.registered, opening.added_columns);
+         opening.remote_keys, opening.registered, opening.added_columns, opening.payload_column,
+         opening.has_read_json_lines, opening.reads_plain_copy, opening.columns_in_payloads);
 }
 
 // The reply to Task::Open: what the shard's reject table holds.

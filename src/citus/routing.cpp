@@ -12,7 +12,13 @@ namespace loadguard {
 namespace {
 
 // Gives the query that reads the source, after the start of a statement, to the callback.
-using Reading = Callback<void(const std::string&, Callback<void(pg::Query&)>)>;
+using SourceQuery = Callback<void(const std::string&, Callback<void(pg::Query&)>)>;
+
+ShardSource routed(const Job& job, const TableDesc& source, const char* kind, Action route) {
+    if (!acts_for_owner_of(job.desc.id)) require_types_trusted_by(job.desc.owner, source);
+    recoverably(route);
+    return {source.name, NamedText{kind, join(strings_of(source.columns, plain_definition))}};
+}
 
 // Routes the rows as they arrived. The shard converts them again, and rejects those that are bad.
 class Router {
@@ -25,10 +31,9 @@ public:
           kind_(kind),
           reader_(source, {wanted_key()}, job.target.text) {}
 
-    ShardSource route(Reading reading) {
-        if (!acts_for_owner_of(job_.desc.id)) require_types_trusted_by(job_.desc.owner, source_);
-        recoverably([&] { can_leave_it_to_citus() ? route_in_citus(reading) : route_here(reading); });
-        return {source_.name, NamedText{kind_, join(strings_of(source_.columns, plain_definition))}};
+    ShardSource route(SourceQuery reading) {
+        return routed(job_, source_, kind_,
+                      [&] { can_leave_it_to_citus() ? route_in_citus(reading) : route_here(reading); });
     }
 
     int64 rows() const { return rows_; }
@@ -51,7 +56,7 @@ private:
     }
 
     // Citus moves the rows of a distributed source from worker to worker.
-    void route_in_citus(Reading reading) {
+    void route_in_citus(SourceQuery reading) {
         const std::string key =
             key_.is_reference() ? key_.stand_in_sql()
                                 : format("coalesce(s.{}::{}, {})",
@@ -61,7 +66,7 @@ private:
                 [&](pg::Query& query) { rows_ = query.run(); });
     }
 
-    void route_here(Reading reading) {
+    void route_here(SourceQuery reading) {
         const Packer row_packer(reader_.raw_description());
         const std::string stand_in = key_.stand_in();
         const auto send_batch = [&] {
@@ -91,6 +96,41 @@ private:
     int64 rows_ = 0;
 };
 
+// The coordinator unpacks each payload for its key, and the shard does so again.
+Routed route_payloads(const Job& job, const ShardKey& key, Transit& transit, Feed& feed, Opening& opening) {
+    const int column = key.is_reference() ? kNoColumn : job.desc.position_of(key.column());
+    const Packer packer(feed.reader().raw_description());
+    const std::string stand_in = key.stand_in();
+    ColumnSet in_payloads;
+    const auto send = [&](int index) {
+        const Reading& event = feed.reading(index);
+        for (int given = 0; job.full && given < job.desc.width(); given++) {
+            if (event.cells[given] != Cell::Absent && event.kind != EventKind::Unreadable)
+                in_payloads.add(given);
+        }
+        const bool has_key = column != kNoColumn && !event.row.nulls[column];
+        transit.send(kSourceRows,
+                     has_key ? pg::value_text(event.row.values[column], key.field().type) : stand_in,
+                     packer.pack(feed.reader().source_row(index)));
+    };
+    const auto send_batch = [&] {
+        pg::with_fixed_formats("UTC", [&] {
+            for (int index = 0; index < feed.reader().batch_size(); index++) {
+                if (!feed.is_unread(index)) send(index);
+            }
+        });
+    };
+    opening.source = routed(job, *job.source, kSourceRows, [&] {
+        feed.read(
+            0, [] {}, send_batch);
+        transit.flush();
+    });
+    opening.columns_in_payloads = in_payloads.positions();
+    Tally found;
+    feed.report(found);
+    return {found.used_bookmark, found.new_columns};
+}
+
 // Without a watermark.
 ShardSource route_at_bookmark(const Job& job, Router& router, const TableDesc& source, TimestampTz bookmark) {
     return router.route([&](const std::string& head, Callback<void(pg::Query&)> run) {
@@ -117,10 +157,10 @@ bool has_blocked_deletes(const Job& job) {
 
 }  // namespace
 
-bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening) {
-    if (job.whole_source != nullptr && has_blocked_deletes(job))
+Routed route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening) {
+    if (job.whole_source != nullptr && job.target.payload_column.empty() && has_blocked_deletes(job))
         route_whole(job, key, transit, *job.whole_source, opening);
-    if (job.source == nullptr) return false;
+    if (job.source == nullptr) return {};
     Feed feed(job);
     const bool source_lies_beside = lies_beside(job.target, job.source->id);
     int64 tombstones = 0;
@@ -136,8 +176,9 @@ bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Openin
     }
     if (source_lies_beside) {
         opening.source = {job.source->name, std::nullopt};
-        return false;
+        return {};
     }
+    if (!job.target.payload_column.empty()) return route_payloads(job, key, transit, feed, opening);
 
     opening.source = Router(job, key, transit, *job.source, kSourceRows)
                          .route([&](const std::string& head, Callback<void(pg::Query&)> run) {
@@ -145,7 +186,7 @@ bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Openin
                          });
     if (feed.read_only_part() && (tombstones > 0 || has_blocked_deletes(job)))
         route_whole(job, key, transit, *job.source, opening);
-    return feed.used_bookmark();
+    return {feed.used_bookmark()};
 }
 
 }  // namespace loadguard

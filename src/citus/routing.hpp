@@ -6,8 +6,13 @@
 
 namespace loadguard {
 
-// Fills in the opening's sources, and routes those that do not lie beside the target. Returns whether one of
-// those asked for the bookmark.
-bool route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening);
+// What only the coordinator has learnt by reading the source.
+struct Routed {
+    bool used_bookmark = false;
+    pg::Fields new_columns{};
+};
+
+// Fills in the opening's sources, and routes those that do not lie beside the target.
+Routed route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening);
 
 }  // namespace loadguard

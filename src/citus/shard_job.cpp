@@ -46,6 +46,10 @@ ShardJob::ShardJob(Shard& shard, const Opening& opening)
     require_supported(desc_);
     if (job_.excludes_writers) lock_out_writers(desc_.id);
     waive_options(shard.target(), job_.purpose);
+    shard.target().payload_column = opening.payload_column;
+    shard.target().has_read_json_lines = opening.has_read_json_lines;
+    shard.target().reads_plain_copy = opening.reads_plain_copy;
+    job_.columns_elsewhere = opening.columns_in_payloads;
     shard.learn(opening);
     // Each copy of a reference table counts its rows, so that they agree.
     if (shard.distribution_column().empty()) {
@@ -54,7 +58,7 @@ ShardJob::ShardJob(Shard& shard, const Opening& opening)
         shard.notes().read_size(previous_);
     }
     job_.source = open_source(opening.source, source_);
-    if (job_.forgets_positions && job_.source != nullptr)
+    if ((job_.forgets_positions || opening.reads_plain_copy) && job_.source != nullptr)
         waive_feed_columns(shard.target(), desc_, *job_.source);
     job_.delete_source = open_source(opening.delete_source, delete_source_);
     job_.whole_source = open_source(opening.whole_source, whole_source_);

@@ -57,12 +57,11 @@ void require_enforced_references(const TableDesc& desc, const Distribution& dist
     for (const ForeignKey& key : triggers.incoming) require_shards(key, key.child);
 }
 
-// A shard sees only the events of its own keys, and only once the coordinator has read their key.
+// A shard sees only the events of its own keys, so no event may concern another key.
 void require_supported_options(const Target& target, const TableDesc& desc) {
     const std::pair<const char*, bool> options[] = {
-        {"payload_column", !target.payload_column.empty()},
+        {"a payload_format other than 'row'", target.has_envelopes()},
         {"previous_key", !target.previous_key.empty()},
-        {"unchanged_marker", !target.unchanged_marker.empty()},
         {"consume_table", !target.consume_table.empty()},
         {"a truncate in operations", Operations(target).can_truncate()},
     };
@@ -131,7 +130,8 @@ void require_placed(const Target& target) {
 bool lies_beside(const Target& target, Oid source_id) {
     const Distribution own = distribution_of(target.relation);
     const Distribution theirs = distribution_of(source_id);
-    if (own.kind != Kind::Hash || !is_colocated(own, theirs)) return false;
+    // A payload's key outranks a column's.
+    if (own.kind != Kind::Hash || !is_colocated(own, theirs) || !target.payload_column.empty()) return false;
     bool feeds_key = false;
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);

@@ -165,6 +165,7 @@ Oid find_or_create_psa(const pg::Arguments& arguments) {
     if (existing != InvalidOid) return existing;
 
     require_primary("register a table");
+    require_current_catalog();
     const Oid landing = arguments.required_relation("source");
     require_readable_kind(landing, "source");
     const std::string qualified =

@@ -132,6 +132,8 @@ struct Job : JobTerms {
 
     // The rest are for a shard. What the other shards have found:
     Extract elsewhere{};
+    // The columns that some payload of a full extract has.
+    Positions columns_elsewhere{};
     // A reject can be given any key, and so move to any shard.
     bool has_rejects_elsewhere = false;
     SharedScope* shared_scope = nullptr;
@@ -185,7 +187,8 @@ constexpr int64 Tally::*kTallyCounts[] = {&Tally::staged,
                                           &Tally::stale,
                                           &Tally::tied,
                                           &Tally::late,
-                                          &Tally::skipped};
+                                          &Tally::skipped,
+                                          &Tally::unfolded};
 
 class Loader {
 public:

@@ -42,6 +42,7 @@ Folder::Folder(const Job& job, const Parts& parts)
       row_(job, columns_to_fold(job, parts.feed, parts.order.columns())),
       encoder_(job.desc.fields()),
       supplied_(job.source != nullptr ? parts.feed.supplied() : row_.columns()),
+      seen_(job.columns_elsewhere),
       first_of_tie_(pg::describe(parts.feed.fields())),
       filled_(pg::Row::allocate(parts.feed.width())),
       takeovers_(job.desc) {}
@@ -211,10 +212,10 @@ int64 Folder::walk_tie(KeyGroup& group, int64 start, Past& past, Visit visit) {
              next_truncate_++)
             row_.end(true);
     }
-    for (int64 index = start; index < end; index++) {
-        take_turn({index == start ? std::move(first) : group.at(index), is_behind, end == group.size()},
-                  is_in_conflict, past, visit);
-    }
+    const bool is_last = end == group.size();
+    take_turn({std::move(first), is_behind, is_last}, is_in_conflict, past, visit);
+    for (int64 index = start + 1; index < end; index++)
+        take_turn({group.at(index), is_behind, is_last}, is_in_conflict, past, visit);
     return end;
 }
 

@@ -108,7 +108,8 @@ Parsed time_since_1970(Datum count, EpochUnit unit, bool must_be_exact) {
 // Today in the next smaller unit is a valid time too, some fifty thousand years from now.
 Parsed time_by_option(Datum count, EpochUnit unit, bool must_be_exact) {
     if (unit == EpochUnit::Unset)
-        return Parsed::refused("is not a whole date: if it counts from 1970, set epoch_unit");
+        return Parsed::refused(
+            "is not a whole date: if it counts from 1970, as a spreadsheet's does not, set epoch_unit");
     const Parsed time = time_since_1970(count, unit, must_be_exact);
     if (time.problem() != nullptr || parts_of(count).kind != pg::NumericParts::Kind::Finite) return time;
     if (unit == EpochUnit::Days && DatumGetDateADT(time.value()) >= kDaysFrom2000To10000)

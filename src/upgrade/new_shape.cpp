@@ -80,6 +80,14 @@ void add_new_tables_and_columns(Target& target, const TableDesc& desc) {
         if (const Oid table = target.artefact(artefact))
             as_owner_of(table, [&] { add_event_columns(target, artefact); });
     }
+    if (const Oid table = target.artefact(Artefact::Reject)) {
+        as_owner_of(table, [&] {
+            renew_comment(target, Artefact::Reject, "operation", "'upsert' or 'delete'.");
+            renew_comment(
+                target, Artefact::Reject, "reject_reason",
+                "'conversion', 'existence', 'duplicate_key', 'check', 'uniqueness' or 'foreign_key'.");
+        });
+    }
     pg::as_extension_owner([&] { create_artefact_table(target, desc, Artefact::Tombstone); });
 }
 

@@ -9,9 +9,8 @@ from support.twins import NO_LIMITS
 COLUMNS = "id int PRIMARY KEY, v text, seq int"
 FEED = {"mode": "incremental", "order_by": ["seq"], **NO_LIMITS}
 UNSUPPORTED = {
-    "payload_column": {"payload_column": "body"},
+    "a payload_format other than 'row'": {"payload_column": "body", "payload_format": "wal2json"},
     "previous_key": {"previous_key": ["old_id"]},
-    "unchanged_marker": {"unchanged_marker": "same"},
     "consume_table": {"source": "shown", "consume_table": "s"},
     "a truncate in operations": {"delete_flag": "op", "operations": '{"U": "upsert", "T": "truncate"}'},
 }
@@ -30,10 +29,10 @@ def test_unsupported_options_are_refused(citus, by):
 
 def test_table_that_is_distributed_later_does_not_load_with_one(citus):
     citus.run(f"CREATE TABLE t ({COLUMNS}); {LANDING}; INSERT INTO s VALUES (1, 'same', 1)")
-    citus.register("t", unchanged_marker="same", **READS_LANDING)
+    citus.register("t", previous_key=["old_id"], **READS_LANDING)
     distribute(citus, "t", "id")
-    assert "unchanged_marker is not supported" in citus.load("t").message
-    citus.call("reset_option", "t", "unchanged_marker")
+    assert "previous_key is not supported" in citus.load("t").message
+    citus.call("reset_option", "t", "previous_key")
     assert citus.load("t").rows_inserted == 1
 
 
