@@ -24,6 +24,12 @@ def can_replay(machine: PsaMachine) -> bool:
     return bool(machine.options.order and machine.batches)
 
 
+def rejected_rows(state: State) -> Counter:
+    """The open rejects with the values that arrived: a row that has lost a column since is no rerun."""
+    return Counter((reject.event, *sorted(str(value) for value in reject.source_row.values() if value is not None))
+                   for reject in state.rejects if reject.is_open)
+
+
 def check_psa_diff(table: Table, shown: list, before: State, after: State, is_exact: bool) -> None:
     keys = Counter(line.key[table.names["id"]] for line in shown)
     added = Counter(row.id for row in after.rows) - Counter(row.id for row in before.rows)
@@ -138,8 +144,8 @@ class PsaMachine(Machine):
         if any(row.id == old.id and row.seq < old.seq for row in new for old in before.rows):
             assert "late" in (result.message or ""), "law 1, a late record gave no warning"
         if not self.options.consumed:
-            grown = self.state.open_rejects() - before.open_rejects()
-            assert not grown.keys() & before.open_rejects().keys(), "a rerun added a reject that was open"
+            grown = rejected_rows(self.state) - rejected_rows(before)
+            assert not grown.keys() & rejected_rows(before).keys(), "a rerun added a reject that was open"
 
     def check_diff(self, shown: list, before: State, after: State, is_exact: bool) -> None:
         check_psa_diff(self.table, shown, before, after, is_exact)
