@@ -93,7 +93,17 @@ class FeedMachine(Machine):
     @rule(drafts=feed_batches)
     def load_one_by_one(self, drafts: list[Message]) -> None:
         for message in self.new_messages(drafts[:3]):
-            self.deliver([message], "direct")
+            if self.can_halve(message):
+                self.deliver_halves(message)
+            else:
+                self.deliver([message], "direct")
+
+    def can_halve(self, message: Message) -> bool:
+        """Only a row with some value can have one that is unavailable."""
+        if self.options.feed != "debezium" or not message.changes_key:
+            return False
+        old = self.models[0].source.get(message.old_id)
+        return not old or any(isinstance(value, int) for value in old.content)
 
     @precondition(can_redeliver)
     @rule(again=st.lists(picks, min_size=1, max_size=4), is_rewound=st.booleans(),
@@ -110,22 +120,32 @@ class FeedMachine(Machine):
     def deliver_late(self, pick: int) -> None:
         """Law 1: a partial event behind a stored one changes nothing, and warns."""
         row = self.state.rows[pick % len(self.state.rows)]
-        self.stage_messages([Message("upsert", row.id, 9, MARKED, seq=row.seq - 1)])
+        self.land(self.table.source_rows(Message("upsert", row.id, 9, MARKED, seq=row.seq - 1)))
         result = self.table.call("load", "'t'", "force => true")
         assert any(notice.startswith("WARNING") for notice in self.db.notices), f"law 1, no warning: {result}"
         self.applied(result, self.table.observe(), lambda model: None)
 
-    def stage_messages(self, messages: list[Message]) -> int:
-        self.state = self.state._replace(source_rows=self.table.land(messages))
-        return self.state.source_rows
+    def land(self, rows: list[list]) -> None:
+        self.table.land(rows)
+        self.state = self.state._replace(source_rows=len(rows))
 
     def deliver(self, messages: list[Message], route: str) -> None:
-        landed = self.stage_messages(messages)
+        rows = [row for message in messages for row in self.table.source_rows(message)]
+        self.deliver_rows(rows, route, lambda model: model.load(messages))
+
+    def deliver_halves(self, message: Message) -> None:
+        """Debezium's delete and create, in a load each."""
+        delete, create = self.table.source_rows(message)
+        self.deliver_rows([delete], "direct", lambda model: model.accept(message.old_id, message.seq, DELETED))
+        self.deliver_rows([create], "direct", lambda model: model.load([message]))
+
+    def deliver_rows(self, rows: list[list], route: str, step: Callable) -> None:
+        self.land(rows)
         result, state = self.submit(route, "load", may_abort=True)
-        self.applied(result, state, lambda model: model.load(messages))
+        self.applied(result, state, step)
         if result:
-            assert result.rows_staged == landed, f"law 5, {landed} rows had landed: {result}"
-            assert state.source_rows == (0 if self.options.consumed else landed), "law 5, the source's rows"
+            assert result.rows_staged == len(rows), f"law 5, {len(rows)} rows had landed: {result}"
+            assert state.source_rows == (0 if self.options.consumed else len(rows)), "law 5, the source's rows"
 
     def applied(self, result: Any, state: State, step: Callable) -> None:
         """Takes the step, unless the change did not get in."""
@@ -192,6 +212,10 @@ class KeyedFeedMachine(FeedMachine):
         if result:
             self.before_last, self.may_be_purged = (self.models, self.clock, self.state), False
         super().applied(result, state, step)
+
+    def deliver_halves(self, message: Message) -> None:
+        super().deliver_halves(message)
+        self.before_last = None  # The model has no state for half an event.
 
     def mended(self, step: Callable) -> None:
         super().mended(step)

@@ -76,11 +76,8 @@ class FeedTable(Table):
                     else debezium_payloads(message, names))
         return [[message.seq, payload] for payload in payloads]
 
-    def land(self, messages: list[Message]) -> int:
-        """Returns how many rows that took."""
-        rows = [row for message in messages for row in self.source_rows(message)]
+    def land(self, rows: list[list]) -> None:
         self.insert("s", rows, before="DELETE FROM s; ")
-        return len(rows)
 
     def make_extract(self, rows: list[Event]) -> None:
         """A plain copy of the source's table, for a resync."""
