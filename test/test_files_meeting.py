@@ -56,3 +56,15 @@ def test_file_of_a_cancelled_load_is_logged(db):
     with pytest.raises(psycopg.errors.QueryCanceled):
         db.copy("COPY t FROM STDIN (FORMAT loadguard, name 'a.csv')", b"id\n1\n")
     assert db.rows("SELECT file_name, status FROM loadguard.file_log") == [("a.csv", "failed")]
+
+
+@pytest.mark.parametrize("doubtful", ["2,b", "two,b,2"])
+@pytest.mark.parametrize("force", [False, True])
+def test_approving_a_load_that_adds_columns_deletes_only_what_it_would_have(db, doubtful, force):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    db.register("t", on_new_column="add", threshold_floor=0, max_reject_pct=0)
+    load_text(db, "id,v\n1,a\n2,b\n3,c\n")
+    held = load_text(db, f"id,v,extra\n1,a,1\n{doubtful}\n", dry_run=True, force=force)
+    (approved,) = db.call("approve", held.load_id)
+    assert (approved.status, approved.rows_deleted) == ("succeeded", held.rows_deleted)
+    assert db.column("SELECT id FROM t ORDER BY id") == ([1] if force else [1, 2, 3])

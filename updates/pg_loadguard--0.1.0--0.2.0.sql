@@ -73,6 +73,9 @@ ALTER TABLE loadguard.registry
 COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
 
+ALTER TABLE loadguard.withdrawn_loads ADD force boolean NOT NULL DEFAULT false;
+COMMENT ON COLUMN loadguard.withdrawn_loads.force IS 'Whether it was forced, and so deleted absent keys beside a key in doubt.';
+
 ALTER TABLE loadguard.loads
     ADD rows_stale bigint NOT NULL DEFAULT 0,
     ADD bookmark_after timestamptz,

@@ -7,19 +7,19 @@
 namespace loadguard {
 
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load) {
-    pg::catalog("INSERT INTO loadguard.withdrawn_loads VALUES ($1, $2, $3, $4, $5, $6, $7)",
+    pg::catalog("INSERT INTO loadguard.withdrawn_loads VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
                 {load_id, target_id, load.source, load.delete_source, load.mode,
-                 pg::Param::instant(load.effective_at), load.digest});
+                 pg::Param::instant(load.effective_at), load.digest, load.force});
 }
 
 std::optional<WithdrawnLoad> read_withdrawn(int64 load_id) {
     std::optional<WithdrawnLoad> found;
     pg::catalog(
-        "SELECT source, delete_source, mode, effective_at, digest FROM loadguard.withdrawn_loads WHERE "
-        "load_id = $1",
+        "SELECT source, delete_source, mode, effective_at, digest, force FROM loadguard.withdrawn_loads"
+        " WHERE load_id = $1",
         {load_id}, [&](pg::Row row) {
-            found = {row.optional_text(0), row.optional_text(1), row.optional_text(2), row.optional_int64(3),
-                     row.as_text(4)};
+            found = {row.optional_text(0),  row.optional_text(1), row.optional_text(2),
+                     row.optional_int64(3), row.as_text(4),       row.as_bool(5)};
         });
     return found;
 }

@@ -13,6 +13,7 @@ struct WithdrawnLoad {
     std::optional<TimestampTz> effective_at;
     // Of what it read.
     std::string digest;
+    bool force = false;
 };
 
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load);

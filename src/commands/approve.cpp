@@ -92,6 +92,8 @@ public:
         request.source = given_relation(withdrawn.source);
         request.delete_source = given_relation(withdrawn.delete_source);
         request.mode = withdrawn.mode;
+        // Forcing it would also make the deletes that it withheld.
+        request.force = withdrawn.force;
         request.forgets_positions = load_.action == "resync";
         request.effective_at = withdrawn.effective_at;
         if (const std::optional<LoggedFile> file = file_of_load(load_.id))

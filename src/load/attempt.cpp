@@ -209,11 +209,12 @@ void Attempt::decide(const Job& job, Engine& engine, const Sources& sources) {
     timed("comparing", entry_.times.compare, [&] { engine.propose(); });
     if (needs_columns(engine) || has_nothing_to_do(job, engine)) return;
 
-    Instability instability = judge_stability(job, engine.tally());
+    const auto judge = [&] { return judge_stability(job, engine.tally(), request_.steering != nullptr); };
+    Instability instability = judge();
     // Also for a change that will be held, so that approve has nothing left to decide.
     timed("checking", entry_.times.check, [&] { engine.validate(); });
     for (bool applied = false; !applied;) {
-        if (!instability) instability = judge_stability(job, engine.tally());
+        if (!instability) instability = judge();
         if (instability || request_.dry_run) return hold(job, engine, sources, instability);
         timed("applying", entry_.times.apply, [&] {
             if (consumption_) consumption_->find_rows(job);

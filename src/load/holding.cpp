@@ -52,8 +52,8 @@ WithdrawnLoad describe_withdrawn(const Request& request, const Job& job, Engine&
     const auto name = [](Oid given) {
         return given != InvalidOid ? std::optional(pg::qualified_name(given)) : std::nullopt;
     };
-    return {name(request.source), name(request.delete_source), job.full ? "full" : "incremental",
-            request.effective_at, digest_of_sources(job, engine)};
+    return {name(request.source), name(request.delete_source),    job.full ? "full" : "incremental",
+            request.effective_at, digest_of_sources(job, engine), request.force};
 }
 
 int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Identity identity,

@@ -53,16 +53,17 @@ void judge_thresholds(const Thresholds& limits, const Tally& tally, Strings& rea
 
 }  // namespace
 
-Instability judge_stability(const Job& job, const Tally& tally) {
+Instability judge_stability(const Job& job, const Tally& tally, bool is_approved) {
+    const bool is_waived = job.force || is_approved;
     Instability found;
-    if (!job.force) judge_thresholds(job.target.thresholds, tally, found.reasons);
+    if (!is_waived) judge_thresholds(job.target.thresholds, tally, found.reasons);
 
     const bool is_extract = job.full && !(job.consumes_source && tally.staged == 0);
     const int64 rows = tally.staged - tally.skipped;
     if (!is_extract || rows > tally.rejected_source_rows || tally.rejected_source_rows + tally.deleted == 0)
         return found;
     found.can_be_forced = tally.deleted == 0 || (rows > 0 && tally.deleted < tally.upsert_base);
-    if (!job.force || !found.can_be_forced) {
+    if (!is_waived || !found.can_be_forced) {
         found.reasons.push_back(format("the full extract {}, and would delete {}",
                                        rows == 0 ? "is empty" : "has no acceptable row",
                                        counted(tally.deleted, "row")));
