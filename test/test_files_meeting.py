@@ -68,3 +68,41 @@ def test_approving_a_load_that_adds_columns_deletes_only_what_it_would_have(db, 
     (approved,) = db.call("approve", held.load_id)
     assert (approved.status, approved.rows_deleted) == ("succeeded", held.rows_deleted)
     assert db.column("SELECT id FROM t ORDER BY id") == ([1] if force else [1, 2, 3])
+
+
+@pytest.mark.parametrize("has_landing", [False, True])
+def test_json_lines_bring_the_control_columns_of_a_psa(db, has_landing):
+    db.run("""CREATE TABLE t (id int, v text);
+              CREATE TABLE landing (id int, v text, inscription_timestamp timestamptz, inscription_record_id int)""")
+    db.call("register_psa", "t", key="{id}", source="landing" if has_landing else None)
+    records = [(1, "new", "2020-01-02", 1, None), (1, "old", "2020-01-01", 5, "C"), (2, "a", "2020-01-01", 9, None),
+               (2, "a", "2020-01-01", 10, "D"), (3, "lost", None, 1, None), (4, "b", "soon", 1, None)]
+    names = ["id", "v", "InscriptionTimestamp", "inscription_record_id", "change_data_indicator"]
+    lines = "\n".join(json.dumps({name: value for name, value in zip(names, row) if value}) for row in records)
+    for _ in range(2):
+        assert load_text(db, "{\n" + lines, name="a.jsonl").rows_rejected == 3
+        assert db.rows("SELECT id, v, inscription_timestamp::date::text, inscription_record_id, change_data_indicator"
+                       " FROM t ORDER BY 1, 3, 4") == [
+            (1, "old", "2020-01-01", 5, "C"), (1, "new", "2020-01-02", 1, "C"),
+            (2, "a", "2020-01-01", 9, "C"), (2, "a", "2020-01-01", 10, "D")]
+    db.run("UPDATE t_reject SET inscription_timestamp = '2020-01-03' WHERE id = 4")
+    assert db.call("retry_rejects", "t")[0].rows_inserted == 1
+
+
+def test_json_line_inherits_no_checksum_and_needs_no_record_id(db):
+    db.run("CREATE TABLE t (id int, v text)")
+    db.call("register_psa", "t", key="{id}")
+    records = [{"id": 1, "v": "a", "inscription_timestamp": "2020-01-01", "checksum": "0" * 32},
+               {"id": 1, "v": "b", "inscription_timestamp": "2020-01-02"}]
+    for _ in range(2):
+        assert load_text(db, "\n".join(map(json.dumps, records)), name="a.jsonl").status == "succeeded"
+        assert db.column("SELECT v FROM t ORDER BY inscription_timestamp") == ["a", "b"]
+
+
+def test_payload_of_a_psa_may_say_that_it_is_a_delete(db):
+    db.run("CREATE TABLE t (id int, v text); CREATE TABLE landing (p jsonb)")
+    db.call("register_psa", "t", "landing", "{id}", payload_column="p", consume_source=True)
+    for payload in [{"id": 1, "v": "a"}, {"id": 1, "change_data_indicator": "D"}]:
+        db.run("INSERT INTO landing VALUES (%s)", [json.dumps(payload)])
+        db.load("t")
+    assert db.column("SELECT change_data_indicator FROM t ORDER BY inscription_timestamp") == ["C", "D"]

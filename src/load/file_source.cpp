@@ -1,11 +1,13 @@
 #include "load/file_source.hpp"
 
-#include "source/matching.hpp"
+#include "source/json_reader.hpp"
+#include "source/unpacked_source.hpp"
 
 extern "C" {
 #include "access/htup_details.h"
 #include "catalog/pg_collation.h"
 #include "mb/pg_wchar.h"
+#include "utils/fmgrprotos.h"
 }
 
 namespace loadguard {
@@ -80,6 +82,38 @@ TableDesc describe_file(const InputFile& file, const FileReader& reader, const T
     return describe_texts(label_of(file), joined(fields, {text_field(kFileProblem), text_field(kFileText)}));
 }
 
+// Those of the lines at the top, which stand in for a header.
+Strings first_keys(FileReader& reader) {
+    constexpr int kLines = 100;
+    struct Enough {};
+    Strings keys;
+    int lines = 0;
+    const auto note_keys = [&](const std::string& line) {
+        const pg::Row json = pg::Row::allocate(1);
+        json.set(0, pg::call([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(line.c_str())); }));
+        for (const std::string& key : members_of(json).keys) {
+            if (keys.size() < MaxHeapAttributeNumber && !contains(keys, key)) keys.push_back(key);
+        }
+    };
+    try {
+        reader.for_each([&](const FileRecord& record) {
+            const auto read = [&] { note_keys(std::string(record.text)); };
+            pg::with_scratch([&] { pg::attempt_on_data(read, &Error::could_be_bad_input); });
+            if (++lines == kLines) throw Enough{};
+        });
+    } catch (const Enough&) {
+    }
+    return keys;
+}
+
+// Whether its records bring their place in a PSA must be known for the whole file.
+void add_control_keys(TableDesc& file, FileReader& reader, const Target& psa) {
+    const Strings keys = mapped_names(psa, first_keys(reader));
+    for (const char* control : {kInscriptionTimestamp, kInscriptionRecordId, kChecksum}) {
+        if (is_named_in(keys, control)) add_in_payload(file, text_field(control));
+    }
+}
+
 char* write_text(char* start, char* end, std::string_view text) {
     if (text.size() + VARHDRSZ_SHORT <= VARATT_SHORT_MAX) {
         SET_VARSIZE_SHORT(end, text.size() + VARHDRSZ_SHORT);
@@ -103,7 +137,9 @@ const LoggedFile& InputFile::describe() {
 FileSource::FileSource(InputFile& file, const Target& target)
     : file_(file),
       reader_(*file.bytes, file.logged.name.value_or(""), target.file, header_test(target)),
-      desc_(describe_file(file, reader_, target)) {}
+      desc_(describe_file(file, reader_, target)) {
+    if (target.is_psa && is_json_lines() && !target.has_envelopes()) add_control_keys(desc_, reader_, target);
+}
 
 // What heap_form_minimal_tuple() would make, without first copying each field into a value of its own. The
 // columns after the fields are left out, and so are NULL.
@@ -132,7 +168,7 @@ MinimalTuple FileSource::tuple_of(int64 line, const std::string_view* fields, in
 }
 
 void FileSource::for_each(Callback<void(MinimalTuple)> visit) {
-    const int width = desc_.width() - 1;
+    const int width = desc_.find(kFileText);
     std::vector<std::string_view> malformed(width);
     const int64 records = reader_.for_each([&](const FileRecord& record) {
         if (record.problem == nullptr) return visit(tuple_of(record.line, record.fields, width - 2));

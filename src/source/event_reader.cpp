@@ -65,10 +65,10 @@ void EventReader::plan_payloads() {
         }
         const bool is_only_here =
             wanted.source_column != kNoColumn && source_.columns[wanted.source_column].in_payload;
-        if (is_column ? !can_come_from_payload(target, job_.desc.columns[field])
-                      : !is_only_here && !is_old_key)
-            return;
-        const bool is_position = is_only_here && (contains(layout_.order, field) || !is_column);
+        const bool is_value = is_column && can_come_from_payload(target, job_.desc.columns[field]);
+        if (!is_value && !is_only_here && !is_old_key) return;
+        if (is_column && !is_value && target.is_psa) control_fields_.push_back(field);
+        const bool is_position = is_only_here && (contains(layout_.order, field) || !is_value);
         fields.push_back({wanted.field,
                           is_old_key    ? PayloadField::Role::OldValue
                           : is_position ? PayloadField::Role::Position
@@ -137,6 +137,9 @@ void EventReader::read_partial(int index) {
     if (payloads_) {
         take_payload(payloads_->at(index), reading, flaws_[index]);
         take_operation(payloads_->at(index), reading);
+        for (const int field : control_fields_) {
+            if (reading.cells[field] == Cell::Absent) reading.cells.set(field, Cell::Given);
+        }
     }
     if (layout_.flag != kNoColumn && reading.kind == EventKind::Upsert) read_flag(reading);
     complete_keys(reading);

@@ -79,6 +79,8 @@ private:
     int payload_column_ = kNoColumn;
     // For each of the payload reader's fields, the feed's.
     Positions unpacked_fields_;
+    // A PSA's control columns among them. They belong to one record, so one that is absent is NULL.
+    Positions control_fields_;
 
     pg::Row values_, payload_values_;
     // One for each row of the batch if events can be partial, and otherwise just one.

@@ -94,7 +94,10 @@ TableDesc unpacked_source(const Target& target, const TableDesc& desc, const Tab
         if (fed_by[column] == kNoColumn && can_come_from_payload(target, desc.columns[column]))
             add_in_payload(source, desc.columns[column].without_domain());
     }
-    for (const std::string& name : target.steering_columns()) {
+    Strings steering = target.steering_columns();
+    if (target.is_psa && target.delete_flag.empty() && !target.has_envelopes())
+        steering.emplace_back(kChangeDataIndicator);
+    for (const std::string& name : steering) {
         if (find_matching(mapped_source(target, source), name) == kNoColumn)
             add_in_payload(source, {name, position_type(target, name)});
     }

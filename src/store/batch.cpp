@@ -26,9 +26,13 @@ Positions own_position(const PsaDesc& psa) {
 
 void require_registered_order(const Job& job) {
     const TableDesc landing = unpacked_source(job.target, job.desc, *job.source);
-    if (record_order_for(job.target, job.desc, match_source(job.target, job.desc, landing)) ==
-        job.target.record_order)
-        return;
+    SourceColumns columns = match_source(job.target, job.desc, landing);
+    // No registration has seen a file's columns, and any JSON line may have this one.
+    const int source_timestamp = find_matching(job.desc, kSourceTimestamp);
+    if (is_file(landing) && source_timestamp != kNoColumn &&
+        !contains(job.target.record_order, job.desc.columns[source_timestamp].name))
+        columns.of_target[source_timestamp] = kNoColumn;
+    if (record_order_for(job.target, job.desc, columns) == job.target.record_order) return;
     throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                 format("{} does not order its records as the landing that {} was registered with",
                        job.source->name, job.desc.name))
