@@ -1,6 +1,7 @@
 """Files, where they meet the other features."""
 
 import json
+from contextlib import nullcontext
 
 import psycopg
 import pytest
@@ -106,3 +107,15 @@ def test_payload_of_a_psa_may_say_that_it_is_a_delete(db):
         db.run("INSERT INTO landing VALUES (%s)", [json.dumps(payload)])
         db.load("t")
     assert db.column("SELECT change_data_indicator FROM t ORDER BY inscription_timestamp") == ["C", "D"]
+
+
+@pytest.mark.parametrize("option, is_approved", [
+    ({"column_map": '{"v": "x", "x": "v"}'}, False), ({"max_delete_pct": 1}, True)])
+def test_load_that_adds_columns_is_not_approved_under_other_rules(db, option, is_approved):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    db.register("t", on_new_column="add")
+    held = load_text(db, "id,v,x\n1,a,b\n", dry_run=True)
+    db.register("t", **option)
+    with nullcontext() if is_approved else pytest.raises(psycopg.Error, match="has changed since"):
+        db.call("approve", held.load_id)
+    assert db.column("SELECT v FROM t") == (["a"] if is_approved else [])

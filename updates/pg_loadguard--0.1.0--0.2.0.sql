@@ -73,8 +73,9 @@ ALTER TABLE loadguard.registry
 COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
 
-ALTER TABLE loadguard.withdrawn_loads ADD force boolean NOT NULL DEFAULT false;
+ALTER TABLE loadguard.withdrawn_loads ADD force boolean NOT NULL DEFAULT false, ADD options text;
 COMMENT ON COLUMN loadguard.withdrawn_loads.force IS 'Whether it was forced, and so deleted absent keys beside a key in doubt.';
+COMMENT ON COLUMN loadguard.withdrawn_loads.options IS 'The options that decided its change. NULL for a load of 0.1.0.';
 
 ALTER TABLE loadguard.loads
     ADD rows_stale bigint NOT NULL DEFAULT 0,

@@ -5,11 +5,26 @@
 #include "pg/varlena.hpp"
 
 namespace loadguard {
+namespace {
+
+// The options of target $2 that decide what a load changes, as opposed to whether and when it does.
+constexpr const char* kDecidingOptions =
+    "(SELECT ROW(key, untracked_columns, reuse_deleted_values, order_by, delete_flag, scope_columns,"
+    " date_order, decimal_mark, time_zone, null_strings, keep_repeats, operations, unchanged_marker, "
+    "previous_key,"
+    " payload_column, payload_format, payload_table, epoch_unit, file_format, file_encoding, delimiter, "
+    "file_columns,"
+    " keep_empty_strings, on_rounding, column_map, currency_symbols, on_new_column)::text"
+    " FROM loadguard.registry WHERE target_id = $2)";
+
+}  // namespace
 
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load) {
-    pg::catalog("INSERT INTO loadguard.withdrawn_loads VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-                {load_id, target_id, load.source, load.delete_source, load.mode,
-                 pg::Param::instant(load.effective_at), load.digest, load.force});
+    static const std::string kSql =
+        format("INSERT INTO loadguard.withdrawn_loads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {})",
+               kDecidingOptions);
+    pg::catalog(kSql.c_str(), {load_id, target_id, load.source, load.delete_source, load.mode,
+                               pg::Param::instant(load.effective_at), load.digest, load.force});
 }
 
 std::optional<WithdrawnLoad> read_withdrawn(int64 load_id) {
@@ -22,6 +37,12 @@ std::optional<WithdrawnLoad> read_withdrawn(int64 load_id) {
                      row.optional_int64(3), row.as_text(4),       row.as_bool(5)};
         });
     return found;
+}
+
+bool has_same_options(int64 target_id, int64 load_id) {
+    static const std::string kSql = format(
+        "SELECT FROM loadguard.withdrawn_loads WHERE load_id = $1 AND options <> {}", kDecidingOptions);
+    return pg::catalog(kSql.c_str(), {load_id, target_id}) == 0;
 }
 
 void write_withdrawn_file(int64 load_id, FileBytes& file) {

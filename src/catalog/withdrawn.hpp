@@ -19,6 +19,8 @@ struct WithdrawnLoad {
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load);
 // Nothing once another load has applied.
 std::optional<WithdrawnLoad> read_withdrawn(int64 load_id);
+// Whether the target's options would still give the load the same change.
+bool has_same_options(int64 target_id, int64 load_id);
 // The file may be gone by the time of the approve.
 void write_withdrawn_file(int64 load_id, FileBytes& file);
 std::unique_ptr<FileBytes> read_withdrawn_file(int64 load_id);

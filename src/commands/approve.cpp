@@ -83,7 +83,9 @@ public:
 
     void prepare(const Job& job, Engine& engine) override {
         const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_.id);
-        if (withdrawn && withdrawn->digest == digest_of_sources(job, engine)) return;
+        if (withdrawn && has_same_options(job.target.id, load_.id) &&
+            withdrawn->digest == digest_of_sources(job, engine))
+            return;
         throw changed();
     }
 

@@ -27,7 +27,8 @@ std::string digest_of_held_rows(const Target& target, const TableDesc& desc, Art
 }  // namespace
 
 std::optional<std::string> digest_of_held_change(const Target& target, int64 load_id) {
-    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_id)) return withdrawn->digest;
+    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_id))
+        return has_same_options(target.id, load_id) ? std::optional(withdrawn->digest) : std::nullopt;
     const std::optional<HeldChange> held = read_held(load_id);
     if (!held) return std::nullopt;
     Strings parts = {held->source_digest.value_or(""), std::to_string(held->reject_rows), join(held->key)};
