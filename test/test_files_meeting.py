@@ -119,3 +119,13 @@ def test_load_that_adds_columns_is_not_approved_under_other_rules(db, option, is
     with nullcontext() if is_approved else pytest.raises(psycopg.Error, match="has changed since"):
         db.call("approve", held.load_id)
     assert db.column("SELECT v FROM t") == (["a"] if is_approved else [])
+
+
+def test_erase_discards_a_file_that_is_kept_for_approve(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    db.register("t", on_new_column="add")
+    held = load_text(db, "id,v,x\n1,secret,1\n", dry_run=True)
+    db.call("erase", "t", '{"id": 1}')
+    assert db.value("SELECT count(*) FROM loadguard.withdrawn_files") == 0
+    with pytest.raises(psycopg.Error, match="not held"):
+        db.call("approve", held.load_id)

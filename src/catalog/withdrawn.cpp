@@ -64,6 +64,14 @@ std::unique_ptr<FileBytes> read_withdrawn_file(int64 load_id) {
     return file;
 }
 
+void forget_withdrawn_files(int64 target_id) {
+    pg::catalog(
+        "WITH gone AS (DELETE FROM loadguard.withdrawn_loads WHERE target_id = $1"
+        "  AND load_id IN (SELECT load_id FROM loadguard.withdrawn_files) RETURNING load_id)"
+        " DELETE FROM loadguard.withdrawn_files WHERE load_id IN (TABLE gone)",
+        {target_id});
+}
+
 void forget_withdrawn(int64 target_id, std::optional<int64> except) {
     std::vector<int64> loads;
     pg::catalog(

@@ -1,4 +1,5 @@
 // loadguard.erase(): removing rows from a target and all its artefacts, for good.
+#include "catalog/withdrawn.hpp"
 #include "commands/cascades.hpp"
 #include "commands/erasure.hpp"
 #include "load/driver.hpp"
@@ -108,6 +109,8 @@ SQL_FUNCTION(loadguard_erase) {
     const std::string match = pg::value_text(arguments.required("match"), JSONBOID);
     Erased erased;
     pg::with_scratch([&] { erased = erase(target, match); });
+    // No row can be taken out of a file that is kept for approve.
+    forget_withdrawn_files(target.id);
     report(target.relation, erased.from_target);
     for (const ArtefactInfo& table : kArtefacts) {
         if (table.holds_rows() && table.artefact != Artefact::Tombstone &&
