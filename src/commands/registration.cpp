@@ -166,7 +166,12 @@ Oid find_or_create_psa(const pg::Arguments& arguments) {
 
     require_primary("register a table");
     require_current_catalog();
-    const Oid landing = arguments.required_relation("source");
+    const Oid landing = arguments.relation("source");
+    if (landing == InvalidOid) {
+        throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED,
+                    format("source must not be NULL, as there is no table {} yet", pg::datum_text(name)))
+            .with_hint("Give a landing to take its columns from. For files, create the table first.");
+    }
     require_readable_kind(landing, "source");
     const std::string qualified =
         pg::quote_name(pg::schema_name(pg::call(RangeVarGetCreationNamespace, parsed))) + "." +
