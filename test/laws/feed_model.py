@@ -101,6 +101,8 @@ class FeedModel(Model):
         own = self.source.get(message.id)
         if message.changes_key:
             self.leave_old_key(message)
+        if old and self.options.feed == "debezium":  # The row is deleted as it is, and no correction follows it.
+            old = old.with_cells(lambda role, cell: cell._replace(path=()))
         version = Version(message, *(self.fold(message, role, old, own) for role in COLUMNS))
         if message.has_key:
             self.source[message.id] = version
