@@ -72,7 +72,8 @@ class UndoModel(KeyedModel):
             is_latest = self.either("later undos and redos cancel out")
         self.open -= change.opened
         for name in sorted(change.closed & self.rejects.keys()):
-            if (is_latest or self.rejects[name].event.id in keys) and not self.is_void(name, index):
+            # A reject without a key is not that of a row whose key is NULL.
+            if (is_latest or self.rejects[name].event.id in keys - {None}) and not self.is_void(name, index):
                 self.open.add(name)
 
     def forget_delete(self, key: object, old: Head | None, delete: Head) -> None:
