@@ -1,5 +1,6 @@
 """Fixtures: a fresh database on the scratch server, and private servers."""
 
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Callable, Iterator
@@ -13,6 +14,14 @@ from support.server import Server, scratch_conninfo, scratch_folder
 
 TEMPLATE = "loadguard_template"
 DATABASE = "loadguard_test"
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """LOADGUARD_PART=1/2 keeps every second file, from the first."""
+    part, parts = map(int, os.environ.get("LOADGUARD_PART", "1/1").split("/"))
+    kept = set(sorted({item.path for item in items})[part - 1::parts])
+    config.hook.pytest_deselected(items=[item for item in items if item.path not in kept])
+    items[:] = [item for item in items if item.path in kept]
 
 
 def drop_database(admin: Database, name: str) -> None:
