@@ -22,6 +22,7 @@ class Cell(NamedTuple):
     value: int | str | None
     path: tuple[int, ...] = ()  # The rejects that it has come through, by seq. Correcting one of them corrects it.
     doubts: frozenset = frozenset()  # Those of them that carried it, and whose operation is unknown.
+    is_doubtful_default: bool = False  # Only such an event has given it its default, which is no value to keep.
 
     def taken_over(self) -> Cell:
         """The reject of a key change has its own copy of each value that could be read."""
@@ -121,16 +122,20 @@ class FeedModel(Model):
     def fold(self, message: Message, role: str, old: Version | None, own: Version | None) -> Cell:
         """What the old key of a key change cannot supply, a row that already has the new key may."""
         value = getattr(message, role)
-        is_unknown = message.operation == "unknown"
+        doubts = frozenset({message.seq} if message.operation == "unknown" else ())
+        earlier = getattr(own or old, role) if own or old else None
+        is_taken_over = old and getattr(old, role).value != NEVER_SEEN
+        if is_taken_over:
+            earlier = getattr(old, role).taken_over()
         # Nothing says that what an invalid payload lacks did not change.
-        if value not in (MARKED, ABSENT) or (is_unknown and self.options.feed == "wal2json"):
-            cell = Cell(UNREADABLE if value == MARKED else value)
-        elif old and getattr(old, role).value != NEVER_SEEN:
-            cell = getattr(old, role).taken_over()
-        else:
-            is_unknown = False
-            cell = getattr(own or old, role) if own or old else Cell(NEVER_SEEN if value == MARKED else DEFAULTS[role])
-        return Cell(cell.value, (*cell.path, message.seq), cell.doubts | ({message.seq} if is_unknown else set()))
+        if value not in (MARKED, ABSENT) or (doubts and self.options.feed == "wal2json"):
+            return Cell(UNREADABLE if value == MARKED else value, (message.seq,), doubts)
+        path = (*earlier.path, message.seq) if earlier else (message.seq,)
+        if value == ABSENT and (not earlier or earlier.is_doubtful_default):
+            return Cell(DEFAULTS[role], path, doubts, is_doubtful_default=bool(doubts))
+        if not earlier:
+            return Cell(NEVER_SEEN, path)
+        return Cell(earlier.value, path, earlier.doubts | doubts if is_taken_over else earlier.doubts)
 
     def is_good(self, version: Version) -> bool:
         v, w = version.content
@@ -184,7 +189,7 @@ class FeedModel(Model):
         def as_upsert(message: Message) -> Message:
             return message._replace(operation="upsert") if message.operation == "unknown" else message
 
-        self.rewrite(lambda role, cell: cell._replace(doubts=frozenset()))
+        self.rewrite(lambda role, cell: Cell(cell.value, cell.path))
         self.rejected = {seq: version._replace(message=as_upsert(version.message))
                          for seq, version in self.rejected.items()}
         self.received = {seq: message for seq, message in self.received.items() if message.operation != "unknown"}
