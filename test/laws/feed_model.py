@@ -80,6 +80,13 @@ class FeedModel(Model):
             else:
                 self.received[message.seq] = message
                 self.receive(message)
+        self.end_long_chain()
+
+    def end_long_chain(self) -> None:
+        changes = [version.message for version in self.rejected.values() if version.message.changes_key]
+        if len(changes) > 4 and self.either("so many rejected key changes lose their old keys"):
+            for message in changes:
+                self.accept(message.old_id, message.seq, DELETED)
 
     def receive(self, message: Message) -> None:
         if message.operation == "truncate":
@@ -154,6 +161,7 @@ class FeedModel(Model):
     def retry_all(self) -> None:
         for seq in sorted(self.rejected):
             self.retry(seq)
+        self.end_long_chain()
 
     def accept(self, key: int, seq: int, content: object) -> None:
         if seq < self.latest().get(key, (0,))[0]:
