@@ -42,10 +42,15 @@ class UndoModel(KeyedModel):
         is_plain = change.stands and change.undoes is None and all(other.is_intact for other in later)
         return change.is_intact and (not later or (is_plain and is_untouched))
 
-    def still_stand(self, index: int) -> list[Change]:
-        """The later loads that count. An undo cancels out only with a load that is later too."""
-        return [other for other in self.changes[index + 1:]
-                if other.stands or (other.undoes is not None and other.undoes < index)]
+    def is_latest(self, index: int) -> bool:
+        """Whether the later loads cancel out, each with an undo of it."""
+        later = list(range(index + 1, len(self.changes)))
+        while later:
+            undone = self.changes[later.pop()].undoes
+            if undone not in later:
+                return False
+            later.remove(undone)
+        return True
 
     def may_undo(self, index: int) -> bool:
         change = self.changes[index]
@@ -67,7 +72,7 @@ class UndoModel(KeyedModel):
                 self.set_head(key, old)
             elif new and key in self.heads:
                 self.forget_delete(key, old, new)
-        is_latest = not self.still_stand(index)
+        is_latest = self.is_latest(index)
         if later and (change.undoes is not None or not change.stands):
             is_latest = self.either("later undos and redos cancel out")
         self.open -= change.opened
