@@ -287,3 +287,14 @@ def test_resync_forgets_the_last_values_of_deleted_rows(db):
     assert db.call("resync", "t", source="copy")[0].status == "succeeded"
     load_payloads(db, [event("d", 2, id=5), event("c", 2, id=6, a=5, b="__debezium_unavailable_value")])
     assert db.rows("SELECT id, a, b FROM t") == [(6, 5, "new")]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_chain_of_rejected_key_changes_is_retried_in_order(db, kind):
+    feed = Feed(db, kind)
+    for a in range(4):
+        feed.land("U", 1, a, "x")
+    feed.land("U", 2, "bad", SAME, 1).land("U", 3, "bad", SAME, 2).load()
+    db.run("UPDATE t_reject SET a = 7")
+    feed.retry()
+    assert (feed.rows(), feed.rejects()) == ([(3, 7, "x")], [])

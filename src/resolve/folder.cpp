@@ -176,7 +176,7 @@ void Folder::walk(KeyGroup& group, Past& past, Visit visit) {
     key_ = group.first_row();
     step_ = 0;
     row_.clear();
-    is_delete_withheld_ = false;
+    is_delete_withheld_ = has_moved_in_ = false;
     const Event earliest = group.at(0);
     past.open(group, earliest);
     next_truncate_ =
@@ -299,6 +299,7 @@ void Folder::complete_cells(Event& event) {
     Partial& partial = *event.partial;
     partial.step = parts_.order.is_stored() ? 0 : step_;
     if (event.is_delete()) return;
+    has_moved_in_ = has_moved_in_ || (event.changes_key() && event.origin.kind == Origin::Kind::Source);
     for (const int column : row_.columns()) {
         // An extract has whole rows, so a key that only some of its payloads have is NULL in the others.
         if (event.origin.kind == Origin::Kind::Source && partial.cells[column] == Cell::Absent &&
@@ -334,7 +335,7 @@ void Folder::hand_over(const Event& deleted, bool is_last) {
     const std::optional<int64> wanted = wanted_.find(deleted.link());
     if (is_collecting_) {
         LastValues values = row_.last_values();
-        values.last_step = is_last ? step_ : 0;
+        values.last_step = is_last && !has_moved_in_ ? step_ : 0;
         if (wanted && (row_.is_live() || deleted.origin.is_derived()))
             takeovers_.add(deleted.link(), key_changes_.hash_of_key(key_), values);
     } else if (deleted.origin.kind == Origin::Kind::Source && row_.is_live() && wanted != kPassedOn) {

@@ -87,6 +87,9 @@ private:
     // The key has ended in the walk, but by a rejected event. So the target still has it, for a truncate to
     // end.
     bool is_delete_withheld_ = false;
+    // A key change of this load has led to it. That may raise its steps, so the first walk does not know
+    // them.
+    bool has_moved_in_ = false;
 };
 
 }  // namespace loadguard

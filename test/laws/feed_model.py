@@ -119,9 +119,10 @@ class FeedModel(Model):
 
     def leave_old_key(self, message: Message) -> None:
         """Debezium's delete is an event of its own. Without stored positions, a delete could not be put back
-        among the old key's later events of the same load."""
-        is_followed = any(message.old_id in (later.id, later.old_id) for later in self.batch if later.seq > message.seq)
-        if self.options.feed == "debezium" or (self.options.order == "unstored" and is_followed
+        among the old key's later events and key changes of the same load."""
+        is_busy = any(message.old_id in (other.id, other.old_id) for other in self.batch
+                      if other.seq > message.seq or (other.seq < message.seq and other.changes_key))
+        if self.options.feed == "debezium" or (self.options.order == "unstored" and is_busy
                                                and self.either("the old key goes at once", message.seq)):
             self.delete(message.old_id, message.seq)
         self.source.pop(message.old_id, None)
