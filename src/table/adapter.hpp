@@ -47,6 +47,9 @@ public:
         return horizon;
     }
 
+    // Gives the other servers these settings too, until the subtransaction in hand is rolled back.
+    virtual void share_settings(const std::vector<pg::Setting>& settings) const {}
+
     // Only for a remote target.
     virtual void make_engine(const Job& job, std::unique_ptr<Engine>& engine) const {}
     virtual void read(const Target& target, Reader reader, const std::string& arguments,
