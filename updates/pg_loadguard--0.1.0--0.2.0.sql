@@ -69,8 +69,10 @@ ALTER TABLE loadguard.registry
     ADD keep_empty_strings boolean NOT NULL DEFAULT false,
     ADD on_rounding text,
     ADD column_map jsonb,
-    ADD currency_symbols text[];
+    ADD currency_symbols text[],
+    ADD has_checks boolean NOT NULL DEFAULT false;
 COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
+COMMENT ON COLUMN loadguard.registry.has_checks IS 'Spares the loads of other targets a look at loadguard.target_checks.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
 
 ALTER TABLE loadguard.withdrawn_loads ADD force boolean NOT NULL DEFAULT false, ADD options text;
@@ -407,6 +409,74 @@ CREATE FUNCTION loadguard.suggest_table(name text, path text DEFAULT NULL, conte
 COMMENT ON FUNCTION loadguard.suggest_table IS
     'The CREATE TABLE and register statements for a CSV: the narrowest types that take every value, and a key that is unique in it.';
 
+CREATE TABLE loadguard.target_checks (
+    target_id bigint,
+    check_name text,
+    check_view text NOT NULL,
+    view_owner name NOT NULL,
+    severity text NOT NULL CHECK (severity IN ('error', 'warning')),
+    defined_at timestamptz NOT NULL,
+    PRIMARY KEY (target_id, check_name)
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.target_checks', '');
+COMMENT ON TABLE loadguard.target_checks IS 'Private. Read loadguard.checks.';
+COMMENT ON COLUMN loadguard.target_checks.view_owner IS 'Whose view add_check was given. A stranger''s view of the same name is not run.';
+
+CREATE VIEW loadguard.checks WITH (security_barrier) AS
+SELECT r.target, r.table_name, c.check_name, c.check_view, c.severity, c.defined_at
+FROM loadguard.target_checks c JOIN loadguard.registry r USING (target_id)
+WHERE has_table_privilege(r.target, 'SELECT, INSERT, UPDATE, DELETE');
+GRANT SELECT ON loadguard.checks TO PUBLIC;
+COMMENT ON VIEW loadguard.checks IS 'The checks of the tables that you have a privilege on.';
+COMMENT ON COLUMN loadguard.checks.target IS 'The table whose loads it judges.';
+COMMENT ON COLUMN loadguard.checks.table_name IS 'Its qualified name.';
+COMMENT ON COLUMN loadguard.checks.check_name IS 'What add_check called the check.';
+COMMENT ON COLUMN loadguard.checks.check_view IS 'The view that returns the rows that are wrong, by qualified name.';
+COMMENT ON COLUMN loadguard.checks.severity IS '''error'' aborts the load, and ''warning'' only warns.';
+COMMENT ON COLUMN loadguard.checks.defined_at IS 'When it was added, or last given another view or severity.';
+
+CREATE TABLE loadguard.check_results (
+    load_id bigint,
+    check_name text,
+    outcome text NOT NULL CHECK (outcome IN ('passed', 'failed', 'warned', 'waived')),
+    failing_rows bigint,
+    duration interval,
+    PRIMARY KEY (load_id, check_name)
+);
+SELECT pg_catalog.pg_extension_config_dump('loadguard.check_results', '');
+COMMENT ON TABLE loadguard.check_results IS 'Private. Read loadguard.check_log.';
+
+CREATE VIEW loadguard.check_log WITH (security_barrier) AS
+SELECT load_id, l.table_name, c.check_name, c.outcome, c.failing_rows, c.duration, l.target
+FROM loadguard.check_results c JOIN loadguard.readable_loads l USING (load_id);
+GRANT SELECT ON loadguard.check_log TO PUBLIC;
+COMMENT ON VIEW loadguard.check_log IS 'One row for each check that a load ran or waived, of the tables that you may read.';
+COMMENT ON COLUMN loadguard.check_log.load_id IS 'The load.';
+COMMENT ON COLUMN loadguard.check_log.table_name IS 'The target''s qualified name.';
+COMMENT ON COLUMN loadguard.check_log.check_name IS 'The check.';
+COMMENT ON COLUMN loadguard.check_log.outcome IS '''passed'', ''failed'', ''warned'', or ''waived'' by approve.';
+COMMENT ON COLUMN loadguard.check_log.failing_rows IS 'How many rows its view returned: if waived, for the held load. NULL if it raised an error.';
+COMMENT ON COLUMN loadguard.check_log.duration IS 'How long it ran.';
+COMMENT ON COLUMN loadguard.check_log.target IS 'The target, while it is registered.';
+
+CREATE FUNCTION loadguard.current_load() RETURNS bigint
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'loadguard_current_load';
+COMMENT ON FUNCTION loadguard.current_load IS 'For the view of a check: the load_id of the load that it judges. NULL elsewhere.';
+
+CREATE FUNCTION loadguard.add_check(target regclass, name text, check_view regclass, severity text DEFAULT 'error')
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_add_check';
+COMMENT ON FUNCTION loadguard.add_check IS
+    'Has each load read a view of wrong rows before it commits. If there are any it aborts, or with severity ''warning'' only warns.';
+
+CREATE FUNCTION loadguard.remove_check(target regclass, name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_remove_check';
+COMMENT ON FUNCTION loadguard.remove_check IS 'Takes back an add_check. The view stays.';
+
+CREATE FUNCTION loadguard.failing_rows(load_id bigint, name text) RETURNS SETOF jsonb
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_failing_rows';
+COMMENT ON FUNCTION loadguard.failing_rows IS
+    'The rows that a check would return if the change of an aborted load or a dry run were applied. Changes nothing.';
+
 -- A private column with no comment of its own gets that of its namesake in the first of these that has one.
 DO $$
 DECLARE
@@ -424,6 +494,8 @@ BEGIN
                      ('held_changes', '{load_log, refresh_bookmark, target_state, targets, registry}'),
                      ('withdrawn_loads', '{load_log, targets, registry}'),
                      ('files', '{file_log, loads, registry}'),
+                     ('target_checks', '{checks, registry}'),
+                     ('check_results', '{check_log}'),
                      ('held_closures', '{load_log}'),
                      ('added_columns', '{registry}'),
                      ('jobs', '{load_queue, registry}'),

@@ -1,5 +1,6 @@
 #include "catalog/load_log.hpp"
 
+#include "catalog/checks.hpp"
 #include "catalog/file_log.hpp"
 #include "pg/function.hpp"
 #include "pg/lock_kind.hpp"
@@ -113,6 +114,7 @@ void finish_entry(LogEntry& entry) {
     entry.ended_at = GetCurrentTimestamp();
     write_log(entry);
     write_file_log(entry);
+    write_check_results(entry.load_id, entry.checks);
     const std::string payload =
         format(R"({"load_id": {}, "status": "{}"})", entry.load_id, status_name(entry.status));
     pg::call(Async_Notify, "loadguard", payload.c_str());
@@ -143,11 +145,21 @@ void fail_interrupted_loads(int64 target_id) {
     }
 }
 
-std::optional<int64> latest_load(int64 target_id, Status status) {
+std::optional<int64> latest_holder(int64 target_id, Status status) {
     std::optional<int64> load_id;
     pg::catalog("SELECT max(load_id) FROM loadguard.loads WHERE target_id = $1 AND status = $2",
                 {target_id, status_name(status)}, [&](pg::Row row) { load_id = row.optional_int64(0); });
-    return load_id;
+    return load_id ? std::optional(holder_of(*load_id)) : std::nullopt;
+}
+
+int64 holder_of(int64 load_id, Snapshot snapshot) {
+    pg::Query query(
+        "SELECT of_load_id FROM loadguard.loads WHERE load_id = $1 AND action = 'approve' AND status = 'aborted'"
+        " AND EXISTS (SELECT FROM loadguard.check_results WHERE load_id = $1)",
+        {load_id});
+    std::optional<int64> approved;
+    pg::as_extension_owner([&] { approved = query.under(snapshot).int64_value(); });
+    return approved ? holder_of(*approved, snapshot) : load_id;
 }
 
 void rename_in_log(int64 target_id, const std::string& table_name) {

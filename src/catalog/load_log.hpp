@@ -33,6 +33,17 @@ struct LoggedFile {
     bool is_followed = false;
 };
 
+struct CheckResult {
+    enum class Outcome : uint8 { Passed, Failed, Warned, Waived };
+
+    std::string name;
+    Outcome outcome;
+    // Nothing if it raised an error.
+    std::optional<int64> failing_rows;
+    // In microseconds.
+    int64 duration = 0;
+};
+
 struct LogEntry {
     bool leaves_files() const { return status == Status::Succeeded && file && file->is_followed; }
 
@@ -53,6 +64,7 @@ struct LogEntry {
     Progress before, after;
     WrittenRows written_rows;
     std::optional<LoggedFile> file;
+    std::vector<CheckResult> checks;
 };
 
 int64 next_load_id();
@@ -66,8 +78,11 @@ void claim_running(int64 load_id);
 void release_running(int64 load_id);
 void fail_interrupted_loads(int64 target_id);
 
-// The latest load of the target that ended so.
-std::optional<int64> latest_load(int64 target_id, Status status);
+// The load that holds this one's change. That is itself, but for an approve that a check has stopped: the
+// change then stays with the load that it was to approve.
+int64 holder_of(int64 load_id, Snapshot snapshot = nullptr);
+// That of the target's latest load that ended so.
+std::optional<int64> latest_holder(int64 target_id, Status status);
 
 void rename_in_log(int64 target_id, const std::string& table_name);
 

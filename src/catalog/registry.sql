@@ -78,7 +78,8 @@ CREATE TABLE loadguard.registry (
     keep_empty_strings boolean NOT NULL DEFAULT false,
     on_rounding text,
     column_map jsonb,
-    currency_symbols text[]
+    currency_symbols text[],
+    has_checks boolean NOT NULL DEFAULT false
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry_target_id_seq', '');
@@ -90,6 +91,7 @@ COMMENT ON COLUMN loadguard.registry.record_order IS 'The columns that put a PSA
 COMMENT ON COLUMN loadguard.registry.retired_columns IS 'Columns of the history that the target no longer has.';
 COMMENT ON COLUMN loadguard.registry.former_names IS 'Triples of a name that a column was known by, its name now, and whether the ''target'' or its ''landing'' was renamed.';
 COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
+COMMENT ON COLUMN loadguard.registry.has_checks IS 'Spares the loads of other targets a look at loadguard.target_checks.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
 
 CREATE FUNCTION loadguard.can_read(target regclass) RETURNS boolean

@@ -1,5 +1,6 @@
 #include "catalog/target.hpp"
 
+#include "catalog/checks.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/state.hpp"
 #include "pg/lock_kind.hpp"
@@ -99,6 +100,7 @@ Target read_target(const RegistryRow& row) {
     for (const ArtefactInfo& artefact : kArtefacts) {
         target.artefacts[static_cast<int>(artefact.artefact)] = row.relation(artefact.registry_column);
     }
+    target.has_checks = row.flag("has_checks");
     target.record_order = row.list("record_order");
     target.retired_columns = row.list("retired_columns");
     target.column_names = row.list("column_names");
@@ -211,18 +213,20 @@ void store_former_names(Target& target) {
 void forget_target(const Target& target) {
     forget_state(target.id);
     forget_files(target.id);
+    forget_checks(target.id);
     pg::catalog("DELETE FROM loadguard.registry WHERE target_id = $1", {target.id});
 }
 
 void follow_source_name(const std::string& before, const std::string& after) {
     pg::catalog("UPDATE loadguard.registry SET source = $2 WHERE source = $1", {before, after});
     pg::catalog("UPDATE loadguard.registry SET delete_source = $2 WHERE delete_source = $1", {before, after});
-    follow_consumed_table(before, after);
+    follow_relation_name(before, after);
 }
 
-void follow_consumed_table(const std::string& before, const std::string& after) {
+void follow_relation_name(const std::string& before, const std::string& after) {
     if (is_catalog_old()) return;
     pg::catalog("UPDATE loadguard.registry SET consume_table = $2 WHERE consume_table = $1", {before, after});
+    pg::catalog("UPDATE loadguard.target_checks SET check_view = $2 WHERE check_view = $1", {before, after});
 }
 
 void lock_target(Oid relation, LOCKMODE mode) {
@@ -231,6 +235,13 @@ void lock_target(Oid relation, LOCKMODE mode) {
 
 void unlock_target(Oid relation, LOCKMODE mode) {
     pg::call(UnlockDatabaseObject, ExtensionRelationId, relation, pg::kTargetLock, mode);
+}
+
+void lock_as_owner(Oid relation, const char* action) {
+    require_primary(action);
+    require_owner(relation);
+    lock_target(relation);
+    pg::call(LockRelationOid, relation, AccessShareLock);
 }
 
 void require_owner(Oid relation) {

@@ -134,6 +134,7 @@ struct Target {
     TextOptions text;
     bool reuse_deleted_values = false, consume_source = false, text_staging = false;
     bool protect = false, paused = false, keep_repeats = false;
+    bool has_checks = false;
 
     std::array<Oid, std::size(kArtefacts)> artefacts{};
     Strings record_order, retired_columns;
@@ -161,14 +162,17 @@ void forget_target(const Target& target);
 
 // Keeps the targets that read a relation pointing at it after it has been renamed or moved.
 void follow_source_name(const std::string& before, const std::string& after);
-// Only for consume_table, which follows any table, as the view over it does.
-void follow_consumed_table(const std::string& before, const std::string& after);
+// Only for consume_table and the views of checks, which follow any relation, as a view over it does.
+void follow_relation_name(const std::string& before, const std::string& after);
 
 // Held until the transaction ends, by loads and by changes of options. It blocks no reader or writer.
 // Take it before any lock on the table: its holder may need ACCESS EXCLUSIVE there, to add a column.
 void lock_target(Oid relation, LOCKMODE mode = ExclusiveLock);
 
 void unlock_target(Oid relation, LOCKMODE mode);
+
+// For a change to how a table is registered: requires the primary and the owner, and waits for loads and DDL.
+void lock_as_owner(Oid relation, const char* action);
 
 void require_owner(Oid relation);
 // All of them, on the whole table, and with no row hidden by a policy.

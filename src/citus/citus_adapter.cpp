@@ -7,6 +7,7 @@
 #include "citus/replacement.hpp"
 #include "citus/support.hpp"
 #include "commands/erasure.hpp"
+#include "pg/names.hpp"
 #include "table/identity.hpp"
 
 namespace loadguard {
@@ -61,6 +62,13 @@ public:
 
     std::optional<TimestampTz> limit_bookmark(std::optional<TimestampTz> horizon) const override {
         return bookmark_horizon_of_cluster(horizon);
+    }
+
+    void share_settings(const std::vector<pg::Setting>& settings) const override {
+        pg::with_settings({{"citus.propagate_set_commands", "local"}}, [&] {
+            for (const pg::Setting& setting : settings)
+                pg::utility(format("SET LOCAL {} = {}", setting.name, pg::quote_text(setting.value)));
+        });
     }
 
     void make_engine(const Job& job, std::unique_ptr<Engine>& engine) const override {

@@ -1,7 +1,8 @@
-// loadguard.approve(): a load whose rows are those that an aborted load or a dry run held.
+#include "commands/approve.hpp"
+
+#include "catalog/checks.hpp"
 #include "catalog/file_log.hpp"
 #include "commands/held_rows.hpp"
-#include "commands/past_load.hpp"
 #include "load/entry_points.hpp"
 #include "load/holding.hpp"
 #include "pg/function.hpp"
@@ -15,8 +16,9 @@ class Approval final : public Steering {
 public:
     explicit Approval(PastLoad load) : load_(std::move(load)) {}
 
-    int64 steered_load() const override { return load_.id; }
+    int64 steered_load() const override { return load_.named_id; }
     void prepare(const Job& job, Engine& engine) override;
+    void complete(const Job& job, Engine& engine, Tally& tally) override;
     void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override;
 
 private:
@@ -47,16 +49,10 @@ void Approval::require_privileges_for_change() const {
     require_privileges(load_.target.relation, ACL_INSERT | (load_.target.is_psa ? 0 : keyed));
 }
 
-void Approval::conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) {
+void Approval::complete(const Job&, Engine& engine, Tally& tally) {
     engine.conclude(rows_);
-    move_state(tally, state);
     for (size_t i = 0; i + 1 < held_.warnings.size(); i += 2)
         tally.warnings.push_back(Error(ERRCODE_WARNING, held_.warnings[i]).with_hint(held_.warnings[i + 1]));
-    if (held_.source_digest && job.target.consume_source) {
-        const std::optional<Error> warning =
-            consume_held_rows(job, engine, load_.id, load_.mode == "full", *held_.source_digest);
-        if (warning) tally.warnings.push_back(*warning);
-    }
     tally.staged = load_.counts.staged;
     tally.unchanged += load_.counts.unchanged;
     tally.stale += load_.counts.stale;
@@ -65,10 +61,18 @@ void Approval::conclude(const Job& job, Engine& engine, Tally& tally, TargetStat
     tally.delete_base = load_.counts.delete_base;
 }
 
+void Approval::conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) {
+    move_state(tally, state);
+    if (!held_.source_digest || !job.target.consume_source) return;
+    const std::optional<Error> warning =
+        consume_held_rows(job, engine, load_.id, load_.mode == "full", *held_.source_digest);
+    if (warning) tally.warnings.push_back(*warning);
+}
+
 void Approval::move_state(const Tally& tally, TargetState& state) const {
     Progress reached = held_.progress;
     // The watermark may be that of a row that has now been rejected.
-    if (tally.rejected > 0) reached.watermark = load_.before.watermark;
+    if (tally.rejected > load_.counts.rejected) reached.watermark = load_.before.watermark;
     state.progress.move(load_.before, reached);
     state.supplied_columns = held_.supplied_columns;
 }
@@ -78,7 +82,8 @@ class Repetition final : public Steering {
 public:
     explicit Repetition(PastLoad load) : load_(std::move(load)) {}
 
-    int64 steered_load() const override { return load_.id; }
+    int64 steered_load() const override { return load_.named_id; }
+    void complete(const Job&, Engine&, Tally&) override {}
     void conclude(const Job&, Engine&, Tally&, TargetState&) override {}
 
     void prepare(const Job& job, Engine& engine) override {
@@ -121,6 +126,19 @@ private:
 
 }  // namespace
 
+void with_approval(const PastLoad& load, Callback<void(Request)> use) {
+    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load.id)) {
+        Repetition repetition(load);
+        return use(repetition.request(*withdrawn));
+    }
+    Approval approval(load);
+    Request request = steered_request(load, Purpose::Approve, approval);
+    request.forgets_positions = load.action == "resync";
+    const std::optional<HeldChange> held = read_held(load.id);
+    if (held && held->replays_past) request.effective_at = held->instant;
+    use(request);
+}
+
 SQL_FUNCTION(loadguard_approve) {
     const int64 load_id = DatumGetInt64(pg::Arguments(fcinfo).required("load_id"));
     require_primary("approve a load");
@@ -129,16 +147,12 @@ SQL_FUNCTION(loadguard_approve) {
         throw refusal(format("{} holds no change to approve: its status is {}", load.label(), load.status),
                       "Only an aborted load or a dry run can be approved.");
     }
-    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_id)) {
-        Repetition repetition(load);
-        return load_for_sql(fcinfo, repetition.request(*withdrawn));
-    }
-    Approval approval(load);
-    Request request = steered_request(load, Purpose::Approve, approval);
-    request.forgets_positions = load.action == "resync";
-    const std::optional<HeldChange> held = read_held(load_id);
-    if (held && held->replays_past) request.effective_at = held->instant;
-    return load_for_sql(fcinfo, request);
+    Datum result = 0;
+    with_approval(load, [&](Request request) {
+        request.waivers = waivers_for(load_id);
+        result = load_for_sql(fcinfo, request);
+    });
+    return result;
 }
 
 }  // namespace loadguard

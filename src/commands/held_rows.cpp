@@ -29,7 +29,8 @@ private:
     Datum then_ = 0, now_ = 0;
 };
 
-// In these, $1 is the approve, $2 the held load, and "closures" the rejects that it would have closed.
+// In these, $1 is the approve, $2 the held load, and "closures" the rejects that it would have closed. For an
+// inspection, $1 and $2 are the same.
 
 std::string close_rejects_sql(const Job& job) {
     return format(
@@ -72,9 +73,15 @@ std::string copy_rejects_sql(const Job& job, bool may_be_rerun) {
         "$4) || t._lg_event,"
         " CASE WHEN c._lg_reject IS NOT NULL THEN $1 END"
         " FROM ONLY {} t LEFT JOIN (SELECT DISTINCT * FROM closures) c (_lg_reject) ON c._lg_reject = {}"
-        " WHERE t.load_id = $2 AND (t._lg_event ? 'retry_of') IS NOT TRUE AND {}",
+        " WHERE t.load_id = $2 AND (t._lg_event ? 'retry_of') IS NOT TRUE"
+        " AND ($1 <> $2 OR t.resolved_by_load_id = $2) AND {}",
         table, columns, columns, table, reject_identity_sql(job.target),
         may_be_rerun ? is_unseen_sql(job.target, "t.source_row", "t._lg_event") : "true");
+}
+
+std::string remove_originals_sql(const Job& job) {
+    return format("DELETE FROM ONLY {} WHERE load_id = $2 AND resolved_by_load_id = $2 AND _lg_number <= $3",
+                  job.target.artefact_name(Artefact::Reject));
 }
 
 }  // namespace
@@ -107,6 +114,7 @@ void HeldRows::conclude(const Job& job) const {
     if (!has_rejects) return;
     run(update_failed_retries_sql(job));
     run(copy_rejects_sql(job, may_be_rerun));
+    if (job.load_id == load_id) run(remove_originals_sql(job));
 }
 
 std::string HeldRows::encoded() const { return pg::encode(*this); }

@@ -23,16 +23,15 @@ void read_load(const char* select, int64 load_id, Snapshot snapshot, pg::RowCall
 }
 
 Error no_longer_held(const PastLoad& load) {
-    std::optional<int64> applied;
-    bool was_approved = false;
+    std::optional<int64> applied, approved;
     pg::catalog(
-        "SELECT load_id, of_load_id = $2 FROM loadguard.loads WHERE target_id = $1 AND ended_at > $3"
+        "SELECT load_id, of_load_id FROM loadguard.loads WHERE target_id = $1 AND ended_at > $2"
         " AND status = 'succeeded' AND action <> 'erase' ORDER BY ended_at LIMIT 1",
-        {load.target.id, load.id, pg::Param::instant(load.ended_at)}, [&](pg::Row row) {
+        {load.target.id, pg::Param::instant(load.ended_at)}, [&](pg::Row row) {
             applied = row.as_int64(0);
-            was_approved = row.as_bool(1);
+            approved = row.optional_int64(1);
         });
-    if (applied && was_approved) {
+    if (applied && approved && holder_of(*approved) == load.id) {
         return refusal(format("{} has been approved already, as load {}", load.label(), *applied),
                        format("See its change with loadguard.diff({}).", *applied));
     }
@@ -66,7 +65,9 @@ Oid table_of_load(int64 load_id, Snapshot snapshot) {
 }
 
 PastLoad::PastLoad(int64 load_id, Snapshot snapshot)
-    : id(load_id), target(readable_target(table_of_load(load_id, snapshot))) {
+    : target(readable_target(table_of_load(load_id, snapshot))),
+      named_id(load_id),
+      id(holder_of(load_id, snapshot)) {
     const auto read = [&](pg::Row row) {
         status = row.as_text(0);
         action = row.as_text(1);
@@ -89,7 +90,7 @@ PastLoad::PastLoad(int64 load_id, Snapshot snapshot)
         " rows_staged, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected,"
         " target_rows, upsert_base, delete_base, rows_stale, generation, bookmark_after, watermark_after,"
         " is_purged, mode FROM loadguard.loads",
-        load_id, snapshot, read);
+        id, snapshot, read);
 }
 
 PastLoad load_to_steer(int64 load_id) {

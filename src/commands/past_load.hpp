@@ -25,8 +25,9 @@ struct PastLoad {
     Strings known_columns(const TableDesc& desc, const Strings& names) const;
     InsertedRows inserted_rows() const;
 
-    int64 id;
     Target target;
+    // They differ for an approve that a check has stopped. All else is then of the load that holds its change.
+    int64 named_id, id;
     std::string status, action, mode;
     Counts counts;
     TimestampTz ended_at = 0, stamped_at = 0;

@@ -7,6 +7,7 @@
 #include "catalog/supported.hpp"
 #include "commands/mapped_options.hpp"
 #include "commands/options.hpp"
+#include "ddl/check_index.hpp"
 #include "ddl/keyed_setup.hpp"
 #include "ddl/psa_setup.hpp"
 #include "pg/names.hpp"
@@ -19,19 +20,11 @@
 
 extern "C" {
 #include "catalog/namespace.h"
-#include "storage/lmgr.h"
 #include "utils/varlena.h"
 }
 
 namespace loadguard {
 namespace {
-
-void lock_as_owner(Oid relation, const char* action) {
-    require_primary(action);
-    require_owner(relation);
-    lock_target(relation);
-    pg::call(LockRelationOid, relation, AccessShareLock);
-}
 
 Target enter_in_registry(Oid relation, bool is_psa) {
     TargetState state;
@@ -215,6 +208,7 @@ SQL_FUNCTION(loadguard_unregister) {
     lock_as_owner(relation, "unregister a table");
     Target target = require_target(relation);
     remove_guards(relation);
+    if (target.has_checks) index_for_checks(relation, {});
     if (arguments.flag("drop_tables")) {
         // Backwards, as the views read the tables.
         for (size_t i = std::size(kArtefacts); i-- > 0;) drop_artefact(target, kArtefacts[i].artefact);

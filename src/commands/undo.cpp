@@ -39,7 +39,8 @@ public:
 
     int64 steered_load() const override { return load_.id; }
     void prepare(const Job& job, Engine& engine) override;
-    void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override;
+    void complete(const Job& job, Engine& engine, Tally& tally) override;
+    void conclude(const Job&, Engine&, Tally&, TargetState& state) override { put_back(state.progress); }
 
 private:
     void require_privileges_for_change() const;
@@ -137,14 +138,13 @@ std::vector<int64> Reversal::read_harmless_loads() {
     return harmless;
 }
 
-void Reversal::conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) {
+void Reversal::complete(const Job& job, Engine& engine, Tally& tally) {
     if (job.triggers.before_row && tally.inserted + tally.updated + tally.deleted != load_.changes()) {
         throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
                     format("a trigger on {} skipped rows of the undo", job.desc.name))
             .with_hint("An undo is all or nothing. Disable the trigger for it.");
     }
     engine.conclude(rows_);
-    put_back(state.progress);
 }
 
 // Undoing an undo moves them forward. What has been moved since, by a later load or by hand, only goes back.

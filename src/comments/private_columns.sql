@@ -17,6 +17,8 @@ BEGIN
                      ('held_changes', '{load_log, refresh_bookmark, target_state, targets, registry}'),
                      ('withdrawn_loads', '{load_log, targets, registry}'),
                      ('files', '{file_log, loads, registry}'),
+                     ('target_checks', '{checks, registry}'),
+                     ('check_results', '{check_log}'),
                      ('held_closures', '{load_log}'),
                      ('added_columns', '{registry}'),
                      ('jobs', '{load_queue, registry}'),

@@ -204,14 +204,16 @@ void follow_table_name(Target& target, bool renamed) {
 
 void follow_renamed_schema(const std::string& before, const std::string& after) {
     const std::vector<pg::Param> prefixes = {pg::quote_name(before) + ".", pg::quote_name(after) + "."};
-    Strings columns = {"table_name", "source", "delete_source"};
-    if (!is_catalog_old()) columns.emplace_back("consume_table");
-    for (const std::string& column : columns) {
-        pg::catalog(format("UPDATE loadguard.registry SET {} = $2 || substr({}, length($1) + 1) WHERE "
-                           "starts_with({}, $1)",
-                           column, column, column)
-                        .c_str(),
-                    prefixes);
+    const auto follow = [&](const char* table, const char* column) {
+        const std::string sql =
+            format("UPDATE loadguard.{} SET {} = $2 || substr({}, length($1) + 1) WHERE starts_with({}, $1)",
+                   table, column, column, column);
+        pg::catalog(sql.c_str(), prefixes);
+    };
+    for (const char* column : {"table_name", "source", "delete_source"}) follow("registry", column);
+    if (!is_catalog_old()) {
+        follow("registry", "consume_table");
+        follow("target_checks", "check_view");
     }
     pg::catalog("UPDATE loadguard.registry SET artefact_schema = $2 WHERE artefact_schema = $1",
                 {before, after});
@@ -222,7 +224,7 @@ void follow_renamed_schema(const std::string& before, const std::string& after) 
 }
 
 void follow_moved_table(Oid table, Oid old_schema, const std::string& old_name) {
-    follow_consumed_table(
+    follow_relation_name(
         format("{}.{}", pg::quote_name(pg::schema_name(old_schema)), pg::quote_name(old_name)),
         pg::qualified_name(table));
 }

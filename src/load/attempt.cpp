@@ -5,11 +5,12 @@
 #include "catalog/horizon.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/supported.hpp"
+#include "load/as_owner.hpp"
+#include "load/checking.hpp"
 #include "load/holding.hpp"
 #include "load/relations_read.hpp"
 #include "load/warnings.hpp"
 #include "load/watched_folder.hpp"
-#include "pg/moment.hpp"
 #include "pg/names.hpp"
 #include "source/unpacked_source.hpp"
 #include "table/identity.hpp"
@@ -38,9 +39,26 @@ bool lacks_watermark(const Target& target, const TableDesc& file) {
            find_matching(mapped_source(target, file), target.watermark_column) == kNoColumn;
 }
 
+void close_relation(Relation relation, ResourceOwner opened_by) {
+    const Override<ResourceOwner> owner(CurrentResourceOwner, opened_by);
+    pg::call(relation_close, relation, NoLock);
+}
+
+// An inspection writes under the load_id of the held load, and so numbers its events past that one's.
+class InspectionCatalog final : public CatalogAccess {
+public:
+    int64 first_event_number() const override { return int64{1} << 38; }
+};
+
+CatalogAccess& catalog_for(const Request& request) {
+    static InspectionCatalog for_inspection;
+    return request.inspect != nullptr ? for_inspection : CatalogAccess::this_server();
+}
+
 }  // namespace
 
 Ending Attempt::run() {
+    entry_.checks.clear();
     const std::optional<Error> error = pg::attempt_keeping_if([&] {
         pg::with_scratch([&] { start(); });
         // Only a load that succeeds keeps the columns that it added.
@@ -81,7 +99,7 @@ void Attempt::start() {
     entry_.counts.target_rows = previous_.target_rows;
     entry_.before = entry_.after = previous_.progress;
     if (request_.forgets_positions) previous_.progress.watermark.reset();
-    if (target_.paused) {
+    if (target_.paused && request_.inspect == nullptr) {
         return end(Status::Skipped, entry_.counts,
                    format("loads are paused: resume them with {}", target_.register_call("paused => false")));
     }
@@ -94,7 +112,8 @@ void Attempt::start() {
         target_ = require_target(request_.target);
         waive(sources);
     }
-    load(sources);
+    if (request_.purpose != Purpose::Undo) checks_ = read_checks(target_);
+    checks_.empty() ? load(sources) : as_checks_require(target_, [&] { load(sources); });
 }
 
 // False if the load is to take a watched file, and none is waiting.
@@ -164,8 +183,8 @@ void Attempt::load(const Sources& sources) {
     if (excludes_writers) lock_out_writers(desc.id);
 
     std::optional<TableDesc> source, delete_source;
-    Job job{terms(sources, excludes_writers), target_, desc, triggers, previous_,
-            CatalogAccess::this_server()};
+    Job job{terms(sources, excludes_writers), target_, desc, triggers, previous_, catalog_for(request_)};
+    owner_ = CurrentResourceOwner;
     if (sources.has_source()) job.source = &source.emplace(sources.describe_source());
     job.file = sources.file.get();
     if (sources.delete_source != InvalidOid)
@@ -173,7 +192,7 @@ void Attempt::load(const Sources& sources) {
     if (sources.looked_up != InvalidOid) job.whole_source = &source.emplace(sources.looked_up, NoLock);
     if (sources.is_consumed) consumption_.emplace(target_, sources.source);
     job.attempt = &log_;
-    pg::Moment moment(relations_read(job), &precautions_.also_read);
+    pg::Moment moment(joined(relations_read(job), views_of(checks_)), &precautions_.also_read);
     job.instant = request_.effective_at.value_or(
         std::max(GetCurrentTimestamp(), previous_.stamped_at.value_or(DT_NOBEGIN) + 1));
 
@@ -185,9 +204,31 @@ void Attempt::load(const Sources& sources) {
 
     pg::call(PushCopiedSnapshot, job.snapshot);
     other_bookmarks_.emplace(desc.id);
+    checks_.empty() ? pass(job, sources, moment) : pass_with_checks(job, sources, moment);
+    pg::call(PopActiveSnapshot);
+}
+
+// Checks need the change written, even that of a dry run. If it is not to stay, it is rolled back, and a
+// second pass holds it. That pass reads as of the same moment, and so holds what the checks saw.
+void Attempt::pass_with_checks(Job& job, const Sources& sources, const pg::Moment& moment) {
+    job.dry_run = false;
+    const std::optional<Error> error = pg::attempt_keeping_if([&] {
+        pg::with_scratch([&] { pass(job, sources, moment); });
+        return !is_taken_back_;
+    });
+    if (error) throw Error(*error);
+    // The change of an approve is held already.
+    if (!is_taken_back_ || request_.steering != nullptr) return;
+    job.dry_run = request_.dry_run;
+    // Without it, no shortcut writes while it compares.
+    job.attempt = nullptr;
+    pass(job, sources, moment);
+}
+
+void Attempt::pass(Job& job, const Sources& sources, const pg::Moment& moment) {
     std::unique_ptr<Engine> engine;
     timed("comparing", entry_.times.compare, [&] {
-        if (is_remote(desc.id)) return adapter().make_engine(job, engine);
+        if (is_remote(job.desc.id)) return adapter().make_engine(job, engine);
         engine = make_local_engine(job);
     });
     is_preparing_ = true;
@@ -196,7 +237,6 @@ void Attempt::load(const Sources& sources) {
     decide(job, *engine, sources);
     moment.verify();
     engine->close();
-    pg::call(PopActiveSnapshot);
 }
 
 void Attempt::timed(const char* phase, int64& total, Action action) {
@@ -215,13 +255,34 @@ void Attempt::decide(const Job& job, Engine& engine, const Sources& sources) {
     timed("checking", entry_.times.check, [&] { engine.validate(); });
     for (bool applied = false; !applied;) {
         if (!instability) instability = judge();
-        if (instability || request_.dry_run) return hold(job, engine, sources, instability);
+        // A dry run reports its checks whatever the thresholds say.
+        const bool holds = request_.dry_run ? job.dry_run : instability || is_taken_back_;
+        if (holds) return hold(job, engine, sources, instability);
         timed("applying", entry_.times.apply, [&] {
             if (consumption_) consumption_->find_rows(job);
             applied = engine.apply();
         });
     }
-    timed("applying", entry_.times.apply, [&] { succeed(job, engine, sources); });
+    check(job, engine, sources);
+}
+
+// The change is written, and nobody else sees it yet.
+void Attempt::check(const Job& job, Engine& engine, const Sources& sources) {
+    Tally tally = engine.tally();
+    if (request_.steering != nullptr)
+        timed("applying", entry_.times.apply, [&] { request_.steering->complete(job, engine, tally); });
+    if (request_.inspect != nullptr) {
+        (*request_.inspect)(job, tally);
+        return end_unchanged(Status::DryRun, tally, "");
+    }
+    if (!checks_.empty() && tally.inserted + tally.updated + tally.deleted > 0) {
+        timed("checking", entry_.times.check,
+              [&] { run_checks(job, tally, checks_, request_.waivers, entry_.checks); });
+    }
+    is_taken_back_ = request_.dry_run || !failures_among(entry_.checks).empty();
+    if (!is_taken_back_)
+        return timed("applying", entry_.times.apply, [&] { succeed(job, engine, sources, tally); });
+    if (request_.steering != nullptr) end_stopped(tally, {});
 }
 
 // More may have landed since the last attempt. But a key that its new column does not match would never end.
@@ -260,32 +321,42 @@ bool Attempt::has_nothing_to_do(const Job& job, Engine& engine) {
 }
 
 void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const Instability& instability) {
-    const Status status = request_.dry_run ? Status::DryRun : Status::Aborted;
-    clear_held(target_, latest_load(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
+    clear_held(target_, latest_holder(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
     engine.hold();
     const Tally tally = engine.tally();
     note_warnings(job, tally);
     record_held(job, engine, consumption_, state_after(tally, sources), warnings_);
     if (!added_columns_.empty()) to_repeat_ = describe_withdrawn(request_, job, engine);
+    end_stopped(tally, instability);
+}
 
-    if (!request_.dry_run) entry_.sqlstate = kLoadAborted;
+void Attempt::end_stopped(const Tally& tally, const Instability& instability) {
+    const std::vector<Error> warned = warnings_among(entry_.checks, target_, entry_.load_id);
+    append(warnings_, warned);
+    const Strings reasons = joined(instability.reasons, failures_among(entry_.checks));
+    Strings notes = reasons;
+    if (reasons.empty()) {
+        notes.push_back(added_columns_.empty() ? "would succeed"
+                                               : "would succeed, and add columns: " + join(added_columns_));
+        if (tally.stale > 0) notes.push_back(stale_rows_note(target_, tally));
+    }
+    for (const Error& warning : warned) notes.push_back(warning.message);
+    if (reasons.empty()) return end_unchanged(Status::DryRun, tally, join(notes, "; "));
+
     const std::string rejects =
         tally.rejected > 0 && added_columns_.empty()
             ? format(" Its rejects are in {}.", target_.artefact_name(Artefact::Reject))
             : "";
-    const std::string verdict =
-        format("{}.{} {}", join(instability.reasons, "; "), rejects, next_step(instability));
-    const std::string additions =
-        added_columns_.empty() ? "" : format(", and add columns: {}", join(added_columns_));
-    end_unchanged(status, tally,
-                  !request_.dry_run ? verdict
-                  : instability     ? "would abort: " + verdict
-                                    : "would succeed" + additions +
-                                      (tally.stale > 0 ? "; " + stale_rows_note(target_, tally) : ""));
+    const std::string verdict = format("{}.{} {}", join(notes, "; "), rejects, next_step(instability));
+    if (request_.dry_run) return end_unchanged(Status::DryRun, tally, "would abort: " + verdict);
+    entry_.sqlstate = kLoadAborted;
+    end_unchanged(Status::Aborted, tally, verdict);
 }
 
 std::string Attempt::next_step(const Instability& instability) const {
     const std::string approve = format("SELECT * FROM loadguard.approve({});", entry_.load_id);
+    if (const std::optional<std::string> rows = failing_rows_sql(entry_.checks, entry_.load_id))
+        return format("See them with: {} If they are right, run: {}", *rows, approve);
     if (!added_columns_.empty()) {
         return format("It needs new columns, so there is no diff to see: {}. {}", join(added_columns_),
                       instability.can_be_forced ? "If it is right, run: " + approve : "Check the source.");
@@ -313,11 +384,10 @@ TargetState Attempt::state_after(const Tally& tally, const Sources& sources) con
     return state;
 }
 
-void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources) {
-    Tally tally = engine.tally();
+void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Tally tally) {
     if (consumption_) {
         // TRUNCATE refuses a table that this session has open.
-        pg::call(relation_close, job.source->relation, NoLock);
+        close_relation(job.source->relation, owner_);
         consumption_->consume(job, engine);
     }
     TargetState state = state_after(tally, sources);
@@ -338,6 +408,7 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources) {
     write_state(target_.id, state);
 
     note_warnings(job, tally);
+    append(warnings_, warnings_among(entry_.checks, target_, entry_.load_id));
     Strings notes = strings_of(warnings_, [](const Error& warning) { return warning.message; });
     const std::string stale = stale_rows_note(target_, tally);
     if (tally.stale > 0 && join(notes).find(stale) == std::string::npos) notes.push_back(stale);

@@ -1,11 +1,14 @@
-// One attempt at a load, and the decisions between its steps: compare, check, then apply or hold.
+// One attempt at a load, and the decisions between its steps: compare, validate, then write and check, or
+// hold.
 #pragma once
 
+#include "catalog/checks.hpp"
 #include "catalog/withdrawn.hpp"
 #include "load/consuming.hpp"
 #include "load/request.hpp"
 #include "load/sources.hpp"
 #include "load/stability.hpp"
+#include "pg/moment.hpp"
 #include "source/bookmark.hpp"
 
 namespace loadguard {
@@ -55,12 +58,16 @@ private:
     void waive(const Sources& sources);
     void load(const Sources& sources);
     JobTerms terms(const Sources& sources, bool excludes_writers) const;
+    void pass_with_checks(Job& job, const Sources& sources, const pg::Moment& moment);
+    void pass(Job& job, const Sources& sources, const pg::Moment& moment);
     void timed(const char* phase, int64& total, Action action);
     void decide(const Job& job, Engine& engine, const Sources& sources);
     bool needs_columns(Engine& engine);
     bool has_nothing_to_do(const Job& job, Engine& engine);
+    void check(const Job& job, Engine& engine, const Sources& sources);
     void hold(const Job& job, Engine& engine, const Sources& sources, const Instability& instability);
-    void succeed(const Job& job, Engine& engine, const Sources& sources);
+    void end_stopped(const Tally& tally, const Instability& instability);
+    void succeed(const Job& job, Engine& engine, const Sources& sources, Tally tally);
     TargetState state_after(const Tally& tally, const Sources& sources) const;
     bool tracks_watermark(const Sources& sources) const;
     bool may_move_bookmark(const Tally& tally, const Sources& sources) const;
@@ -83,7 +90,12 @@ private:
     std::optional<WithdrawnLoad> to_repeat_;
     std::optional<OtherBookmarks> other_bookmarks_;
     std::vector<Error> warnings_;
+    std::vector<Check> checks_;
+    // What opened the source.
+    ResourceOwner owner_ = nullptr;
     bool is_preparing_ = false, needs_columns_ = false;
+    // Whether the change has been written, and is not to stay.
+    bool is_taken_back_ = false;
 };
 
 }  // namespace loadguard

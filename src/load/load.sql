@@ -51,3 +51,7 @@ CREATE FUNCTION loadguard.resync(
 ) RETURNS loadguard.load_result LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_resync';
 COMMENT ON FUNCTION loadguard.resync IS
     'A full load that takes the source as the truth: it forgets positions, remembered deletes and the watermark.';
+
+CREATE FUNCTION loadguard.current_load() RETURNS bigint
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'loadguard_current_load';
+COMMENT ON FUNCTION loadguard.current_load IS 'For the view of a check: the load_id of the load that it judges. NULL elsewhere.';

@@ -19,7 +19,9 @@ public:
     // Gives the engine the change to make, unless that is to be found in the source. What this throws is a
     // refusal, and not a failed load.
     virtual void prepare(const Job& job, Engine& engine) = 0;
-    // Once that is written: does the rest, and amends what the load will report and leave for the next.
+    // Once that is written: writes the rest, and amends what the load will report.
+    virtual void complete(const Job& job, Engine& engine, Tally& tally) = 0;
+    // Once the checks have passed: consumes, and amends what the load leaves for the next.
     virtual void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) = 0;
 };
 
@@ -39,6 +41,10 @@ struct Request {
     std::optional<TimestampTz> effective_at;
     // With Purpose::Approve and Purpose::Undo, and with a load that approve repeats.
     Steering* steering = nullptr;
+    // For approve: the checks that are not run again.
+    std::vector<CheckResult> waivers;
+    // For a load that the caller will roll back: is called in place of the checks, and nothing follows it.
+    const Callback<void(const Job&, const Counts&)>* inspect = nullptr;
 
     bool is_full(const Target& options) const {
         return purpose == Purpose::Load && mode.value_or(options.mode) == "full";

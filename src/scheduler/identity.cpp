@@ -1,25 +1,13 @@
 #include "scheduler/identity.hpp"
 
+#include "load/as_owner.hpp"
 #include "pg/names.hpp"
-#include "pg/query.hpp"
-#include "pg/scope.hpp"
 
 extern "C" {
-#include "catalog/namespace.h"
 #include "storage/lmgr.h"
 }
 
 namespace loadguard {
-namespace {
-
-void load_as(Oid owner, Action load) {
-    // A deferred trigger would fire at commit, as the superuser, so the server lets none be queued in here.
-    pg::utility("SET CONSTRAINTS ALL IMMEDIATE");
-    const std::string search_path = namespace_search_path;
-    pg::as_role(owner, [&] { pg::with_settings({{"search_path", search_path.c_str()}}, load); });
-}
-
-}  // namespace
 
 void without_trusting_owner(Oid table, Action load) {
     // Keeps the owner from changing.

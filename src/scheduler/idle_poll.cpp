@@ -23,7 +23,7 @@ IdlePoll::IdlePoll(const Target& target)
             rows_staged_ = row.optional_int64(0);
             aborted_load = row.optional_int64(1);
         });
-    if (aborted_load) held_change_ = digest_of_held_change(target, *aborted_load);
+    if (aborted_load) held_change_ = digest_of_held_change(target, holder_of(*aborted_load));
     if (target.mode == "incremental") read_rows_under_review();
 }
 
@@ -31,7 +31,7 @@ IdlePoll::IdlePoll(const Target& target)
 void IdlePoll::read_rows_under_review() {
     const std::vector<int64> held = held_loads(target_.id);
     const std::optional<int64> aborted_load =
-        held.empty() ? std::nullopt : latest_load(target_.id, Status::Aborted);
+        held.empty() ? std::nullopt : latest_holder(target_.id, Status::Aborted);
     if (!aborted_load || !contains(held, *aborted_load)) return;
     const auto require_approvable = [&] {
         const PastLoad load(*aborted_load);

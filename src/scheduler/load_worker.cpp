@@ -1,4 +1,5 @@
 // A worker: connected as one role, it runs that role's jobs for as long as one is next in line.
+#include "load/as_owner.hpp"
 #include "pg/names.hpp"
 #include "scheduler/claims.hpp"
 #include "scheduler/identity.hpp"
@@ -78,7 +79,7 @@ void Run::load() {
     showing_phases_of(target_->name, [&] {
         lock_for_load(request.target);
         const auto load = [&] { pg::with_scratch([&] { perform_and_judge(request); }); };
-        job_.is_named ? load() : without_trusting_owner(request.target, load);
+        job_.is_named ? as_checks_require(*target_, load) : without_trusting_owner(request.target, load);
     });
     relock();
     if (job_.is_cancelled) throw batch_was_cancelled(job_.batch_id);

@@ -63,17 +63,28 @@ std::vector<Expiry> read_expiries(Cutoff log) {
     return expiries;
 }
 
+// With what their checks found. Returns how many loads.
+int64 delete_loads(const char* condition, std::vector<pg::Param> params) {
+    const std::string sql = format(
+        "WITH gone AS (DELETE FROM loadguard.loads l WHERE started_at <= $1"
+        "  AND coalesce(ended_at, started_at) <= $1 AND {} RETURNING load_id),"
+        " checks AS (DELETE FROM loadguard.check_results WHERE load_id IN (TABLE gone)) SELECT FROM gone",
+        condition);
+    return pg::catalog(sql.c_str(), std::move(params));
+}
+
 int64 purge_log(const Target& target, TimestampTz cutoff) {
     fail_interrupted_loads(target.id);
-    return pg::catalog(
-        "DELETE FROM loadguard.loads WHERE target_id = $1 AND started_at <= $2"
-        " AND coalesce(ended_at, started_at) <= $2"
-        " AND status <> 'running' AND load_id <> ALL ($3::bigint[])"
-        " AND load_id < (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $1)"
+    return delete_loads(
+        "target_id = $2 AND status <> 'running' AND load_id <> ALL ($3::bigint[])"
+        " AND load_id < (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $2)"
         " AND load_id NOT IN (SELECT max(load_id) FROM loadguard.loads"
-        "  WHERE target_id = $1 AND status IN ('succeeded', 'aborted', 'dry_run') GROUP BY status)"
-        " AND load_id IS DISTINCT FROM (SELECT load_id FROM loadguard.target_state WHERE target_id = $1)",
-        {target.id, pg::Param::instant(cutoff), loads_with_open_rejects(target)});
+        "  WHERE target_id = $2 AND status IN ('succeeded', 'aborted', 'dry_run') GROUP BY status)"
+        " AND load_id IS DISTINCT FROM (SELECT load_id FROM loadguard.target_state WHERE target_id = $2)"
+        // An aborted approve leads to the load that holds its change.
+        " AND load_id NOT IN (SELECT of_load_id FROM loadguard.loads"
+        "  WHERE target_id = $2 AND action = 'approve' AND status = 'aborted')",
+        {pg::Param::instant(cutoff), target.id, loads_with_open_rejects(target)});
 }
 
 // One table that cannot be purged stops no other.
@@ -120,10 +131,8 @@ int64 purge_leftovers(Cutoff log) {
         " HAVING every(coalesce(j.ended_at <= $1, false)"
         "  AND (j.is_scheduled AND j.queued_at + r.load_every > now()) IS NOT TRUE))",
         {pg::Param::instant(log)});
-    return pg::catalog(
-        "DELETE FROM loadguard.loads l WHERE started_at <= $1 AND coalesce(ended_at, started_at) <= $1"
-        " AND NOT EXISTS (SELECT FROM loadguard.registry r WHERE r.target_id = l.target_id)",
-        {pg::Param::instant(log)});
+    return delete_loads("NOT EXISTS (SELECT FROM loadguard.registry r WHERE r.target_id = l.target_id)",
+                        {pg::Param::instant(log)});
 }
 
 bool is_own_table(Oid table) {

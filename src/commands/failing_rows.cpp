@@ -1,0 +1,74 @@
+// loadguard.failing_rows(): what a check makes of a held change.
+//
+// No values are kept of what a check found, as they may come from any table, and would outlive a REVOKE or an
+// erasure there. So the held change is applied, the view is read, and all is rolled back.
+#include "commands/approve.hpp"
+#include "load/as_owner.hpp"
+#include "load/check_view.hpp"
+#include "load/driver.hpp"
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+#include "pg/result_set.hpp"
+#include "store/json_writer.hpp"
+
+namespace loadguard {
+namespace {
+
+// A check never has more rights than the owner, nor shows what the caller could not read.
+Oid role_to_read_as(const Target& target) {
+    if (pg::call(pg::owns_relation, GetUserId(), target.relation)) return pg::relation_owner(target.relation);
+    // Only one role can use a remote table in a transaction, and the owner must write it.
+    if (is_remote(target.relation)) require_owner(target.relation);
+    return GetUserId();
+}
+
+void inspect_held_change(const PastLoad& load, const Check& check, Oid reader, pg::RowStore& rows) {
+    const auto read_view = [&](const Job& job, const Counts& counts) {
+        const JsonWriter json;
+        // An attempt may be repeated.
+        rows.clear();
+        read_check(job, counts, check, reader, [&](TupleTableSlot* slot) {
+            rows.add({json.write(pg::Row::of(slot), slot->tts_tupleDescriptor).object});
+        });
+    };
+    const Callback<void(const Job&, const Counts&)> inspect = read_view;
+    with_approval(load, [&](Request request) {
+        request.inspect = &inspect;
+        LogEntry entry = new_entry(request, load.target);
+        entry.load_id = load.id;
+        const Outcome outcome = perform(request, entry);
+        if (outcome.failure) throw Error(*outcome.failure);
+    });
+}
+
+void find_failing_rows(int64 load_id, const std::string& name, pg::RowStore& rows) {
+    const PastLoad load = load_to_steer(load_id);
+    if (!load.is_held()) {
+        throw refusal(format("{} holds no change to check: its status is {}", load.label(), load.status),
+                      format("If it succeeded, SET loadguard.checked_load = {} and read the check's view.",
+                             load.id));
+    }
+    const Check check = require_check(load.target, name);
+    require_privileges(require_view(load.target, check), ACL_SELECT);
+    const Oid reader = role_to_read_as(load.target);
+    load_as(pg::relation_owner(load.target.relation), [&] { inspect_held_change(load, check, reader, rows); });
+}
+
+}  // namespace
+
+SQL_FUNCTION(loadguard_failing_rows) {
+    const pg::Arguments arguments(fcinfo);
+    const int64 load_id = DatumGetInt64(arguments.required("load_id"));
+    const std::string name = pg::datum_text(arguments.required("name"));
+    require_primary("try out a held change");
+    pg::ResultSet result(fcinfo);
+    pg::with_scratch([&] {
+        pg::RowStore rows({{"row", JSONBOID}});
+        const std::optional<Error> error = pg::rehearse([&] { find_failing_rows(load_id, name, rows); });
+        if (error) throw Error(*error);
+        rows.for_each([&](pg::Row row) { result.add(row); });
+    });
+    return 0;
+}
+
+}  // namespace loadguard
