@@ -29,6 +29,21 @@ def test_sql_runs_as_printed(db, page):
     assert db.column("SELECT DISTINCT status FROM loadguard.load_log") == ["succeeded"]
 
 
+@pytest.mark.parametrize("change, found", [
+    ("UPDATE prices_staging SET price = 1000 WHERE sku = 'A-1'; UPDATE price_control SET total = 1020",
+     ("price_jump", "failed")),
+    ("UPDATE prices_staging SET price = 11 WHERE sku = 'A-1'", ("control_total", "failed")),
+    ("UPDATE prices_staging SET barcode = NULL", ("barcodes", "warned")),
+    ("UPDATE prices_staging SET brand = 'Bygone'", ("active_brand", "failed")),
+])
+def test_each_check_of_the_guide_finds_its_fault(db, change, found):
+    db.run("DROP EXTENSION pg_loadguard")
+    run_sql_of("docs/guide.md", db)
+    db.run(f"INSERT INTO prices_staging SELECT sku, brand, price, barcode FROM prices; {change}")
+    db.load("prices")
+    assert db.rows("SELECT check_name, outcome FROM loadguard.check_log WHERE outcome <> 'passed'") == [found]
+
+
 def test_reference_names_every_option(db):
     options = db.column("""SELECT DISTINCT unnest(proargnames[2:]) FROM pg_proc
                            WHERE pronamespace = 'loadguard'::regnamespace AND proname LIKE 'register%'""")

@@ -16,12 +16,17 @@ from support.database import Database
 from . import ddl, strategies
 from .choices import Model, distinct, outcomes
 from .events import Event, Options
-from .table import NO_THRESHOLDS, REFUSED, State, Table
+from .table import CHECKED_VALUE, NO_THRESHOLDS, REFUSED, State, Table
 
 
 def same(what: str, seen: dict, right: dict) -> None:
     for part in right:
         assert seen[part] == right[part], f"{what}: {part}\n seen: {seen[part]}\nright: {right[part]}"
+
+
+def offending_keys(before: State, after: State) -> Counter:
+    """Those of the rows written that the check is to find."""
+    return Counter(row.id for row in (Counter(after.rows) - Counter(before.rows)).elements() if row.v == CHECKED_VALUE)
 
 
 def has_open_rejects(machine: Machine) -> bool:
@@ -45,6 +50,8 @@ class Machine(RuleBasedStateMachine):
         self.db.run("DROP SCHEMA IF EXISTS history CASCADE; CREATE SCHEMA history; SET search_path = history")
         self.table = self.table_class(self.db, options)
         self.table.create(rows)
+        if options.checked:
+            self.table.add_check()
         self.state = self.table.observe()
 
     def teardown(self) -> None:
@@ -86,10 +93,12 @@ class Machine(RuleBasedStateMachine):
         """Runs load or retry_rejects. The result is None if the change did not get in."""
         result = self.table.call(function, "'t'", *arguments, *["dry_run => true"] * (route != "direct"))
         allowed = ["succeeded" if route == "direct" else "dry_run", "skipped"]
-        allowed += ["aborted"] * (may_abort or self.options.thresholds)
+        allowed += ["aborted"] * (may_abort or self.options.thresholds or self.options.checked)
         assert result.status in allowed, f"{result.status}: {result.message}"
         if result.status == "succeeded":
-            return result, self.table.observe()
+            state = self.table.observe()
+            assert not (self.options.checked and offending_keys(self.state, state)), "a check let its rows through"
+            return result, state
         state = self.expect_no_change(f"a load that is {result.status}")
         if result.status == "skipped":
             return None, state
@@ -103,6 +112,7 @@ class Machine(RuleBasedStateMachine):
         with self.table.rolled_back():
             if self.options.thresholds:
                 self.table.set_options(NO_THRESHOLDS)
+            self.table.remove_check()
             if self.table.call(function, "'t'", *arguments).status == "succeeded":
                 return self.table.observe()
         return None
@@ -114,7 +124,7 @@ class Machine(RuleBasedStateMachine):
         if purges:
             self.purge()
         shown = self.table.diff(held.load_id)
-        result = self.table.call("approve", held.load_id)
+        result = self.approve_past_check(held) if self.options.checked else self.table.call("approve", held.load_id)
         assert result.status == "succeeded", f"approve {result.status}: {result.message}"
         state = self.table.observe()
         if unstopped:
@@ -122,6 +132,22 @@ class Machine(RuleBasedStateMachine):
         # A load may abort before it has judged its rows, so its diff may show more than is then applied.
         self.check_diff(shown, self.state, state, is_exact=held.status == "dry_run" and not self.options.thresholds)
         return result, state
+
+    def approve_past_check(self, held: Any) -> Any:
+        """Approve waives the check if the held load failed it, and is stopped by it otherwise."""
+        found = self.table.failing_keys(held.load_id)
+        self.expect_no_change("failing_rows")
+        verdict = ("failed", found.total()) if found else ("passed", 0)
+        reached = self.table.check_result(held.load_id)
+        assert reached in (None, verdict), f"the check had {reached}, but failing_rows has {found}"
+        result = self.table.call("approve", held.load_id)
+        if found and not reached:
+            assert (result.status, self.table.check_result(result.load_id)) == ("aborted", verdict), "a check was skipped"
+            self.expect_no_change("an approve that a check stopped")
+            result = self.table.call("approve", result.load_id)
+        assert found == offending_keys(self.state, self.table.observe()), f"failing_rows was wrong: {found}"
+        assert not found or self.table.check_result(result.load_id) == ("waived", found.total())
+        return result
 
     def check_approval(self, held: Any, state: State, unstopped: State) -> None:
         def outcome(state: State) -> dict:

@@ -60,6 +60,7 @@ class KeyedMachine(LoadMachine):
         seqs = {key: (heads[key].seq or 0) if key in heads else 0 for key in KEYS if key not in self.state.by_key()}
         if self.options.order == "stored" and self.options.delete_flag and seqs:
             with self.table.rolled_back():
+                self.table.remove_check()
                 for shift in (-1, 1) if any(seqs.values()) else (0,):
                     self.probe_with([self.fit(Event(key, max(seq + shift, 0), 9)) for key, seq in seqs.items()])
             self.models = models
@@ -73,7 +74,8 @@ class KeyedMachine(LoadMachine):
 
     def deliver(self, events: list[Event], route: str, *arguments: object) -> None:
         super().deliver(events, route, *arguments)
-        if route != "direct" or self.options.thresholds:  # Law 3 covers the deletes remembered too.
+        # Law 3 covers the deletes remembered too.
+        if route != "direct" or self.options.thresholds or self.options.checked:
             self.probe()
 
     @rule(action=st.sampled_from(["purge", "purge", "purge", "erase", "truncate"]), key=keys)

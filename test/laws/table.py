@@ -12,6 +12,7 @@ from support.database import Database
 
 from .events import KEYS, UNREADABLE, Event, Options
 
+CHECKED_VALUE = 2
 REFUSED = psycopg.errors.ObjectNotInPrerequisiteState
 NO_THRESHOLDS = "max_upsert_pct => 'Infinity', max_delete_pct => 'Infinity', max_reject_pct => 'Infinity'"
 TIGHT_THRESHOLDS = "max_upsert_pct => 40, max_delete_pct => 40, max_reject_pct => 40, threshold_floor => 0"
@@ -141,6 +142,28 @@ class Table:
             self.call("register_psa", "'t'", "'s'", "'{id}'", *self.registered_options())
         else:
             self.call("register", "'t'", "source => 's'", "key => '{id}'", *self.registered_options())
+
+    def add_check(self) -> None:
+        """It finds its columns by number, so that DDL may rename and retype them."""
+        def value(role: str) -> str:
+            number = self.stored_roles().index(role) + 1
+            name = f"(SELECT attname FROM pg_attribute WHERE attrelid = 't'::regclass AND attnum = {number})"
+            return f"(to_jsonb(t) ->> {name})::numeric"
+
+        self.run(f"CREATE VIEW twos AS SELECT {value('id')} AS id FROM t"
+                 f" WHERE row_load_id = loadguard.current_load() AND {value('v')} = {CHECKED_VALUE}")
+        self.call("add_check", "'t'", "'twos'", "'twos'")
+
+    def remove_check(self) -> None:
+        if self.options.checked:
+            self.call("remove_check", "'t'", "'twos'")
+
+    def failing_keys(self, load_id: int) -> Counter:
+        return Counter(row.found["id"] for row in self.query(f"SELECT loadguard.failing_rows({load_id}, 'twos') found"))
+
+    def check_result(self, load_id: int) -> tuple | None:
+        return next(iter(self.db.rows(
+            f"SELECT outcome, failing_rows FROM loadguard.check_log WHERE load_id = {load_id}")), None)
 
     def target_columns(self) -> dict:
         options, columns = self.options, {role: "int" for role in self.stored_roles()}
