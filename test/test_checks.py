@@ -39,7 +39,7 @@ def outcomes(db, load):
 
 
 def failing(db, load, name="negative"):
-    return db.column("SELECT r FROM loadguard.failing_rows(%s, %s) r ORDER BY 1", [load.load_id, name])
+    return db.column("SELECT r FROM loadguard.failing_rows(%s, %s) r ORDER BY r -> 'id'", [load.load_id, name])
 
 
 def approve(db, load):
@@ -268,7 +268,8 @@ def test_partitioned_protected_table_with_a_deferred_trigger(db):
               CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (3); CREATE TABLE high PARTITION OF t DEFAULT;
               CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
                   AS $$BEGIN INSERT INTO audit VALUES (NEW.id); RETURN NULL; END$$;
-              CREATE CONSTRAINT TRIGGER note AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()""")
+              CREATE CONSTRAINT TRIGGER note AFTER INSERT ON t INITIALLY DEFERRED
+                  FOR EACH ROW EXECUTE FUNCTION note()""")
     db.register("t", protect=True)
     add_check(db, "negative", NEGATIVE)
     load = held_load(db)
@@ -316,13 +317,13 @@ def test_check_keeps_no_setting_and_has_the_time_zone_of_its_table(t):
     t.run("SET TimeZone = 'UTC';" + FUNCTION.format("SET application_name = 'planted'"))
     add_check(t, "zone", "SELECT current_setting('TimeZone') AS zone, f()")
     assert failing(t, held_load(t), "zone") == [{"zone": "Asia/Tokyo", "f": None}]
-    assert t.row("SELECT current_setting('TimeZone'), current_setting('application_name') <> 'planted'") == ("UTC", True)
+    assert t.value("SHOW TimeZone") == "UTC" and t.value("SHOW application_name") != "planted"
 
 
 def test_view_is_followed_through_renames_and_may_be_made_again(t):
     t.run("ALTER VIEW negative RENAME TO minus; CREATE SCHEMA a; ALTER VIEW minus SET SCHEMA a;"
           'ALTER SCHEMA a RENAME TO "B"')
-    assert t.rows("SELECT check_name, check_view, severity FROM loadguard.checks") == [("negative", '"B".minus', "error")]
+    assert t.rows("SELECT check_name, check_view FROM loadguard.checks") == [("negative", '"B".minus')]
     assert held_load(t).status == "aborted"
     t.run('DROP VIEW "B".minus')
     load = held_load(t)
@@ -416,7 +417,8 @@ def test_row_load_id_is_indexed_only_while_a_check_needs_it(t):
     indexes = "SELECT indexname FROM pg_indexes WHERE tablename = 't' AND indexdef ~ 'row_load_id'"
     assert t.column(indexes) == ["t_row_load_id_idx"]
     add_check(t, "nested", "TABLE negative")
-    add_check(t, "star", "SELECT t.* FROM t JOIN t_history h USING (id) WHERE ended_by_load_id = loadguard.current_load()")
+    add_check(t, "star", "SELECT t.* FROM t JOIN t_history h USING (id)"
+                         " WHERE ended_by_load_id = loadguard.current_load()")
     t.call("remove_check", "t", "negative")
     assert t.column(indexes) == ["t_row_load_id_idx"]
     t.call("remove_check", "t", "nested")

@@ -154,7 +154,8 @@ std::optional<int64> latest_holder(int64 target_id, Status status) {
 
 int64 holder_of(int64 load_id, Snapshot snapshot) {
     pg::Query query(
-        "SELECT of_load_id FROM loadguard.loads WHERE load_id = $1 AND action = 'approve' AND status = 'aborted'"
+        "SELECT of_load_id FROM loadguard.loads WHERE load_id = $1 AND action = 'approve' AND status = "
+        "'aborted'"
         " AND EXISTS (SELECT FROM loadguard.check_results WHERE load_id = $1)",
         {load_id});
     std::optional<int64> approved;

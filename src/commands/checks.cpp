@@ -26,7 +26,8 @@ void require_check_view(const Target& target, Oid view) {
     require_privileges(view, ACL_SELECT);
     const Oid owner = pg::relation_owner(target.relation);
     if (pg::call(pg_class_aclcheck, view, owner, ACL_SELECT) == ACLCHECK_OK) return;
-    pg::warn(Error(ERRCODE_WARNING, format("loads of {} will fail, as its owner may not read {}", target.name, name))
+    pg::warn(Error(ERRCODE_WARNING,
+                   format("loads of {} will fail, as its owner may not read {}", target.name, name))
                  .with_hint(format("Checks run as the owner. Run GRANT SELECT ON {} TO {}.", name,
                                    pg::quote_name(pg::role_name(owner)))));
 }
@@ -34,7 +35,8 @@ void require_check_view(const Target& target, Oid view) {
 Check check_in(const pg::Arguments& arguments, const Target& target) {
     const std::string name = pg::datum_text(arguments.required("name"));
     if (name.empty() || name.size() >= NAMEDATALEN) {
-        throw Error(ERRCODE_INVALID_PARAMETER_VALUE, format("invalid name for a check: \"{}\"", shorten(name)))
+        throw Error(ERRCODE_INVALID_PARAMETER_VALUE,
+                    format("invalid name for a check: \"{}\"", shorten(name)))
             .with_hint(format("Give a name of 1 to {} bytes.", NAMEDATALEN - 1));
     }
     const std::string severity = pg::datum_text(arguments.required("severity"));

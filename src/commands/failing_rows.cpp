@@ -11,6 +11,10 @@
 #include "pg/result_set.hpp"
 #include "store/json_writer.hpp"
 
+extern "C" {
+#include "utils/typcache.h"
+}
+
 namespace loadguard {
 namespace {
 
@@ -25,11 +29,13 @@ Oid role_to_read_as(const Target& target) {
 void inspect_held_change(const PastLoad& load, const Check& check, Oid reader, pg::RowStore& rows) {
     const auto read_view = [&](const Job& job, const Counts& counts) {
         const JsonWriter json;
+        // That of a query's slots may lack the names.
+        TupleDesc columns = pg::call(lookup_rowtype_tupdesc_copy,
+                                     pg::call(get_rel_type_id, require_view(job.target, check)), -1);
         // An attempt may be repeated.
         rows.clear();
-        read_check(job, counts, check, reader, [&](TupleTableSlot* slot) {
-            rows.add({json.write(pg::Row::of(slot), slot->tts_tupleDescriptor).object});
-        });
+        read_check(job, counts, check, reader,
+                   [&](pg::Row row) { rows.add({json.write(row, columns).object}); });
     };
     const Callback<void(const Job&, const Counts&)> inspect = read_view;
     with_approval(load, [&](Request request) {
@@ -44,14 +50,15 @@ void inspect_held_change(const PastLoad& load, const Check& check, Oid reader, p
 void find_failing_rows(int64 load_id, const std::string& name, pg::RowStore& rows) {
     const PastLoad load = load_to_steer(load_id);
     if (!load.is_held()) {
-        throw refusal(format("{} holds no change to check: its status is {}", load.label(), load.status),
-                      format("If it succeeded, SET loadguard.checked_load = {} and read the check's view.",
-                             load.id));
+        throw refusal(
+            format("{} holds no change to check: its status is {}", load.label(), load.status),
+            format("If it succeeded, SET loadguard.checked_load = {} and read the check's view.", load.id));
     }
     const Check check = require_check(load.target, name);
     require_privileges(require_view(load.target, check), ACL_SELECT);
     const Oid reader = role_to_read_as(load.target);
-    load_as(pg::relation_owner(load.target.relation), [&] { inspect_held_change(load, check, reader, rows); });
+    load_as(pg::relation_owner(load.target.relation),
+            [&] { inspect_held_change(load, check, reader, rows); });
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ struct PastLoad {
     InsertedRows inserted_rows() const;
 
     Target target;
-    // They differ for an approve that a check has stopped. All else is then of the load that holds its change.
+    // They differ for an approve that a check has stopped. All else is then of the load that holds its
+    // change.
     int64 named_id, id;
     std::string status, action, mode;
     Counts counts;

@@ -11,7 +11,8 @@ namespace loadguard {
 namespace {
 
 // Also what tells it from an index of the user's.
-constexpr const char* kCheckIndexComment = "Lets checks find a load's rows. It goes with the last check that needs it.";
+constexpr const char* kCheckIndexComment =
+    "Lets checks find a load's rows. It goes with the last check that needs it.";
 
 // Whether the view, with those under it, reads the table's row_load_id and compares such a column with
 // something. The first alone is true of any SELECT *.
@@ -19,11 +20,13 @@ bool looks_up_by_load(Oid view, Oid table) {
     pg::Query query(
         "WITH RECURSIVE reads (relation, number) AS (SELECT $1::oid, 0 UNION"
         "  SELECT d.refobjid, d.refobjsubid FROM reads JOIN pg_rewrite w ON w.ev_class = reads.relation"
-        "  JOIN pg_depend d ON d.classid = w.tableoid AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass)"
+        "  JOIN pg_depend d ON d.classid = w.tableoid AND d.objid = w.oid AND d.refclassid = "
+        "'pg_class'::regclass)"
         " SELECT WHERE ($2::oid, $3::int) IN (TABLE reads) AND EXISTS (SELECT FROM pg_class"
-        "  WHERE oid IN (SELECT relation FROM reads) AND CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) ~ $4 END)",
-        {pg::Param::relation(view), pg::Param::relation(table), int64{pg::call(get_attnum, table, kRowLoadId)},
-         R"(row_load_id"? (=|IN) |= (\S+\.)?"?row_load_id)"});
+        "  WHERE oid IN (SELECT relation FROM reads) AND CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) ~ $4 "
+        "END)",
+        {pg::Param::relation(view), pg::Param::relation(table),
+         int64{pg::call(get_attnum, table, kRowLoadId)}, R"(row_load_id"? (=|IN) |= (\S+\.)?"?row_load_id)"});
     return query.has_rows();
 }
 

@@ -86,15 +86,14 @@ Oid require_view(const Target& target, const Check& check) {
                           arguments, pg::quote_text(check.view), pg::quote_text(check.severity)));
 }
 
-int64 read_check(const Job& job, const Counts& counts, const Check& check, Oid role,
-                 Callback<void(TupleTableSlot*)> visit) {
+int64 read_check(const Job& job, const Counts& counts, const Check& check, Oid role, pg::RowCallback visit) {
     pg::call(CommandCounterIncrement);
     SnapshotData snapshot = pg::with_own_writes(job.snapshot);
     pg::Query query("SELECT * FROM " + pg::qualified_name(require_view(job.target, check)));
     query.under(&snapshot).planned(pg::Planning::Source);
     int64 rows = 0;
     const auto read = [&] {
-        with_change_estimates(job.target, counts, [&] { rows = query.for_each_slot(visit); });
+        with_change_estimates(job.target, counts, [&] { rows = query.for_each(visit); });
     };
     read_only([&] { with_rights_of(role, [&] { with_settings_of_checks(job, read); }); });
     return rows;

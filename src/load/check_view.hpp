@@ -10,7 +10,6 @@ namespace loadguard {
 Oid require_view(const Target& target, const Check& check);
 
 // As the role, read-only, and as of the load's moment plus what it has written. Returns the number of rows.
-int64 read_check(const Job& job, const Counts& counts, const Check& check, Oid role,
-                 Callback<void(TupleTableSlot*)> visit);
+int64 read_check(const Job& job, const Counts& counts, const Check& check, Oid role, pg::RowCallback visit);
 
 }  // namespace loadguard

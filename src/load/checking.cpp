@@ -16,7 +16,7 @@ Error in_check(Error error, const Check& check) {
 void run_check(const Job& job, const Counts& counts, const Check& check, CheckResult& result) {
     const TimestampTz start = GetCurrentTimestamp();
     try {
-        result.failing_rows = read_check(job, counts, check, job.desc.owner, [](TupleTableSlot*) {});
+        result.failing_rows = read_check(job, counts, check, job.desc.owner, [](pg::Row) {});
     } catch (const Error& error) {
         result.duration = GetCurrentTimestamp() - start;
         throw in_check(error, check);
@@ -43,10 +43,11 @@ std::vector<Oid> views_of(const std::vector<Check>& checks) {
 void run_checks(const Job& job, const Counts& counts, const std::vector<Check>& checks,
                 const std::vector<CheckResult>& waivers, std::vector<CheckResult>& results) {
     for (const Check& check : checks) {
-        const auto waiver = std::find_if(waivers.begin(), waivers.end(),
-                                         [&](const CheckResult& waived) { return waived.name == check.name; });
-        results.push_back(waiver != waivers.end() ? *waiver
-                                                  : CheckResult{check.name, CheckOutcome::Failed, std::nullopt});
+        const auto waiver = std::find_if(waivers.begin(), waivers.end(), [&](const CheckResult& waived) {
+            return waived.name == check.name;
+        });
+        results.push_back(
+            waiver != waivers.end() ? *waiver : CheckResult{check.name, CheckOutcome::Failed, std::nullopt});
         if (waiver == waivers.end()) run_check(job, counts, check, results.back());
     }
 }
@@ -66,9 +67,10 @@ std::vector<Error> warnings_among(const std::vector<CheckResult>& results, const
         if (result.outcome != CheckOutcome::Warned) continue;
         warnings.push_back(
             Error(ERRCODE_WARNING, format("{} in {}, and only warns", finding_of(result), target.name))
-                .with_hint(format("To see them, SET loadguard.checked_load = {} and read its view. For a load "
-                                  "that is held, call loadguard.failing_rows({}, {}).",
-                                  load_id, load_id, pg::quote_text(result.name))));
+                .with_hint(
+                    format("To see them, SET loadguard.checked_load = {} and read its view. For a load "
+                           "that is held, call loadguard.failing_rows({}, {}).",
+                           load_id, load_id, pg::quote_text(result.name))));
     }
     return warnings;
 }
@@ -76,7 +78,8 @@ std::vector<Error> warnings_among(const std::vector<CheckResult>& results, const
 std::optional<std::string> failing_rows_sql(const std::vector<CheckResult>& results, int64 load_id) {
     for (const CheckResult& result : results) {
         if (result.outcome == CheckOutcome::Failed)
-            return format("SELECT * FROM loadguard.failing_rows({}, {});", load_id, pg::quote_text(result.name));
+            return format("SELECT * FROM loadguard.failing_rows({}, {});", load_id,
+                          pg::quote_text(result.name));
     }
     return std::nullopt;
 }

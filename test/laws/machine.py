@@ -142,7 +142,7 @@ class Machine(RuleBasedStateMachine):
         assert reached in (None, verdict), f"the check had {reached}, but failing_rows has {found}"
         result = self.table.call("approve", held.load_id)
         if found and not reached:
-            assert (result.status, self.table.check_result(result.load_id)) == ("aborted", verdict), "a check was skipped"
+            assert (result.status, self.table.check_result(result.load_id)) == ("aborted", verdict), "not checked"
             self.expect_no_change("an approve that a check stopped")
             result = self.table.call("approve", result.load_id)
         assert found == offending_keys(self.state, self.table.observe()), f"failing_rows was wrong: {found}"

@@ -9,7 +9,6 @@ setup
         AS $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN true; END $$;
     DO $$ BEGIN
         SET LOCAL client_min_messages = warning;
-        TRUNCATE loadguard.loads, loadguard.check_results RESTART IDENTITY;
         PERFORM loadguard.register('t');
         CREATE VIEW dear AS SELECT id, price FROM t WHERE price > 100 AND pass_gate();
         PERFORM loadguard.add_check('t', 'dear', 'dear');
@@ -28,8 +27,8 @@ session loader
 setup { SET client_min_messages = error; BEGIN; }
 step load { SELECT status FROM loadguard.load('t'); }
 step dry_run { SELECT status FROM loadguard.load('t', dry_run => true); }
-step failing_rows { SELECT * FROM loadguard.failing_rows(1, 'dear'); }
-step approve { SELECT status FROM loadguard.approve(1); }
+step failing_rows { SELECT * FROM loadguard.failing_rows((SELECT max(load_id) FROM loadguard.load_log), 'dear'); }
+step approve { SELECT status FROM loadguard.approve((SELECT max(load_id) FROM loadguard.load_log)); }
 step own_read { SELECT id, price FROM t ORDER BY id; }
 step commit { COMMIT; }
 
