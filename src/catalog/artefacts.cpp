@@ -15,6 +15,7 @@ namespace loadguard {
 namespace {
 
 bool own_ddl_running = false;
+bool announces_tables = true;
 
 struct OwnColumn {
     Artefact artefact;
@@ -122,6 +123,11 @@ void announce_left_out(const Target& target, const TableDesc& desc) {
                       target.artefact_name(Artefact::Staging), join(names)));
 }
 
+std::string numbered_name(const Target& target, Artefact artefact, int number) {
+    const std::string suffix = info(artefact).suffix + (number == 0 ? "" : std::to_string(number));
+    return pg::call(makeObjectName, pg::relation_name(target.relation).c_str(), nullptr, suffix.c_str());
+}
+
 bool is_name_taken(const std::string& name, Oid schema) {
     return pg::call([&] {
         return get_relname_relid(name.c_str(), schema) != InvalidOid ||
@@ -194,14 +200,23 @@ Oid artefact_schema(const Target& target) {
 }
 
 std::string free_artefact_name(const Target& target, Artefact artefact, Oid schema) {
-    const std::string table = pg::relation_name(target.relation);
     const Oid existing = target.artefact(artefact);
-    for (int attempt = 0;; attempt++) {
-        const std::string suffix = info(artefact).suffix + (attempt == 0 ? "" : std::to_string(attempt));
-        std::string name = pg::call(makeObjectName, table.c_str(), nullptr, suffix.c_str());
+    for (int number = 0;; number++) {
+        std::string name = numbered_name(target, artefact, number);
         if (!is_name_taken(name, schema)) return name;
         if (existing != InvalidOid && existing == pg::call(get_relname_relid, name.c_str(), schema))
             return name;
+    }
+}
+
+std::vector<Oid> namesakes_of(const Target& target, Artefact artefact) {
+    const Oid schema = artefact_schema(target);
+    std::vector<Oid> relations;
+    for (int number = 0;; number++) {
+        const Oid relation =
+            pg::call(get_relname_relid, numbered_name(target, artefact, number).c_str(), schema);
+        if (relation == InvalidOid) return relations;
+        relations.push_back(relation);
     }
 }
 
@@ -222,6 +237,23 @@ void own_ddl(const std::string& sql) {
 
 bool is_own_ddl_running() { return own_ddl_running; }
 
+void announce_artefact_table(const Target& target, const TableDesc& desc, Artefact artefact) {
+    if (pg::relation_name(target.artefact(artefact)) !=
+        format("{}_{}", pg::relation_name(target.relation), info(artefact).suffix)) {
+        const std::string message =
+            format("the {} table of {} is {}, as the usual name is taken or too long", info(artefact).suffix,
+                   target.name, target.artefact_name(artefact));
+        // A job that went on filling the table of the usual name would load nothing.
+        artefact == Artefact::Staging ? pg::warn(Error(ERRCODE_WARNING, message)) : pg::notice(message);
+    }
+    if (artefact == Artefact::Staging) announce_left_out(target, desc);
+}
+
+void without_announcing(Action action) {
+    const Override<bool> silent(announces_tables, false);
+    action();
+}
+
 void create_artefact_table(Target& target, const TableDesc& desc, Artefact artefact) {
     const std::string table = qualified_artefact_name(target, artefact);
     Strings columns = strings_of(artefact_columns(artefact, target, desc), [&](int position) {
@@ -237,15 +269,7 @@ void create_artefact_table(Target& target, const TableDesc& desc, Artefact artef
     own_ddl(format("CREATE TABLE {} ({}) USING heap; {}", table, join(columns), join(finish, "; ")));
     adopt_artefact(target, artefact, pg::find_relation(table));
     if (info(artefact).holds_events()) add_event_columns(target, artefact);
-
-    if (pg::relation_name(target.artefact(artefact)) !=
-        format("{}_{}", pg::relation_name(target.relation), info(artefact).suffix)) {
-        const std::string message = format("the {} table of {} is {}, as the usual name is taken or too long",
-                                           info(artefact).suffix, target.name, table);
-        // A job that went on filling the table of the usual name would load nothing.
-        artefact == Artefact::Staging ? pg::warn(Error(ERRCODE_WARNING, message)) : pg::notice(message);
-    }
-    if (artefact == Artefact::Staging) announce_left_out(target, desc);
+    if (announces_tables) announce_artefact_table(target, desc, artefact);
     if (artefact == Artefact::Reject || artefact == Artefact::Tombstone)
         index_artefact(target, artefact, {"resolved_by_load_id"});
 }

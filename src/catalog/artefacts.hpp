@@ -30,6 +30,8 @@ Oid artefact_schema(const Target& target);
 std::string free_artefact_name(const Target& target, Artefact artefact, Oid schema);
 // The same, quoted and qualified, in the schema where the artefacts belong.
 std::string qualified_artefact_name(const Target& target, Artefact artefact);
+// The relations there that have the names which come before the free one.
+std::vector<Oid> namesakes_of(const Target& target, Artefact artefact);
 
 // Runs DDL that the extension's own event triggers leave alone.
 void run_own_ddl(Action action);
@@ -37,6 +39,10 @@ void own_ddl(const std::string& sql);
 bool is_own_ddl_running();
 
 void create_artefact_table(Target& target, const TableDesc& desc, Artefact artefact);
+// Tells the user of an unusual name, and of the columns that a staging table lacks. Creating a table does so,
+// except within without_announcing().
+void announce_artefact_table(const Target& target, const TableDesc& desc, Artefact artefact);
+void without_announcing(Action action);
 // The two columns that an artefact which holds events has after its own. store/stored_events.hpp says what
 // they hold.
 void add_event_columns(const Target& target, Artefact artefact);

@@ -70,9 +70,9 @@ void write_log(const LogEntry& entry) {
         " started_at, ended_at, stamped_at, status, message, sqlstate, rows_staged, rows_inserted,"
         " rows_updated, rows_deleted, rows_unchanged, rows_rejected, target_rows, compare_time, check_time,"
         " apply_time, of_load_id, upsert_base, delete_base, bookmark_before, watermark_before, writer,"
-        " storage, inserted_blocks, rows_stale, bookmark_after, watermark_after, generation)"
+        " storage, inserted_blocks, rows_stale, bookmark_after, watermark_after, generation, note, forced)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,"
-        " $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31::bigint[], $32, $33, $34, $35)",
+        " $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31::bigint[], $32, $33, $34, $35, $36, $37)",
         {entry.load_id,
          entry.target_id,
          entry.table_name,
@@ -107,7 +107,9 @@ void write_log(const LogEntry& entry) {
          counts.stale,
          pg::Param::instant(entry.after.bookmark_at),
          entry.after.watermark,
-         entry.before.generation});
+         entry.before.generation,
+         entry.note,
+         entry.is_forced});
 }
 
 void finish_entry(LogEntry& entry) {

@@ -52,6 +52,9 @@ struct LogEntry {
     Oid target = InvalidOid;
     std::string table_name, table_owner;
     std::string action, mode;
+    std::optional<std::string> note;
+    // Whether the thresholds are waived.
+    bool is_forced = false;
     TimestampTz started_at = 0;
     std::optional<TimestampTz> ended_at, stamped_at;
     Status status = Status::Running;

@@ -36,7 +36,9 @@ CREATE TABLE loadguard.loads (
     bookmark_after timestamptz,
     watermark_after text,
     generation bigint NOT NULL DEFAULT 0,
-    is_purged boolean NOT NULL DEFAULT false
+    is_purged boolean NOT NULL DEFAULT false,
+    note text,
+    forced boolean
 );
 CREATE INDEX ON loadguard.loads (target_id, load_id);
 CREATE INDEX ON loadguard.loads (target_id) WHERE status = 'running';
@@ -190,7 +192,7 @@ SELECT load_id, table_name, started_at, ended_at,
        CASE WHEN interrupted THEN 'the load was interrupted by a crash or a terminated process, and changed nothing'
             ELSE message END AS message,
        CASE WHEN interrupted THEN '57P02' ELSE sqlstate END AS sqlstate,
-       run_by, action, mode, stamped_at, target, of_load_id
+       run_by, action, mode, stamped_at, target, of_load_id, note, forced
 FROM loadguard.readable_loads;
 GRANT SELECT ON loadguard.load_log TO PUBLIC;
 COMMENT ON VIEW loadguard.load_log IS 'One row for each load, whatever its end.';
@@ -207,6 +209,8 @@ COMMENT ON COLUMN loadguard.load_log.mode IS '''full'' or ''incremental''.';
 COMMENT ON COLUMN loadguard.load_log.stamped_at IS 'The instant that a successful load stamped on its rows.';
 COMMENT ON COLUMN loadguard.load_log.target IS 'The target, while it is registered.';
 COMMENT ON COLUMN loadguard.load_log.of_load_id IS 'The load that this one approved or undid.';
+COMMENT ON COLUMN loadguard.load_log.note IS 'The setting loadguard.note, as it was when the load was called or queued.';
+COMMENT ON COLUMN loadguard.load_log.forced IS 'Whether the thresholds were waived: by force, approve or undo. NULL for a load of 0.1.0.';
 
 CREATE VIEW loadguard.load_statistics AS
 SELECT load_id, table_name, rows_staged, rows_inserted, rows_updated, rows_deleted, rows_unchanged, rows_rejected,

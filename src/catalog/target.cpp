@@ -2,6 +2,7 @@
 
 #include "catalog/checks.hpp"
 #include "catalog/lost_rows.hpp"
+#include "catalog/option_log.hpp"
 #include "catalog/state.hpp"
 #include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
@@ -211,6 +212,7 @@ void store_former_names(Target& target) {
 }
 
 void forget_target(const Target& target) {
+    log_unregistering(target);
     forget_state(target.id);
     forget_files(target.id);
     forget_checks(target.id);

@@ -1,6 +1,7 @@
 // loadguard.add_check() and loadguard.remove_check().
 #include "catalog/checks.hpp"
 
+#include "catalog/option_log.hpp"
 #include "ddl/check_index.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
@@ -57,22 +58,35 @@ Target target_of_check(const pg::Arguments& arguments) {
     return require_target(relation);
 }
 
+OptionText logged_form(const Target& target, const std::string& name) {
+    for (const Check& check : read_checks(target)) {
+        if (check.name == name) return format("{} ({})", check.view, check.severity);
+    }
+    return std::nullopt;
+}
+
+void change_check(Target& target, const std::string& name, Action change) {
+    const OptionText before = logged_form(target, name);
+    change();
+    log_option_change(target, "check " + name, before, logged_form(target, name));
+    index_for_checks(target.relation, read_checks(target));
+}
+
 }  // namespace
 
 SQL_FUNCTION(loadguard_add_check) {
     const pg::Arguments arguments(fcinfo);
     Target target = target_of_check(arguments);
     const Check check = check_in(arguments, target);
-    store_check(target, check);
-    index_for_checks(target.relation, read_checks(target));
+    change_check(target, check.name, [&] { store_check(target, check); });
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(loadguard_remove_check) {
     const pg::Arguments arguments(fcinfo);
     Target target = target_of_check(arguments);
-    forget_check(target, require_check(target, pg::datum_text(arguments.required("name"))).name);
-    index_for_checks(target.relation, read_checks(target));
+    const Check check = require_check(target, pg::datum_text(arguments.required("name")));
+    change_check(target, check.name, [&] { forget_check(target, check.name); });
     PG_RETURN_VOID();
 }
 

@@ -1,4 +1,5 @@
 // loadguard.erase(): removing rows from a target and all its artefacts, for good.
+#include "catalog/option_log.hpp"
 #include "catalog/withdrawn.hpp"
 #include "commands/cascades.hpp"
 #include "commands/erasure.hpp"
@@ -49,7 +50,9 @@ void update_state(const Target& target, const Erased& erased, std::optional<int6
     TargetState state = read_state(target.id);
     state.target_rows = std::max<int64>(state.target_rows - erased.from_target, 0);
     if (read_again_from) rewind_to_before(target, *read_again_from, state.progress);
+    const OptionChanges changes(target);
     write_state(target.id, state);
+    changes.log();
     if (read_again_from || !state.progress.watermark || erased.from_target == 0) return;
     pg::notice(format("the watermark of {} stays, so loads will not read the erased rows again", target.name),
                "To load corrected ones, call loadguard.reset_bookmark.");

@@ -4,11 +4,13 @@
 #include "catalog/guard.hpp"
 #include "catalog/held.hpp"
 #include "catalog/lost_rows.hpp"
+#include "catalog/option_log.hpp"
 #include "catalog/supported.hpp"
 #include "commands/mapped_options.hpp"
 #include "commands/options.hpp"
 #include "ddl/check_index.hpp"
 #include "ddl/keyed_setup.hpp"
+#include "ddl/leftovers.hpp"
 #include "ddl/psa_setup.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
@@ -88,7 +90,8 @@ void take_effect(Target& target, const Target& before) {
         note_changed_key(target.id);
         remove_key(target, Artefact::History);
     }
-    target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before);
+    taking_over_leftovers(target,
+                          [&] { target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before); });
     adapter().place_artefacts(target);
     adapter().require_placed(target);
     if (has_new_key && !before.key.empty()) pg::with_scratch([&] { rekey_tombstones(target, before.key); });
@@ -117,12 +120,16 @@ void register_table(Oid relation, const pg::Arguments& arguments, bool as_psa) {
     }
     const Target before = registered ? *registered : enter_in_registry(relation, as_psa);
     Target target = before;
+    const OptionChanges changes(target);
     store_options(target, arguments);
+    // What a first registration works out for itself, such as the key, is nobody's decision.
+    if (!registered) changes.log();
     if (target.is_psa && target.key.empty()) {
         throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED, "a Persistent Staging Area needs a key")
             .with_hint("Call loadguard.register_psa(target, source, ARRAY['key column', ...]).");
     }
     take_effect(target, before);
+    if (registered) changes.log();
 }
 
 // Those that say which columns a new PSA gets.
@@ -197,8 +204,10 @@ SQL_FUNCTION(loadguard_reset_option) {
     upgrade_artefacts_of(relation);
     const Target before = require_target(relation);
     Target target = before;
+    const OptionChanges changes(target);
     reset_option(target, pg::datum_text(arguments.required("name")));
     take_effect(target, before);
+    changes.log();
     PG_RETURN_VOID();
 }
 

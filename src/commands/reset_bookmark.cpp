@@ -1,4 +1,5 @@
 // loadguard.reset_bookmark(): having the next load read again what an earlier one read.
+#include "catalog/option_log.hpp"
 #include "catalog/state.hpp"
 #include "catalog/target.hpp"
 #include "pg/function.hpp"
@@ -28,7 +29,9 @@ SQL_FUNCTION(loadguard_reset_bookmark) {
     if (bookmark) state.progress.bookmark_at = *bookmark;
     if (watermark)
         pg::with_scratch([&] { state.progress.watermark = canonical_watermark(target, *watermark); });
+    const OptionChanges changes(target);
     write_state(target.id, state);
+    changes.log();
     PG_RETURN_VOID();
 }
 

@@ -19,6 +19,7 @@ BEGIN
                      ('files', '{file_log, loads, registry}'),
                      ('target_checks', '{checks, registry}'),
                      ('check_results', '{check_log}'),
+                     ('option_changes', '{option_log, loads, registry}'),
                      ('held_closures', '{load_log}'),
                      ('added_columns', '{registry}'),
                      ('jobs', '{load_queue, registry}'),

@@ -1,6 +1,7 @@
 #include "ddl/follow_drop.hpp"
 
 #include "catalog/lost_rows.hpp"
+#include "catalog/option_log.hpp"
 #include "catalog/target.hpp"
 #include "ddl/follow_columns.hpp"
 #include "pg/names.hpp"
@@ -28,6 +29,12 @@ void forget_artefact(Target& target, const Dropped& dropped) {
                        format("loads of {} will fail without its {} table", target.name, artefact.suffix))
                      .with_hint(format("Make a new one with {}.", target.register_call(""))));
     }
+}
+
+void forget_column(Target& target, const std::string& column) {
+    const OptionChanges changes(target);
+    follow_dropped_column(target, column);
+    changes.log();
 }
 
 void unregister_dropped(Target& target) {
@@ -68,8 +75,7 @@ void follow_drops() {
     for (const Dropped& dropped : all) {
         std::optional<Target> target = find_target(dropped.relation);
         if (!target) continue;
-        exists(dropped.relation) ? follow_dropped_column(*target, dropped.column)
-                                 : unregister_dropped(*target);
+        exists(dropped.relation) ? forget_column(*target, dropped.column) : unregister_dropped(*target);
     }
     std::vector<Oid> relations;
     for (const Dropped& dropped : all) {

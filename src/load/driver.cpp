@@ -1,5 +1,6 @@
 #include "load/driver.hpp"
 
+#include "catalog/note.hpp"
 #include "load/attempt.hpp"
 #include "pg/names.hpp"
 
@@ -64,6 +65,8 @@ LogEntry new_entry(const Request& request, const Target& target) {
     entry.action = request.action();
     if (request.steering != nullptr) entry.of_load_id = request.steering->steered_load();
     entry.mode = request.is_full(target) ? "full" : "incremental";
+    entry.note = current_note();
+    entry.is_forced = request.force || request.steering != nullptr;
     entry.started_at = GetCurrentTimestamp();
     return entry;
 }

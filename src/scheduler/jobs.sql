@@ -68,12 +68,3 @@ COMMENT ON COLUMN loadguard.load_queue.stop_on_failure IS 'Whether an aborted or
 COMMENT ON COLUMN loadguard.load_queue.is_scheduled IS 'Whether load_every queued it.';
 COMMENT ON COLUMN loadguard.load_queue.attempts IS 'How many times a worker has taken it.';
 COMMENT ON COLUMN loadguard.load_queue.pid IS 'The worker''s process, while it runs.';
-
-CREATE TABLE loadguard.declared_dependencies (
-    target_id bigint,
-    depends_on_id bigint,
-    PRIMARY KEY (target_id, depends_on_id)
-);
-SELECT pg_catalog.pg_extension_config_dump('loadguard.declared_dependencies', '');
-COMMENT ON TABLE loadguard.declared_dependencies IS 'Private. Read loadguard.dependencies.';
-COMMENT ON COLUMN loadguard.declared_dependencies.depends_on_id IS 'The target that is loaded first.';

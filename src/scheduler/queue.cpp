@@ -1,7 +1,7 @@
 #include "scheduler/queue.hpp"
 
+#include "commands/dependencies.hpp"
 #include "pg/names.hpp"
-#include "scheduler/dependencies.hpp"
 
 namespace loadguard {
 namespace {

@@ -1,5 +1,6 @@
-#include "scheduler/dependencies.hpp"
+#include "commands/dependencies.hpp"
 
+#include "catalog/option_log.hpp"
 #include "catalog/target.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
@@ -104,8 +105,9 @@ SQL_FUNCTION(loadguard_add_dependency) {
     }
     // A dependent holds back the purging of history, which is not for a stranger to do.
     require_privileges(depends_on.relation, ACL_SELECT);
-    pg::catalog("INSERT INTO loadguard.declared_dependencies VALUES ($1, $2) ON CONFLICT DO NOTHING",
-                {target.id, depends_on.id});
+    if (pg::catalog("INSERT INTO loadguard.declared_dependencies VALUES ($1, $2) ON CONFLICT DO NOTHING",
+                    {target.id, depends_on.id}) > 0)
+        log_option_change(target, "dependency", std::nullopt, depends_on.name);
     Dependencies::read().require_no_cycle(target.relation, depends_on.relation);
     PG_RETURN_VOID();
 }
@@ -118,6 +120,7 @@ SQL_FUNCTION(loadguard_remove_dependency) {
                     format("no dependency of {} on {} was declared", target.name, depends_on.name))
             .with_hint("One that comes from a source or a foreign key goes only with it.");
     }
+    log_option_change(target, "dependency", depends_on.name, std::nullopt);
     PG_RETURN_VOID();
 }
 
