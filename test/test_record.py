@@ -141,7 +141,7 @@ def test_definitions_register_a_schema_only_restore_as_it_was(start_server):
     build_warehouse(db)
     db.connect(user="keeper").run(MORE)
     # A history that keeps a dropped column is not what register makes.
-    db.run("ALTER TABLE sales.customers_history DROP fax; DROP VIEW IF EXISTS nothing")
+    db.run("ALTER TABLE sales.customers_history DROP fax")
     db.run("ALTER TABLE sales.contacts_landing RENAME address TO email")
     targets = ["sales.contacts", *TARGETS[:3], "sales.events", "sales.kept"]
     definitions = [db.value("SELECT loadguard.definition(%s)", [target]) for target in targets]

@@ -70,7 +70,8 @@ ALTER TABLE loadguard.registry
     ADD on_rounding text,
     ADD column_map jsonb,
     ADD currency_symbols text[],
-    ADD has_checks boolean NOT NULL DEFAULT false;
+    ADD has_checks boolean NOT NULL DEFAULT false,
+    ADD expect_every interval;
 COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
 COMMENT ON COLUMN loadguard.registry.has_checks IS 'Spares the loads of other targets a look at loadguard.target_checks.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
@@ -86,10 +87,15 @@ ALTER TABLE loadguard.loads
     ADD generation bigint NOT NULL DEFAULT 0,
     ADD is_purged boolean NOT NULL DEFAULT false,
     ADD note text,
-    ADD forced boolean;
+    ADD forced boolean,
+    ADD is_dry_run boolean NOT NULL DEFAULT false,
+    ADD data_as_of timestamptz;
+CREATE INDEX loads_by_status ON loadguard.loads (target_id, status COLLATE "C", load_id);
 COMMENT ON COLUMN loadguard.loads.bookmark_after IS 'The bookmark that it left.';
 COMMENT ON COLUMN loadguard.loads.watermark_after IS 'The watermark that it left.';
 COMMENT ON COLUMN loadguard.loads.generation IS 'That of loadguard.target_state when the load began.';
+COMMENT ON COLUMN loadguard.loads.is_dry_run IS 'Whether it was asked to be one, however it ended.';
+COMMENT ON COLUMN loadguard.loads.data_as_of IS 'When the oldest data that it read entered the warehouse. NULL if that is with this load, at stamped_at.';
 COMMENT ON COLUMN loadguard.loads.is_purged IS 'Whether purging has removed a reject or a remembered delete that its undo would need.';
 COMMENT ON COLUMN loadguard.loads.action IS NULL;
 
@@ -155,7 +161,7 @@ SELECT target, table_name, kind, registered_by, registered_at,
        versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
        operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
        consume_table, source_path, file_format, file_encoding, delimiter, file_columns, keep_empty_strings,
-       on_rounding, column_map, currency_symbols
+       on_rounding, column_map, currency_symbols, expect_every
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 COMMENT ON COLUMN loadguard.targets.tombstone_retention IS 'How long purging keeps a remembered delete. NULL is for ever.';
@@ -177,6 +183,7 @@ COMMENT ON COLUMN loadguard.targets.keep_empty_strings IS 'Whether a quoted empt
 COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number or time that its column cannot hold exactly.';
 COMMENT ON COLUMN loadguard.targets.column_map IS 'The target column that each of these source names feeds. Null ignores the source column.';
 COMMENT ON COLUMN loadguard.targets.currency_symbols IS 'What may stand before or after a number in text. When set, (5.00) is -5.00.';
+COMMENT ON COLUMN loadguard.targets.expect_every IS 'The table is late when its last successful load is older than this.';
 
 -- This private one gains columns in the middle.
 ALTER VIEW loadguard.readable_loads RENAME TO readable_loads_0_1_0;
@@ -211,7 +218,7 @@ COMMENT ON COLUMN loadguard.load_statistics.rows_stale IS 'Of the unchanged rows
 
 CALL loadguard.drop_unless_used('VIEW loadguard.readable_loads_0_1_0');
 
-COMMENT ON COLUMN loadguard.status.open_rejects IS 'Rejected rows that no later load has closed.';
+COMMENT ON COLUMN loadguard.status.open_rejects IS 'Rejected rows that no later load has closed. NULL while its reject table is locked.';
 
 -- Functions
 
@@ -264,7 +271,8 @@ CREATE FUNCTION loadguard.register(
     keep_empty_strings boolean DEFAULT NULL,
     on_rounding text DEFAULT NULL,
     column_map jsonb DEFAULT NULL,
-    currency_symbols text[] DEFAULT NULL
+    currency_symbols text[] DEFAULT NULL,
+    expect_every interval DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
@@ -316,7 +324,8 @@ CREATE FUNCTION loadguard.register_psa(
     keep_empty_strings boolean DEFAULT NULL,
     on_rounding text DEFAULT NULL,
     column_map jsonb DEFAULT NULL,
-    currency_symbols text[] DEFAULT NULL
+    currency_symbols text[] DEFAULT NULL,
+    expect_every interval DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register_psa';
 COMMENT ON FUNCTION loadguard.register_psa IS
     'Creates a Persistent Staging Area from a landing relation, or adopts a table as one. Called again, it changes only the options given.';
@@ -530,6 +539,82 @@ CREATE FUNCTION loadguard.definition(target regclass) RETURNS text
     LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_definition';
 COMMENT ON FUNCTION loadguard.definition IS
     'The SQL calls that would register a table as it is now, with its views, checks and declared dependencies.';
+
+CREATE FUNCTION loadguard.open_rejects_unless_locked(target regclass) RETURNS bigint
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'loadguard_open_rejects_unless_locked';
+COMMENT ON FUNCTION loadguard.open_rejects_unless_locked IS 'Internal: like open_rejects, but NULL where that would wait or refuse.';
+
+CREATE FUNCTION loadguard.table_status(
+    OUT target regclass, OUT table_name text, OUT outcome text, OUT succeeded_at timestamptz, OUT changes bigint[],
+    OUT unusual boolean, OUT health text, OUT blocked_by regclass[], OUT data_as_of timestamptz
+) RETURNS SETOF record LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'loadguard_table_status';
+COMMENT ON FUNCTION loadguard.table_status IS 'Internal. Read loadguard.status.';
+
+CREATE OR REPLACE VIEW loadguard.status WITH (security_barrier) AS
+SELECT table_name, outcome, date_trunc('second', clock_timestamp() - succeeded_at) AS success_age,
+       loadguard.open_rejects_unless_locked(target) AS open_rejects, loadguard.sparkline(changes) AS changes, unusual,
+       health, blocked_by, data_as_of
+FROM loadguard.table_status()
+ORDER BY table_name;
+COMMENT ON COLUMN loadguard.status.health IS 'The first that applies of ''paused'', ''failing'', ''held'', ''blocked'', ''late'' and ''ok''.';
+COMMENT ON COLUMN loadguard.status.blocked_by IS 'If it is blocked: the upstream tables that are failing, held or late, and that you may read.';
+COMMENT ON COLUMN loadguard.status.data_as_of IS 'When the oldest data in its last successful load entered the warehouse.';
+
+CREATE PROCEDURE loadguard.assert_healthy(targets regclass[] DEFAULT NULL)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_assert_healthy';
+COMMENT ON PROCEDURE loadguard.assert_healthy IS
+    'For a monitor: raises LG003 unless each of the tables, or each that you may read, is ok or paused.';
+
+ALTER TABLE loadguard.jobs ADD mode text, ADD force boolean NOT NULL DEFAULT false, ADD note text;
+CREATE OR REPLACE VIEW loadguard.load_queue WITH (security_barrier) AS
+SELECT j.job_id, j.batch_id, r.target, coalesce(r.table_name, j.table_name) AS table_name, j.action,
+       CASE WHEN NOT interrupted THEN j.status WHEN j.is_cancelled THEN 'cancelled' ELSE 'queued' END AS status,
+       j.message, j.load_id, j.queued_by, j.queued_at, j.started_at, j.ended_at, j.waits_for, j.stop_on_failure,
+       j.is_scheduled, j.attempts, CASE WHEN NOT interrupted THEN j.pid END AS pid, j.mode, j.force, j.note
+FROM loadguard.jobs j LEFT JOIN loadguard.registry r USING (target_id),
+     LATERAL (SELECT CASE WHEN j.status = 'running' THEN loadguard.was_interrupted(j.load_id) END IS TRUE) i (interrupted)
+WHERE pg_has_role(to_regrole(quote_ident(j.queued_by)), 'USAGE')
+   OR CASE WHEN r.target IS NOT NULL THEN loadguard.can_read(r.target) ELSE pg_has_role('pg_read_all_data', 'USAGE') END;
+COMMENT ON COLUMN loadguard.load_queue.mode IS 'The mode that enqueue gave it. NULL for the table''s own.';
+COMMENT ON COLUMN loadguard.load_queue.force IS 'Whether enqueue waived its thresholds.';
+COMMENT ON COLUMN loadguard.load_queue.note IS 'The setting loadguard.note, as it was when the job was queued.';
+
+ALTER FUNCTION loadguard.enqueue(text, boolean) RENAME TO enqueue_0_1_0;
+ALTER FUNCTION loadguard.enqueue(regclass, boolean) RENAME TO enqueue_0_1_0;
+ALTER FUNCTION loadguard.enqueue(regclass[], boolean) RENAME TO enqueue_0_1_0;
+CREATE FUNCTION loadguard.enqueue(
+    targets regclass[], stop_on_failure boolean DEFAULT false, upstream boolean DEFAULT false,
+    downstream boolean DEFAULT false, mode text DEFAULT NULL, force boolean DEFAULT false
+) RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_enqueue_many';
+COMMENT ON FUNCTION loadguard.enqueue(regclass[], boolean, boolean, boolean, text, boolean) IS
+    'Queues loads for the background workers, to run in dependency order after the commit. Returns the batch_id.';
+
+CREATE FUNCTION loadguard.enqueue(
+    target regclass, stop_on_failure boolean DEFAULT false, upstream boolean DEFAULT false,
+    downstream boolean DEFAULT false, mode text DEFAULT NULL, force boolean DEFAULT false
+) RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_enqueue';
+COMMENT ON FUNCTION loadguard.enqueue(regclass, boolean, boolean, boolean, text, boolean) IS
+    'Queues a load for a background worker, to run after the commit. Returns the batch_id.';
+
+-- A quoted literal fits both of the above, and the server would refuse to choose. It prefers text to either.
+CREATE FUNCTION loadguard.enqueue(
+    target text, stop_on_failure boolean DEFAULT false, upstream boolean DEFAULT false,
+    downstream boolean DEFAULT false, mode text DEFAULT NULL, force boolean DEFAULT false
+) RETURNS bigint LANGUAGE sql
+    RETURN CASE WHEN pg_catalog.starts_with(target, '{')
+                THEN loadguard.enqueue(target::regclass[], stop_on_failure, upstream, downstream, mode, force)
+                ELSE loadguard.enqueue(target::regclass, stop_on_failure, upstream, downstream, mode, force) END;
+COMMENT ON FUNCTION loadguard.enqueue(text, boolean, boolean, boolean, text, boolean) IS
+    'Queues the table, or the array of tables, that the text names.';
+CALL loadguard.copy_access('pg_proc', 'loadguard.enqueue_0_1_0(text, boolean)'::regprocedure,
+                           'loadguard.enqueue(text, boolean, boolean, boolean, text, boolean)'::regprocedure);
+CALL loadguard.drop_unless_used('FUNCTION loadguard.enqueue_0_1_0(text, boolean)');
+CALL loadguard.copy_access('pg_proc', 'loadguard.enqueue_0_1_0(regclass, boolean)'::regprocedure,
+                           'loadguard.enqueue(regclass, boolean, boolean, boolean, text, boolean)'::regprocedure);
+CALL loadguard.drop_unless_used('FUNCTION loadguard.enqueue_0_1_0(regclass, boolean)');
+CALL loadguard.copy_access('pg_proc', 'loadguard.enqueue_0_1_0(regclass[], boolean)'::regprocedure,
+                           'loadguard.enqueue(regclass[], boolean, boolean, boolean, text, boolean)'::regprocedure);
+CALL loadguard.drop_unless_used('FUNCTION loadguard.enqueue_0_1_0(regclass[], boolean)');
 
 -- A private column with no comment of its own gets that of its namesake in the first of these that has one.
 DO $$

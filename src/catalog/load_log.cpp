@@ -70,9 +70,11 @@ void write_log(const LogEntry& entry) {
         " started_at, ended_at, stamped_at, status, message, sqlstate, rows_staged, rows_inserted,"
         " rows_updated, rows_deleted, rows_unchanged, rows_rejected, target_rows, compare_time, check_time,"
         " apply_time, of_load_id, upsert_base, delete_base, bookmark_before, watermark_before, writer,"
-        " storage, inserted_blocks, rows_stale, bookmark_after, watermark_after, generation, note, forced)"
+        " storage, inserted_blocks, rows_stale, bookmark_after, watermark_after, generation, note, forced,"
+        " is_dry_run, data_as_of)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,"
-        " $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31::bigint[], $32, $33, $34, $35, $36, $37)",
+        " $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31::bigint[], $32, $33, $34, $35, $36, $37, "
+        "$38, $39)",
         {entry.load_id,
          entry.target_id,
          entry.table_name,
@@ -109,7 +111,9 @@ void write_log(const LogEntry& entry) {
          entry.after.watermark,
          entry.before.generation,
          entry.note,
-         entry.is_forced});
+         entry.is_forced,
+         entry.is_dry_run,
+         pg::Param::instant(entry.data_as_of)});
 }
 
 void finish_entry(LogEntry& entry) {
@@ -130,6 +134,14 @@ void claim_running(int64 load_id) {
 void release_running(int64 load_id) {
     const LOCKTAG tag = running_tag(load_id);
     pg::call(LockRelease, &tag, ExclusiveLock, true);
+}
+
+bool was_interrupted(int64 load_id) {
+    // A standby cannot see the primary's claims.
+    if (pg::call(RecoveryInProgress) || is_claimed(load_id)) return false;
+    // The load may have ended well since the caller's snapshot was taken.
+    return pg::catalog("SELECT FROM loadguard.loads WHERE load_id = $1 AND status = 'running'", {load_id}) >
+           0;
 }
 
 void fail_interrupted_loads(int64 target_id) {
@@ -172,13 +184,6 @@ void rename_in_log(int64 target_id, const std::string& table_name) {
                     {target_id, table_name});
 }
 
-SQL_FUNCTION(loadguard_was_interrupted) {
-    const int64 load_id = PG_GETARG_INT64(0);
-    // A standby cannot see the primary's claims.
-    if (pg::call(RecoveryInProgress) || is_claimed(load_id)) return BoolGetDatum(false);
-    // The load may have ended well since the caller's snapshot was taken.
-    return BoolGetDatum(
-        pg::catalog("SELECT FROM loadguard.loads WHERE load_id = $1 AND status = 'running'", {load_id}) > 0);
-}
+SQL_FUNCTION(loadguard_was_interrupted) { return BoolGetDatum(was_interrupted(PG_GETARG_INT64(0))); }
 
 }  // namespace loadguard

@@ -55,6 +55,9 @@ struct LogEntry {
     std::optional<std::string> note;
     // Whether the thresholds are waived.
     bool is_forced = false;
+    bool is_dry_run = false;
+    // Nothing if the data enters the warehouse with this load, at its instant.
+    std::optional<TimestampTz> data_as_of;
     TimestampTz started_at = 0;
     std::optional<TimestampTz> ended_at, stamped_at;
     Status status = Status::Running;
@@ -79,6 +82,8 @@ void write_log(const LogEntry& entry);
 // and ends with an error or the session.
 void claim_running(int64 load_id);
 void release_running(int64 load_id);
+// Of a load that is logged as running.
+bool was_interrupted(int64 load_id);
 void fail_interrupted_loads(int64 target_id);
 
 // The load that holds this one's change. That is itself, but for an approve that a check has stopped: the

@@ -38,10 +38,13 @@ CREATE TABLE loadguard.loads (
     generation bigint NOT NULL DEFAULT 0,
     is_purged boolean NOT NULL DEFAULT false,
     note text,
-    forced boolean
+    forced boolean,
+    is_dry_run boolean NOT NULL DEFAULT false,
+    data_as_of timestamptz
 );
 CREATE INDEX ON loadguard.loads (target_id, load_id);
 CREATE INDEX ON loadguard.loads (target_id) WHERE status = 'running';
+CREATE INDEX loads_by_status ON loadguard.loads (target_id, status COLLATE "C", load_id);
 SELECT pg_catalog.pg_extension_config_dump('loadguard.loads', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.loads_load_id_seq', '');
 COMMENT ON TABLE loadguard.loads IS 'Private. Read loadguard.load_log and loadguard.load_statistics.';
@@ -56,6 +59,8 @@ COMMENT ON COLUMN loadguard.loads.inserted_blocks IS 'The blocks that its insert
 COMMENT ON COLUMN loadguard.loads.bookmark_after IS 'The bookmark that it left.';
 COMMENT ON COLUMN loadguard.loads.watermark_after IS 'The watermark that it left.';
 COMMENT ON COLUMN loadguard.loads.generation IS 'That of loadguard.target_state when the load began.';
+COMMENT ON COLUMN loadguard.loads.is_dry_run IS 'Whether it was asked to be one, however it ended.';
+COMMENT ON COLUMN loadguard.loads.data_as_of IS 'When the oldest data that it read entered the warehouse. NULL if that is with this load, at stamped_at.';
 COMMENT ON COLUMN loadguard.loads.is_purged IS 'Whether purging has removed a reject or a remembered delete that its undo would need.';
 
 CREATE TABLE loadguard.held_changes (

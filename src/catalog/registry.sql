@@ -79,7 +79,8 @@ CREATE TABLE loadguard.registry (
     on_rounding text,
     column_map jsonb,
     currency_symbols text[],
-    has_checks boolean NOT NULL DEFAULT false
+    has_checks boolean NOT NULL DEFAULT false,
+    expect_every interval
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry_target_id_seq', '');
@@ -111,7 +112,7 @@ SELECT target, table_name, kind, registered_by, registered_at,
        versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
        operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
        consume_table, source_path, file_format, file_encoding, delimiter, file_columns, keep_empty_strings,
-       on_rounding, column_map, currency_symbols
+       on_rounding, column_map, currency_symbols, expect_every
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 GRANT SELECT ON loadguard.targets TO PUBLIC;
@@ -182,3 +183,4 @@ COMMENT ON COLUMN loadguard.targets.keep_empty_strings IS 'Whether a quoted empt
 COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number or time that its column cannot hold exactly.';
 COMMENT ON COLUMN loadguard.targets.column_map IS 'The target column that each of these source names feeds. Null ignores the source column.';
 COMMENT ON COLUMN loadguard.targets.currency_symbols IS 'What may stand before or after a number in text. When set, (5.00) is -5.00.';
+COMMENT ON COLUMN loadguard.targets.expect_every IS 'The table is late when its last successful load is older than this.';

@@ -278,6 +278,12 @@ void require_privileges(Oid relation, AclMode privileges) {
     }
 }
 
+bool can_read(Oid relation) {
+    bool is_missing = false;
+    return pg::call(pg_class_aclcheck_ext, relation, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK &&
+           pg::call(check_enable_rls, relation, InvalidOid, true) != RLS_ENABLED;
+}
+
 void require_primary(const char* action) {
     if (pg::call(RecoveryInProgress)) {
         throw Error(ERRCODE_READ_ONLY_SQL_TRANSACTION, format("cannot {} on a standby server", action))

@@ -178,6 +178,8 @@ void require_owner(Oid relation);
 // All of them, on the whole table, and with no row hidden by a policy.
 void require_privileges(Oid relation, AclMode privileges);
 bool has_privileges(Oid relation, AclMode privileges);
+// As loadguard.can_read(), but false for a table that has just been dropped.
+bool can_read(Oid relation);
 void require_primary(const char* action);
 
 }  // namespace loadguard

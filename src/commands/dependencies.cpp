@@ -7,11 +7,41 @@
 
 namespace loadguard {
 
-Dependencies Dependencies::read() {
+namespace {
+
+std::set<Oid> reachable(std::vector<Oid> tables, const std::map<Oid, std::vector<Oid>>& edges) {
+    std::set<Oid> reached;
+    for (size_t next = 0; next < tables.size(); next++) {
+        pg::check_for_interrupts();
+        const auto found = edges.find(tables[next]);
+        if (found == edges.end()) continue;
+        for (const Oid table : found->second) {
+            if (reached.insert(table).second) tables.push_back(table);
+        }
+    }
+    return reached;
+}
+
+}  // namespace
+
+Dependencies Dependencies::read(Kinds kinds) {
     Dependencies all;
-    pg::catalog("SELECT DISTINCT target, depends_on FROM loadguard.all_dependencies ORDER BY 1, 2", {},
-                [&](pg::Row row) { all.depends_on_[row.as_oid(0)].push_back(row.as_oid(1)); });
+    pg::catalog(
+        "SELECT DISTINCT target, depends_on FROM loadguard.all_dependencies WHERE $1 OR kind <> 'foreign_key'"
+        " ORDER BY 1, 2",
+        {kinds == Kinds::All}, [&](pg::Row row) {
+            all.depends_on_[row.as_oid(0)].push_back(row.as_oid(1));
+            all.dependents_[row.as_oid(1)].push_back(row.as_oid(0));
+        });
     return all;
+}
+
+std::set<Oid> Dependencies::upstream_of(const std::vector<Oid>& tables) const {
+    return reachable(tables, depends_on_);
+}
+
+std::set<Oid> Dependencies::downstream_of(const std::vector<Oid>& tables) const {
+    return reachable(tables, dependents_);
 }
 
 const std::vector<Oid>& Dependencies::direct(Oid table) const {

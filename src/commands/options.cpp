@@ -53,7 +53,7 @@ void require_one_of(const char* option, const std::string& value, const Strings&
 }
 
 void check_interval(const std::string& option, const pg::Param& span) {
-    const bool may_be_zero = option != "load_every";
+    const bool may_be_zero = option != "load_every" && option != "expect_every";
     const char* sql = "SELECT WHERE $1 <= '1000 years' AND ($1 > '0' OR ($2 AND $1 = '0'))";
     if (pg::Query(sql, {span, may_be_zero}).has_rows()) return;
     throw invalid(option.c_str(), pg::value_text(span.value, INTERVALOID),

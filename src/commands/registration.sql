@@ -48,7 +48,8 @@ CREATE FUNCTION loadguard.register(
     keep_empty_strings boolean DEFAULT NULL,
     on_rounding text DEFAULT NULL,
     column_map jsonb DEFAULT NULL,
-    currency_symbols text[] DEFAULT NULL
+    currency_symbols text[] DEFAULT NULL,
+    expect_every interval DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
@@ -97,7 +98,8 @@ CREATE FUNCTION loadguard.register_psa(
     keep_empty_strings boolean DEFAULT NULL,
     on_rounding text DEFAULT NULL,
     column_map jsonb DEFAULT NULL,
-    currency_symbols text[] DEFAULT NULL
+    currency_symbols text[] DEFAULT NULL,
+    expect_every interval DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register_psa';
 COMMENT ON FUNCTION loadguard.register_psa IS
     'Creates a Persistent Staging Area from a landing relation, or adopts a table as one. Called again, it changes only the options given.';

@@ -12,53 +12,38 @@ CREATE FUNCTION loadguard.sparkline(counts bigint[]) RETURNS text
               FROM unnest(counts) WITH ORDINALITY u (count, place)) bars (place, level));
 COMMENT ON FUNCTION loadguard.sparkline IS 'Internal: a bar for each count, the lowest for 0 and the highest for the greatest.';
 
+CREATE FUNCTION loadguard.open_rejects_unless_locked(target regclass) RETURNS bigint
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'loadguard_open_rejects_unless_locked';
+COMMENT ON FUNCTION loadguard.open_rejects_unless_locked IS 'Internal: like open_rejects, but NULL where that would wait or refuse.';
+
+CREATE FUNCTION loadguard.table_status(
+    OUT target regclass, OUT table_name text, OUT outcome text, OUT succeeded_at timestamptz, OUT changes bigint[],
+    OUT unusual boolean, OUT health text, OUT blocked_by regclass[], OUT data_as_of timestamptz
+) RETURNS SETOF record LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'loadguard_table_status';
+COMMENT ON FUNCTION loadguard.table_status IS 'Internal. Read loadguard.status.';
+
 CREATE VIEW loadguard.status WITH (security_barrier) AS
-SELECT r.table_name,
-       CASE WHEN last.status = 'running' AND loadguard.was_interrupted(last.load_id) THEN 'failed'
-            ELSE last.status END AS outcome,
-       date_trunc('second', clock_timestamp() - success.ended_at) AS success_age,
-       loadguard.open_rejects(r.target) AS open_rejects,
-       recent.sparkline AS changes,
-       CASE WHEN last.status = 'aborted' THEN true
-            WHEN last.status = 'succeeded' AND usual.loads >= 3
-            THEN last.changed NOT BETWEEN usual.few / 4 - 10 AND usual.many * 2 + 10
-                 OR last.rows_rejected > usual.rejects * 2 + 10
-            ELSE false END AS unusual
-FROM loadguard.registry r
-LEFT JOIN LATERAL (
-    SELECT load_id, status, rows_inserted + rows_updated + rows_deleted AS changed, rows_rejected
-    FROM loadguard.loads
-    WHERE target_id = r.target_id AND status <> 'dry_run' AND action <> 'erase'
-    ORDER BY load_id DESC LIMIT 1) last ON true
-LEFT JOIN LATERAL (
-    SELECT ended_at FROM loadguard.loads
-    WHERE target_id = r.target_id AND status = 'succeeded' AND action <> 'erase'
-    ORDER BY load_id DESC LIMIT 1) success ON true
-CROSS JOIN LATERAL (
-    SELECT loadguard.sparkline(array_agg(changed ORDER BY load_id)) AS sparkline
-    FROM (SELECT load_id, rows_inserted + rows_updated + rows_deleted AS changed FROM loadguard.loads
-          WHERE target_id = r.target_id AND status = 'succeeded' AND action <> 'erase'
-          ORDER BY load_id DESC LIMIT 10) l) recent
--- A load into an empty table says nothing of what is usual.
-CROSS JOIN LATERAL (
-    SELECT count(*) AS loads,
-           percentile_disc(0.1) WITHIN GROUP (ORDER BY changed) AS few,
-           percentile_disc(0.9) WITHIN GROUP (ORDER BY changed) AS many,
-           percentile_disc(0.9) WITHIN GROUP (ORDER BY rows_rejected) AS rejects
-    FROM (SELECT rows_inserted + rows_updated + rows_deleted AS changed, rows_rejected FROM loadguard.loads
-          WHERE target_id = r.target_id AND load_id < last.load_id AND status = 'succeeded' AND action = 'load'
-            AND target_rows > rows_inserted
-          ORDER BY load_id DESC LIMIT 30) l) usual
-WHERE loadguard.can_read(r.target)
-ORDER BY r.table_name;
+SELECT table_name, outcome, date_trunc('second', clock_timestamp() - succeeded_at) AS success_age,
+       loadguard.open_rejects_unless_locked(target) AS open_rejects, loadguard.sparkline(changes) AS changes, unusual,
+       health, blocked_by, data_as_of
+FROM loadguard.table_status()
+ORDER BY table_name;
 GRANT SELECT ON loadguard.status TO PUBLIC;
 COMMENT ON VIEW loadguard.status IS 'How each table that you may read is doing. loadguard.load_log has the details.';
 COMMENT ON COLUMN loadguard.status.table_name IS 'The target''s qualified name.';
 COMMENT ON COLUMN loadguard.status.outcome IS 'The status of its last load, not counting dry runs.';
 COMMENT ON COLUMN loadguard.status.success_age IS 'How long ago its last successful load ended.';
-COMMENT ON COLUMN loadguard.status.open_rejects IS 'Rejected rows that no later load has closed.';
+COMMENT ON COLUMN loadguard.status.open_rejects IS 'Rejected rows that no later load has closed. NULL while its reject table is locked.';
 COMMENT ON COLUMN loadguard.status.changes IS 'Rows changed by its last ten successful loads, oldest first.';
 COMMENT ON COLUMN loadguard.status.unusual IS 'Whether the last load aborted, or changed or rejected rows far out of line with the 30 before it.';
+COMMENT ON COLUMN loadguard.status.health IS 'The first that applies of ''paused'', ''failing'', ''held'', ''blocked'', ''late'' and ''ok''.';
+COMMENT ON COLUMN loadguard.status.blocked_by IS 'If it is blocked: the upstream tables that are failing, held or late, and that you may read.';
+COMMENT ON COLUMN loadguard.status.data_as_of IS 'When the oldest data in its last successful load entered the warehouse.';
+
+CREATE PROCEDURE loadguard.assert_healthy(targets regclass[] DEFAULT NULL)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_assert_healthy';
+COMMENT ON PROCEDURE loadguard.assert_healthy IS
+    'For a monitor: raises LG003 unless each of the tables, or each that you may read, is ok or paused.';
 
 CREATE FUNCTION loadguard.suggest_thresholds(target regclass)
     RETURNS TABLE (loads bigint, usual_upsert_pct float8, usual_delete_pct float8, usual_reject_pct float8,

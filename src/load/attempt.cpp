@@ -7,6 +7,7 @@
 #include "catalog/supported.hpp"
 #include "load/as_owner.hpp"
 #include "load/checking.hpp"
+#include "load/data_age.hpp"
 #include "load/holding.hpp"
 #include "load/relations_read.hpp"
 #include "load/warnings.hpp"
@@ -203,6 +204,7 @@ void Attempt::load(const Sources& sources) {
         throw concurrent_write(desc);
 
     pg::call(PushCopiedSnapshot, job.snapshot);
+    entry_.data_as_of = data_as_of(job, request_, sources);
     other_bookmarks_.emplace(desc.id);
     checks_.empty() ? pass(job, sources, moment) : pass_with_checks(job, sources, moment);
     pg::call(PopActiveSnapshot);
@@ -403,6 +405,7 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     entry_.written_rows = tally.written_rows;
     state.load_id = job.load_id;
     state.stamped_at = entry_.stamped_at = job.instant;
+    if (job.replays_past && !entry_.data_as_of) entry_.data_as_of = entry_.started_at;
     state.target_rows = tally.target_rows;
     state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).blocks();
     write_state(target_.id, state);

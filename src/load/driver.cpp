@@ -67,6 +67,7 @@ LogEntry new_entry(const Request& request, const Target& target) {
     entry.mode = request.is_full(target) ? "full" : "incremental";
     entry.note = current_note();
     entry.is_forced = request.force || request.steering != nullptr;
+    entry.is_dry_run = request.dry_run;
     entry.started_at = GetCurrentTimestamp();
     return entry;
 }

@@ -1,5 +1,7 @@
 #include "scheduler/batch.hpp"
 
+#include "commands/dependencies.hpp"
+#include "commands/relation_array.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "scheduler/dispatcher.hpp"
@@ -7,69 +9,94 @@
 #include "scheduler/queue.hpp"
 #include "upgrade/old_catalog.hpp"
 
-extern "C" {
-#include "utils/array.h"
-}
-
 namespace loadguard {
 namespace {
 
-std::vector<Oid> tables_in(Datum array) {
-    Datum* elements = nullptr;
-    bool* nulls = nullptr;
-    int count = 0;
-    pg::call([&] {
-        deconstruct_array(DatumGetArrayTypeP(array), REGCLASSOID, sizeof(Oid), true, TYPALIGN_INT, &elements,
-                          &nulls, &count);
-    });
-    if (count == 0) {
-        throw Error(ERRCODE_INVALID_PARAMETER_VALUE, "targets is empty")
-            .with_hint("Name at least one table.");
+// In the order in which they were registered.
+struct Registered {
+    Registered() {
+        pg::catalog("SELECT target, registered_by = $1 FROM loadguard.registry ORDER BY target_id",
+                    {pg::role_name(GetUserId())},
+                    [&](pg::Row row) { (row.as_bool(1) ? by_caller : by_others).push_back(row.as_oid(0)); });
     }
-    std::vector<Oid> tables;
-    for (int i = 0; i < count; i++) {
-        if (nulls[i]) {
-            throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED, "targets must not contain NULL")
-                .with_hint("Remove the NULL from the array.");
-        }
-        tables.push_back(DatumGetObjectId(elements[i]));
-        if (pg::relation_kind(tables.back()) == '\0') {
-            throw Error(ERRCODE_UNDEFINED_TABLE,
-                        format("relation with OID {}, given in targets, does not exist", tables.back()));
-        }
-    }
-    return tables;
+
+    std::vector<Oid> by_caller, by_others;
+};
+
+std::vector<Oid> those_of(const std::vector<Oid>& tables, Callback<bool(Oid)> is_wanted) {
+    std::vector<Oid> wanted;
+    std::copy_if(tables.begin(), tables.end(), std::back_inserter(wanted), is_wanted);
+    return wanted;
 }
 
-std::vector<Oid> tables_registered_by(const std::string& role) {
-    std::vector<Oid> tables;
-    pg::catalog("SELECT target FROM loadguard.registry WHERE registered_by = $1 ORDER BY target_id", {role},
-                [&](pg::Row row) { tables.push_back(row.as_oid(0)); });
-    if (!tables.empty()) return tables;
-    throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                format("role \"{}\" has registered no tables", role))
-        .with_hint(
-            "Call enqueue_all as the role in loadguard.targets.registered_by, or name the tables in "
-            "loadguard.enqueue(...).");
+void announce_left_out(const std::vector<Oid>& tables) {
+    if (tables.empty()) return;
+    pg::notice(
+        format("left out what other roles registered: {}", join(strings_of(tables, pg::qualified_name))),
+        "Have those roles queue them. Naming one in loadguard.enqueue(...) trusts its owner.");
 }
 
-Datum enqueue(const std::vector<Oid>& tables, QueuedBy origin, const pg::Arguments& arguments) {
-    const BatchOptions options{pg::role_name(GetUserId()), origin, arguments.flag("stop_on_failure")};
+// A user's view may still call the enqueue of 0.1.0, which has none of the later arguments.
+bool has_argument(const pg::Arguments& arguments, const char* name) {
+    return contains(arguments.names(), name) && arguments.get(name);
+}
+
+bool is_asked(const pg::Arguments& arguments, const char* name) {
+    return has_argument(arguments, name) && arguments.flag(name);
+}
+
+// Anyone can register a table downstream of another, so only those that enqueue_all would take are added.
+void add_related(std::vector<Oid>& tables, const pg::Arguments& arguments, BatchOptions& options) {
+    const bool adds_upstream = is_asked(arguments, "upstream"),
+               adds_downstream = is_asked(arguments, "downstream");
+    if (!adds_upstream && !adds_downstream) return;
+    const Dependencies dependencies = Dependencies::read();
+    const std::set<Oid> upstream = adds_upstream ? dependencies.upstream_of(tables) : std::set<Oid>{};
+    const std::set<Oid> downstream = adds_downstream ? dependencies.downstream_of(tables) : std::set<Oid>{};
+    // A table that only references another has an extract of its own, which may well be partial.
+    if (adds_downstream && (options.mode || options.force)) {
+        for (const Oid reader :
+             Dependencies::read(Dependencies::Kinds::ButForeignKeys).downstream_of(tables)) {
+            if (upstream.count(reader) == 0) options.steered.insert(reader);
+        }
+    }
+    const auto is_related = [&](Oid table) {
+        return options.named.count(table) == 0 && upstream.count(table) + downstream.count(table) > 0;
+    };
+    const Registered registered;
+    append(tables, those_of(registered.by_caller, is_related));
+    announce_left_out(those_of(registered.by_others, is_related));
+}
+
+BatchOptions options_in(const pg::Arguments& arguments) {
+    require_primary("queue a load");
     require_current_catalog();
+    return {pg::role_name(GetUserId()), arguments.flag("stop_on_failure")};
+}
+
+Datum enqueue(const std::vector<Oid>& tables, const BatchOptions& options) {
     require_login(options.role);
     const int64 batch_id = add_batch(tables, options);
     if (!summon_dispatcher()) throw no_free_slot();
     return Int64GetDatum(batch_id);
 }
 
-Datum enqueue_named(const std::vector<Oid>& tables, const pg::Arguments& arguments) {
-    require_primary("queue a load");
+Datum enqueue_named(std::vector<Oid> tables, const pg::Arguments& arguments) {
+    if (tables.empty())
+        throw Error(ERRCODE_INVALID_PARAMETER_VALUE, "targets is empty")
+            .with_hint("Name at least one table.");
+    BatchOptions options = options_in(arguments);
+    options.named = options.steered = {tables.begin(), tables.end()};
+    if (has_argument(arguments, "mode")) options.mode = arguments.text("mode");
+    options.force = is_asked(arguments, "force");
     for (const Oid table : tables) {
         Request request;
         request.target = table;
+        request.mode = options.mode;
         admit(request);
     }
-    return enqueue(tables, QueuedBy::Enqueue, arguments);
+    add_related(tables, arguments, options);
+    return enqueue(tables, options);
 }
 
 }  // namespace
@@ -93,14 +120,22 @@ SQL_FUNCTION(loadguard_enqueue) {
 
 SQL_FUNCTION(loadguard_enqueue_many) {
     const pg::Arguments arguments(fcinfo);
-    return enqueue_named(tables_in(arguments.required("targets")), arguments);
+    return enqueue_named(relations_in(arguments.required("targets")), arguments);
 }
 
 // Privileges are left for the workers to check, so that one lost grant stops no other table.
 SQL_FUNCTION(loadguard_enqueue_all) {
-    require_primary("queue a load");
-    return enqueue(tables_registered_by(pg::role_name(GetUserId())), QueuedBy::EnqueueAll,
-                   pg::Arguments(fcinfo));
+    const BatchOptions options = options_in(pg::Arguments(fcinfo));
+    const Registered registered;
+    if (registered.by_caller.empty()) {
+        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                    format("role \"{}\" has registered no tables", options.role))
+            .with_hint(
+                "Call enqueue_all as the role in loadguard.targets.registered_by, or name the tables in "
+                "loadguard.enqueue(...).");
+    }
+    announce_left_out(those_of(registered.by_others, [](Oid table) { return can_read(table); }));
+    return enqueue(registered.by_caller, options);
 }
 
 SQL_FUNCTION(loadguard_cancel) {
@@ -112,7 +147,7 @@ SQL_FUNCTION(loadguard_cancel) {
     }
     const int64 stopped = cancel_batch(batch_id);
     // To interrupt the running ones. Failing that, their workers still roll them back when they end.
-    if (!running_jobs().empty()) summon_dispatcher();
+    if (!is_catalog_old() && !running_jobs().empty()) summon_dispatcher();
     return Int64GetDatum(stopped);
 }
 

@@ -1,20 +1,28 @@
 
-CREATE FUNCTION loadguard.enqueue(targets regclass[], stop_on_failure boolean DEFAULT false) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_enqueue_many';
-COMMENT ON FUNCTION loadguard.enqueue(regclass[], boolean) IS
+CREATE FUNCTION loadguard.enqueue(
+    targets regclass[], stop_on_failure boolean DEFAULT false, upstream boolean DEFAULT false,
+    downstream boolean DEFAULT false, mode text DEFAULT NULL, force boolean DEFAULT false
+) RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_enqueue_many';
+COMMENT ON FUNCTION loadguard.enqueue(regclass[], boolean, boolean, boolean, text, boolean) IS
     'Queues loads for the background workers, to run in dependency order after the commit. Returns the batch_id.';
 
-CREATE FUNCTION loadguard.enqueue(target regclass, stop_on_failure boolean DEFAULT false) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_enqueue';
-COMMENT ON FUNCTION loadguard.enqueue(regclass, boolean) IS
+CREATE FUNCTION loadguard.enqueue(
+    target regclass, stop_on_failure boolean DEFAULT false, upstream boolean DEFAULT false,
+    downstream boolean DEFAULT false, mode text DEFAULT NULL, force boolean DEFAULT false
+) RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_enqueue';
+COMMENT ON FUNCTION loadguard.enqueue(regclass, boolean, boolean, boolean, text, boolean) IS
     'Queues a load for a background worker, to run after the commit. Returns the batch_id.';
 
 -- A quoted literal fits both of the above, and the server would refuse to choose. It prefers text to either.
-CREATE FUNCTION loadguard.enqueue(target text, stop_on_failure boolean DEFAULT false) RETURNS bigint
-    LANGUAGE sql
-    RETURN CASE WHEN pg_catalog.starts_with(target, '{') THEN loadguard.enqueue(target::regclass[], stop_on_failure)
-                ELSE loadguard.enqueue(target::regclass, stop_on_failure) END;
-COMMENT ON FUNCTION loadguard.enqueue(text, boolean) IS 'Queues the table, or the array of tables, that the text names.';
+CREATE FUNCTION loadguard.enqueue(
+    target text, stop_on_failure boolean DEFAULT false, upstream boolean DEFAULT false,
+    downstream boolean DEFAULT false, mode text DEFAULT NULL, force boolean DEFAULT false
+) RETURNS bigint LANGUAGE sql
+    RETURN CASE WHEN pg_catalog.starts_with(target, '{')
+                THEN loadguard.enqueue(target::regclass[], stop_on_failure, upstream, downstream, mode, force)
+                ELSE loadguard.enqueue(target::regclass, stop_on_failure, upstream, downstream, mode, force) END;
+COMMENT ON FUNCTION loadguard.enqueue(text, boolean, boolean, boolean, text, boolean) IS
+    'Queues the table, or the array of tables, that the text names.';
 
 CREATE FUNCTION loadguard.enqueue_all(stop_on_failure boolean DEFAULT false) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_enqueue_all';

@@ -21,6 +21,9 @@ CREATE TABLE loadguard.jobs (
     started_at timestamptz,
     ended_at timestamptz,
     message text,
+    mode text,
+    force boolean NOT NULL DEFAULT false,
+    note text,
     CHECK ((ended_at IS NULL) = (status IN ('queued', 'running')))
 );
 CREATE INDEX ON loadguard.jobs (batch_id, ended_at);
@@ -44,7 +47,7 @@ CREATE VIEW loadguard.load_queue WITH (security_barrier) AS
 SELECT j.job_id, j.batch_id, r.target, coalesce(r.table_name, j.table_name) AS table_name, j.action,
        CASE WHEN NOT interrupted THEN j.status WHEN j.is_cancelled THEN 'cancelled' ELSE 'queued' END AS status,
        j.message, j.load_id, j.queued_by, j.queued_at, j.started_at, j.ended_at, j.waits_for, j.stop_on_failure,
-       j.is_scheduled, j.attempts, CASE WHEN NOT interrupted THEN j.pid END AS pid
+       j.is_scheduled, j.attempts, CASE WHEN NOT interrupted THEN j.pid END AS pid, j.mode, j.force, j.note
 FROM loadguard.jobs j LEFT JOIN loadguard.registry r USING (target_id),
      LATERAL (SELECT CASE WHEN j.status = 'running' THEN loadguard.was_interrupted(j.load_id) END IS TRUE) i (interrupted)
 WHERE pg_has_role(to_regrole(quote_ident(j.queued_by)), 'USAGE')
@@ -68,3 +71,6 @@ COMMENT ON COLUMN loadguard.load_queue.stop_on_failure IS 'Whether an aborted or
 COMMENT ON COLUMN loadguard.load_queue.is_scheduled IS 'Whether load_every queued it.';
 COMMENT ON COLUMN loadguard.load_queue.attempts IS 'How many times a worker has taken it.';
 COMMENT ON COLUMN loadguard.load_queue.pid IS 'The worker''s process, while it runs.';
+COMMENT ON COLUMN loadguard.load_queue.mode IS 'The mode that enqueue gave it. NULL for the table''s own.';
+COMMENT ON COLUMN loadguard.load_queue.force IS 'Whether enqueue waived its thresholds.';
+COMMENT ON COLUMN loadguard.load_queue.note IS 'The setting loadguard.note, as it was when the job was queued.';

@@ -53,7 +53,7 @@ private:
 void Run::begin() {
     Claim::job(job_.id).take();
     target_ = job_.find_target();
-    if (target_) entry_ = new_entry(job_.request(*target_), *target_);
+    if (target_) entry_ = job_.new_entry(*target_);
     if (!target_ || job_.is_quiet()) return start_job(job_, std::nullopt);
     entry_.load_id = next_load_id();
     claim_running(entry_.load_id);

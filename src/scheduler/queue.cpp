@@ -1,5 +1,6 @@
 #include "scheduler/queue.hpp"
 
+#include "catalog/note.hpp"
 #include "commands/dependencies.hpp"
 #include "pg/names.hpp"
 
@@ -16,7 +17,10 @@ QueuedJob job_of(pg::Row row) {
         *flag = row.as_bool(column++);
     for (int* number : {&job.attempts, &job.pid}) *number = DatumGetInt32(row.values[column++]);
     job.load_id = row.optional_int64(column++);
-    job.started_at = row.optional_int64(column);
+    job.started_at = row.optional_int64(column++);
+    job.mode = row.optional_text(column++);
+    job.note = row.optional_text(column++);
+    job.force = row.as_bool(column);
     return job;
 }
 
@@ -25,7 +29,7 @@ std::vector<QueuedJob> find_jobs(const char* condition, std::vector<pg::Param> p
     const std::string sql = format(
         "SELECT job_id, batch_id, target_id, table_name, queued_by::text, action <> 'load', is_scheduled,"
         " is_named, stop_on_failure, status = 'running', is_cancelled, attempts, coalesce(pid, 0), load_id,"
-        " started_at FROM loadguard.jobs j WHERE ended_at IS NULL AND {}",
+        " started_at, mode, note, force FROM loadguard.jobs j WHERE ended_at IS NULL AND {}",
         condition);
     std::vector<QueuedJob> jobs;
     pg::as_extension_owner([&] {
@@ -77,7 +81,7 @@ void record_end(const QueuedJob& job, Status status, std::optional<int64> load_i
 
 // In the name of the job's role, whichever process finds that it has failed.
 int64 log_failed_job(const QueuedJob& job, const Target& target, const Error& error) {
-    LogEntry entry = new_entry(job.request(target), target);
+    LogEntry entry = job.new_entry(target);
     entry.load_id = job.is_running && job.load_id ? *job.load_id : next_load_id();
     if (job.is_running) entry.started_at = job.started_at.value_or(entry.started_at);
     const Oid role = pg::call(get_role_oid, job.role.c_str(), true);
@@ -93,8 +97,15 @@ Request QueuedJob::request(const Target& target) const {
     request.purpose = is_retry ? Purpose::RetryRejects : Purpose::Load;
     request.only_blocked_deletes = is_retry;
     // These deletes passed the thresholds when they were proposed.
-    request.force = is_retry;
+    request.force = is_retry || force;
+    request.mode = mode;
     return request;
+}
+
+LogEntry QueuedJob::new_entry(const Target& target) const {
+    LogEntry entry = loadguard::new_entry(request(target), target);
+    if (note) entry.note = note;
+    return entry;
 }
 
 std::optional<Target> QueuedJob::find_target() const {
@@ -125,14 +136,15 @@ int64 add_batch(const std::vector<Oid>& tables, const BatchOptions& options) {
         for (const Oid other : earlier) {
             if (job_of_table.count(other) > 0) waits_for.push_back(std::to_string(job_of_table[other]));
         }
+        const bool is_steered = options.steered.count(table) > 0;
         pg::catalog(
             "INSERT INTO loadguard.jobs (batch_id, target_id, table_name, waits_for, stop_on_failure,"
-            " is_scheduled, is_named, queued_by, queued_at)"
-            " SELECT $1, target_id, table_name, $3::bigint[], $4, $5, $6, $7, $8 FROM loadguard.registry"
-            " WHERE target = $2 RETURNING job_id",
-            {batch_id, pg::Param::relation(table), waits_for, options.stop_on_failure,
-             options.origin == QueuedBy::LoadEvery, options.origin == QueuedBy::Enqueue, options.role,
-             queued_at},
+            " is_scheduled, is_named, queued_by, queued_at, mode, force, note)"
+            " SELECT $1, target_id, table_name, $3::bigint[], $4, $5, $6, $7, $8, $9, $10, $11"
+            " FROM loadguard.registry WHERE target = $2 RETURNING job_id",
+            {batch_id, pg::Param::relation(table), waits_for, options.stop_on_failure, options.is_scheduled,
+             options.named.count(table) > 0, options.role, queued_at,
+             is_steered ? options.mode : std::nullopt, is_steered && options.force, current_note()},
             [&](pg::Row row) { job_of_table[table] = row.as_int64(0); });
     }
     return batch_id;
@@ -141,20 +153,20 @@ int64 add_batch(const std::vector<Oid>& tables, const BatchOptions& options) {
 void add_retry(const QueuedJob& job) {
     pg::catalog(
         "INSERT INTO loadguard.jobs (batch_id, target_id, table_name, action, follows_job, stop_on_failure,"
-        " is_scheduled, is_named, queued_by, queued_at)"
+        " is_scheduled, is_named, queued_by, queued_at, note)"
         " SELECT batch_id, target_id, table_name, 'retry_rejects', job_id, stop_on_failure, is_scheduled,"
-        " is_named, queued_by, $2 FROM loadguard.jobs j WHERE job_id = $1 AND NOT (stop_on_failure AND EXISTS"
+        " is_named, queued_by, $2, note FROM loadguard.jobs j"
+        " WHERE job_id = $1 AND NOT (stop_on_failure AND EXISTS"
         " (SELECT FROM loadguard.jobs WHERE batch_id = j.batch_id AND status IN ('aborted', 'failed')))",
         {job.id, now()});
 }
 
 void add_next_load(const QueuedJob& job) {
     pg::catalog(
-        "WITH next AS (INSERT INTO loadguard.jobs (batch_id, target_id, table_name, stop_on_failure, "
-        "is_scheduled,"
-        " is_named, queued_by, queued_at)"
-        " SELECT batch_id, target_id, table_name, stop_on_failure, is_scheduled, is_named, queued_by, "
-        "queued_at"
+        "WITH next AS (INSERT INTO loadguard.jobs (batch_id, target_id, table_name, stop_on_failure,"
+        " is_scheduled, is_named, queued_by, queued_at, mode, force, note)"
+        " SELECT batch_id, target_id, table_name, stop_on_failure, is_scheduled, is_named, queued_by,"
+        " queued_at, mode, force, note"
         " FROM loadguard.jobs j WHERE job_id = $1 AND NOT (stop_on_failure AND EXISTS"
         " (SELECT FROM loadguard.jobs WHERE batch_id = j.batch_id AND status IN ('aborted', 'failed')))"
         " RETURNING job_id)"

@@ -1,6 +1,8 @@
 // The rows of loadguard.jobs, and the steps by which they change.
 #pragma once
 
+#include <set>
+
 #include "load/driver.hpp"
 
 namespace loadguard {
@@ -9,6 +11,7 @@ struct QueuedJob {
     // Whether it is worth no log row unless it changes something.
     bool is_quiet() const { return is_scheduled || is_retry; }
     Request request(const Target& target) const;
+    LogEntry new_entry(const Target& target) const;
     // Nothing if it has been dropped or unregistered.
     std::optional<Target> find_target() const;
     Error target_is_gone() const;
@@ -20,14 +23,21 @@ struct QueuedJob {
     int attempts = 0, pid = 0;
     std::optional<int64> load_id;
     std::optional<TimestampTz> started_at;
+    std::optional<std::string> mode, note;
+    bool force = false;
 };
-
-enum class QueuedBy : uint8 { Enqueue, EnqueueAll, LoadEvery };
 
 struct BatchOptions {
     std::string role;
-    QueuedBy origin;
     bool stop_on_failure = false;
+    // For load_every.
+    bool is_scheduled = false;
+    // The tables that enqueue named, and whose owners it thereby trusts.
+    std::set<Oid> named{};
+    // These two apply only to the tables after them.
+    std::optional<std::string> mode = std::nullopt;
+    bool force = false;
+    std::set<Oid> steered{};
 };
 
 // Adds a job for each registered table, and returns the batch_id. Throws for a dependency cycle.

@@ -66,7 +66,7 @@ bool may_have_work(Oid table) {
 }
 
 void queue_batch(const std::vector<Oid>& tables, const std::string& role) {
-    const BatchOptions options{role, QueuedBy::LoadEvery};
+    const BatchOptions options{role, false, true};
     const std::optional<Error> cycle = pg::attempt([&] { add_batch(tables, options); });
     if (!cycle) return;
     // Nobody is there to be told to queue them separately.

@@ -1,0 +1,70 @@
+#include "load/data_age.hpp"
+
+#include <set>
+
+#include "pg/names.hpp"
+#include "pg/view_query.hpp"
+#include "store/artefact_rows.hpp"
+
+namespace loadguard {
+namespace {
+
+void add_tables_under(Oid relation, std::set<Oid>& relations) {
+    if (relation == InvalidOid || !relations.insert(pg::partition_root(relation)).second) return;
+    if (pg::relation_kind(relation) != RELKIND_VIEW) return;
+    pg::call(check_stack_depth);
+    pg::walk_view(relation, [&](const Node* node) {
+        if (IsA(node, RangeTblEntry))
+            add_tables_under(reinterpret_cast<const RangeTblEntry*>(node)->relid, relations);
+    });
+}
+
+std::optional<TimestampTz> read_instant(const Job& job, const char* sql, std::vector<pg::Param> params) {
+    std::optional<TimestampTz> instant;
+    pg::Query query(sql, std::move(params));
+    pg::as_extension_owner([&] { instant = query.under(job.snapshot).int64_value(); });
+    return instant;
+}
+
+// Of the registered tables that this load's sources read, or that are declared to be read, as it sees them.
+std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) {
+    std::set<Oid> read;
+    for (const Oid source : {sources.source, sources.delete_source}) add_tables_under(source, read);
+    read.erase(job.target.artefact(Artefact::Staging));
+    if (read.empty() &&
+        has_no_pages(pg::call(get_relname_relid, "declared_dependencies", pg::extension_schema())))
+        return std::nullopt;
+    return read_instant(
+        job,
+        "SELECT min((SELECT coalesce(data_as_of, stamped_at) FROM loadguard.loads WHERE load_id ="
+        "  (SELECT load_id FROM loadguard.target_state WHERE target_id = r.target_id)))"
+        " FROM loadguard.registry r WHERE target_id <> $1 AND (target = ANY ($2::oid[]) OR history_table = "
+        "ANY ($2::oid[])"
+        "  OR target_id IN (SELECT depends_on_id FROM loadguard.declared_dependencies WHERE target_id = $1))",
+        {job.target.id, strings_of(read, to_piece<Oid>)});
+}
+
+}  // namespace
+
+std::optional<TimestampTz> data_as_of(const Job& job, const Request& request, const Sources& sources) {
+    switch (job.purpose) {
+        case Purpose::Load:
+            return oldest_input(job, sources);
+        case Purpose::Approve:
+            return read_instant(job, "SELECT data_as_of FROM loadguard.loads WHERE load_id = $1",
+                                {holder_of(request.steering->steered_load())});
+        case Purpose::RetryRejects:
+            return read_instant(
+                job, "SELECT coalesce(data_as_of, stamped_at) FROM loadguard.loads WHERE load_id = $1",
+                {job.previous.load_id});
+        default:
+            // An undo brings back what the load before had left.
+            return read_instant(job,
+                                "SELECT coalesce(data_as_of, stamped_at) FROM loadguard.loads"
+                                " WHERE target_id = $1 AND load_id < $2 AND stamped_at IS NOT NULL"
+                                " ORDER BY load_id DESC LIMIT 1",
+                                {job.target.id, request.steering->steered_load()});
+    }
+}
+
+}  // namespace loadguard
