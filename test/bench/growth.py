@@ -46,6 +46,6 @@ def workloads(rows: int) -> list[Workload]:
         tenfold(rows, "all-rejected", "every row rejected", 13,
                 lambda n: orders.by_load(n, no_customers, orders.INCREMENTAL + orders.FORCED, rows_rejected=n)),
         tenfold(rows, "incremental", "1,000-row load", 1.5,
-                lambda n: orders.by_load(n, orders.thousand_changes(n), orders.INCREMENTAL, rows_updated=1000)),
+                lambda n: orders.by_load(n, orders.few_changes(n, 1000), orders.INCREMENTAL, rows_updated=1000)),
         many_loads(),
     ]

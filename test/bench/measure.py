@@ -36,29 +36,40 @@ class WrongOutcome(Exception):
     pass
 
 
-def execute(session: Database, statement: str) -> dict[str, Any]:
-    """Returns the first row, if any. A load must have succeeded."""
+def execute(session: Database, statement: str, status: str = "succeeded") -> dict[str, Any]:
+    """Returns the first row, if any. A load must have ended with that status."""
     cursor = session.connection.execute(statement)
     names = [column.name for column in cursor.description or ()]
     row = dict(zip(names, cursor.fetchone() or ())) if names else {}
-    if "load_id" in row and row["status"] != "succeeded":
+    if "load_id" in row and row["status"] != status:
         raise WrongOutcome(f"load {row['status']}: {row['message']}")
     return row
 
 
+def temporary_bytes(session: Database) -> int:
+    session.run("SELECT pg_stat_force_next_flush()")
+    return session.value("SELECT temp_bytes FROM pg_stat_database WHERE datname = current_database()")
+
+
 def timed_run(session: Database, side: Side) -> Run:
     session.run(WARM_CACHE)
+    for statement in side.warm_up:
+        execute(session, statement)
+    temporary_start = temporary_bytes(session)
     wal_start = session.value("SELECT pg_current_wal_insert_lsn()")
+    seconds = 0.0
     with PeakMemory(session.pid) as peak:
-        start = time.perf_counter()
         for statement in side.timed:
-            last_row = execute(session, statement)
-        seconds = time.perf_counter() - start
+            if side.before_each:
+                execute(session, side.before_each)
+            start = time.perf_counter()
+            last_row = execute(session, statement, side.counts.get("status", "succeeded"))
+            seconds += time.perf_counter() - start
     for name, expected in side.counts.items():
         if last_row[name] != expected:
             raise WrongOutcome(f"{name} is {last_row[name]}, not {expected}")
     wal_bytes = session.value("SELECT pg_current_wal_insert_lsn() - %s::pg_lsn", [wal_start])
-    return Run(seconds, float(wal_bytes), peak.bytes)
+    return Run(seconds, float(wal_bytes), peak.bytes, temporary_bytes(session) - temporary_start)
 
 
 def fingerprint(session: Database, query: str) -> tuple[int, int]:

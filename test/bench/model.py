@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Callable
@@ -23,7 +23,13 @@ class Side:
     target: tuple[str, ...]  # Makes the target. Sides with the same steps share the result.
     source: str  # Makes the source.
     timed: tuple[str, ...]
-    counts: dict[str, int] = field(default_factory=dict)  # What the last load must report.
+    counts: dict[str, int | str] = field(default_factory=dict)  # What the last load must report.
+    warm_up: tuple[str, ...] = ()  # Run first on the same connection, and not timed.
+    before_each: str | None = None  # Run before each timed statement, and not timed.
+
+    def warm(self, change: str, rounds: int = 20) -> Side:
+        """Many times over on one connection, after as many for practice, with a change to the source before each."""
+        return replace(self, warm_up=(change, *self.timed) * rounds, before_each=change, timed=self.timed * rounds)
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,12 @@ class Run:
     seconds: float
     wal_bytes: float
     peak_memory_bytes: float
+    temporary_bytes: float
 
     @staticmethod
     def summarise(runs: list[Run]) -> Run:
         return Run(median(run.seconds for run in runs), median(run.wal_bytes for run in runs),
-                   max(run.peak_memory_bytes for run in runs))
+                   max(run.peak_memory_bytes for run in runs), median(run.temporary_bytes for run in runs))
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ INCREMENTAL = ", mode => 'incremental'"
 FORCED = ", force => true"
 
 
-def thousand_changes(rows: int) -> str:
-    return source(f"orders_seed WHERE order_id % {rows // 1000} = 0", status="'Held'::text")
+def few_changes(rows: int, changes: int) -> str:
+    return source(f"orders_seed WHERE order_id % {rows // changes} = 0", status="'Held'::text")
 
 
 def empty_table(rows: int, text_key: bool = False) -> tuple[str, ...]:
@@ -62,6 +62,13 @@ def against_merge(rows: int, name: str, title: str, goal: float, source_sql: str
                     by_load(rows, source_sql, options, text_key), speed_at_least(goal), select("orders"))
 
 
+def small_load(rows: int, name: str, changes: int, goal: float) -> Workload:
+    cold = against_merge(rows, name, f"{changes:,} rows, warm connection", goal, few_changes(rows, changes),
+                         INCREMENTAL)
+    change = "UPDATE orders_source SET qty = qty + 1"
+    return replace(cold, baseline=cold.baseline.warm(change), ours=cold.ours.warm(change))
+
+
 def read_once(rows: int) -> Workload:
     read = "SELECT (SELECT count(discount) FROM orders), (SELECT count(discount) FROM orders_source)"
     return Workload("floor", "full extract, against the floor",
@@ -73,7 +80,7 @@ def first_load(rows: int) -> Workload:
     return Workload("first", "first load of an empty table",
                     Side("INSERT ... SELECT", empty_table(rows), source("orders_seed"), (insert,)),
                     Side("load", (*empty_table(rows), REGISTER), source("orders_seed"), (load(),)),
-                    speed_at_least(0.75), select("orders"))
+                    speed_at_least(1), select("orders"))
 
 
 def checksum(rows: int) -> Workload:
@@ -83,6 +90,19 @@ def checksum(rows: int) -> Workload:
 
     return Workload("checksum", "checksum(row)", side("md5(row::text)", "md5(s::text)"),
                     side("checksum", "loadguard.checksum(s)"), speed_at_least(6), needs=("checksum",))
+
+
+def large_values(rows: int) -> Workload:
+    table = script("documents", rows=rows // 100)
+    changed = ("CREATE TABLE documents_source AS SELECT id, CASE WHEN id % 100 = 0 THEN body || '{\"new\": 1}'"
+               " ELSE body END AS body FROM documents_seed")
+    fill = "SELECT * FROM loadguard.load('documents', source => 'documents_{}')"
+    return Workload("toast", f"{rows // 100:,} large jsonb values, 1% changed",
+                    Side("MERGE + DELETE", (table, "INSERT INTO documents TABLE documents_seed"), changed,
+                         (script("documents-merge"),)),
+                    Side("load", (table, "SELECT loadguard.register('documents')", fill.format("seed")), changed,
+                         (fill.format("source"),), {"rows_updated": rows // 10_000}),
+                    speed_at_least(2), "SELECT id, body FROM documents")
 
 
 def text_source(rows: int) -> Workload:
@@ -109,12 +129,15 @@ def bad_rows(rows: int) -> Workload:
 def workloads(rows: int) -> list[Workload]:
     shuffled = source("orders_extract ORDER BY md5(order_ref)", order_id=TEXT_KEY)
     return [
-        against_merge(rows, "full", "full extract, 1.7% changed", 4, FULL_EXTRACT),
+        against_merge(rows, "full", "full extract, 1.7% changed", 5, FULL_EXTRACT),
         read_once(rows),
-        against_merge(rows, "unchanged", "full extract, nothing changed", 4, source("orders_seed")),
+        against_merge(rows, "unchanged", "full extract, nothing changed", 10, source("orders_seed")),
         against_merge(rows, "shuffled", "full extract, shuffled, text key", 3, shuffled, text_key=True),
-        against_merge(rows, "incremental", "1,000-row incremental load", 0.6, thousand_changes(rows), INCREMENTAL),
-        against_merge(rows, "all-changed", "every row changed", 0.6, EVERY_ROW_CHANGED, FORCED),
+        against_merge(rows, "incremental", "1,000 rows, new connection", 0.6, few_changes(rows, 1000), INCREMENTAL),
+        small_load(rows, "warm-1000", 1000, 0.8),
+        small_load(rows, "warm-10", 10, 0.5),
+        against_merge(rows, "all-changed", "every row changed", 0.65, EVERY_ROW_CHANGED, FORCED),
+        large_values(rows),
         text_source(rows),
         bad_rows(rows),
         first_load(rows),

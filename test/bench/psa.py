@@ -17,7 +17,7 @@ def workloads(rows: int) -> list[Workload]:
                         speed_at_least(goal) if goal else None, RECORDS, needs=("register_psa",))
 
     return [
-        workload("psa-full", "PSA, full landing", "probing", 1, 4),
+        workload("psa-full", "PSA, full landing", "probing", 1, 5),
         workload("psa-delta", "PSA, 5% delta", "probing", 20, 1.2),
         workload("psa-windowed", "PSA, full landing", "windowed", 1, None),
     ]
