@@ -1,6 +1,7 @@
 #include "catalog/artefact_keys.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "catalog/reject_index.hpp"
 #include "table/constraints.hpp"
 #include "table/identity.hpp"
 
@@ -110,6 +111,7 @@ void index_artefacts(const Target& target, const TableDesc& desc, const Key& key
     }
     if (target.artefact(Artefact::History) != InvalidOid)
         index_artefact(target, Artefact::History, {"ended_by_load_id"});
+    index_open_rejects(target, desc, key);
 }
 
 bool remove_key(const Target& target, Artefact artefact) {

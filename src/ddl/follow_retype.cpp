@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "catalog/artefact_keys.hpp"
+#include "catalog/reject_index.hpp"
 #include "catalog/state.hpp"
 #include "ddl/artefact_setup.hpp"
 #include "ddl/follow_columns.hpp"
@@ -196,6 +197,7 @@ void follow_retyped_column(Target& target, const Retyping& retyping) {
     const int position = desc.position_of(name);
     // Old keys may become NULL, or alike.
     if (contains(target.key, name)) remove_key(target, Artefact::History);
+    if (contains(target.key, name)) unindex_open_rejects(target);
     for (const ArtefactInfo& table : kArtefacts) {
         const Artefact artefact = table.artefact;
         if (table.is_view || !artefact_has(target, artefact, artefact_column_name(artefact, name))) continue;
