@@ -2,6 +2,7 @@
 
 #include "catalog/lost_rows.hpp"
 #include "ddl/ddl_locks.hpp"
+#include "ddl/views.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "upgrade/new_shape.hpp"
@@ -44,6 +45,13 @@ void mark_if_intact(const Target& target) {
     }
 }
 
+// The old one gives the same rows more slowly, so it can stay if its owner may no longer replace it.
+void renew_changes_view(Target& target) {
+    const Oid view = target.artefact(Artefact::Changes);
+    if (!target.is_psa || view == InvalidOid) return;
+    pg::attempt([&] { as_owner_of(view, [&] { define_views(target, {Artefact::Changes}); }); });
+}
+
 void upgrade_from_version_1(Target& target) {
     lock_old_artefacts(target);
     const TableDesc desc(target.relation, AccessShareLock);
@@ -57,6 +65,7 @@ void upgrade_from_version_1(Target& target) {
         note_progress_of_undos(target);
     }
     add_new_keys(target, desc);
+    renew_changes_view(target);
     mark_if_intact(target);
 }
 
