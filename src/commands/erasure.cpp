@@ -2,10 +2,12 @@
 
 #include "catalog/artefacts.hpp"
 #include "catalog/guard.hpp"
+#include "checksum/bytes.hpp"
 #include "commands/arrived_rows.hpp"
 #include "commands/match.hpp"
 #include "pg/names.hpp"
 #include "pg/packing.hpp"
+#include "pg/paged_map.hpp"
 #include "store/version_queries.hpp"
 
 namespace loadguard {
@@ -19,6 +21,35 @@ pg::Fields fields_at(const TableDesc& desc, const Positions& positions) {
     for (const int position : positions) fields.push_back(desc.columns[position].without_domain());
     return fields;
 }
+
+// Keys as messages show them, by their values alone: the columns may have been renamed since.
+class Mentions {
+public:
+    void add(std::string_view described) {
+        const std::string_view values = described.substr(described.find("=("));
+        longest_ = std::max(longest_, values.size());
+        hashes_.set(hash_of(values), 0);
+    }
+
+    // A value may have parentheses of its own.
+    bool are_in(std::string_view text) const {
+        for (size_t start = text.find("=("); start != text.npos; start = text.find("=(", start + 1)) {
+            const std::string_view rest = text.substr(start, longest_);
+            for (size_t end = rest.find(')'); end != rest.npos; end = rest.find(')', end + 1)) {
+                if (hashes_.find(hash_of(rest.substr(0, end + 1)))) return true;
+            }
+        }
+        return false;
+    }
+
+private:
+    static int64 hash_of(std::string_view text) {
+        return static_cast<int64>(hash_bytes128(text, 0).low | uint64{1} << 62);
+    }
+
+    pg::PagedMap hashes_;
+    size_t longest_ = 0;
+};
 
 class Erasure {
 public:
@@ -151,18 +182,22 @@ int64 Erasure::erase_as_arrived(Artefact artefact) {
 
 // The detail of a clash names the other key.
 void Erasure::withhold_details() {
+    if (whole_keys_.empty()) return;
     const pg::Fields fields = fields_at(desc_, key_);
-    pg::RowStore mentions({{"mention", TEXTOID}});
-    whole_keys_.for_each([&](pg::Row key) {
-        // The values alone, as the columns may have been renamed since.
-        const std::string described = describe_fields({}, fields, key);
-        mentions.add({pg::text_datum(described.substr(described.find('=')))});
-    });
-    pg::Query(format("UPDATE ONLY {} t SET reject_detail = 'withheld, as it may name an erased row'"
-                     " WHERE t.reject_reason = 'uniqueness'"
-                     " AND EXISTS (SELECT FROM mentions m WHERE strpos(t.reject_detail, m.mention) > 0)",
-                     target_.artefact_name(Artefact::Reject)))
-        .with("mentions", mentions)
+    Mentions mentions;
+    whole_keys_.for_each([&](pg::Row key) { mentions.add(describe_fields({}, fields, key)); });
+
+    const std::string table = target_.artefact_name(Artefact::Reject);
+    pg::RowStore details({{"detail", TEXTOID}});
+    pg::Query(format("SELECT reject_detail::text FROM ONLY {} WHERE reject_reason = 'uniqueness'", table))
+        .for_each([&](pg::Row row) {
+            if (mentions.are_in(row.as_text(0))) details.add(row);
+        });
+    if (details.empty()) return;
+    pg::Query(format("UPDATE ONLY {} SET reject_detail = 'withheld, as it may name an erased row'"
+                     " WHERE reject_reason = 'uniqueness' AND reject_detail::text IN (TABLE details)",
+                     table))
+        .with("details", details)
         .run();
 }
 
