@@ -24,8 +24,12 @@ public:
           desc_(desc),
           columns_(data_columns(target, desc, desc.positions_of(diff.columns))) {}
 
-    std::string rows_sql() const;
-    std::string summary_sql() const;
+    // Each slice needs a query of its own: one for all of a wide table would take hundreds of megabytes to
+    // plan.
+    std::vector<Transitions> slices() const;
+    std::string rows_sql(const Transitions& slice) const;
+    std::string summary_sql(const Transitions& slice) const;
+    bool splits_rows() const { return slices().size() > parts().size(); }
 
 private:
     std::vector<Transitions> parts() const;
@@ -114,32 +118,39 @@ Transitions Diff::of_psa() const {
     return psa_transitions(psa, format("{} UNION ALL SELECT *, true FROM {} n", earlier, own), columns_);
 }
 
-std::string Diff::rows_sql() const {
-    const Strings selects = strings_of(parts(), [&](const Transitions& part) {
-        const Strings members = strings_of(target_.key, [&](const std::string& name) {
-            return format("{}, {}", pg::quote_text(name),
-                          for_jsonb_sql(desc_.columns[desc_.position_of(name)],
-                                        format("{}.{}", part.keyed, pg::quote_name(name))));
-        });
-        return select_changes_sql(
-            desc_, part,
-            {part.operation, format("jsonb_build_object({})", join(members)), part.order + "::bigint"});
-    });
-    return join(selects, " UNION ALL ");
-}
-
-std::string Diff::summary_sql() const {
+std::vector<Transitions> Diff::slices() const {
     std::vector<Transitions> slices;
     for (const Transitions& part : parts()) append(slices, in_slices(part));
-    const Strings selects = strings_of(slices, [&](const Transitions& part) {
-        const Strings names = desc_.names(part.columns);
-        const Strings counts = strings_of(names, [&](const std::string& name) {
-            return format("count(*) FILTER (WHERE {})", differs_sql(name, part));
-        });
-        return format("SELECT * FROM unnest(ARRAY[{}], (SELECT ARRAY[{}] FROM {} AND {} = 'update'))",
-                      join(strings_of(names, pg::quote_text)), join(counts), part.from, part.operation);
+    return slices;
+}
+
+std::string Diff::rows_sql(const Transitions& slice) const {
+    const Strings members = strings_of(target_.key, [&](const std::string& name) {
+        return format("{}, {}", pg::quote_text(name),
+                      for_jsonb_sql(desc_.columns[desc_.position_of(name)],
+                                    format("{}.{}", slice.keyed, pg::quote_name(name))));
     });
-    return join(selects, " UNION ALL ");
+    return select_changes_sql(
+        desc_, slice,
+        {slice.operation, format("jsonb_build_object({})", join(members)), slice.order + "::bigint"});
+}
+
+std::string Diff::summary_sql(const Transitions& slice) const {
+    const Strings names = desc_.names(slice.columns);
+    const Strings counts = strings_of(names, [&](const std::string& name) {
+        return format("count(*) FILTER (WHERE {})", differs_sql(name, slice));
+    });
+    return format("SELECT * FROM unnest(ARRAY[{}], (SELECT ARRAY[{}] FROM {} AND {} = 'update'))",
+                  join(strings_of(names, pg::quote_text)), join(counts), slice.from, slice.operation);
+}
+
+void join_slices(const pg::RowStore& slices, pg::RowStore& rows) {
+    pg::Query(
+        "SELECT operation, s.key, place, coalesce(jsonb_object_agg(c.key, c.value) FILTER (WHERE c.key IS "
+        "NOT NULL), '{}')"
+        " FROM slices s LEFT JOIN jsonb_each(changes) c ON true GROUP BY 1, 2, 3")
+        .with("slices", slices)
+        .into(rows);
 }
 
 }  // namespace
@@ -156,9 +167,14 @@ void DiffRows::read(const Target& target, CatalogAccess& catalog, Snapshot snaps
     if (!held_columns && (!is_summary || target.is_psa))
         inserted.find(target, desc, catalog, snapshot, inserts);
     const Diff diff(*this, target, desc);
-    pg::Query query(is_summary ? diff.summary_sql() : diff.rows_sql(),
-                    {inserted.load_id, pg::Param::instant(stamped_at)});
-    read_changes(desc, query.with("inserted", inserts).under(snapshot), rows);
+    const bool needs_joining = !is_summary && diff.splits_rows();
+    pg::RowStore slices(fields());
+    for (const Transitions& slice : diff.slices()) {
+        pg::Query query(is_summary ? diff.summary_sql(slice) : diff.rows_sql(slice),
+                        {inserted.load_id, pg::Param::instant(stamped_at)});
+        read_changes(desc, query.with("inserted", inserts).under(snapshot), needs_joining ? slices : rows);
+    }
+    if (needs_joining) join_slices(slices, rows);
 }
 
 }  // namespace loadguard
