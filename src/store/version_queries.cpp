@@ -49,6 +49,24 @@ std::string precedes_sql(const PsaDesc& psa) {
     return format("CASE{} ELSE false END", cases);
 }
 
+// Conditions that an index can answer, which between them hold for all the records t before record n. Those
+// of each come before those of the one above.
+Strings ranges_before(const PsaDesc& psa) {
+    Strings ranges;
+    std::string tied = same_key_sql(psa);
+    for (const pg::SortKey& order : psa.sort_keys(psa.record_order)) {
+        const Column& column = psa.desc.columns[order.column];
+        const std::string earlier = column_of("t", column), later = column_of("n", column);
+        if (order.nulls_first || !column.not_null)
+            ranges.push_back(format("{} AND {} IS NULL AND {}", tied, earlier, precedes_sql(psa)));
+        ranges.push_back(format("{} AND {}", tied,
+                                pg::operator_sql(earlier, column.type, order.ordering, later, column.type)));
+        const Oid equality = pg::call(get_equality_op_for_ordering_op, order.ordering, nullptr);
+        tied += " AND " + pg::operator_sql(earlier, column.type, equality, later, column.type);
+    }
+    return {ranges.rbegin(), ranges.rend()};
+}
+
 // When the first of the key's later records arrived. Under order_by that need not be the next one.
 std::string succeeded_at_sql(const PsaDesc& psa, const std::string& inscribed_at) {
     if (psa.record_order.front() == psa.timestamp)
@@ -69,11 +87,14 @@ std::string psa_versions_query(const Target& target, const PsaDesc& psa) {
 // It probes for each record's predecessor, as a window would keep a condition on the time from the index.
 std::string psa_changes_query(const PsaDesc& psa) {
     const std::string table = only_sql(psa.desc.id);
+    const Strings probes = strings_of(ranges_before(psa), [&](const std::string& range) {
+        return format("(SELECT t.* FROM {} t WHERE {} ORDER BY {} LIMIT 1)", table, range,
+                      order_sql(psa, true));
+    });
     const std::string records = format(
-        "(SELECT t.*, {} AS _lg_live FROM {} t) n LEFT JOIN LATERAL (SELECT t.*, {} AS _lg_live FROM {} t"
-        " WHERE {} AND {} ORDER BY {} LIMIT 1) o ON o._lg_live",
-        is_live_sql(psa), table, is_live_sql(psa), table, same_key_sql(psa), precedes_sql(psa),
-        order_sql(psa, true));
+        "(SELECT t.*, {} AS _lg_live FROM {} t) n"
+        " LEFT JOIN LATERAL (SELECT t.*, {} AS _lg_live FROM ({}) t LIMIT 1) o ON o._lg_live",
+        is_live_sql(psa), table, is_live_sql(psa), join(probes, " UNION ALL "));
     return format(
         "SELECT {} AS operation, n.row_inserted_at AS changed_at, {} FROM {}"
         " UNION ALL SELECT 'update_old', n.row_inserted_at, {} FROM {} WHERE n._lg_live AND o._lg_live",
