@@ -1,5 +1,6 @@
 """The laws hold over random histories. LOADGUARD_HISTORIES says how many in all, and LOADGUARD_SEED which."""
 
+import itertools
 import os
 import time
 
@@ -10,6 +11,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from laws.feed_machine import KeyedFeedMachine, PsaFeedMachine
 from laws.past_machine import KeyedMachine
 from laws.psa_machine import PsaMachine
+from models.trials import FAST_PATHS, force_fast_paths
 
 HISTORIES = int(os.environ.get("LOADGUARD_HISTORIES", 200))
 SEED = int(os.environ.get("LOADGUARD_SEED", 0))
@@ -38,8 +40,12 @@ def run_round(db, machine, histories, round_seed):
 ], ids=["keyed", "psa", "keyed-feed", "psa-feed"])
 def test_laws_hold(db, capsys, machine, share):
     wanted, done, began = round(HISTORIES * share), 0, time.monotonic()
+    choices = itertools.cycle(FAST_PATHS)
     while done < wanted:
-        done += run_round(db, machine, min(ROUND, wanted - done), f"{SEED}/{done}")
+        fast_paths = next(choices)
+        print(f"loadguard.debug_fast_paths = {fast_paths}")
+        force_fast_paths(db, fast_paths)
+        done += run_round(db, machine, min(ROUND, wanted // len(FAST_PATHS) + 1, wanted - done), f"{SEED}/{done}")
         db.run("DROP SCHEMA history CASCADE; DROP EXTENSION pg_loadguard; CREATE EXTENSION pg_loadguard")
         db.run("VACUUM")
     with capsys.disabled():

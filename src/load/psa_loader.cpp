@@ -99,7 +99,8 @@ bool PsaLoader::apply() {
     batch_->tombstones.write();
     batch_->rejects.write();
     close_keyless_rejects();
-    if (job_.purpose == Purpose::Load && batch_->rejects.earlier().count() + batch_->rejects.count() == 0)
+    if (job_.purpose == Purpose::Load && batch_->rejects.count() == 0 &&
+        batch_->rejects.earlier().were_none())
         forget_dropped_records(job_.target);
     return true;
 }

@@ -167,9 +167,23 @@ void RowStore::for_each(RowCallback visit) {
     for (int64 position = 0; position < size_; position++) visit_and_reset(row_context_, visit, at(position));
 }
 
-void RowStore::for_each_by(int column, RowCallback visit) {
+bool RowStore::is_in_order_of(int column) {
+    int64 last = PG_INT64_MIN;
+    for (int64 position = 0; position < size_; position++) {
+        const int64 value = at(position).as_int64(column);
+        if (value < std::exchange(last, value)) return false;
+    }
+    return true;
+}
+
+void RowStore::drain_by(int column, RowCallback visit) {
+    if (is_in_order_of(column)) {
+        for_each(visit);
+        return clear();
+    }
     RowSorter sorter(description_, {default_order(column, {"", INT8OID})}, MemoryUse::Sort);
     for_each([&](Row row) { sorter.add(row); });
+    clear();
     sorter.drain(visit);
 }
 

@@ -87,8 +87,8 @@ public:
 
     // What the callback allocates is freed after each row.
     void for_each(RowCallback visit);
-    // Likewise, in the order of a bigint column.
-    void for_each_by(int column, RowCallback visit);
+    // Likewise in the order of a bigint column, and leaves the store empty.
+    void drain_by(int column, RowCallback visit);
     // The row at a position, counted from 0, valid until the next read. Cheap when it is near the last.
     Row at(int64 position) { return Row::of(slot_at(position)); }
     TupleTableSlot* slot_at(int64 position);
@@ -99,6 +99,7 @@ public:
 
 private:
     void rewind();
+    bool is_in_order_of(int column);
 
     TupleDesc description_;
     Tuplestorestate* tuples_;

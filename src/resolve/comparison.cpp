@@ -90,6 +90,7 @@ Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, F
 
 bool Comparison::run() {
     if (!scans_whole_target()) tally_.rows_before = known_row_count(table_, job_.previous);
+    proposal_.rejects.earlier().narrow(table_.key());
     read_source();
     proposal_.is_whole_extract = job_.is_whole_extract(tally_.staged);
     if (scans_whole_target() && !filter_ && proposal_.is_whole_extract) start_filter();
@@ -200,6 +201,7 @@ void Comparison::add_event(int index) {
     const Reading& reading = feed_.reading(index);
     if (reading.kind == EventKind::Skip) return skip(feed_, reading.row, tally_);
     Event event = event_of(job_, feed_, reading, tally_);
+    proposal_.rejects.earlier().note_key(event.row);
     event.origin = proposal_.rejects.keep(Origin::Kind::Source, feed_.reader().raw(index));
     add(std::move(event), reading.may_be_half);
 }
@@ -223,6 +225,8 @@ void Comparison::read_deletes_and_rejects() {
     pg::RowStore absent_keys(feed_.fields());
     if (job_.delete_source != nullptr)
         read_delete_source(job_, table_.key(), proposal_, events_, absent_keys);
+    // The filter has dropped keys unseen, and a truncate concerns them all.
+    if (filter_ || !truncates_.all().empty()) proposal_.rejects.earlier().widen();
     // A whole extract closes the open rejects unread, unless some can be newer than it.
     if (!proposal_.is_whole_extract || !scans_whole_target() || !feed_.order_in_target().empty() || folder_)
         read_open_rejects(absent_keys);

@@ -76,6 +76,7 @@ void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Even
             } else {
                 events.add(absence);
                 absent_keys.add(row);
+                proposal.rejects.earlier().note_key(row);
             }
         }
     };

@@ -34,6 +34,7 @@ private:
         RepeatFilter::Probe probe;
     };
 
+    void read_landing_and_rejects();
     void read_open_rejects();
     void read_retry(Event retry);
     void take_batch();
@@ -53,6 +54,7 @@ private:
     TableReader& table_;
     Batch& batch_;
     Feed& feed_;
+    MemoryContext context_ = CurrentMemoryContext;
     Datum now_;
     Datum change_mark_ = pg::text_datum("C"), delete_mark_ = pg::text_datum("D");
     Key key_;
@@ -103,13 +105,7 @@ Landing::Landing(const Job& job, TableReader& table, Batch& batch, const Withhel
 bool Landing::run() {
     Tally& tally = batch_.tally;
     tally.rows_before = known_row_count(table_, job_.previous);
-    read_open_rejects();
-    if (batch_.has_keyless_reject) filter_.reset();
-    const auto on_many = [&] {
-        filtering_ = filter_.has_value();
-        if (filtering_) filter_->scan(table_, tally.rows_before);
-    };
-    feed_.read(filter_ ? most_rows_to_probe(tally.rows_before) : 0, on_many, [&] { take_batch(); });
+    read_landing_and_rejects();
     if (filter_) filter_->close();
     if (filter_ && filtering_ && (filter_->dropped_too_soon() || batch_.has_keyless_reject)) {
         events_.for_each_key([](KeyGroup&) {});
@@ -126,6 +122,29 @@ bool Landing::run() {
     });
     if (job_.is_whole_extract(tally.staged)) find_absent();
     return true;
+}
+
+// The filter needs all the open rejects first. A small landing needs only those of its keys, and so goes
+// first.
+void Landing::read_landing_and_rejects() {
+    OpenRejects& rejects = batch_.rejects.earlier();
+    bool awaits_rejects = !truncates_.remembers_one() && rejects.narrow(key_);
+    const auto read_all_rejects = [&] {
+        awaits_rejects = false;
+        rejects.widen();
+        pg::in_context(context_, [&] { read_open_rejects(); });
+        if (batch_.has_keyless_reject) filter_.reset();
+    };
+    if (!awaits_rejects) read_all_rejects();
+    const int64 stored = batch_.tally.rows_before;
+    const auto on_many = [&] {
+        if (filter_ && awaits_rejects) read_all_rejects();
+        filtering_ = filter_.has_value();
+        if (filtering_) filter_->scan(table_, stored);
+    };
+    feed_.read(filter_ ? most_rows_to_probe(stored) : 0, on_many, [&] { take_batch(); });
+    if (!truncates_.all().empty()) rejects.widen();
+    if (awaits_rejects) read_open_rejects();
 }
 
 void Landing::read_open_rejects() {
@@ -204,6 +223,7 @@ std::optional<Landing::Arrival> Landing::admit(int index) {
             extract.snapshot_start = std::min(extract.snapshot_start, row.as_int64(psa_.timestamp));
         if (filtering_) return Arrival{row, record.kind, filter_->probe(row, record.is_delete())};
     }
+    batch_.rejects.earlier().note_key(row);
     record.origin = batch_.rejects.keep(Origin::Kind::Source, feed_.reader().raw(index));
     add(std::move(record), is_placed, reading.may_be_half);
     return std::nullopt;

@@ -30,8 +30,7 @@ void RecordPast::open(KeyGroup& group, const Event& earliest) {
             passed_.keep(stored.row);
         return false;
     };
-    for (Partition& partition : table_.partitions())
-        table_.walk(partition, group.first_row(), count_of(psa_.key), BackwardScanDirection, visit);
+    table_.walk_back(group.first_row(), count_of(psa_.key), visit);
     if (ahead_) next_ = ahead_->next();
 }
 

@@ -3,7 +3,6 @@
 #include "pg/prefetch.hpp"
 
 extern "C" {
-#include "access/nbtree.h"
 #include "port/pg_bitutils.h"
 }
 
@@ -13,16 +12,6 @@ namespace {
 constexpr uint64 kNoContent = 0;
 
 bool is_integer(Oid type) { return type == INT2OID || type == INT4OID || type == INT8OID; }
-
-// Whether equal keys always have the same checksum.
-bool equals_by_value(const KeyPart& part) {
-    if (part.type == NUMERICOID) return true;
-    return pg::call([&] {
-        const Oid test = get_opfamily_proc(part.family, part.type, part.type, BTEQUALIMAGE_PROC);
-        return test != InvalidOid &&
-               DatumGetBool(OidFunctionCall1Coll(test, part.collation, ObjectIdGetDatum(part.type)));
-    });
-}
 
 int64 integer_at(pg::Row row, int column, Oid type) {
     if (row.nulls[column]) return PG_INT64_MAX;
@@ -40,7 +29,7 @@ bool RepeatFilter::suits(const Job& job, const Batch& batch, const Key& timeline
     return job.source != nullptr && !job.target.keep_repeats && psa.is_in_arrival_order() &&
            (has_positions || !batch.has_own_positions) &&
            is_integer(psa.desc.columns[psa.record_id].base_type) &&
-           std::all_of(timeline.parts.begin(), timeline.parts.begin() + count_of(psa.key), equals_by_value);
+           timeline.prefix(count_of(psa.key)).equals_by_value();
 }
 
 RepeatFilter::RepeatFilter(const Job& job, const Batch& batch)

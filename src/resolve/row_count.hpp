@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/state.hpp"
+#include "pg/fast_paths.hpp"
 #include "table/table_reader.hpp"
 
 namespace loadguard {
@@ -17,6 +18,9 @@ inline int64 known_row_count(TableReader& table, const TargetState& previous) {
 }
 
 // A large batch is compared by scanning the target; a small one by probing its index for each key.
-inline int64 most_rows_to_probe(int64 target_rows) { return std::max<int64>(4096, target_rows / 10); }
+inline int64 most_rows_to_probe(int64 target_rows) {
+    if (pg::takes_fast_path(false)) return 0;
+    return pg::takes_fast_path(true) ? std::max<int64>(4096, target_rows / 10) : PG_INT64_MAX;
+}
 
 }  // namespace loadguard

@@ -164,8 +164,7 @@ void Timeline::read_stored(KeyGroup& group, Callback<void(RowAddress)> reached) 
         // A derived id must be new among all the records of its timestamp.
         return derives_ids && (is_retry || stored.row.values[psa_.timestamp] == first.values[psa_.timestamp]);
     };
-    for (Partition& partition : table_.partitions())
-        table_.walk(partition, first, count_of(psa_.key), BackwardScanDirection, visit);
+    table_.walk_back(first, count_of(psa_.key), visit);
     next_stored_ = stored_ahead_ ? stored_ahead_->next() : std::nullopt;
 }
 

@@ -23,15 +23,18 @@ void insert_into_artefact(const Job& job, Artefact artefact, const pg::RowStore&
     pg::as_role(job.desc.owner, [&] { pg::Query(sql, {job.load_id}).with("new_rows", rows).run(); });
 }
 
-bool has_no_pages(Oid table) {
-    // Under SERIALIZABLE the caller must read the table, to take a predicate lock.
-    if (is_remote(table) || IsolationIsSerializable()) return false;
+int64 count_blocks(Oid table) {
     return pg::call([&] {
         Relation relation = table_open(table, AccessShareLock);
-        const bool empty = RelationGetNumberOfBlocks(relation) == 0;
+        const BlockNumber blocks = RelationGetNumberOfBlocks(relation);
         table_close(relation, NoLock);
-        return empty;
+        return blocks;
     });
+}
+
+bool has_no_pages(Oid table) {
+    // Under SERIALIZABLE the caller must read the table, to take a predicate lock.
+    return !is_remote(table) && !IsolationIsSerializable() && count_blocks(table) == 0;
 }
 
 }  // namespace loadguard

@@ -1,12 +1,17 @@
 #include "store/open_rejects.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "catalog/reject_index.hpp"
 #include "model/yielding.hpp"
+#include "pg/fast_paths.hpp"
 #include "store/artefact_rows.hpp"
 #include "store/file_lines.hpp"
 
 namespace loadguard {
 namespace {
+
+// The fields that are read of a reject.
+enum { kOpenTid, kOpenNote, kOpenIsDelete, kOpenReason, kOpenSourceRow, kOpenColumns };
 
 Reason reason_named(const std::string& name) {
     for (const Reason reason : {Reason::Conversion, Reason::Existence, Reason::DuplicateKey,
@@ -38,7 +43,69 @@ OpenRejects::OpenRejects(const Job& job)
       failures_({{"position", INT8OID}, {"reason", TEXTOID}, {"detail", TEXTOID}}),
       reader_(job) {}
 
-void OpenRejects::select_into(pg::RowStore& rows) {
+bool OpenRejects::were_none() const {
+    if (!entries_.empty() || !keys_) return entries_.empty();
+    pg::Query any(format("SELECT FROM ONLY {} WHERE resolved_by_load_id IS NULL LIMIT 1",
+                         job_.target.artefact_name(Artefact::Reject)));
+    bool has_rows = false;
+    pg::as_role(job_.desc.owner,
+                [&] { has_rows = any.under(job_.snapshot).planned(pg::Planning::ByIndex).has_rows(); });
+    return !has_rows;
+}
+
+bool OpenRejects::narrow(const Key& key) {
+    constexpr int64 kBlocksOfFewRejects = 2, kMostKeys = 4096, kKeysPerBlock = 32;
+    const Target& target = job_.target;
+    // A rejected key change concerns its old key too.
+    if (job_.purpose != Purpose::Load || job_.full || !target.previous_key.empty() || target.has_envelopes())
+        return false;
+    target.require(Artefact::Reject);
+    const int64 blocks = count_blocks(target.artefact(Artefact::Reject));
+    if (!pg::takes_fast_path(blocks > kBlocksOfFewRejects) || !can_hash_rejects(target, job_.desc, key))
+        return false;
+    pg::Fields fields;
+    for (const int column : key.columns()) {
+        fields.push_back(job_.desc.columns[column].without_domain());
+        fields.back().name = artefact_column_name(Artefact::Reject, fields.back().name);
+    }
+    keys_.emplace(fields);
+    key_ = key;
+    most_keys_ = std::min(kMostKeys, (blocks + 1) * kKeysPerBlock);
+    return true;
+}
+
+void OpenRejects::note_key(pg::Row row) {
+    if (!keys_ || key_.has_null(row)) return;
+    if (keys_->size() == most_keys_) return widen();
+    Datum values[INDEX_MAX_KEYS];
+    bool nulls[INDEX_MAX_KEYS];
+    const pg::Row key{values, nulls};
+    for (int part = 0; part < count_of(key_.parts); part++) key.take(part, row, key_.parts[part].column);
+    keys_->add(key);
+}
+
+// With constants, the server needs one scan at most, even if the index is gone.
+void OpenRejects::select_of_noted_keys(pg::RowStore& rows) {
+    const std::string bucket = reject_bucket_sql(job_.desc, key_);
+    // Those of a PSA could belong to any key, and a partial event's key may be readable by now.
+    const int64 last_shared = job_.target.keeps_earlier_rejects() ? kKeylessBucket : kRetriedBucket;
+    select_into(rows, format("{} IN ({}, {})", bucket, kRetriedBucket, last_shared), pg::Planning::ByIndex);
+    rows.for_each([&](pg::Row row) { note_key(row.from(kOpenColumns)); });
+    if (!keys_) return rows.clear();
+
+    Strings hashes;
+    pg::Query(format("SELECT {} FROM keys", key_hash_sql(job_.desc, key_)))
+        .with("keys", *keys_)
+        .for_each([&](pg::Row row) {
+            const int64 hash = row.as_int64(0);
+            if (hash < kRetriedBucket || hash > last_shared) hashes.push_back(std::to_string(hash));
+        });
+    if (!hashes.empty())
+        select_into(rows, format("{} = ANY ('{}'::bigint[])", bucket, "{" + join(hashes) + "}"),
+                    pg::Planning::ByIndex);
+}
+
+void OpenRejects::select_into(pg::RowStore& rows, const std::string& condition, pg::Planning planning) {
     // Cast, because the owner is free to alter the table.
     const Strings values = strings_of(job_.desc.columns, [&](const Column& column) {
         const std::string name = pg::quote_name(artefact_column_name(Artefact::Reject, column.name));
@@ -47,10 +114,10 @@ void OpenRejects::select_into(pg::RowStore& rows) {
     });
     const std::string sql = format(
         "SELECT ctid, _lg_event::jsonb, operation = 'delete', reject_reason::text, source_row::jsonb, {}"
-        " FROM ONLY {} WHERE resolved_by_load_id IS NULL",
-        join(values), job_.target.artefact_name(Artefact::Reject));
+        " FROM ONLY {} WHERE resolved_by_load_id IS NULL AND {}",
+        join(values), job_.target.artefact_name(Artefact::Reject), condition);
     if (has_no_pages(job_.target.artefact(Artefact::Reject))) return;
-    pg::as_role(job_.desc.owner, [&] { pg::Query(sql).under(job_.snapshot).into(rows); });
+    pg::as_role(job_.desc.owner, [&] { pg::Query(sql).under(job_.snapshot).planned(planning).into(rows); });
 }
 
 bool OpenRejects::is_retried(Reason reason, bool is_delete) const {
@@ -60,25 +127,26 @@ bool OpenRejects::is_retried(Reason reason, bool is_delete) const {
 }
 
 void OpenRejects::read(Callback<void(const Event&)> visit) {
-    enum { kTid, kNote, kIsDelete, kReason, kSourceRow, kColumns };
     pg::RowStore rows(joined(
         {{"tid", TIDOID}, {"note", JSONBOID}, {"delete", BOOLOID}, {"reason", TEXTOID}, {"row", JSONBOID}},
         job_.desc.fields()));
-    select_into(rows);
+    if (keys_) select_of_noted_keys(rows);
+    if (!keys_) select_into(rows, "true", pg::Planning::Free);
 
     const pg::Row values = pg::Row::allocate(job_.desc.width());
     rows.for_each([&](pg::Row row) {
-        const Reason reason = reason_named(row.as_text(kReason));
-        const bool is_retry = is_retried(reason, row.as_bool(kIsDelete));
-        values.take_all(row.from(kColumns), job_.desc.width());
+        const Reason reason = reason_named(row.as_text(kOpenReason));
+        const bool is_retry = is_retried(reason, row.as_bool(kOpenIsDelete));
+        values.take_all(row.from(kOpenColumns), job_.desc.width());
         const Origin origin{is_retry ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()};
-        const Event reject = reader_.read(
-            origin, {values, row.from(kNote), row.from(kSourceRow), row.as_bool(kIsDelete), reason});
-        entries_.push({row.as_tid(kTid), reason, is_retry, false, reject.changes_key() ? reject.link() : 0,
-                       reader_.line()});
+        const Event reject = reader_.read(origin, {values, row.from(kOpenNote), row.from(kOpenSourceRow),
+                                                   row.as_bool(kOpenIsDelete), reason});
+        entries_.push({row.as_tid(kOpenTid), reason, is_retry, false,
+                       reject.changes_key() ? reject.link() : 0, reader_.line()});
         if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
         visit(reject);
     });
+    rows.clear();
 }
 
 void OpenRejects::for_each_key_change(Callback<void(int64)> visit) const {
@@ -150,7 +218,7 @@ void OpenRejects::write_failures() {
            {{"_lg_tid", TIDOID}, {"_lg_reason", TEXTOID}, {"_lg_detail", TEXTOID}, {"_lg_number", INT8OID}});
     pg::RowStore failed(fields);
     const pg::Row row = pg::Row::allocate(count_of(fields));
-    failures_.for_each_by(0, [&](pg::Row failure) {
+    failures_.drain_by(0, [&](pg::Row failure) {
         const Entry entry = entries_.get(failure.as_int64(0));
         row.take_all(restored_.at(failure.as_int64(0)), width);
         row.from(width).take_all(failure, 3);

@@ -4,6 +4,7 @@
 #include "model/event.hpp"
 #include "model/job.hpp"
 #include "pg/paged_array.hpp"
+#include "pg/query.hpp"
 #include "store/reject_reader.hpp"
 #include "store/stored_events.hpp"
 #include "table/column_set.hpp"
@@ -17,7 +18,16 @@ class OpenRejects {
 public:
     explicit OpenRejects(const Job& job);
 
-    int64 count() const { return entries_.size(); }
+    // After read(): whether the load began with none open.
+    bool were_none() const;
+
+    // From now on read() may leave out those that are not tried again, unless their key has been noted.
+    // Returns false if it will not, as that would save nothing or the load needs them all.
+    bool narrow(const Key& key);
+    // The row has the target's columns.
+    void note_key(pg::Row row);
+    // Undoes narrow().
+    void widen() { keys_.reset(); }
     // Once only. Each is an event with the target's columns, of origin Retry, or OpenReject if this load does
     // not try it again. A retry counts as closed until keep_open() is called for it.
     void read(Callback<void(const Event&)> visit);
@@ -51,7 +61,8 @@ private:
     };
 
     void set_closed(Origin origin, bool closed);
-    void select_into(pg::RowStore& rows);
+    void select_into(pg::RowStore& rows, const std::string& condition, pg::Planning planning);
+    void select_of_noted_keys(pg::RowStore& rows);
     bool is_retried(Reason reason, bool is_delete) const;
     void write_failures();
     std::string filled_in_sql() const;
@@ -66,6 +77,10 @@ private:
     pg::PagedArray<Entry> entries_;
     pg::RowStore restored_, failures_;
     RejectReader reader_;
+    // Only while narrowed.
+    std::optional<pg::RowStore> keys_;
+    Key key_;
+    int64 most_keys_ = 0;
 };
 
 }  // namespace loadguard

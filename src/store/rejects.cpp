@@ -240,11 +240,12 @@ std::optional<FileLine> Rejects::line_of(const Event& event, const JsonWriter& j
 }
 
 // Adds source_row, the number and the note, in the order in which the rows arrived.
-void Rejects::complete(pg::RowStore& rows, bool is_held) {
+void Rejects::complete(bool is_held, pg::RowCallback visit) {
     const int width = job_.desc.width();
     const JsonWriter json;
     const Positions key = job_.desc.positions_of(job_.target.key);
-    rows_.for_each_by(width + EventFields::kPacked, [&](pg::Row row) {
+    int64 number = job_.catalog.first_event_number();
+    rows_.drain_by(width + EventFields::kPacked, [&](pg::Row row) {
         const pg::Row own = row.from(width);
         if (supersedes_keyless_ && any_of(key, [&](int column) { return row.nulls[column]; }))
             own.set(kRejectSuperseded, BoolGetDatum(true));
@@ -261,18 +262,35 @@ void Rejects::complete(pg::RowStore& rows, bool is_held) {
                              format("{}; too large for source_row, which has only the start of: {}",
                                     own.as_text(kRejectDetail), join(arrived.cut)));
         }
-        own.set_int64(kRejectNumber, job_.catalog.first_event_number() + rows.size());
+        own.set_int64(kRejectNumber, number++);
         const bool is_incomplete = shrink_to_fit(job_, event);
         own.set(kRejectNote, note_of(event, is_incomplete, is_held, line ? &*line : nullptr));
-        rows.add(row);
+        visit(row);
     });
 }
 
 void Rejects::insert(bool is_held) {
     if (rows_.empty()) return;
-    pg::RowStore rows(rows_.description());
-    pg::with_fixed_formats(job_.target.text.time_zone.c_str(), [&] { complete(rows, is_held); });
+    // Few enough to stay out of a temporary file.
+    const auto chunk_rows =
+        std::max<int64>(static_cast<int64>(pg::memory_for(pg::MemoryUse::Store) / 2048), 256);
+    // One statement then compares them all with the open rejects, and none with each other.
+    const bool may_be_rerun =
+        !is_held && job_.target.keeps_earlier_rejects() && !job_.full && !job_.consumes_source;
+    pg::RowStore chunk(rows_.description());
+    pg::with_fixed_formats(job_.target.text.time_zone.c_str(), [&] {
+        complete(is_held, [&](pg::Row row) {
+            chunk.add(row);
+            if (may_be_rerun || chunk.size() < chunk_rows) return;
+            insert_rows(chunk, is_held, may_be_rerun);
+            chunk.clear();
+        });
+        if (!chunk.empty()) insert_rows(chunk, is_held, may_be_rerun);
+    });
+    chunk.clear();
+}
 
+void Rejects::insert_rows(const pg::RowStore& rows, bool is_held, bool may_be_rerun) {
     std::vector<ExtraColumn> extras = {
         {"load_id", "$1"},
         {"operation", "_lg_operation"},
@@ -284,8 +302,6 @@ void Rejects::insert(bool is_held) {
         {"resolved_by_load_id", is_held ? "$1" : "CASE WHEN _lg_superseded THEN $1 END"}};
     if (const std::optional<std::string> key = job_.catalog.shard_key_sql())
         extras.push_back({kShardKeyColumn, *key});
-    const bool may_be_rerun =
-        !is_held && job_.target.keeps_earlier_rejects() && !job_.full && !job_.consumes_source;
     insert_into_artefact(
         job_, Artefact::Reject, rows, extras,
         may_be_rerun ? is_unseen_sql(job_.target, "new_rows._lg_source_row", "new_rows._lg_event") : "true");

@@ -22,7 +22,7 @@ public:
     void supersede_keyless() { supersedes_keyless_ = true; }
 
     OpenRejects& earlier() { return earlier_; }
-    // Each row starts with the target's columns.
+    // Until they are written. Each row starts with the target's columns.
     void for_each(pg::RowCallback visit) { rows_.for_each(visit); }
     // The links of the key changes that are open rejects after this load, old and new.
     void for_each_key_change(Callback<void(int64)> visit);
@@ -39,8 +39,9 @@ private:
     const Strings& source_names(Origin::Kind origin);
     Datum note_of(const Event& event, bool is_incomplete, bool is_held, const FileLine* line);
     std::optional<FileLine> line_of(const Event& event, const JsonWriter& json);
-    void complete(pg::RowStore& rows, bool is_held);
+    void complete(bool is_held, pg::RowCallback visit);
     void insert(bool is_held);
+    void insert_rows(const pg::RowStore& rows, bool is_held, bool may_be_rerun);
 
     const Job& job_;
     MemoryContext context_ = CurrentMemoryContext;

@@ -2,6 +2,7 @@
 
 #include "catalog/activity.hpp"
 #include "catalog/guard.hpp"
+#include "table/pruning.hpp"
 
 namespace loadguard {
 namespace {
@@ -81,15 +82,17 @@ void Statement::add(Step step, pg::Row change) {
 
 // tideq() repeats the scan's own condition in a form that the server tests again after waiting for another
 // writer.
-std::string Statement::finds_stored_row() const {
+std::string Statement::finds_stored_row(Step step, Parameters& parameters) const {
     std::string sql = "t.ctid = c._lg_tid AND tideq(t.ctid, c._lg_tid)";
     if (desc_.is_partitioned()) sql += " AND t.tableoid = c._lg_table";
+    if (!desc_.is_partitioned() || key_.is_nullable(desc_)) return sql;
     // The key lets the server skip the other partitions.
-    if (desc_.is_partitioned() && !key_.is_nullable(desc_)) sql += " AND " + key_.match_sql(desc_, "t", "c");
-    return sql;
+    return format("{} AND {} AND {}", sql, key_.match_sql(desc_, "t", "c"),
+                  pruning_sql(
+                      desc_, key_, "t.", *rows(step), [](int column) { return column; }, parameters));
 }
 
-std::string Statement::step_sql(Step step) const {
+std::string Statement::step_sql(Step step, Parameters& parameters) const {
     const Positions columns = columns_to_write(step);
     if (!ends_version(step))
         return format("{} {}", desc_.insert_sql(columns, name_of(step)), returning(step));
@@ -98,15 +101,16 @@ std::string Statement::step_sql(Step step) const {
                                    ? format("UPDATE {} t SET ({}) = ROW({}) FROM", only_sql(desc_.id), names,
                                             desc_.column_list(columns, "c."))
                                    : format("DELETE FROM {} t USING", only_sql(desc_.id));
-    return format("{} {} c WHERE {} {}", action, name_of(step), finds_stored_row(), returning(step));
+    return format("{} {} c WHERE {} {}", action, name_of(step), finds_stored_row(step, parameters),
+                  returning(step));
 }
 
 // Of several steps, each is a WITH query, and the server runs one when its rows are first asked for.
-std::string Statement::sql() const {
+std::string Statement::sql(Parameters& parameters) const {
     Strings steps, definitions, reads;
     for (int step = 0; step < kStepCount; step++) {
         if (!rows_[step]) continue;
-        steps.push_back(step_sql(static_cast<Step>(step)));
+        steps.push_back(step_sql(static_cast<Step>(step), parameters));
         definitions.push_back(format("step{} AS ({})", step, steps.back()));
         reads.push_back(format("SELECT * FROM step{}", step));
     }
@@ -122,7 +126,9 @@ void Statement::note_written(pg::Row returned) {
 
 void Statement::run() {
     if (all_of(rows_, [](const auto& rows) { return !rows; })) return;
-    pg::Query query(sql());
+    Parameters parameters;
+    const std::string text = sql(parameters);
+    pg::Query query(text, parameters);
     for (int step = 0; step < kStepCount; step++) {
         if (rows_[step]) query.with(kStepNames[step], *rows_[step]);
     }

@@ -35,11 +35,13 @@ public:
     void clear();
 
 private:
+    using Parameters = std::vector<pg::Param>;
+
     Positions columns_to_write(Step step) const;
     Positions columns_to_leave_out(Step step) const;
-    std::string finds_stored_row() const;
-    std::string step_sql(Step step) const;
-    std::string sql() const;
+    std::string finds_stored_row(Step step, Parameters& parameters) const;
+    std::string step_sql(Step step, Parameters& parameters) const;
+    std::string sql(Parameters& parameters) const;
     void note_written(pg::Row returned);
 
     const Job& job_;

@@ -74,7 +74,7 @@ void Tombstones::for_each_of_key(pg::Row key, Callback<void(const StoredRow&)> v
     if (!table_) return;
     for (const KeyPart& part : key_.parts)
         table_->probe.take(table_->position_of[part.column], key, part.column);
-    table_->reader.walk(table_->reader.partitions().front(), table_->probe, count_of(key_.parts),
+    table_->reader.walk(table_->reader.only_partition(), table_->probe, count_of(key_.parts),
                         ForwardScanDirection, [&](const StoredRow& stored) {
                             visit(stored);
                             return true;

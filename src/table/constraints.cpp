@@ -3,6 +3,7 @@
 #include "pg/names.hpp"
 
 extern "C" {
+#include "access/genam.h"
 #include "access/relation.h"
 #include "access/stratnum.h"
 #include "access/sysattr.h"
@@ -79,6 +80,7 @@ Uniqueness read_rule(const TableDesc& desc, Relation table, Relation index) {
     Uniqueness rule;
     rule.name = RelationGetRelationName(index);
     rule.index = RelationGetRelid(index);
+    rule.table = RelationGetRelid(table);
     for (Node* part : pg::items<Node>(parts))
         rule.parts.push_back(read_part(table, index, count_of(rule.parts), part));
     rule.predicate = conditions == NIL ? "true" : deparse(table, pg::call(make_ands_explicit, conditions));
@@ -216,10 +218,15 @@ Positions columns_read(const TableDesc& desc, Relation relation, Node* expressio
 std::vector<Uniqueness> read_uniqueness(const TableDesc& desc) {
     std::vector<Uniqueness> rules;
     for_each_in_tree(desc.id, [&](Relation table) {
-        for_each_index(table, [&](Relation index) {
-            const bool is_rule = index->rd_index->indisunique || index->rd_index->indisexclusion;
-            if (is_rule && !index->rd_rel->relispartition) rules.push_back(read_rule(desc, table, index));
-        });
+        for (const Oid id : pg::oids(pg::call(RelationGetIndexList, table))) {
+            // Its parent stands for it, so it need not be locked.
+            if (pg::call(get_rel_relispartition, id)) continue;
+            Relation index = pg::call(index_open, id, AccessShareLock);
+            const FormData_pg_index& form = *index->rd_index;
+            if (form.indisvalid && (form.indisunique || form.indisexclusion))
+                rules.push_back(read_rule(desc, table, index));
+            pg::call(index_close, index, NoLock);
+        }
     });
     sort_by_name(rules);
     return rules;

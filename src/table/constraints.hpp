@@ -16,7 +16,7 @@ struct Uniqueness {
     };
 
     std::string name;
-    Oid index = InvalidOid;
+    Oid index = InvalidOid, table = InvalidOid;
     std::vector<Part> parts;
     std::string predicate;  // "true" for a whole table
     Positions columns;      // all that the parts and the predicate read

@@ -6,6 +6,7 @@ extern "C" {
 #include "access/detoast.h"
 #include "access/genam.h"
 #include "access/itup.h"
+#include "access/nbtree.h"
 #include "access/relation.h"
 #include "access/stratnum.h"
 #include "catalog/pg_am.h"
@@ -180,6 +181,16 @@ bool Key::has_null(pg::Row row) const {
 
 bool Key::is_nullable(const TableDesc& desc) const {
     return any_of(parts, [&](const KeyPart& part) { return !desc.columns[part.column].not_null; });
+}
+
+bool Key::equals_by_value() const {
+    return all_of(parts, [](const KeyPart& part) {
+        return part.type == NUMERICOID || pg::call([&] {
+                   const Oid test = get_opfamily_proc(part.family, part.type, part.type, BTEQUALIMAGE_PROC);
+                   return test != InvalidOid && DatumGetBool(OidFunctionCall1Coll(
+                                                    test, part.collation, ObjectIdGetDatum(part.type)));
+               });
+    });
 }
 
 bool Key::fits_index(const TableDesc& desc, pg::Row row) const {

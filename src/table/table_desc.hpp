@@ -90,6 +90,8 @@ struct Key {
     pg::SortKeys sort_keys() const;
     bool has_null(pg::Row row) const;
     bool is_nullable(const TableDesc& desc) const;
+    // Whether equal keys always have the same checksum.
+    bool equals_by_value() const;
     // Whether the row's values are small enough for the index, if need be compressed.
     bool fits_index(const TableDesc& desc, pg::Row row) const;
     // Equality of the key's columns in two relations that name them as the table does.

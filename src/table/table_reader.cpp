@@ -1,5 +1,6 @@
 #include "table/table_reader.hpp"
 
+#include "pg/fast_paths.hpp"
 #include "pg/prefetch.hpp"
 
 extern "C" {
@@ -25,6 +26,9 @@ RowAddress address_in(const Partition& partition, const ItemPointerData& tid) {
     return partition.first_address + ItemPointerGetBlockNumber(&tid) * kAddressesPerBlock +
            ItemPointerGetOffsetNumber(&tid);
 }
+
+// Under SERIALIZABLE, a scan takes the predicate lock that tells a later writer of this read.
+bool is_skipped(const Partition& partition) { return partition.blocks == 0 && !IsolationIsSerializable(); }
 
 // Which child the values belong to, or -1. The executor's own routing raises an error instead.
 int choose_child(PartitionKey key, PartitionBoundInfo bounds, Datum* values, bool* nulls) {
@@ -109,7 +113,11 @@ TableReader::TableReader(const TableDesc& desc, const Key& key, Snapshot snapsho
 
 TableReader::Child TableReader::open(Relation relation) {
     if (relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE) {
-        partitions_.push_back(open_partition(relation));
+        // Measured after the snapshot was taken, so every visible row lies within these blocks.
+        const BlockNumber blocks = pg::call([&] { return RelationGetNumberOfBlocks(relation); });
+        partition_of_table_[RelationGetRelid(relation)] = count_of(partitions_);
+        partitions_.push_back({relation, end_, blocks});
+        end_ += blocks * kAddressesPerBlock;
         return {count_of(partitions_) - 1, -1};
     }
     PartitionKey key = pg::call(RelationGetPartitionKey, relation);
@@ -129,11 +137,12 @@ TableReader::Child TableReader::open(Relation relation) {
     return {-1, count_of(branches_) - 1};
 }
 
-Partition TableReader::open_partition(Relation relation) {
-    // Measured after the snapshot was taken, so every visible row lies within these blocks.
-    const BlockNumber blocks = pg::call([&] { return RelationGetNumberOfBlocks(relation); });
-    Partition partition{relation, {}, true, pg::call(table_slot_create, relation, nullptr), end_, blocks};
-    end_ += blocks * kAddressesPerBlock;
+Partition& TableReader::prepared(Partition& partition) {
+    if (partition.slot != nullptr) return partition;
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    const Override<MemoryContext> context(CurrentMemoryContext, context_);
+    Relation relation = partition.relation;
+    partition.slot = pg::call(table_slot_create, relation, nullptr);
     for (const Column& column : desc_.columns) {
         const AttrNumber number = relation == desc_.relation
                                       ? column.number
@@ -159,9 +168,8 @@ int64 TableReader::estimated_rows() const {
 }
 
 RowAddress TableReader::address_of(Oid table, const ItemPointerData& tid) const {
-    for (const Partition& partition : partitions_) {
-        if (RelationGetRelid(partition.relation) == table) return address_in(partition, tid);
-    }
+    if (const auto known = partition_of_table_.find(table); known != partition_of_table_.end())
+        return address_in(partitions_[known->second], tid);
     throw Error(ERRCODE_T_R_SERIALIZATION_FAILURE,
                 format("a partition was added to {} during the load", desc_.name))
         .with_hint("Run the load again.");
@@ -171,6 +179,8 @@ void TableReader::scan(Callback<void(Partition&, RowAddress)> visit) {
     const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
     const Override<MemoryContext> context(CurrentMemoryContext, context_);
     for (Partition& partition : partitions_) {
+        if (is_skipped(partition)) continue;
+        prepared(partition);
         pg::call([&] {
             // From the first block, never from where another scan has got to.
             TableScanDesc scan =
@@ -218,7 +228,7 @@ StoredRow TableReader::fetch(RowAddress address) {
         return wanted < partition.first_address;
     };
     Partition& partition =
-        *(std::upper_bound(partitions_.begin(), partitions_.end(), address, starts_after) - 1);
+        prepared(*(std::upper_bound(partitions_.begin(), partitions_.end(), address, starts_after) - 1));
     if (!read_address(partition, address)) {
         throw Error(ERRCODE_INTERNAL_ERROR, format("a row of {} has left the load's snapshot", desc_.name));
     }
@@ -240,23 +250,85 @@ void TableReader::start_key_scan(Partition& partition, pg::Row key_values, int p
     });
 }
 
-void TableReader::walk(Partition& partition, pg::Row key_values, int parts, ScanDirection direction,
+bool TableReader::walk(Partition& partition, pg::Row key_values, int parts, ScanDirection direction,
                        Callback<bool(const StoredRow&)> visit) {
-    // Under SERIALIZABLE, the scan takes the predicate lock that tells a later writer of this read.
-    if (partition.blocks == 0 && !IsolationIsSerializable()) return;
+    if (is_skipped(partition)) return false;
     // NULL equals nothing, and its datum is no value to search for.
     if (std::any_of(key_.parts.begin(), key_.parts.begin() + parts,
                     [&](const KeyPart& part) { return key_values.nulls[part.column]; }))
-        return;
+        return false;
     const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
     const auto next = [&] {
         const Override<MemoryContext> context(CurrentMemoryContext, context_);
         return pg::call(index_getnext_slot, partition.key_scan, direction, partition.slot);
     };
     pg::in_context(context_, [&] { start_key_scan(partition, key_values, parts); });
-    if (!next()) return;
+    if (!next()) {
+        vain_searches_++;
+        return false;
+    }
     prefetch_next_leaf(partition);
-    while (visit(stored_row(partition)) && next()) pg::check_for_interrupts();
+    do {
+        pg::check_for_interrupts();
+        if (!visit(stored_row(partition))) return true;
+    } while (next());
+    return false;
+}
+
+void TableReader::walk_back(pg::Row key_values, int parts, Callback<bool(const StoredRow&)> visit) {
+    if (root_.partition < 0 && !locator_) locate_keys(parts);
+    if (locator_) locator_->look_up(key_values);
+    walk_back_in(root_, {key_values, parts, visit});
+}
+
+void TableReader::locate_keys(int parts) {
+    constexpr int64 kRowsScannedPerSearch = 4;
+    constexpr int kFewPartitions = 4;
+    if (!most_vain_searches_) most_vain_searches_ = blocks() * (BLCKSZ / 100) / kRowsScannedPerSearch;
+    const bool would_pay = count_of(partitions_) > kFewPartitions && vain_searches_ > *most_vain_searches_;
+    if (!pg::takes_fast_path(would_pay)) return;
+    const Key key = key_.prefix(parts);
+    if (!key.equals_by_value()) {
+        most_vain_searches_ = PG_INT64_MAX;
+        return;
+    }
+    pg::in_context(context_, [&] { locator_.emplace(desc_, key, count_of(partitions_), estimated_rows()); });
+    scan([&](Partition& partition, RowAddress) {
+        locator_->add(current_row(partition), static_cast<int>(&partition - partitions_.data()));
+    });
+}
+
+// Whether the children, but for a default one, are in the order of that part of the key.
+bool TableReader::is_ranged_by(const Branch& branch, const KeyPart& part) const {
+    const PartitionKeyData* key = pg::call(RelationGetPartitionKey, branch.relation);
+    return key->strategy == PARTITION_STRATEGY_RANGE && branch.columns == Positions{part.column} &&
+           key->partopfamily[0] == part.family && key->partcollation[0] == part.collation;
+}
+
+bool TableReader::walk_back_in(Child child, const Search& search) {
+    if (child.partition >= 0) {
+        if (locator_ && !locator_->may_be_in(child.partition)) return false;
+        return walk(prepared(partitions_[child.partition]), search.key_values, search.parts,
+                    BackwardScanDirection, search.visit);
+    }
+    const Branch& branch = branches_[child.branch];
+    if (branch.children.empty()) return false;
+    const auto is_known = [&](int column) {
+        return std::any_of(key_.parts.begin(), key_.parts.begin() + search.parts,
+                           [&](const KeyPart& part) { return part.column == column; });
+    };
+    if (pg::takes_fast_path(true) && all_of(branch.columns, is_known)) {
+        const int only = child_for(branch, search.key_values);
+        return only >= 0 && walk_back_in(branch.children[only], search);
+    }
+    const bool is_in_order = pg::takes_fast_path(true) && is_ranged_by(branch, key_.parts[search.parts]);
+    const int by_default = branch.bounds->default_index;
+    const bool has_stopped_in_default = by_default >= 0 && walk_back_in(branch.children[by_default], search);
+    bool has_stopped = false;
+    for (int index = count_of(branch.children) - 1; index >= 0 && !(has_stopped && is_in_order); index--) {
+        if (index != by_default && walk_back_in(branch.children[index], search)) has_stopped = true;
+    }
+    return has_stopped || has_stopped_in_default;
 }
 
 bool TableReader::next_address_has_key(Partition& partition, pg::Row key_values) {
@@ -295,27 +367,29 @@ std::optional<StoredRow> TableReader::find(pg::Row key_values) {
     return found;
 }
 
+int TableReader::child_for(const Branch& branch, pg::Row row) const {
+    if (branch.children.empty()) return -1;
+    Datum values[PARTITION_MAX_KEYS];
+    bool nulls[PARTITION_MAX_KEYS];
+    for (int i = 0; i < count_of(branch.columns); i++) pg::Row{values, nulls}.take(i, row, branch.columns[i]);
+    return pg::call(
+        [&] { return choose_child(RelationGetPartitionKey(branch.relation), branch.bounds, values, nulls); });
+}
+
 Partition* TableReader::route(pg::Row row) {
     Child at = root_;
     while (at.partition < 0) {
-        const Branch& branch = branches_[at.branch];
-        if (branch.children.empty()) return nullptr;
-        Datum values[PARTITION_MAX_KEYS];
-        bool nulls[PARTITION_MAX_KEYS];
-        for (int i = 0; i < count_of(branch.columns); i++)
-            pg::Row{values, nulls}.take(i, row, branch.columns[i]);
-        const int child = pg::call([&] {
-            return choose_child(RelationGetPartitionKey(branch.relation), branch.bounds, values, nulls);
-        });
+        const int child = child_for(branches_[at.branch], row);
         if (child < 0) return nullptr;
-        at = branch.children[child];
+        at = branches_[at.branch].children[child];
     }
-    return &partitions_[at.partition];
+    return &prepared(partitions_[at.partition]);
 }
 
 void TableReader::close() {
     const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
     for (Partition& partition : partitions_) {
+        if (partition.slot == nullptr) continue;
         pg::call([&] {
             end_key_scan(partition);
             ExecClearTuple(partition.slot);

@@ -2,7 +2,9 @@
 // The caller has checked privileges and row-level security.
 #pragma once
 
-#include "table/table_desc.hpp"
+#include <unordered_map>
+
+#include "table/key_locator.hpp"
 
 extern "C" {
 #include "access/genam.h"
@@ -18,11 +20,12 @@ using RowAddress = uint64;
 
 struct Partition {
     Relation relation;
-    std::vector<int> attribute_of;  // for each column position, an index into the slot
-    bool same_layout;               // attribute_of[i] == i throughout
-    TupleTableSlot* slot;
     RowAddress first_address;
     BlockNumber blocks;
+    // These three are set when the partition is first read or routed to.
+    TupleTableSlot* slot = nullptr;
+    std::vector<int> attribute_of{};  // for each column position, an index into the slot
+    bool same_layout = true;          // attribute_of[i] == i throughout
     IndexScanDesc key_scan = nullptr;
     int key_scan_parts = 0;
     BlockNumber next_leaf = InvalidBlockNumber;  // to the right of where the key scan last landed
@@ -58,13 +61,18 @@ public:
     StoredRow fetch(RowAddress address);
     // The row whose key equals that of the given row. A NULL equals nothing, here and in walk().
     std::optional<StoredRow> find(pg::Row key_values);
-    // Visits the rows of one partition that match in the first parts of the key, until told to stop.
-    void walk(Partition& partition, pg::Row key_values, int parts, ScanDirection direction,
+    // Visits the rows of one partition that match in the first parts of the key, until told to stop. Returns
+    // whether it was.
+    bool walk(Partition& partition, pg::Row key_values, int parts, ScanDirection direction,
               Callback<bool(const StoredRow&)> visit);
+    // Likewise backwards, in each partition that can have such rows. A stop also skips the partitions whose
+    // rows all come earlier in the key's next part. The first parts must be the same in each call.
+    void walk_back(pg::Row key_values, int parts, Callback<bool(const StoredRow&)> visit);
 
     // The partition that would take the row, or nullptr. Only the key's columns need be filled.
     Partition* route(pg::Row row);
-    std::vector<Partition>& partitions() { return partitions_; }
+    // For a table that is not partitioned.
+    Partition& only_partition() { return prepared(partitions_.front()); }
 
     // Ends the index scans, which hold pins and keep a table from being altered.
     void close();
@@ -81,9 +89,18 @@ private:
         Positions columns;
         std::vector<Child> children;
     };
+    struct Search {
+        pg::Row key_values;
+        int parts;
+        Callback<bool(const StoredRow&)> visit;
+    };
 
     Child open(Relation relation);
-    Partition open_partition(Relation relation);
+    Partition& prepared(Partition& partition);
+    int child_for(const Branch& branch, pg::Row row) const;
+    bool is_ranged_by(const Branch& branch, const KeyPart& part) const;
+    bool walk_back_in(Child child, const Search& search);
+    void locate_keys(int parts);
     bool read_address(Partition& partition, RowAddress address);
     bool next_address_has_key(Partition& partition, pg::Row key_values);
     void start_key_scan(Partition& partition, pg::Row key_values, int parts);
@@ -96,10 +113,15 @@ private:
     ResourceOwner owner_;
     std::vector<Partition> partitions_;
     std::vector<Branch> branches_;
+    std::unordered_map<Oid, int> partition_of_table_;
     RowAddress end_ = 0;
     Child root_;
     pg::Row row_;
     ScanKey scan_keys_;
+    // Once walk_back() has searched in vain for as long as a scan would take, it learns where the keys are.
+    int64 vain_searches_ = 0;
+    std::optional<int64> most_vain_searches_;
+    std::optional<KeyLocator> locator_;
 };
 
 }  // namespace loadguard

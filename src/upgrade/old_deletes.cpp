@@ -266,7 +266,7 @@ void OldDeletes::replay(bool has_rejects) {
     });
     finish_key();
 
-    planned.for_each_by(kNumber, [&](pg::Row tombstone) {
+    planned.drain_by(kNumber, [&](pg::Row tombstone) {
         row.take_all(tombstone, kValues);
         row.from(kValues).take_all(ends_.at(tombstone.as_int64(kNumber)).from(kEndValues), kept);
         tombstones_.add(row);

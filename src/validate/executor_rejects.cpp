@@ -67,7 +67,7 @@ public:
 
     void reject() {
         ChangeSet& changes = proposal_.changes;
-        culprits_.for_each_by(0, [&](pg::Row culprit) {
+        culprits_.drain_by(0, [&](pg::Row culprit) {
             if (!changes.is_live(culprit.as_int64(0))) return;
             changes.reject(changes.at(culprit.as_int64(0)),
                            {static_cast<Reason>(culprit.as_int64(1)), culprit.as_text(2)});

@@ -61,16 +61,14 @@ void Rounds::write_rejects() {
         by_rule.add({Int64GetDatum(losing_rule_.get(loser) - 1), Int64GetDatum(loser)});
     }
     pg::RowStore by_loser({{"loser", INT8OID}, {"reason", INT8OID}, {"detail", TEXTOID}});
-    by_rule.for_each_by(0, [&](pg::Row lost) {
+    by_rule.drain_by(0, [&](pg::Row lost) {
         const pg::Row violation = violations_.at(lost.as_int64(0));
         by_loser.add({lost.values[1], violation.values[0], violation.values[1]});
     });
-    by_loser.for_each_by(0, [&](pg::Row lost) {
+    by_loser.drain_by(0, [&](pg::Row lost) {
         changes_.reject(changes_.at(lost.as_int64(0)),
                         {static_cast<Reason>(lost.as_int64(1)), lost.as_text(2)});
     });
-    by_rule.clear();
-    by_loser.clear();
 }
 
 }  // namespace loadguard

@@ -75,7 +75,7 @@ RowChecker::RowChecker(const TableDesc& desc, TableReader& table, const ColumnSe
         return !rules.checks.empty() || !rules.index_expressions.empty();
     };
     evaluates_ = !defaults_.empty() || !generated_.empty() || desc.is_partitioned() ||
-                 has_expressions(rules_of(table.partitions().front()));
+                 has_expressions(rules_of(table.only_partition()));
 }
 
 RowChecker::Expression RowChecker::prepare(std::string label, Relation relation, Expr* expression,

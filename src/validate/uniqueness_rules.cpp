@@ -2,6 +2,7 @@
 // that holds the value, unless that row's own change gives it up; and rival claims all lose.
 #include <set>
 
+#include "table/pruning.hpp"
 #include "validate/exclusion_rivals.hpp"
 #include "validate/rules.hpp"
 
@@ -20,7 +21,8 @@ private:
 
     pg::Fields claim_fields() const;
     void find_claims(const pg::RowStore& touched);
-    std::string holders_sql(uint32 null_parts) const;
+    std::string holders_sql(uint32 null_parts, const std::string& in_partitions) const;
+    std::string partitions_of_claims(std::vector<pg::Param>& parameters);
     void find_holders(pg::RowStore& holders);
     void add_holder_rules(const pg::RowStore& holders);
     void add_unique_rivals();
@@ -119,7 +121,7 @@ void UniquenessRules::find_claims(const pg::RowStore& touched) {
     });
 }
 
-std::string UniquenessRules::holders_sql(uint32 null_parts) const {
+std::string UniquenessRules::holders_sql(uint32 null_parts, const std::string& in_partitions) const {
     Strings clashes, pattern, stored_values;
     for (int i = 0; i < part_count_; i++) {
         const Uniqueness::Part& part = constraint_.parts[i];
@@ -140,9 +142,19 @@ std::string UniquenessRules::holders_sql(uint32 null_parts) const {
             : "true";
     return format(
         "SELECT _lg_claim.*, h.* FROM claims _lg_claim,"
-        " LATERAL (SELECT tableoid, ctid, {}, {} FROM {} WHERE {} AND {} OFFSET 0) h WHERE {}",
-        same, desc_.column_list(key_), only_sql(desc_.id), constraint_.predicate, join(clashes, " AND "),
-        join(pattern, " AND "));
+        " LATERAL (SELECT tableoid, ctid, {}, {} FROM {} WHERE {} AND {} AND {} OFFSET 0) h WHERE {}",
+        same, desc_.column_list(key_), only_sql(desc_.id), constraint_.predicate, in_partitions,
+        join(clashes, " AND "), join(pattern, " AND "));
+}
+
+// A constraint on the whole table includes its partition key. One on a partition has its bounds as predicate.
+std::string UniquenessRules::partitions_of_claims(std::vector<pg::Param>& parameters) {
+    if (constraint_.table != desc_.id) return "true";
+    const auto field_of = [&](int column) {
+        return kValues + part_count_ +
+               static_cast<int>(std::find(key_.begin(), key_.end(), column) - key_.begin());
+    };
+    return pruning_sql(desc_, context_.table.key(), "", claims_, field_of, parameters);
 }
 
 void UniquenessRules::find_holders(pg::RowStore& holders) {
@@ -160,8 +172,10 @@ void UniquenessRules::find_holders(pg::RowStore& holders) {
         holders.add({claim.values[kNumber], holder.values[kHolderTable], holder.values[kHolderTid],
                      pg::text_datum(detail)});
     };
+    std::vector<pg::Param> parameters;
+    const std::string in_partitions = partitions_of_claims(parameters);
     for (const uint32 null_parts : null_patterns_) {
-        pg::Query(holders_sql(null_parts))
+        pg::Query(holders_sql(null_parts, in_partitions), parameters)
             .with("claims", claims_)
             .under(context_.job.snapshot)
             .planned(pg::Planning::ByIndex)

@@ -115,8 +115,7 @@ void Validation::fill(Statement& statement) {
         ranked.set_int64(rank, order_->rank(change.number));
         updates.add(ranked);
     });
-    updates.for_each_by(rank, [&](pg::Row update) { statement.add(Step::Update, update); });
-    updates.clear();
+    updates.drain_by(rank, [&](pg::Row update) { statement.add(Step::Update, update); });
 }
 
 }  // namespace loadguard

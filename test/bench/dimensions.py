@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Callable
 
 from . import orders
-from .model import MB, Goal, Side, Workload, script, time_at_most
+from .model import MB, Goal, Result, Side, Workload, script, time_at_most
 
 LOAD = "SELECT * FROM loadguard.load('t')"
 NEXT_VALUE = "UPDATE s SET v = v + 1"
@@ -78,12 +78,14 @@ def abort(rows: int) -> Workload:
         load = orders.by_load(rows, source, status="aborted", **counts)
         return replace(load, label=label, warm_up=("SET loadguard.work_mem = '25MB'",))
 
+    def files_ratio(result: Result) -> float:
+        return result.ours.temporary_bytes / max(result.baseline.temporary_bytes, 1)
+
     return Workload("abort", "every row rejected, and the load aborts",
                     side("every row changed", orders.EVERY_ROW_CHANGED, rows_updated=rows),
                     side("load", orders.source("orders_seed", customer_id="NULL::int"), rows_rejected=rows),
-                    Goal("temporary files within 700 bytes a row",
-                         lambda result: result.ours.temporary_bytes <= 700 * rows,
-                         lambda result: f"{result.ours.temporary_bytes / rows:.0f}"))
+                    Goal("at most 1.7 times the temporary files", lambda result: files_ratio(result) <= 1.7,
+                         lambda result: f"{files_ratio(result):.1f}, {result.ours.temporary_bytes / rows:.0f} B a row"))
 
 
 def workloads(rows: int) -> list[Workload]:

@@ -11,6 +11,8 @@ NO_THRESHOLDS = {"max_upsert_pct": "Infinity", "max_delete_pct": "Infinity", "ma
 # Past this many rows a load stops probing the target's index and reads the whole table.
 PROBE_LIMIT = 4096
 
+FAST_PATHS = ["auto", "always", "never"]
+
 
 def seeds(count: int) -> range:
     """LOADGUARD_SEEDS=20 runs twenty times as many seeds."""
@@ -19,6 +21,10 @@ def seeds(count: int) -> range:
 
 def spill_everything(db: Database) -> None:
     db.run("LOAD 'pg_loadguard'; SET loadguard.work_mem = '64kB'")
+
+
+def force_fast_paths(db: Database, setting: str) -> None:
+    db.run("SET loadguard.debug_fast_paths = %s", [setting])
 
 
 def append_rows(db: Database, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
