@@ -16,7 +16,11 @@ namespace {
 constexpr const char* kOpenIndexSuffix = "open";
 
 std::string definition_of(Oid index) {
-    return pg::datum_text(pg::call([&] { return DirectFunctionCall1(pg_get_indexdef, ObjectIdGetDatum(index)); }));
+    Datum text = 0;
+    pg::with_fixed_formats("UTC", [&] {
+        text = pg::call([&] { return DirectFunctionCall1(pg_get_indexdef, ObjectIdGetDatum(index)); });
+    });
+    return pg::datum_text(text);
 }
 
 // By its definition, as its name may have been taken or changed.
