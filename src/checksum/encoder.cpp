@@ -1,9 +1,11 @@
 #include "checksum/encoder.hpp"
 
 #include "checksum/scalars.hpp"
+#include "pg/fast_paths.hpp"
 #include "pg/varlena.hpp"
 
 extern "C" {
+#include "access/detoast.h"
 #include "port/pg_bswap.h"
 #include "utils/array.h"
 #include "utils/date.h"
@@ -258,6 +260,24 @@ void Encoder::encode_printed(Datum value, Bytes& out) {
     put_text(out, text);
 }
 
+namespace {
+
+// Fetches two values that are stored out of line, and then decompresses them. Returns whether either step has
+// shown the same bytes, which is far quicker than encoding a large value. Needs a gate.
+bool unpack_until_equal(Datum& left, Datum& right) {
+    for (const auto unpack : {detoast_external_attr, detoast_attr}) {
+        const Datum old_left = left, old_right = right;
+        for (Datum* value : {&left, &right}) {
+            auto* packed = reinterpret_cast<varlena*>(DatumGetPointer(*value));
+            if (VARATT_IS_EXTERNAL(packed) || VARATT_IS_COMPRESSED(packed)) *value = PointerGetDatum(unpack(packed));
+        }
+        if ((left != old_left || right != old_right) && datumIsEqual(left, right, false, -1)) return true;
+    }
+    return false;
+}
+
+}  // namespace
+
 RowEncoder::RowEncoder(const pg::Fields& fields) {
     for (const pg::Field& field : fields) {
         Column column{pg::call(Encoder::for_type, field.type), 0, false};
@@ -271,10 +291,12 @@ bool RowEncoder::judge(int column, pg::Row left, pg::Row right) {
     const Column& type = columns_[column];
     // Equal bytes prove the values the same. Different bytes prove nothing.
     if (datumIsEqual(left.values[column], right.values[column], type.by_value, type.length)) return true;
+    Datum left_value = left.values[column], right_value = right.values[column];
+    if (type.length == -1 && pg::takes_fast_path(true) && unpack_until_equal(left_value, right_value)) return true;
     left_.clear();
     right_.clear();
-    type.encoder->encode(left.values[column], false, left_);
-    type.encoder->encode(right.values[column], false, right_);
+    type.encoder->encode(left_value, false, left_);
+    type.encoder->encode(right_value, false, right_);
     return left_.view() == right_.view();
 }
 
