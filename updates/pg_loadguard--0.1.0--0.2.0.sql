@@ -214,6 +214,8 @@ SELECT load_id, table_name, rows_staged, rows_inserted, rows_updated, rows_delet
        target_rows, ended_at - started_at AS duration, compare_time, check_time, apply_time, rows_stale
 FROM loadguard.readable_loads
 WHERE status = 'succeeded';
+COMMENT ON COLUMN loadguard.load_statistics.check_time IS 'Checking the changes against the constraints, and running the checks.';
+COMMENT ON COLUMN loadguard.loads.check_time IS 'Checking the changes against the constraints, and running the checks.';
 COMMENT ON COLUMN loadguard.load_statistics.rows_stale IS 'Of the unchanged rows, those that were older than what is stored.';
 
 CALL loadguard.drop_unless_used('VIEW loadguard.readable_loads_0_1_0');

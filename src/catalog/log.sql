@@ -235,7 +235,7 @@ COMMENT ON COLUMN loadguard.load_statistics.rows_rejected IS 'Rows set aside, re
 COMMENT ON COLUMN loadguard.load_statistics.target_rows IS 'Rows in the target afterwards.';
 COMMENT ON COLUMN loadguard.load_statistics.duration IS 'The whole load, with any wait for a lock.';
 COMMENT ON COLUMN loadguard.load_statistics.compare_time IS 'Reading the source and finding the changes.';
-COMMENT ON COLUMN loadguard.load_statistics.check_time IS 'Checking the changes against the constraints.';
+COMMENT ON COLUMN loadguard.load_statistics.check_time IS 'Checking the changes against the constraints, and running the checks.';
 COMMENT ON COLUMN loadguard.load_statistics.apply_time IS 'Writing the target, history and rejects, and consuming the source.';
 COMMENT ON COLUMN loadguard.load_statistics.rows_stale IS 'Of the unchanged rows, those that were older than what is stored.';
 

@@ -3,6 +3,7 @@
 // No values are kept of what a check found, as they may come from any table, and would outlive a REVOKE or an
 // erasure there. So the held change is applied, the view is read, and all is rolled back.
 #include "commands/approve.hpp"
+#include "commands/plain_view.hpp"
 #include "load/as_owner.hpp"
 #include "load/check_view.hpp"
 #include "load/driver.hpp"
@@ -19,11 +20,18 @@ namespace loadguard {
 namespace {
 
 // A check never has more rights than the owner, nor shows what the caller could not read.
-Oid role_to_read_as(const Target& target) {
-    if (pg::call(pg::owns_relation, GetUserId(), target.relation)) return pg::relation_owner(target.relation);
+Oid role_to_read_as(const Target& target, Oid view) {
+    const Oid owner = pg::relation_owner(target.relation);
+    if (pg::call(pg::owns_relation, GetUserId(), target.relation)) return owner;
+    if (!is_remote(target.relation)) return GetUserId();
     // Only one role can use a remote table in a transaction, and the owner must write it.
-    if (is_remote(target.relation)) require_owner(target.relation);
-    return GetUserId();
+    if (shows_all_readers_the_same(view)) return owner;
+    throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE,
+                format("must be owner of table {} to read this check", target.name))
+        .with_detail(
+            format("The table is on other servers, so only its owner can read it with the change applied, "
+                   "and {} may show each role something else.",
+                   pg::qualified_name(view)));
 }
 
 void inspect_held_change(const PastLoad& load, const Check& check, Oid reader, pg::RowStore& rows) {
@@ -55,8 +63,9 @@ void find_failing_rows(int64 load_id, const std::string& name, pg::RowStore& row
             format("If it succeeded, SET loadguard.checked_load = {} and read the check's view.", load.id));
     }
     const Check check = require_check(load.target, name);
-    require_privileges(require_view(load.target, check), ACL_SELECT);
-    const Oid reader = role_to_read_as(load.target);
+    const Oid view = require_view(load.target, check);
+    require_privileges(view, ACL_SELECT);
+    const Oid reader = role_to_read_as(load.target, view);
     load_as(pg::relation_owner(load.target.relation),
             [&] { inspect_held_change(load, check, reader, rows); });
 }

@@ -66,6 +66,40 @@ def test_check_runs_as_the_owner_whoever_loads(citus):
     assert citus.column("SELECT loadguard.failing_rows(%s, 'who')", [held.load_id]) == [{"who": "owner"}]
     with refused("must be owner"):
         writer.call("failing_rows", held.load_id, "who")
+    owner.run(NEGATIVE.replace("v < 0", "v > 0"))
+    owner.call("add_check", "t", "positive", "negative", severity="warning")
+    owner.run("GRANT SELECT ON negative TO writer")
+    assert writer.column("SELECT loadguard.failing_rows(%s, 'positive')", [held.load_id]) == [{"id": 1, "v": 1}]
+    owner.run("ALTER VIEW negative SET (security_invoker)")
+    with refused("must be owner"):
+        writer.call("failing_rows", held.load_id, "positive")
     assert citus.call("approve", held.load_id)[0].status == "succeeded"
     assert citus.column("SELECT run_by FROM loadguard.load_log ORDER BY load_id") == ["writer", *[
         citus.value("SELECT current_user")] * 2]
+
+
+def test_psa_is_checked(twins):
+    twins.create("landing", "id int, v int", "id")
+    twins.call("register_psa", "t", "landing", ["id"], consume_source=True)
+    twins.uncompared += ["inscription_timestamp", "inscription_record_id"]
+    twins.run(NEGATIVE)
+    twins.call("add_check", "t", "negative", "negative")
+    twins.append("landing", ["id", "v"], [(1, 1), (2, -1)])
+    held = twins.load("t")
+    assert (held.status, len(failing(twins, held, "negative"))) == ("aborted", 1)
+    assert twins.apply("approve", "t", held.load_id).rows_inserted == 2
+
+
+def test_health_and_taking_over_artefacts(citus):
+    citus.run("CREATE TABLE t (id int PRIMARY KEY, v int CHECK (v > 0))")
+    distribute(citus, "t", "id")
+    citus.register("t")
+    definition = citus.value("SELECT loadguard.definition('t')")
+    citus.call("unregister", "t")
+    citus.run(definition)
+    citus.run("INSERT INTO t_staging VALUES (1, 1), (2, 0)")
+    assert citus.load("t").rows_inserted == 1
+    assert citus.row("SELECT health, open_rejects FROM loadguard.status") == ("ok", 1)
+    with citus.transaction():
+        citus.run("LOCK t")
+        assert citus.connect().row("SELECT health, open_rejects FROM loadguard.status") == ("ok", 1)
