@@ -269,7 +269,8 @@ bool unpack_until_equal(Datum& left, Datum& right) {
         const Datum old_left = left, old_right = right;
         for (Datum* value : {&left, &right}) {
             auto* packed = reinterpret_cast<varlena*>(DatumGetPointer(*value));
-            if (VARATT_IS_EXTERNAL(packed) || VARATT_IS_COMPRESSED(packed)) *value = PointerGetDatum(unpack(packed));
+            if (VARATT_IS_EXTERNAL(packed) || VARATT_IS_COMPRESSED(packed))
+                *value = PointerGetDatum(unpack(packed));
         }
         if ((left != old_left || right != old_right) && datumIsEqual(left, right, false, -1)) return true;
     }
@@ -292,7 +293,8 @@ bool RowEncoder::judge(int column, pg::Row left, pg::Row right) {
     // Equal bytes prove the values the same. Different bytes prove nothing.
     if (datumIsEqual(left.values[column], right.values[column], type.by_value, type.length)) return true;
     Datum left_value = left.values[column], right_value = right.values[column];
-    if (type.length == -1 && pg::takes_fast_path(true) && unpack_until_equal(left_value, right_value)) return true;
+    if (type.length == -1 && pg::takes_fast_path(true) && unpack_until_equal(left_value, right_value))
+        return true;
     left_.clear();
     right_.clear();
     type.encoder->encode(left_value, false, left_);

@@ -90,9 +90,10 @@ void take_effect(Target& target, const Target& before) {
         note_changed_key(target.id);
         remove_key(target, Artefact::History);
     }
-    taking_over_leftovers(target,
-                          [&] { target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before); });
-    adapter().place_artefacts(target);
+    taking_over_leftovers(target, [&] {
+        target.is_psa ? set_up_psa(target, before) : set_up_keyed(target, before);
+        adapter().place_artefacts(target);
+    });
     adapter().require_placed(target);
     if (has_new_key && !before.key.empty()) pg::with_scratch([&] { rekey_tombstones(target, before.key); });
     check_sources(target, before);

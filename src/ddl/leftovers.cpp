@@ -29,7 +29,8 @@ constexpr const char* kFactsSql =
     "  NOT indisunique FROM pg_index WHERE indrelid = $1"
     " UNION ALL SELECT pg_get_constraintdef(oid), false FROM pg_constraint WHERE conrelid = $1 AND contype "
     "<> 'n'"
-    " UNION ALL SELECT 'trigger', false FROM pg_trigger WHERE tgrelid = $1"
+    " UNION ALL SELECT 'trigger', false FROM pg_trigger WHERE tgrelid = $1 AND (NOT tgisinternal OR "
+    "tgconstraint <> 0)"
     " UNION ALL SELECT 'rule', false FROM pg_rewrite WHERE ev_class = $1 AND ev_type <> '1'"
     " UNION ALL SELECT 'policy', false FROM pg_policy WHERE polrelid = $1"
     " UNION ALL SELECT 'inheritance', false FROM pg_inherits WHERE $1 IN (inhrelid, inhparent)";
@@ -120,7 +121,10 @@ void taking_over_leftovers(Target& target, Action set_up) {
                                                              : take_over_optional_view(target, artefact))
             taken.push_back(target.artefact_name(artefact.artefact));
     }
-    if (!taken.empty()) pg::notice(format("{} takes over {}", target.name, join(taken)));
+    if (!taken.empty()) {
+        adapter().place_artefacts(target);
+        pg::notice(format("{} takes over {}", target.name, join(taken)));
+    }
     pg::with_scratch([&] { announce_tables(target); });
 }
 

@@ -90,13 +90,18 @@ def test_psa_is_checked(twins):
     assert twins.apply("approve", "t", held.load_id).rows_inserted == 2
 
 
-def test_health_and_taking_over_artefacts(citus):
+@pytest.mark.parametrize("are_local", [False, True])
+def test_health_and_taking_over_artefacts(citus, are_local):
     citus.run("CREATE TABLE t (id int PRIMARY KEY, v int CHECK (v > 0))")
     distribute(citus, "t", "id")
     citus.register("t")
     definition = citus.value("SELECT loadguard.definition('t')")
     citus.call("unregister", "t")
+    artefacts = citus.column("SELECT tablename FROM pg_tables WHERE tablename ~ '^t_' ORDER BY 1")
+    for name in artefacts * are_local:  # As a restore brings them.
+        citus.run("SELECT undistribute_table(%s)", [name])
     citus.run(definition)
+    assert citus.column("SELECT tablename FROM pg_tables WHERE tablename ~ '^t_' ORDER BY 1") == artefacts
     citus.run("INSERT INTO t_staging VALUES (1, 1), (2, 0)")
     assert citus.load("t").rows_inserted == 1
     assert citus.row("SELECT health, open_rejects FROM loadguard.status") == ("ok", 1)
