@@ -71,7 +71,8 @@ ALTER TABLE loadguard.registry
     ADD column_map jsonb,
     ADD currency_symbols text[],
     ADD has_checks boolean NOT NULL DEFAULT false,
-    ADD expect_every interval;
+    ADD expect_every interval,
+    ADD on_full text NOT NULL DEFAULT 'allow';
 COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column that the target has had, by the id that stored events know it by. Empty once dropped.';
 COMMENT ON COLUMN loadguard.registry.has_checks IS 'Spares the loads of other targets a look at loadguard.target_checks.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
@@ -103,11 +104,14 @@ ALTER TABLE loadguard.held_changes
     ALTER all_deletes_flagged DROP NOT NULL,
     ADD snapshot_start timestamptz NOT NULL DEFAULT '-infinity',
     ADD generation bigint NOT NULL DEFAULT 0,
-    ADD warnings text[] NOT NULL DEFAULT '{}';
+    ADD warnings text[] NOT NULL DEFAULT '{}',
+    ADD inputs text;
 COMMENT ON COLUMN loadguard.held_changes.all_deletes_flagged IS 'Only from 0.1.0, for the upgrade: whether only delete_flag can have caused its deletes.';
 COMMENT ON COLUMN loadguard.held_changes.warnings IS 'What the load warned of, as pairs of a message and a hint.';
 
-ALTER TABLE loadguard.target_state ADD generation bigint NOT NULL DEFAULT 0;
+ALTER TABLE loadguard.target_state ADD generation bigint NOT NULL DEFAULT 0, ADD loads bigint NOT NULL DEFAULT 0, ADD inputs text;
+COMMENT ON COLUMN loadguard.target_state.loads IS 'How many loads have succeeded, by which a gap in the log is known.';
+COMMENT ON COLUMN loadguard.target_state.inputs IS 'For a derived table: how far it has read each input, as JSON.';
 COMMENT ON COLUMN loadguard.target_state.undone_loads IS 'Only from 0.1.0, for the upgrade: the loads that have been taken back, and those that took them back.';
 COMMENT ON COLUMN loadguard.target_state.generation IS 'Rises when reading starts again from the beginning, so that no earlier bookmark or watermark is put back.';
 
@@ -161,7 +165,7 @@ SELECT target, table_name, kind, registered_by, registered_at,
        versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
        operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
        consume_table, source_path, file_format, file_encoding, delimiter, file_columns, keep_empty_strings,
-       on_rounding, column_map, currency_symbols, expect_every
+       on_rounding, column_map, currency_symbols, expect_every, on_full
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 COMMENT ON COLUMN loadguard.targets.tombstone_retention IS 'How long purging keeps a remembered delete. NULL is for ever.';
@@ -274,7 +278,8 @@ CREATE FUNCTION loadguard.register(
     on_rounding text DEFAULT NULL,
     column_map jsonb DEFAULT NULL,
     currency_symbols text[] DEFAULT NULL,
-    expect_every interval DEFAULT NULL
+    expect_every interval DEFAULT NULL,
+    on_full text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';
@@ -617,6 +622,71 @@ CALL loadguard.drop_unless_used('FUNCTION loadguard.enqueue_0_1_0(regclass, bool
 CALL loadguard.copy_access('pg_proc', 'loadguard.enqueue_0_1_0(regclass[], boolean)'::regprocedure,
                            'loadguard.enqueue(regclass[], boolean, boolean, boolean, text, boolean)'::regprocedure);
 CALL loadguard.drop_unless_used('FUNCTION loadguard.enqueue_0_1_0(regclass[], boolean)');
+-- Derived tables
+
+-- It has no index, as its triggers write to the heap themselves. It is not dumped: the first derived load after a
+-- restore is a full one.
+CREATE TABLE loadguard.direct_writes (target_id bigint NOT NULL, writes bigint NOT NULL);
+ALTER TABLE loadguard.direct_writes REPLICA IDENTITY FULL;
+COMMENT ON TABLE loadguard.direct_writes IS 'Private: how often a derived table, or a table that one reads, has been written without history.';
+COMMENT ON COLUMN loadguard.direct_writes.target_id IS 'The target, by a number that outlives it.';
+COMMENT ON COLUMN loadguard.direct_writes.writes IS 'One for a transaction, or the sum of earlier rows.';
+
+CREATE FUNCTION loadguard.note_write() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_note_write';
+COMMENT ON FUNCTION loadguard.note_write() IS 'Internal: the trigger on a derived table and on the registered tables that it reads.';
+
+CREATE FUNCTION loadguard.register_derived(
+    target text,
+    source regclass DEFAULT NULL,
+    key text[] DEFAULT NULL,
+    on_full text DEFAULT NULL,
+    untracked_columns text[] DEFAULT NULL,
+    max_upsert_pct float8 DEFAULT NULL,
+    max_delete_pct float8 DEFAULT NULL,
+    max_reject_pct float8 DEFAULT NULL,
+    threshold_floor bigint DEFAULT NULL,
+    reuse_deleted_values boolean DEFAULT NULL,
+    order_by text[] DEFAULT NULL,
+    on_new_column text DEFAULT NULL,
+    date_order text DEFAULT NULL,
+    decimal_mark text DEFAULT NULL,
+    time_zone text DEFAULT NULL,
+    null_strings text[] DEFAULT NULL,
+    artefact_schema text DEFAULT NULL,
+    protect boolean DEFAULT NULL,
+    paused boolean DEFAULT NULL,
+    history_retention interval DEFAULT NULL,
+    reject_retention interval DEFAULT NULL,
+    load_every interval DEFAULT NULL,
+    tombstone_retention interval DEFAULT NULL,
+    epoch_unit text DEFAULT NULL,
+    on_rounding text DEFAULT NULL,
+    column_map jsonb DEFAULT NULL,
+    currency_symbols text[] DEFAULT NULL,
+    expect_every interval DEFAULT NULL
+) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register_derived';
+COMMENT ON FUNCTION loadguard.register_derived IS
+    'Creates a table that loads keep equal to a view, or adopts one. Called again, it changes only the options given.';
+
+CREATE FUNCTION loadguard.explain(target regclass)
+    RETURNS TABLE (input regclass, strategy text, reason text, missing_index text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_explain';
+COMMENT ON FUNCTION loadguard.explain IS 'For each input of a derived table: how its changes are followed, and any index that would save a scan.';
+
+CREATE VIEW loadguard.derived_reads AS
+SELECT input.target AS input, input.target_id AS input_id, p.stamped_at AS read_until
+FROM loadguard.registry reader JOIN loadguard.target_state s USING (target_id),
+     json_to_recordset(s.inputs::json) p (target_id bigint, stamped_at timestamptz)
+JOIN loadguard.registry input ON input.target_id = p.target_id
+WHERE reader.mode = 'derived';
+COMMENT ON VIEW loadguard.derived_reads IS 'Private: how far each derived table has read each registered input, and its own past.';
+COMMENT ON COLUMN loadguard.derived_reads.input IS 'The table that is read.';
+COMMENT ON COLUMN loadguard.derived_reads.input_id IS 'That table, by a number that outlives it.';
+COMMENT ON COLUMN loadguard.derived_reads.read_until IS 'The instant of its last load that has been read.';
+COMMENT ON COLUMN loadguard.targets.on_full IS 'For a derived table: ''allow'', or ''fail'' where the view''s shape needs full loads.';
+COMMENT ON COLUMN loadguard.targets.mode IS '''full'': a key absent from the source is deleted. ''incremental'': absence means nothing. ''derived'': as ''full'', but only affected keys are read.';
+COMMENT ON COLUMN loadguard.load_log.mode IS '''full'', ''incremental'' or ''derived''.';
 
 -- A private column with no comment of its own gets that of its namesake in the first of these that has one.
 DO $$

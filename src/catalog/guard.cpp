@@ -12,6 +12,10 @@ namespace loadguard {
 namespace {
 
 Oid table_being_written = InvalidOid;
+// How many triggers were running when that began.
+int depth_of_write = 0;
+
+int trigger_depth() { return DatumGetInt32(pg_trigger_depth(nullptr)); }
 
 struct Guard {
     const char* name;
@@ -59,7 +63,13 @@ void remove_guards(Oid table) { set_guards(table, false, false); }
 
 void writing_to(Oid table, Action action) {
     const Override<Oid> writing(table_being_written, table);
+    const Override<int> depth(depth_of_write, trigger_depth());
     action();
+}
+
+bool is_fired_by_load(Oid table) {
+    return table_being_written != InvalidOid && trigger_depth() == depth_of_write + 1 &&
+           (table == table_being_written || pg::partition_root(table) == table_being_written);
 }
 
 SQL_FUNCTION(loadguard_is_loading) {

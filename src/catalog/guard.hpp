@@ -11,5 +11,7 @@ void remove_guards(Oid table);
 
 // Lets the action past the guards of one table.
 void writing_to(Oid table, Action action);
+// For a trigger on a table or partition: whether that very write fired it, and not one of another trigger's.
+bool is_fired_by_load(Oid table);
 
 }  // namespace loadguard

@@ -15,7 +15,7 @@ constexpr const char* kHeldColumns =
 void write_held(int64 target_id, const HeldChange& held) {
     const std::string sql = format(
         "INSERT INTO loadguard.held_changes (load_id, target_id, {}, {})"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
         kHeldColumns, Progress::kColumns);
     pg::catalog(sql.c_str(), joined({held.load_id, target_id, pg::Param::instant(held.instant),
                                      held.replays_past, held.key, held.written_columns, held.reject_rows,

@@ -79,7 +79,8 @@ CREATE TABLE loadguard.held_changes (
     supplied_columns text[] NOT NULL,
     snapshot_start timestamptz NOT NULL DEFAULT '-infinity',
     generation bigint NOT NULL DEFAULT 0,
-    warnings text[] NOT NULL DEFAULT '{}'
+    warnings text[] NOT NULL DEFAULT '{}',
+    inputs text
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.held_changes', '');
 COMMENT ON TABLE loadguard.held_changes IS 'Private: what approve needs of an aborted load or a dry run, beside its held rows.';
@@ -159,7 +160,9 @@ CREATE TABLE loadguard.target_state (
     snapshot_start timestamptz NOT NULL,
     history_purged_until timestamptz,
     key_changed_at timestamptz,
-    generation bigint NOT NULL DEFAULT 0
+    generation bigint NOT NULL DEFAULT 0,
+    loads bigint NOT NULL DEFAULT 0,
+    inputs text
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.target_state', '');
 COMMENT ON TABLE loadguard.target_state IS 'Private: what a target''s last successful load left for the next. Read loadguard.refresh_bookmark.';
@@ -167,6 +170,8 @@ COMMENT ON COLUMN loadguard.target_state.newest_record IS 'For a PSA: how far in
 COMMENT ON COLUMN loadguard.target_state.target_blocks IS 'The size of the table when target_rows held.';
 COMMENT ON COLUMN loadguard.target_state.supplied_columns IS 'The columns that the source had.';
 COMMENT ON COLUMN loadguard.target_state.undone_loads IS 'Only from 0.1.0, for the upgrade: the loads that have been taken back, and those that took them back.';
+COMMENT ON COLUMN loadguard.target_state.loads IS 'How many loads have succeeded, by which a gap in the log is known.';
+COMMENT ON COLUMN loadguard.target_state.inputs IS 'For a derived table: how far it has read each input, as JSON.';
 COMMENT ON COLUMN loadguard.target_state.generation IS 'Rises when reading starts again from the beginning, so that no earlier bookmark or watermark is put back.';
 COMMENT ON COLUMN loadguard.target_state.snapshot_start IS 'For a PSA: the earliest timestamp in its newest snapshot.';
 COMMENT ON COLUMN loadguard.target_state.history_purged_until IS 'The greatest row_deleted_at that purge has removed from the history, or when that was replaced by an empty one.';
@@ -210,7 +215,7 @@ COMMENT ON COLUMN loadguard.load_log.message IS 'Why it ended as it did, and wha
 COMMENT ON COLUMN loadguard.load_log.sqlstate IS 'The error code of an aborted or failed load.';
 COMMENT ON COLUMN loadguard.load_log.run_by IS 'The role that ran it.';
 COMMENT ON COLUMN loadguard.load_log.action IS 'The function that started it: ''load'' (also for run), ''resync'', ''retry_rejects'', ''approve'', ''undo'' or ''erase''.';
-COMMENT ON COLUMN loadguard.load_log.mode IS '''full'' or ''incremental''.';
+COMMENT ON COLUMN loadguard.load_log.mode IS '''full'', ''incremental'' or ''derived''.';
 COMMENT ON COLUMN loadguard.load_log.stamped_at IS 'The instant that a successful load stamped on its rows.';
 COMMENT ON COLUMN loadguard.load_log.target IS 'The target, while it is registered.';
 COMMENT ON COLUMN loadguard.load_log.of_load_id IS 'The load that this one approved or undid.';

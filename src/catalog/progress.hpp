@@ -11,16 +11,16 @@ struct Progress {
     // The columns of loadguard.target_state and loadguard.held_changes that hold one, as read() and params()
     // have them.
     static constexpr const char* kColumns =
-        "bookmark_at, watermark, newest_record, snapshot_start, generation";
+        "bookmark_at, watermark, newest_record, snapshot_start, generation, inputs";
 
     static Progress read(pg::Row row) {
-        return {row.as_int64(0), row.optional_text(1), row.optional_text(2), row.as_int64(3),
-                row.as_int64(4)};
+        return {row.as_int64(0), row.optional_text(1), row.optional_text(2),
+                row.as_int64(3), row.as_int64(4),      row.optional_text(5)};
     }
 
     std::vector<pg::Param> params() const {
-        return {pg::Param::instant(bookmark_at), watermark, newest_record, pg::Param::instant(snapshot_start),
-                generation};
+        return {pg::Param::instant(bookmark_at),    watermark,  newest_record,
+                pg::Param::instant(snapshot_start), generation, inputs};
     }
 
     // The beginning, in a generation of its own.
@@ -36,6 +36,8 @@ struct Progress {
         if (watermark == from.watermark) watermark = to.watermark;
         newest_record = to.newest_record;
         snapshot_start = to.snapshot_start;
+        // An undo has none. The next load finds the keys that it took back in the table's own history.
+        if (to.inputs) inputs = to.inputs;
     }
 
     TimestampTz bookmark_at = DT_NOBEGIN;
@@ -47,11 +49,13 @@ struct Progress {
     // Values of different generations describe different sources or columns, or lie on either side of a
     // restart.
     int64 generation = 0;
+    // For a derived table: how far it has read each input. See derive/positions.hpp.
+    std::optional<std::string> inputs = std::nullopt;
 };
 
 inline void carry(pg::Wire& wire, Progress& progress) {
     wire(progress.bookmark_at, progress.watermark, progress.newest_record, progress.snapshot_start,
-         progress.generation);
+         progress.generation, progress.inputs);
 }
 
 }  // namespace loadguard

@@ -80,7 +80,8 @@ CREATE TABLE loadguard.registry (
     column_map jsonb,
     currency_symbols text[],
     has_checks boolean NOT NULL DEFAULT false,
-    expect_every interval
+    expect_every interval,
+    on_full text NOT NULL DEFAULT 'allow'
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.registry_target_id_seq', '');
@@ -112,7 +113,7 @@ SELECT target, table_name, kind, registered_by, registered_at,
        versions_view, changes_view, transit_table, notes_table, tombstone_retention, tombstone_table,
        operations, unchanged_marker, previous_key, payload_column, payload_format, payload_table, epoch_unit,
        consume_table, source_path, file_format, file_encoding, delimiter, file_columns, keep_empty_strings,
-       on_rounding, column_map, currency_symbols, expect_every
+       on_rounding, column_map, currency_symbols, expect_every, on_full
 FROM loadguard.registry
 WHERE has_table_privilege(target, 'SELECT, INSERT, UPDATE, DELETE');
 GRANT SELECT ON loadguard.targets TO PUBLIC;
@@ -124,7 +125,7 @@ COMMENT ON COLUMN loadguard.targets.kind IS '''keyed'', or ''psa'' for a Persist
 COMMENT ON COLUMN loadguard.targets.registered_by IS 'The role that first registered it or took it over, whose enqueue_all covers it, and that load_every runs as.';
 COMMENT ON COLUMN loadguard.targets.registered_at IS 'When it was first registered.';
 COMMENT ON COLUMN loadguard.targets.source IS 'The relation that loads read, by qualified name.';
-COMMENT ON COLUMN loadguard.targets.mode IS '''full'': a key absent from the source is deleted. ''incremental'': absence means nothing.';
+COMMENT ON COLUMN loadguard.targets.mode IS '''full'': a key absent from the source is deleted. ''incremental'': absence means nothing. ''derived'': as ''full'', but only affected keys are read.';
 COMMENT ON COLUMN loadguard.targets.key IS 'The columns that identify a row.';
 COMMENT ON COLUMN loadguard.targets.untracked_columns IS 'Written with a changed row, but never a change by themselves.';
 COMMENT ON COLUMN loadguard.targets.max_upsert_pct IS 'A load aborts if it inserts and updates more than this share of the rows.';
@@ -184,3 +185,4 @@ COMMENT ON COLUMN loadguard.targets.on_rounding IS '''reject'' rejects a number 
 COMMENT ON COLUMN loadguard.targets.column_map IS 'The target column that each of these source names feeds. Null ignores the source column.';
 COMMENT ON COLUMN loadguard.targets.currency_symbols IS 'What may stand before or after a number in text. When set, (5.00) is -5.00.';
 COMMENT ON COLUMN loadguard.targets.expect_every IS 'The table is late when its last successful load is older than this.';
+COMMENT ON COLUMN loadguard.targets.on_full IS 'For a derived table: ''allow'', or ''fail'' where the view''s shape needs full loads.';

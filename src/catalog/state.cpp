@@ -6,7 +6,8 @@
 namespace loadguard {
 namespace {
 
-constexpr const char* kStateColumns = "load_id, stamped_at, target_rows, target_blocks, supplied_columns";
+constexpr const char* kStateColumns =
+    "load_id, stamped_at, target_rows, target_blocks, supplied_columns, loads";
 
 }  // namespace
 
@@ -18,7 +19,8 @@ TargetState read_state(int64 target_id, Snapshot snapshot) {
                  row.as_int64(2),
                  row.as_int64(3),
                  row.nulls[4] ? Strings{} : pg::datum_text_array(row.values[4], "supplied_columns"),
-                 Progress::read(row.from(5))};
+                 row.as_int64(5),
+                 Progress::read(row.from(6))};
     };
     pg::Query query(format("SELECT {}, {} FROM loadguard.target_state WHERE target_id = $1", kStateColumns,
                            Progress::kColumns),
@@ -30,11 +32,11 @@ TargetState read_state(int64 target_id, Snapshot snapshot) {
 void write_state(int64 target_id, const TargetState& state) {
     const std::vector<pg::Param> values =
         joined({target_id, state.load_id, pg::Param::instant(state.stamped_at), state.target_rows,
-                state.target_blocks, state.supplied_columns},
+                state.target_blocks, state.supplied_columns, state.loads},
                state.progress.params());
     const auto write = [&](const char* pattern) {
         return pg::catalog(format(pattern, kStateColumns, Progress::kColumns,
-                                  "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11")
+                                  "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13")
                                .c_str(),
                            values) > 0;
     };

@@ -12,6 +12,8 @@ struct TargetState {
     // The row count, and the size of the table when it held.
     int64 target_rows = 0, target_blocks = 0;
     Strings supplied_columns;
+    // How many have succeeded.
+    int64 loads = 0;
     Progress progress;
 };
 

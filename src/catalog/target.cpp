@@ -60,6 +60,7 @@ void read_options(Target& target, const RegistryRow& row) {
     target.mode = row.text("mode");
     target.on_empty = row.text("on_empty");
     target.on_new_column = row.text("on_new_column");
+    target.on_full = row.text("on_full");
     target.key = row.list("key");
     target.untracked_columns = row.list("untracked_columns");
     target.order_by = row.list("order_by");
@@ -216,6 +217,7 @@ void forget_target(const Target& target) {
     forget_state(target.id);
     forget_files(target.id);
     forget_checks(target.id);
+    pg::catalog("DELETE FROM loadguard.direct_writes WHERE target_id = $1", {target.id});
     pg::catalog("DELETE FROM loadguard.registry WHERE target_id = $1", {target.id});
 }
 

@@ -91,6 +91,8 @@ struct Target {
     // The function that changes its options, for hints.
     std::string register_call(const std::string& options) const;
 
+    bool is_derived() const { return mode == "derived"; }
+
     // The columns that options read from a source, whether or not the target has them.
     Strings steering_columns() const;
 
@@ -115,7 +117,7 @@ struct Target {
     bool is_psa = false;
 
     std::string source, delete_source, artefact_schema;
-    std::string mode, on_empty, on_new_column;
+    std::string mode, on_empty, on_new_column, on_full;
     Strings key, untracked_columns, order_by, scope_columns;
     std::string delete_flag, watermark_column, lookback;
     // The first is JSON.

@@ -1,5 +1,6 @@
 // loadguard.erase(): removing rows from a target and all its artefacts, for good.
 #include "catalog/option_log.hpp"
+#include "catalog/watch.hpp"
 #include "catalog/withdrawn.hpp"
 #include "commands/cascades.hpp"
 #include "commands/erasure.hpp"
@@ -71,6 +72,8 @@ Erased erase(const Target& target, const std::string& object) {
         erased = erase_rows(target, object, false);
     }
     update_state(target, erased, batch_start);
+    if (erased.from_target + erased.from_artefacts[static_cast<int>(Artefact::Reject)] > 0)
+        note_erasure(target);
     return erased;
 }
 

@@ -20,9 +20,8 @@ struct Search {
     void in_blocks(const Strings& blocks) const {
         if (blocks.empty()) return;
         pg::Query query(format("SELECT t.* FROM unnest($2::bigint[]) block, LATERAL (SELECT * FROM {} t"
-                               " WHERE t.ctid > format('(%s,0)', block)::tid"
-                               " AND t.ctid < format('(%s,0)', block + 1)::tid AND {} OFFSET 0) t",
-                               only_sql(desc.id), is_inserted()),
+                               " WHERE {} AND {} OFFSET 0) t",
+                               only_sql(desc.id), kIsInBlockSql, is_inserted()),
                         {load_id, blocks});
         run(query.planned(pg::Planning::ByTupleId));
     }

@@ -19,8 +19,8 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-constexpr const char* kKeyedOnly[] = {"reuse_deleted_values", "delete_source", "text_staging",
-                                      "history_retention", "tombstone_retention"};
+constexpr const char* kKeyedOnly[] = {"reuse_deleted_values", "delete_source",       "text_staging",
+                                      "history_retention",    "tombstone_retention", "on_full"};
 constexpr const char* kPsaOnly[] = {"keep_repeats"};
 
 Error invalid(const char* option, const std::string& value, const std::string& hint) {
@@ -78,7 +78,10 @@ void take_over_registration(const Target& target, bool sets_schedule) {
 }
 
 void check_values(const Target& target) {
-    require_one_of("mode", target.mode, {"full", "incremental"});
+    require_one_of(
+        "mode", target.mode,
+        target.is_psa ? Strings{"full", "incremental"} : Strings{"full", "incremental", "derived"});
+    require_one_of("on_full", target.on_full, {"allow", "fail"});
     require_one_of("on_empty", target.on_empty, {"skip", "fail"});
     require_one_of("on_new_column", target.on_new_column, {"fail", "ignore", "add"});
     require_one_of("date_order", target.text.date_order, {"DMY", "MDY", "YMD"});
@@ -107,7 +110,30 @@ void check_values(const Target& target) {
     pg::with_scratch([&] { Operations{target}; });
 }
 
+// A derived table is its view, and nothing else decides which rows it has.
+void check_derived(const Target& target) {
+    if (target.source.empty())
+        throw conflict("a derived table needs a source", "Give the view that computes it.");
+    for (const auto& [option, is_set] : {std::pair("consume_source", target.consume_source),
+                                         std::pair("delete_source", !target.delete_source.empty()),
+                                         std::pair("delete_flag", !target.delete_flag.empty()),
+                                         std::pair("scope_columns", !target.scope_columns.empty()),
+                                         std::pair("watermark_column", !target.watermark_column.empty()),
+                                         std::pair("unchanged_marker", !target.unchanged_marker.empty()),
+                                         std::pair("previous_key", !target.previous_key.empty()),
+                                         std::pair("payload_column", !target.payload_column.empty()),
+                                         std::pair("payload_format", target.has_envelopes()),
+                                         std::pair("source_path", !target.source_path.empty())}) {
+        if (is_set)
+            throw conflict(format("option {} does not apply to a derived table", option),
+                           "Leave it out, or reset it.");
+    }
+}
+
 void check_combinations(const Target& target) {
+    if (target.is_derived()) check_derived(target);
+    if (!target.is_derived() && target.on_full == "fail")
+        throw conflict("option on_full applies only to a derived table", "Leave it out, or reset it.");
     if (!target.lookback.empty() && target.watermark_column.empty()) {
         throw conflict("lookback needs a watermark_column", "Give both, or reset lookback first.");
     }

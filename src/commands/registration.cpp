@@ -6,12 +6,14 @@
 #include "catalog/lost_rows.hpp"
 #include "catalog/option_log.hpp"
 #include "catalog/supported.hpp"
+#include "catalog/watch.hpp"
 #include "commands/mapped_options.hpp"
 #include "commands/options.hpp"
 #include "ddl/check_index.hpp"
 #include "ddl/keyed_setup.hpp"
 #include "ddl/leftovers.hpp"
 #include "ddl/psa_setup.hpp"
+#include "derive/derivation.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
 #include "store/tombstones.hpp"
@@ -100,6 +102,8 @@ void take_effect(Target& target, const Target& before) {
     place_guards(target);
     index_for_purging(target);
     forget_progress(target, before);
+    if (target.is_derived()) set_up_derived(target);
+    if (before.is_derived()) remove_idle_watches();
 }
 
 bool skips_artefact(Oid relation) {
@@ -109,7 +113,10 @@ bool skips_artefact(Oid relation) {
     return owner.has_value();
 }
 
-void register_table(Oid relation, const pg::Arguments& arguments, bool as_psa) {
+enum class Kind : uint8 { Keyed, Psa, Derived };
+
+void register_table(Oid relation, const pg::Arguments& arguments, Kind kind) {
+    const bool as_psa = kind == Kind::Psa;
     lock_as_owner(relation, "register a table");
     require_current_catalog();
     upgrade_artefacts_of(relation);
@@ -119,10 +126,16 @@ void register_table(Oid relation, const pg::Arguments& arguments, bool as_psa) {
         throw Error(ERRCODE_WRONG_OBJECT_TYPE, format("{} is registered as a keyed table", registered->name))
             .with_hint("Unregister it first.");
     }
+    if (registered && registered->is_psa && kind == Kind::Derived) {
+        throw Error(ERRCODE_WRONG_OBJECT_TYPE,
+                    format("{} is registered as a Persistent Staging Area", registered->name))
+            .with_hint("Name another table.");
+    }
     const Target before = registered ? *registered : enter_in_registry(relation, as_psa);
     Target target = before;
     const OptionChanges changes(target);
     store_options(target, arguments);
+    if (kind == Kind::Derived) store(target, "mode", "derived");
     // What a first registration works out for itself, such as the key, is nobody's decision.
     if (!registered) changes.log();
     if (target.is_psa && target.key.empty()) {
@@ -133,10 +146,14 @@ void register_table(Oid relation, const pg::Arguments& arguments, bool as_psa) {
     if (registered) changes.log();
 }
 
-// Those that say which columns a new PSA gets.
+// Those that say which columns a new table gets.
 Target shaping_options(const std::string& name, const pg::Arguments& arguments) {
+    const auto given = [&](const char* option) {
+        return contains(arguments.names(), option) ? arguments.get(option) : std::nullopt;
+    };
+    const auto text = [&](const char* option) { return given(option) ? pg::datum_text(*given(option)) : ""; };
     const auto list = [&](const char* option) {
-        const std::optional<Datum> value = arguments.get(option);
+        const std::optional<Datum> value = given(option);
         return value ? pg::datum_text_array(*value, option) : Strings{};
     };
     Target options;
@@ -145,20 +162,22 @@ Target shaping_options(const std::string& name, const pg::Arguments& arguments) 
     options.key = list("key");
     options.order_by = list("order_by");
     options.previous_key = list("previous_key");
-    options.delete_flag = arguments.text("delete_flag").value_or("");
-    options.watermark_column = arguments.text("watermark_column").value_or("");
-    options.unchanged_marker = arguments.text("unchanged_marker").value_or("");
-    options.payload_column = arguments.text("payload_column").value_or("");
-    options.payload_format = arguments.text("payload_format").value_or("row");
-    options.payload_table = arguments.text("payload_table").value_or("");
+    options.delete_flag = text("delete_flag");
+    options.watermark_column = text("watermark_column");
+    options.unchanged_marker = text("unchanged_marker");
+    options.payload_column = text("payload_column");
+    options.payload_format = given("payload_format") ? text("payload_format") : "row";
+    options.payload_table = text("payload_table");
     if (const std::optional<Datum> map = arguments.get("column_map"))
         options.column_map = column_map_of(*map);
     options.text.time_zone = "UTC";
     return with_mapped_options(options, {});
 }
 
-// Resolves the name as CREATE TABLE would, unless a relation has it already.
-Oid find_or_create_psa(const pg::Arguments& arguments) {
+// Resolves the name as CREATE TABLE would. Unless a relation has it already, calls back with the qualified
+// name and the source to create the table.
+Oid find_or_create(const pg::Arguments& arguments, const char* hint,
+                   Callback<void(const std::string&, Oid)> create) {
     const Datum name = arguments.required("target");
     RangeVar* parsed =
         pg::call([&] { return makeRangeVarFromNameList(textToQualifiedNameList(DatumGetTextPP(name))); });
@@ -167,34 +186,54 @@ Oid find_or_create_psa(const pg::Arguments& arguments) {
 
     require_primary("register a table");
     require_current_catalog();
-    const Oid landing = arguments.relation("source");
-    if (landing == InvalidOid) {
+    const Oid source = arguments.relation("source");
+    if (source == InvalidOid) {
         throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED,
                     format("source must not be NULL, as there is no table {} yet", pg::datum_text(name)))
-            .with_hint("Give a landing to take its columns from. For files, create the table first.");
+            .with_hint(hint);
     }
-    require_readable_kind(landing, "source");
+    require_readable_kind(source, "source");
     const std::string qualified =
         pg::quote_name(pg::schema_name(pg::call(RangeVarGetCreationNamespace, parsed))) + "." +
         pg::quote_name(parsed->relname);
-    const Target options = shaping_options(qualified, arguments);
-    create_psa_table(qualified, landing, options);
-    const Oid psa = pg::find_relation(qualified);
-    if (!options.key.empty()) adapter().place_new_psa(psa, landing, options.key);
-    return psa;
+    create(qualified, source);
+    return pg::find_relation(qualified);
+}
+
+Oid find_or_create_psa(const pg::Arguments& arguments) {
+    const auto create = [&](const std::string& name, Oid landing) {
+        const Target options = shaping_options(name, arguments);
+        create_psa_table(name, landing, options);
+        if (!options.key.empty()) adapter().place_new_psa(pg::find_relation(name), landing, options.key);
+    };
+    return find_or_create(
+        arguments, "Give a landing to take its columns from. For files, create the table first.", create);
+}
+
+Oid find_or_create_derived(const pg::Arguments& arguments) {
+    const auto create = [&](const std::string& name, Oid view) {
+        create_derived_table(name, view, shaping_options(name, arguments));
+    };
+    return find_or_create(arguments, "Give the view that computes it.", create);
 }
 
 }  // namespace
 
 SQL_FUNCTION(loadguard_register) {
     const pg::Arguments arguments(fcinfo);
-    register_table(arguments.required_relation("target"), arguments, false);
+    register_table(arguments.required_relation("target"), arguments, Kind::Keyed);
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(loadguard_register_psa) {
     const pg::Arguments arguments(fcinfo);
-    register_table(find_or_create_psa(arguments), arguments, true);
+    register_table(find_or_create_psa(arguments), arguments, Kind::Psa);
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(loadguard_register_derived) {
+    const pg::Arguments arguments(fcinfo);
+    register_table(find_or_create_derived(arguments), arguments, Kind::Derived);
     PG_RETURN_VOID();
 }
 
@@ -218,12 +257,14 @@ SQL_FUNCTION(loadguard_unregister) {
     lock_as_owner(relation, "unregister a table");
     Target target = require_target(relation);
     remove_guards(relation);
+    remove_watch(relation);
     if (target.has_checks) index_for_checks(relation, {});
     if (arguments.flag("drop_tables")) {
         // Backwards, as the views read the tables.
         for (size_t i = std::size(kArtefacts); i-- > 0;) drop_artefact(target, kArtefacts[i].artefact);
     }
     forget_target(target);
+    if (target.is_derived()) remove_idle_watches();
     PG_RETURN_VOID();
 }
 

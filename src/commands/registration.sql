@@ -49,7 +49,8 @@ CREATE FUNCTION loadguard.register(
     on_rounding text DEFAULT NULL,
     column_map jsonb DEFAULT NULL,
     currency_symbols text[] DEFAULT NULL,
-    expect_every interval DEFAULT NULL
+    expect_every interval DEFAULT NULL,
+    on_full text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'loadguard_register';
 COMMENT ON FUNCTION loadguard.register IS
     'Makes a table ready to be loaded. Called again, it changes only the options given. See \d+ loadguard.targets.';

@@ -27,6 +27,7 @@ SQL_FUNCTION(loadguard_reset_bookmark) {
             .with_hint("Give a past time: loads would skip every row stamped before the bookmark.");
     }
     if (bookmark) state.progress.bookmark_at = *bookmark;
+    state.progress.inputs.reset();
     if (watermark)
         pg::with_scratch([&] { state.progress.watermark = canonical_watermark(target, *watermark); });
     const OptionChanges changes(target);

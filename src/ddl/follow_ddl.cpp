@@ -4,6 +4,7 @@
 #include "catalog/guard.hpp"
 #include "catalog/load_log.hpp"
 #include "catalog/lost_rows.hpp"
+#include "catalog/watch.hpp"
 #include "ddl/ddl_locks.hpp"
 #include "ddl/follow_columns.hpp"
 #include "ddl/follow_drop.hpp"
@@ -128,11 +129,15 @@ void before_command(Node* statement) {
 }
 
 void guard_new_partition(Oid table) {
-    if (const std::optional<Target> target = find_target(pg::partition_root(table))) place_guards(*target);
+    const std::optional<Target> target = find_target(pg::partition_root(table));
+    if (!target) return;
+    place_guards(*target);
+    extend_watch(*target);
 }
 
 void follow_detach(Oid partition) {
     remove_guards(partition);
+    remove_watch(partition);
     note_departed_tables(pg::partition_tree(partition, AccessShareLock));
 }
 

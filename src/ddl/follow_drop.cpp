@@ -3,6 +3,7 @@
 #include "catalog/lost_rows.hpp"
 #include "catalog/option_log.hpp"
 #include "catalog/target.hpp"
+#include "catalog/watch.hpp"
 #include "ddl/follow_columns.hpp"
 #include "pg/names.hpp"
 
@@ -50,6 +51,7 @@ void unregister_dropped(Target& target) {
             kept.push_back(target.artefact_name(artefact));
     }
     forget_target(target);
+    if (target.is_derived()) remove_idle_watches();
     pg::notice(
         format("{} is no longer registered{}", target.name, kept.empty() ? "" : "; kept " + join(kept)));
 }

@@ -76,6 +76,25 @@ void copy_staging_default(const Target& target, const TableDesc& desc, int posit
                    pg::quote_name(name), constant ? "SET DEFAULT " + *constant : "DROP DEFAULT"));
 }
 
+void create_derived_table(const std::string& name, Oid view, const Target& options) {
+    if (options.key.empty()) {
+        throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED, "a new derived table needs a key")
+            .with_hint("Give key => the columns that identify a row of the view.");
+    }
+    require_privileges(view, ACL_SELECT);
+    Strings columns, key;
+    pg::with_scratch([&] {
+        const TableDesc source = mapped_source(options, TableDesc(view, AccessShareLock));
+        for (const Column& column : source.columns) {
+            if (!column.name.empty() && !is_row_column(column.name))
+                columns.push_back(plain_definition(column));
+        }
+        for (const std::string& part : options.key)
+            key.push_back(pg::quote_name(source.columns[require_matching(source, part, "key")].name));
+    });
+    own_ddl(format("CREATE TABLE {} ({}, PRIMARY KEY ({})) USING heap", name, join(columns), join(key)));
+}
+
 void set_up_keyed(Target& target, const Target& before) {
     pg::with_scratch([&] { require_key(target, TableDesc(target.relation, AccessShareLock)); });
     if (target.artefact(Artefact::History) == InvalidOid && has_column(target.relation, kRowLoadId))

@@ -5,6 +5,7 @@
 #include "catalog/horizon.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/supported.hpp"
+#include "catalog/watch.hpp"
 #include "load/as_owner.hpp"
 #include "load/checking.hpp"
 #include "load/data_age.hpp"
@@ -113,6 +114,10 @@ void Attempt::start() {
         target_ = require_target(request_.target);
         waive(sources);
     }
+    if (target_.is_derived() && sources.is_registered_source && request_.is_full(target_)) {
+        derivation_.emplace(target_, sources.source, previous_);
+        entry_.before = entry_.after = previous_.progress;
+    }
     if (request_.purpose != Purpose::Undo) checks_ = read_checks(target_);
     checks_.empty() ? load(sources) : as_checks_require(target_, [&] { load(sources); });
 }
@@ -206,6 +211,7 @@ void Attempt::load(const Sources& sources) {
     pg::call(PushCopiedSnapshot, job.snapshot);
     entry_.data_as_of = data_as_of(job, request_, sources);
     other_bookmarks_.emplace(desc.id);
+    if (derivation_) timed("comparing", entry_.times.compare, [&] { derive(job); });
     checks_.empty() ? pass(job, sources, moment) : pass_with_checks(job, sources, moment);
     pg::call(PopActiveSnapshot);
 }
@@ -245,6 +251,11 @@ void Attempt::timed(const char* phase, int64& total, Action action) {
     const TimestampTz start = GetCurrentTimestamp();
     in_phase(entry_.load_id, entry_.target, phase, action);
     total += GetCurrentTimestamp() - start;
+}
+
+void Attempt::derive(Job& job) {
+    derivation_->prepare(job, request_.mode == "full" || job.delete_source != nullptr);
+    entry_.mode = job.subset != nullptr ? "derived" : "full";
 }
 
 void Attempt::decide(const Job& job, Engine& engine, const Sources& sources) {
@@ -379,6 +390,7 @@ TargetState Attempt::state_after(const Tally& tally, const Sources& sources) con
     if (bookmark_ && may_move_bookmark(tally, sources)) progress.bookmark_at = *bookmark_;
     // Even if it is none: one that the load did not trust must not come to be trusted as time passes.
     if (tracks_watermark(sources)) progress.watermark = tally.watermark;
+    if (derivation_) progress.inputs = derivation_->positions();
     if (tally.newest_record) progress.newest_record = tally.newest_record;
     if (tally.extract.snapshot_start != DT_NOEND)
         progress.snapshot_start = std::max(progress.snapshot_start, tally.extract.snapshot_start);
@@ -404,11 +416,13 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
 
     entry_.written_rows = tally.written_rows;
     state.load_id = job.load_id;
+    state.loads++;
     state.stamped_at = entry_.stamped_at = job.instant;
     if (job.replays_past && !entry_.data_as_of) entry_.data_as_of = entry_.started_at;
     state.target_rows = tally.target_rows;
     state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).blocks();
     write_state(target_.id, state);
+    if (!job.triggers.incoming.empty() && tally.updated + tally.deleted > 0) note_cascades_to_itself(target_);
 
     note_warnings(job, tally);
     append(warnings_, warnings_among(entry_.checks, target_, entry_.load_id));
@@ -444,7 +458,11 @@ void Attempt::note_warnings(const Job& job, const Tally& tally) {
 void Attempt::end(Status status, const Counts& counts, const std::string& message) {
     entry_.status = status;
     entry_.counts = counts;
-    if (!message.empty()) entry_.message = message;
+    Strings notes = message.empty() ? Strings{} : Strings{message};
+    if (derivation_ && !derivation_->why_full().empty())
+        notes.insert(status == Status::Succeeded ? notes.begin() : notes.end(),
+                     "in full, as " + derivation_->why_full());
+    if (!notes.empty()) entry_.message = join(notes, "; ");
 }
 
 void Attempt::end_unchanged(Status status, const Tally& tally, const std::string& message) {

@@ -4,6 +4,7 @@
 
 #include "catalog/checks.hpp"
 #include "catalog/withdrawn.hpp"
+#include "derive/derivation.hpp"
 #include "load/consuming.hpp"
 #include "load/request.hpp"
 #include "load/sources.hpp"
@@ -61,6 +62,7 @@ private:
     void pass_with_checks(Job& job, const Sources& sources, const pg::Moment& moment);
     void pass(Job& job, const Sources& sources, const pg::Moment& moment);
     void timed(const char* phase, int64& total, Action action);
+    void derive(Job& job);
     void decide(const Job& job, Engine& engine, const Sources& sources);
     bool needs_columns(Engine& engine);
     bool has_nothing_to_do(const Job& job, Engine& engine);
@@ -86,6 +88,7 @@ private:
     InputFile* file_ = nullptr;
     std::optional<TimestampTz> bookmark_;
     std::optional<Consumption> consumption_;
+    std::optional<Derivation> derivation_;
     Strings added_columns_;
     std::optional<WithdrawnLoad> to_repeat_;
     std::optional<OtherBookmarks> other_bookmarks_;

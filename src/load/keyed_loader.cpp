@@ -186,6 +186,11 @@ void KeyedLoader::forget_rejected_positions() {
 
 void KeyedLoader::close_rejects_of_extract() {
     if (!proposal_->is_whole_extract) return;
+    if (job_.subset != nullptr) {
+        if (job_.subset->rejects.empty()) return;
+        return proposal_->rejects.earlier().close_where("(t.load_id, t._lg_number) IN (TABLE scopes)",
+                                                        &job_.subset->rejects);
+    }
     if (!proposal_->unchanged_scope) return proposal_->rejects.earlier().close_where("true", nullptr);
     const Scope scope = proposal_->accepted_scope(job_);
     proposal_->rejects.earlier().close_where(scope.condition(Artefact::Reject), &scope.values());

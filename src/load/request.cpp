@@ -57,7 +57,8 @@ std::string Request::forced_sql(const Target& options) const {
 Target admit(const Request& request) {
     require_primary("load a table");
     Target target = require_target(request.target);
-    if (request.mode && request.mode != "full" && request.mode != "incremental") {
+    if (request.mode && request.mode != "full" && request.mode != "incremental" &&
+        (request.mode != "derived" || !target.is_derived())) {
         throw Error(ERRCODE_INVALID_PARAMETER_VALUE, format("invalid value for mode: \"{}\"", *request.mode))
             .with_hint("Use 'full' or 'incremental'.");
     }
@@ -87,8 +88,10 @@ void require_valid_instant(const Request& request, const Target& target, const T
                           "Replay extracts oldest first, each with a later time.");
     }
     std::string reader;
-    pg::catalog("SELECT target::text FROM loadguard.source_reads WHERE reads_target = $1",
-                {pg::Param::relation(target.relation)}, [&](pg::Row row) { reader = row.as_text(0); });
+    pg::catalog(
+        "SELECT target::text FROM loadguard.source_reads JOIN loadguard.registry USING (target)"
+        " WHERE reads_target = $1 AND mode <> 'derived'",
+        {pg::Param::relation(target.relation)}, [&](pg::Row row) { reader = row.as_text(0); });
     if (!reader.empty()) {
         throw bad_instant(format("cannot be used, as the registered table {} reads {}", reader, target.name),
                           "Its bookmark would skip rows stamped in the past. Replay before registering it.");

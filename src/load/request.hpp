@@ -46,8 +46,9 @@ struct Request {
     // For a load that the caller will roll back: is called in place of the checks, and nothing follows it.
     const Callback<void(const Job&, const Counts&)>* inspect = nullptr;
 
+    // A derived load is a full one of some keys.
     bool is_full(const Target& options) const {
-        return purpose == Purpose::Load && mode.value_or(options.mode) == "full";
+        return purpose == Purpose::Load && mode.value_or(options.mode) != "incremental";
     }
     bool watches_folder(const Target& options) const {
         return purpose == Purpose::Load && source == InvalidOid && file == nullptr &&

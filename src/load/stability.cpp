@@ -24,7 +24,13 @@ std::string over_limit(const char* verb, int64 part, int64 whole, const char* no
                   number_text("%.1f", percent), option, number_text("%g", limit));
 }
 
-void judge_thresholds(const Thresholds& limits, const Tally& tally, Strings& reasons) {
+// The rows that a derived load has left alone count as if it had staged them.
+int64 rows_in_source(const Job& job, const Tally& tally) {
+    return tally.staged +
+           (job.subset != nullptr ? std::max<int64>(tally.rows_before - job.subset->stored.size(), 0) : 0);
+}
+
+void judge_thresholds(const Thresholds& limits, const Tally& tally, int64 staged, Strings& reasons) {
     const int64 upserts = tally.inserted + tally.updated - tally.retried_upserts;
     if (tally.upsert_base > 0 && exceeds(upserts, tally.upsert_base, limits.max_upsert_pct) &&
         upserts > limits.floor) {
@@ -38,10 +44,10 @@ void judge_thresholds(const Thresholds& limits, const Tally& tally, Strings& rea
                                      limits.max_delete_pct));
     }
     const int64 suspect = std::min(tally.staged, tally.rejected_source_rows + tally.sharing_key_accepted);
-    if (exceeds(suspect, tally.staged, limits.max_reject_pct) && is_many(suspect, tally.staged, limits)) {
+    if (exceeds(suspect, staged, limits.max_reject_pct) && is_many(suspect, staged, limits)) {
         const char* verb = tally.sharing_key_accepted > 0 ? "it would reject or collapse" : "it would reject";
         reasons.push_back(
-            over_limit(verb, suspect, tally.staged, "staged row", "max_reject_pct", limits.max_reject_pct));
+            over_limit(verb, suspect, staged, "staged row", "max_reject_pct", limits.max_reject_pct));
         if (tally.sharing_key > 0) {
             reasons.push_back(
                 format("{} staged rows share their key, which is what two extracts mixed in one staging "
@@ -56,10 +62,10 @@ void judge_thresholds(const Thresholds& limits, const Tally& tally, Strings& rea
 Instability judge_stability(const Job& job, const Tally& tally, bool is_approved) {
     const bool is_waived = job.force || is_approved;
     Instability found;
-    if (!is_waived) judge_thresholds(job.target.thresholds, tally, found.reasons);
+    if (!is_waived) judge_thresholds(job.target.thresholds, tally, rows_in_source(job, tally), found.reasons);
 
     const bool is_extract = job.full && !(job.consumes_source && tally.staged == 0);
-    const int64 rows = tally.staged - tally.skipped;
+    const int64 rows = rows_in_source(job, tally) - tally.skipped;
     if (!is_extract || rows > tally.rejected_source_rows || tally.rejected_source_rows + tally.deleted == 0)
         return found;
     found.can_be_forced = tally.deleted == 0 || (rows > 0 && tally.deleted < tally.upsert_base);

@@ -83,6 +83,17 @@ struct SharedScope {
     pg::RowStore accepted_here, accepted_anywhere;
 };
 
+// The keys that a derived load speaks for. It treats them as a full load would, and leaves the others alone.
+struct Subset {
+    static pg::Fields reject_fields() { return {{"load_id", INT8OID}, {"number", INT8OID}}; }
+
+    explicit Subset(const pg::Fields& source)
+        : rows(source), stored({{"tableoid", OIDOID}, {"ctid", TIDOID}}), rejects(reject_fields()) {}
+
+    // With those keys: the source's rows, the target's, and the open rejects.
+    pg::RowStore rows, stored, rejects;
+};
+
 // What holds for all of a load, wherever its rows are.
 struct JobTerms {
     // Old rejects that are tried again unasked are not among the staged rows.
@@ -124,6 +135,7 @@ struct Job : JobTerms {
     const TableDesc* source = nullptr;
     // The rows of the source, if that is a file.
     FileRows* file = nullptr;
+    Subset* subset = nullptr;
     const TableDesc* delete_source = nullptr;
     PreparedChange* prepared = nullptr;
     Snapshot snapshot = nullptr;

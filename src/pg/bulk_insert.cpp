@@ -10,11 +10,11 @@ extern "C" {
 namespace loadguard::pg {
 namespace {
 
-// AFTER ROW triggers, foreign keys among them, wait for the end of the statement anyway.
+// AFTER ROW triggers, foreign keys among them, wait for the end of the statement anyway. BEFORE STATEMENT
+// ones are fired here.
 bool has_other_insert_triggers(const TriggerDesc* triggers) {
-    return triggers != nullptr &&
-           (triggers->trig_insert_before_row || triggers->trig_insert_new_table ||
-            triggers->trig_insert_before_statement || triggers->trig_insert_after_statement);
+    return triggers != nullptr && (triggers->trig_insert_before_row || triggers->trig_insert_new_table ||
+                                   triggers->trig_insert_after_statement);
 }
 
 // A volatile function could read the table, and miss the rows that are waiting in a batch.
@@ -105,6 +105,7 @@ TupleTableSlot* insert_all_rows(PlanState* node) {
     Assert(bulk_statement->planstate == node);
     ResultRelInfo* target = reinterpret_cast<ModifyTableState*>(node)->resultRelInfo;
     if (target->ri_IndexRelationDescs == nullptr) ExecOpenIndices(target, false);
+    ExecBSInsertTriggers(node->state, target);
     Batch batch(bulk_statement, target);
     PlanState* rows = outerPlanState(node);
     for (TupleTableSlot* row = ExecProcNode(rows); !TupIsNull(row); row = ExecProcNode(rows)) {

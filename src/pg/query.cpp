@@ -200,7 +200,7 @@ int64 Query::for_each_slot(Callback<void(TupleTableSlot*)> visit) {
         });
         QueryEnvironment* relations = environment();
         ParamListInfo parameters = parameter_list();
-        PlannedStmt* statement = plan(analyze(relations), parameters);
+        PlannedStmt* statement = plan(tree_ != nullptr ? tree_ : analyze(relations), parameters);
         if (snapshot_ == nullptr) {
             // Planning may have waited for a lock, and a table rewritten meanwhile would look empty.
             call(PopActiveSnapshot);

@@ -53,6 +53,11 @@ public:
     explicit Query(std::string sql, std::vector<Param> params = {})
         : sql_(std::move(sql)), params_(std::move(params)) {}
 
+    // A SELECT whose views have been expanded. It can be run once.
+    explicit Query(::Query* tree) : tree_(tree) {}
+    // Locks the relations that it reads.
+    ::Query* tree() const { return analyze(environment()); }
+
     Query& with(const char* name, const RowStore& rows);
     // Without this, the query sees all that was committed when it got its locks, at any isolation level.
     Query& under(Snapshot snapshot);
@@ -79,6 +84,7 @@ private:
     PlannedStmt* plan(::Query* query, ParamListInfo parameters) const;
 
     std::string sql_;
+    ::Query* tree_ = nullptr;
     std::vector<Param> params_;
     std::vector<std::pair<const char*, const RowStore*>> relations_;
     Snapshot snapshot_ = nullptr;

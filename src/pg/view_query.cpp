@@ -46,6 +46,17 @@ void walk_expression(Node* expression, Callback<void(const Node*)> visit) {
     });
 }
 
+Oid reader_of_view(Oid view) {
+    return call([&] {
+        Relation relation = relation_open(view, NoLock);
+        const bool is_owners =
+            relation->rd_rel->relkind == RELKIND_VIEW && !RelationHasSecurityInvoker(relation);
+        const Oid role = is_owners ? relation->rd_rel->relowner : GetUserId();
+        relation_close(relation, NoLock);
+        return role;
+    });
+}
+
 bool is_security_barrier(Oid view) {
     return call([&] {
         Relation relation = relation_open(view, NoLock);

@@ -18,5 +18,7 @@ void walk_expression(Node* expression, Callback<void(const Node*)> visit);
 // A copy of the query of a locked view.
 ::Query* view_query(Oid view);
 bool is_security_barrier(Oid view);
+// The role with whose privileges the view reads what it names. For any other relation, the current one.
+Oid reader_of_view(Oid view);
 
 }  // namespace loadguard::pg

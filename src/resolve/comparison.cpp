@@ -28,7 +28,9 @@ public:
     bool run();
 
 private:
-    bool scans_whole_target() const { return job_.full && !proposal_.unchanged_scope; }
+    bool scans_whole_target() const {
+        return job_.full && !proposal_.unchanged_scope && job_.subset == nullptr;
+    }
     // The filter would drop rows that a later or a partial event, or a truncate, needs.
     bool can_drop_rows() const { return !folder_ && !feed_.can_truncate(); }
     void read_source();
@@ -228,7 +230,8 @@ void Comparison::read_deletes_and_rejects() {
     // The filter has dropped keys unseen, and a truncate concerns them all.
     if (filter_ || !truncates_.all().empty()) proposal_.rejects.earlier().widen();
     // A whole extract closes the open rejects unread, unless some can be newer than it.
-    if (!proposal_.is_whole_extract || !scans_whole_target() || !feed_.order_in_target().empty() || folder_)
+    if (!proposal_.is_whole_extract || proposal_.unchanged_scope || !feed_.order_in_target().empty() ||
+        folder_)
         read_open_rejects(absent_keys);
     look_up_in_source(job_, table_.key(), feed_, absent_keys, events_);
 }
@@ -298,13 +301,15 @@ void Comparison::find_absent() {
 }
 
 void Comparison::find_absent_in_scope(Callback<void(RowAddress)> absent) {
+    const auto visit = [&](pg::Row row) {
+        const RowAddress address = table_.address_of(row.as_oid(0), row.as_tid(1));
+        if (!reached_.test(address)) absent(address);
+    };
+    if (job_.subset != nullptr) return job_.subset->stored.for_each(visit);
     const Scope scope = proposal_.accepted_scope(job_);
     pg::Query in_scope(
         format("SELECT tableoid, ctid FROM {} t WHERE {}", only_sql(job_.desc.id), scope.condition()));
-    in_scope.with("scopes", scope.values()).under(job_.snapshot).for_each([&](pg::Row row) {
-        const RowAddress address = table_.address_of(row.as_oid(0), row.as_tid(1));
-        if (!reached_.test(address)) absent(address);
-    });
+    in_scope.with("scopes", scope.values()).under(job_.snapshot).for_each(visit);
 }
 
 }  // namespace

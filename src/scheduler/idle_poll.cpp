@@ -2,6 +2,7 @@
 
 #include "catalog/held.hpp"
 #include "commands/past_load.hpp"
+#include "derive/positions.hpp"
 #include "scheduler/held_digest.hpp"
 #include "scheduler/rejects.hpp"
 #include "source/row_matcher.hpp"
@@ -69,6 +70,8 @@ bool IdlePoll::read_nothing_new(const LogEntry& entry) const {
     if (!rows_staged_) return false;
     const TargetState state = read_state(target_.id);
     if (state.supplied_columns != state_.supplied_columns) return false;
+    if (target_.is_derived())
+        return derive::have_same_inputs(target_.relation, state_.progress.inputs, state.progress.inputs);
     if (entry.counts.staged == 0) return true;
     if (target_.consume_source) return false;
     if (!target_.watermark_column.empty()) return state.progress.watermark == state_.progress.watermark;

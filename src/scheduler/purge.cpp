@@ -1,6 +1,7 @@
 #include "scheduler/purge.hpp"
 
 #include "catalog/load_log.hpp"
+#include "catalog/watch.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "scheduler/claims.hpp"
@@ -47,7 +48,8 @@ std::vector<Expiry> read_expiries(Cutoff log) {
     pg::catalog(
         "WITH readers AS MATERIALIZED (SELECT depends_on, coalesce(s.bookmark_at, '-infinity') AS read_until"
         "  FROM loadguard.all_dependencies JOIN loadguard.registry USING (target)"
-        "  LEFT JOIN loadguard.target_state s USING (target_id) WHERE all_dependencies.kind <> 'foreign_key')"
+        "  LEFT JOIN loadguard.target_state s USING (target_id) WHERE all_dependencies.kind <> 'foreign_key'"
+        "  UNION ALL SELECT input, read_until FROM loadguard.derived_reads)"
         " SELECT target, table_name,"
         " CASE WHEN history_retention IS NOT NULL THEN"
         "  least($1 - history_retention, (SELECT min(read_until) FROM readers WHERE depends_on = target))"
@@ -77,7 +79,8 @@ int64 purge_log(const Target& target, TimestampTz cutoff) {
     fail_interrupted_loads(target.id);
     return delete_loads(
         "target_id = $2 AND status <> 'running' AND load_id <> ALL ($3::bigint[])"
-        " AND load_id < (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $2)"
+        " AND (stamped_at > (SELECT min(read_until) FROM loadguard.derived_reads WHERE input_id = $2))"
+        "  IS NOT TRUE AND load_id < (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $2)"
         " AND load_id NOT IN (SELECT max(load_id) FROM loadguard.loads"
         "  WHERE target_id = $2 AND status IN ('succeeded', 'aborted', 'dry_run') GROUP BY status)"
         " AND load_id IS DISTINCT FROM (SELECT load_id FROM loadguard.target_state WHERE target_id = $2)"
@@ -111,6 +114,8 @@ void warn_of_failure(const Expiry& expiry, const Error& error) {
 
 // What belongs to no registered table. Returns the number of log rows.
 int64 purge_leftovers(Cutoff log) {
+    remove_idle_watches();
+    sum_up_direct_writes();
     pg::catalog(
         "DELETE FROM loadguard.declared_dependencies d WHERE"
         " (SELECT count(*) FROM loadguard.registry r"

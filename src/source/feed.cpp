@@ -17,6 +17,13 @@ Positions named_in_order_by(const Target& target, const TableDesc& desc) {
     return positions;
 }
 
+void with_formats_of_source(const Target& target, Action action) {
+    if (!target.is_derived()) return action();
+    pg::with_fixed_formats(target.text.time_zone.c_str(), [&] {
+        pg::with_settings({{"lc_numeric", "C"}, {"lc_time", "C"}}, action);
+    });
+}
+
 Feed::Feed(const Job& job) : job_(job) {
     layout_.fields = job.desc.fields();
     layout_.key = job.desc.positions_of(job.target.key);
@@ -55,6 +62,7 @@ void Feed::plan(const TableDesc& source) {
     }
     plan_key_changes(columns);
     events_.emplace(job_, source, layout_);
+    if (target.is_derived()) reader().keep_blank_rows();
 }
 
 void Feed::plan_key_changes(const SourceColumns& columns) {
@@ -106,7 +114,8 @@ void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run)
     pg::Query query(sql, params);
     query.under(job_.snapshot).planned(pg::Planning::Source);
     const TimestampTz bookmark = job_.full ? DT_NOBEGIN : job_.previous.progress.bookmark_at;
-    used_bookmark_ = with_bookmark(job_.desc.id, bookmark, [&] { run(query); });
+    used_bookmark_ = with_bookmark(job_.desc.id, bookmark,
+                                   [&] { with_formats_of_source(job_.target, [&] { run(query); }); });
     read_only_part_ = read_only_part_ || (used_bookmark_ && bookmark != DT_NOBEGIN);
 }
 
@@ -118,6 +127,8 @@ void Feed::read(int64 few, Action on_many, Action on_batch) {
     if (job_.file != nullptr) {
         reader().read([&](Callback<void(MinimalTuple)> visit) { job_.file->for_each(visit); }, few, on_many,
                       take_batch);
+    } else if (job_.subset != nullptr) {
+        reader().read(job_.subset->rows, few, on_many, take_batch);
     } else if (events_) {
         query_source("SELECT *", [&](pg::Query& query) { reader().read(query, few, on_many, take_batch); });
     }

@@ -70,6 +70,9 @@ private:
     bool read_only_part_ = false, used_bookmark_ = false;
 };
 
+// A derived table's view must give the same rows to every session. Other sources are read under the caller's.
+void with_formats_of_source(const Target& target, Action action);
+
 // The target columns that order_by starts with, by name alone.
 Positions named_in_order_by(const Target& target, const TableDesc& desc);
 

@@ -77,6 +77,12 @@ void SourceReader::read(pg::Query& query, int64 few, Action on_many, Action on_b
                  on_batch);
 }
 
+void SourceReader::read(pg::RowStore& rows, int64 few, Action on_many, Action on_batch) {
+    if (rows.size() > few) on_many();
+    for (int64 position = 0; position < rows.size(); position++) take(rows.slot_at(position), on_batch);
+    flush(on_batch);
+}
+
 void SourceReader::read(Producer producer, int64 few, Action on_many, Action on_batch) {
     read_holding(producer, few, on_many, on_batch);
 }
@@ -104,7 +110,7 @@ void SourceReader::add_to_batch(MinimalTuple tuple, Action on_batch) {
     raw_[size_] = tuple;
     deformed_[size_] = false;
     const Override<MemoryContext> context(CurrentMemoryContext, batch_context_);
-    if (!is_blank(size_)) size_++;
+    if (keeps_blank_rows_ || !is_blank(size_)) size_++;
     // A value stored out of line could be of any size once it is read.
     bytes_ += (tuple->t_infomask & HEAP_HASEXTERNAL) != 0 ? kBatchBytes : tuple->t_len;
     if (size_ == kBatchRows || bytes_ >= kBatchBytes) flush(on_batch);

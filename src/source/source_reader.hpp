@@ -20,7 +20,7 @@ struct Flaw {
 
 using Flaws = std::vector<Flaw>;
 
-// Rows of only NULLs and blanks are left out.
+// Rows of only NULLs and blanks are left out, unless it is told otherwise.
 class SourceReader {
 public:
     static constexpr int kBatchRows = 256;
@@ -28,11 +28,14 @@ public:
 
     SourceReader(const TableDesc& source, std::vector<WantedColumn> wanted, const TextOptions& options);
 
+    void keep_blank_rows() { keeps_blank_rows_ = true; }
+
     // The query selects all of the source's columns. The callback reads the batch through this object.
     void read(pg::Query& query, Action on_batch);
     // Likewise, but holds the first rows back until it is known whether there are more than `few`.
     // If there are, it says so before the first batch.
     void read(pg::Query& query, int64 few, Action on_many, Action on_batch);
+    void read(pg::RowStore& rows, int64 few, Action on_many, Action on_batch);
     // Likewise for rows that the producer passes to its argument: a file's, or those that a batch held
     // before.
     void read(Producer producer, int64 few, Action on_many, Action on_batch);
@@ -71,6 +74,7 @@ private:
     TupleDesc description_;
     // A file's line number is no value.
     int first_value_;
+    bool keeps_blank_rows_ = false;
     // By source column.
     std::vector<bool> is_text_, is_parsed_;
 

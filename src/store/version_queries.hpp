@@ -19,6 +19,10 @@ std::string history_rows_sql(const Target& target, const TableDesc& desc);
 // Likewise for the target itself, with the artefacts' types.
 std::string target_rows_sql(const TableDesc& desc, const Strings& extras);
 
+// Whether the row t is in the block of that number, in a form that reads no other.
+constexpr const char* kIsInBlockSql =
+    "t.ctid > format('(%s,0)', block)::tid AND t.ctid < format('(%s,0)', block + 1)::tid";
+
 // Whether the version n of a keyed row began with an 'insert' or an 'update'.
 constexpr const char* kBeganBySql =
     "CASE WHEN n.row_inserted_at < n.row_updated_at THEN 'update' ELSE 'insert' END";

@@ -146,10 +146,12 @@ void sort_by_name(std::vector<T>& items) {
 }
 
 void note_trigger(Triggers& all, Oid table, const Trigger& trigger) {
+    // The extension's own triggers neither change nor defer anything.
+    if (!trigger.tgisinternal && pg::call(get_func_namespace, trigger.tgfoid) == pg::extension_schema())
+        return;
     all.any = true;
     if (trigger.tgdeferrable) all.deferrable_constraints.push_back(trigger.tgconstraint);
     if (!trigger.tgisinternal) {
-        if (pg::call(get_func_namespace, trigger.tgfoid) == pg::extension_schema()) return;
         all.of_users = true;
         all.before_row =
             all.before_row || (TRIGGER_FOR_ROW(trigger.tgtype) && TRIGGER_FOR_BEFORE(trigger.tgtype));

@@ -1,0 +1,216 @@
+#include "catalog/watch.hpp"
+
+#include <map>
+
+#include "catalog/artefacts.hpp"
+#include "catalog/guard.hpp"
+#include "pg/function.hpp"
+#include "pg/names.hpp"
+
+extern "C" {
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "storage/lmgr.h"
+}
+
+namespace loadguard {
+namespace {
+
+struct Watcher {
+    const char* name;
+    const char* fires;
+    const char* level;
+    const char* enabled;
+    char code;
+};
+
+// A statement fires only the triggers of the table that it names, so each partition has its own.
+constexpr Watcher kStatements{"loadguard_watch", "BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE", "STATEMENT",
+                              "ALWAYS", TRIGGER_FIRES_ALWAYS};
+// A subscription fires only row triggers.
+constexpr Watcher kReplicatedRows{"loadguard_watch_replica", "AFTER INSERT OR UPDATE OR DELETE", "ROW",
+                                  "REPLICA", TRIGGER_FIRES_ON_REPLICA};
+
+// By target: the transaction or subtransaction that last noted a write for this session.
+std::map<int64, FullTransactionId> noted_by;
+
+std::vector<Watcher> watchers_of(Oid table) {
+    if (pg::relation_kind(table) == RELKIND_PARTITIONED_TABLE) return {kStatements};
+    return {kStatements, kReplicatedRows};
+}
+
+bool has_watcher(Oid table, const Watcher& watcher) {
+    return pg::call(get_trigger_oid, table, watcher.name, true) != InvalidOid;
+}
+
+bool is_in_order(Oid table, const Watcher& watcher, int64 target_id) {
+    return pg::call([&] {
+        Relation relation = table_open(table, NoLock);
+        bool found = false;
+        for (int i = 0; relation->trigdesc != nullptr && i < relation->trigdesc->numtriggers; i++) {
+            const Trigger& trigger = relation->trigdesc->triggers[i];
+            found =
+                found || (strcmp(trigger.tgname, watcher.name) == 0 && trigger.tgenabled == watcher.code &&
+                          trigger.tgnargs == 1 && strtoll(trigger.tgargs[0], nullptr, 10) == target_id);
+        }
+        table_close(relation, NoLock);
+        return found;
+    });
+}
+
+std::vector<Oid> unwatched_parts(const Target& target) {
+    std::vector<Oid> parts;
+    for (const Oid table : pg::partition_tree(target.relation, AccessShareLock)) {
+        if (!all_of(watchers_of(table),
+                    [&](const Watcher& one) { return is_in_order(table, one, target.id); }))
+            parts.push_back(table);
+    }
+    return parts;
+}
+
+void place_watchers(Oid table, int64 target_id) {
+    const std::string name = pg::qualified_name(table);
+    for (const Watcher& watcher : watchers_of(table)) {
+        own_ddl(format(
+            "CREATE OR REPLACE TRIGGER {} {} ON {} FOR EACH {} EXECUTE FUNCTION loadguard.note_write({});"
+            "ALTER TABLE ONLY {} ENABLE {} TRIGGER {}",
+            watcher.name, watcher.fires, name, watcher.level, target_id, name, watcher.enabled,
+            watcher.name));
+    }
+}
+
+bool is_noted(int64 target_id) {
+    const auto noted = noted_by.find(target_id);
+    return noted != noted_by.end() &&
+           FullTransactionIdFollowsOrEquals(noted->second, GetTopFullTransactionIdIfAny()) &&
+           pg::call(TransactionIdIsCurrentTransactionId, XidFromFullTransactionId(noted->second));
+}
+
+// Straight into the heap, as this is on the way of every small transaction.
+void note_direct_write(int64 target_id) {
+    if (is_noted(target_id)) return;
+    const Oid schema = pg::extension_schema();
+    noted_by[target_id] = pg::call([&] {
+        Relation writes = table_open(get_relname_relid("direct_writes", schema), RowExclusiveLock);
+        Datum values[] = {Int64GetDatum(target_id), Int64GetDatum(1)};
+        bool nulls[] = {false, false};
+        simple_heap_insert(writes, heap_form_tuple(RelationGetDescr(writes), values, nulls));
+        table_close(writes, NoLock);
+        return GetCurrentFullTransactionId();
+    });
+}
+
+}  // namespace
+
+void watch(const Target& target, bool waits) {
+    for (const Oid table : unwatched_parts(target)) {
+        if (!waits && !pg::call(ConditionalLockRelationOid, table, ShareRowExclusiveLock)) return;
+        const auto place = [&] {
+            pg::as_role(pg::relation_owner(table), [&] { place_watchers(table, target.id); });
+        };
+        // This session may be using the table, or its owner may have given up the right to a trigger.
+        waits ? place() : void(pg::attempt(place));
+    }
+}
+
+void extend_watch(const Target& target) {
+    if (has_watcher(target.relation, kStatements)) watch(target, false);
+}
+
+void remove_watch(Oid table) {
+    for (const Oid part : pg::partition_tree(table, AccessShareLock)) {
+        for (const Watcher& watcher : watchers_of(part)) {
+            if (!has_watcher(part, watcher)) continue;
+            pg::as_role(pg::relation_owner(part), [&] {
+                own_ddl(format("DROP TRIGGER {} ON {}", watcher.name, pg::qualified_name(part)));
+            });
+        }
+    }
+}
+
+void remove_idle_watches() {
+    std::vector<Oid> idle;
+    pg::catalog(
+        "SELECT target FROM loadguard.registry JOIN pg_trigger ON tgrelid = target AND tgname = $1"
+        " WHERE mode <> 'derived' AND target NOT IN (SELECT reads_target FROM loadguard.source_reads"
+        "  JOIN loadguard.registry reader USING (target) WHERE reader.mode = 'derived')",
+        {kStatements.name}, [&](pg::Row row) { idle.push_back(row.as_oid(0)); });
+    for (const Oid table : idle)
+        pg::attempt([&] { pg::with_settings({{"lock_timeout", "1ms"}}, [&] { remove_watch(table); }); });
+}
+
+std::optional<std::string> state_of_watch(const Target& target, Snapshot snapshot) {
+    if (!unwatched_parts(target).empty()) return std::nullopt;
+    Strings parts, triggers;
+    size_t expected = 0;
+    for (const Oid table : pg::partition_tree(target.relation, AccessShareLock)) {
+        parts.push_back(std::to_string(table));
+        expected += watchers_of(table).size();
+    }
+    pg::Query query(
+        "SELECT xmin, concat_ws(' ', oid, xmin, (SELECT xmin FROM pg_inherits WHERE inhrelid = tgrelid)) "
+        "FROM pg_trigger"
+        " WHERE tgrelid = ANY ($1::oid[]) AND (tgname, tgenabled) IN (($2::name, 'A'), ($3::name, 'R')) "
+        "ORDER BY oid",
+        {parts, kStatements.name, kReplicatedRows.name});
+    query.under(snapshot).for_each([&](pg::Row row) {
+        // The transaction's snapshot is older than the lock with which it placed a trigger.
+        if (!IsolationUsesXactSnapshot() ||
+            !pg::call(TransactionIdIsCurrentTransactionId, DatumGetTransactionId(row.values[0])))
+            triggers.push_back(row.as_text(1));
+    });
+    return triggers.size() == expected ? std::optional(join(triggers)) : std::nullopt;
+}
+
+int64 count_direct_writes(int64 target_id, Snapshot snapshot) {
+    // What this transaction writes from now on must count again.
+    noted_by.erase(target_id);
+    pg::Query query("SELECT sum(writes)::bigint FROM loadguard.direct_writes WHERE target_id = $1",
+                    {target_id});
+    int64 writes = 0;
+    pg::as_extension_owner([&] { writes = query.under(snapshot).int64_value().value_or(0); });
+    return writes;
+}
+
+void sum_up_direct_writes() {
+    pg::catalog(
+        "WITH summed AS (DELETE FROM loadguard.direct_writes WHERE ctid = ANY (ARRAY("
+        "  SELECT ctid FROM loadguard.direct_writes WHERE target_id IN"
+        "   (SELECT target_id FROM loadguard.direct_writes GROUP BY 1 HAVING count(*) > 100) LIMIT 100000"
+        "  FOR UPDATE SKIP LOCKED)) RETURNING *)"
+        " INSERT INTO loadguard.direct_writes SELECT target_id, sum(writes) FROM summed GROUP BY 1",
+        {});
+}
+
+void note_erasure(const Target& target) {
+    if (has_watcher(target.relation, kStatements)) note_direct_write(target.id);
+}
+
+void note_cascades_to_itself(const Target& target) {
+    if (!has_watcher(target.relation, kStatements)) return;
+    const int64 cycles = pg::catalog(
+        "WITH RECURSIVE acts (parent, child) AS (SELECT coalesce(pg_partition_root(confrelid), confrelid),"
+        "  coalesce(pg_partition_root(conrelid), conrelid) FROM pg_constraint"
+        "  WHERE contype = 'f' AND (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))),"
+        " reached (child) AS (SELECT child FROM acts WHERE parent = $1"
+        "  UNION SELECT acts.child FROM reached JOIN acts ON acts.parent = reached.child)"
+        " SELECT FROM reached WHERE child = $1",
+        {pg::Param::relation(target.relation)});
+    if (cycles > 0) note_direct_write(target.id);
+}
+
+SQL_FUNCTION(loadguard_note_write) {
+    const auto* trigger =
+        CALLED_AS_TRIGGER(fcinfo) ? reinterpret_cast<TriggerData*>(fcinfo->context) : nullptr;
+    if (trigger == nullptr || trigger->tg_trigger->tgnargs != 1 ||
+        (TRIGGER_FIRED_FOR_ROW(trigger->tg_event) && !TRIGGER_FIRED_AFTER(trigger->tg_event))) {
+        throw Error(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED,
+                    "loadguard.note_write() is only for the triggers that pg_loadguard creates");
+    }
+    if (!is_fired_by_load(RelationGetRelid(trigger->tg_relation)))
+        note_direct_write(strtoll(trigger->tg_trigger->tgargs[0], nullptr, 10));
+    return PointerGetDatum(nullptr);
+}
+
+}  // namespace loadguard
