@@ -19,6 +19,7 @@ OptionText implied_value(const Target& target, const OptionValue& option) {
     if (option.name == "time_zone" || option.name == "key") return std::nullopt;
     if (option.name == "consume_source")
         return target.source.empty() || !target.consume_table.empty() ? "true" : "false";
+    if (target.is_derived() && option.name == "mode") return "derived";
     if (target.is_psa && option.name == "mode") return "incremental";
     if (target.is_psa && option.name == "on_new_column") return "add";
     return option.default_value;
@@ -29,13 +30,22 @@ std::string literal_of(Oid type, const std::string& value) {
     return type == BOOLOID || is_number ? value : pg::quote_text(value);
 }
 
+bool takes_argument(const char* function, const std::string& name) {
+    return pg::catalog("SELECT FROM pg_proc WHERE pronamespace = 'loadguard'::regnamespace AND proname = $1::name"
+                       " AND $2 = ANY (proargnames)",
+                       {function, name}) > 0;
+}
+
+// A derived table can also be given, by register, options that matter only to a load from elsewhere.
 std::string register_sql(const Target& target) {
-    Strings arguments;
+    const char* function = target.is_psa ? "register_psa" : target.is_derived() ? "register_derived" : "register";
+    Strings arguments, others;
     for (const OptionValue& option : read_option_values(target)) {
-        if (option.value && option.value != implied_value(target, option))
-            arguments.push_back(format("{} => {}", option.name, literal_of(option.type, *option.value)));
+        if (!option.value || option.value == implied_value(target, option)) continue;
+        (!target.is_derived() || takes_argument(function, option.name) ? arguments : others)
+            .push_back(format("{} => {}", option.name, literal_of(option.type, *option.value)));
     }
-    return call_sql(target.is_psa ? "register_psa" : "register", target, arguments, ",\n    ");
+    return call_sql(function, target, arguments, ",\n    ") + (others.empty() ? "" : call_sql("register", target, others));
 }
 
 Strings declared_dependencies_of(const Target& target) {

@@ -129,7 +129,7 @@ constexpr const char* kReachedFunctionsSql =
     "= classid"
     "  UNION SELECT p.oid FROM pg_proc p WHERE $2 AND p.oid >= 16384 AND caller.prolang > 13"
     "  AND strpos(lower(caller.prosrc), lower(p.proname)) > 0) called (oid))"
-    " SELECT oid, xmin::text FROM reached JOIN pg_proc USING (oid) ORDER BY 1";
+    " SELECT oid, f.xmin::text FROM reached JOIN pg_proc f USING (oid) ORDER BY 1";
 
 void for_each_reached(const Strings& functions, bool by_name_too, pg::RowCallback visit) {
     if (!functions.empty()) pg::catalog(kReachedFunctionsSql, {functions, by_name_too}, visit);

@@ -46,9 +46,10 @@ struct Request {
     // For a load that the caller will roll back: is called in place of the checks, and nothing follows it.
     const Callback<void(const Job&, const Counts&)>* inspect = nullptr;
 
-    // A derived load is a full one of some keys.
+    // A derived load is a full one of some keys, and is what an incremental load of its view means.
     bool is_full(const Target& options) const {
-        return purpose == Purpose::Load && mode.value_or(options.mode) != "incremental";
+        const bool reads_own_view = options.is_derived() && source == InvalidOid && file == nullptr;
+        return purpose == Purpose::Load && (reads_own_view || mode.value_or(options.mode) != "incremental");
     }
     bool watches_folder(const Target& options) const {
         return purpose == Purpose::Load && source == InvalidOid && file == nullptr &&

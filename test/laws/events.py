@@ -54,6 +54,7 @@ class Options(NamedTuple):
     untracked: bool = False
     foreign_key: bool = False
     thresholds: bool = False
+    followed: bool = False         # A derived table reads it.
     checked: bool = False          # A check stops each load that writes v = 2.
     partitioned: bool = False
     nullable_key: bool = False

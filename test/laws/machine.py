@@ -9,13 +9,14 @@ from typing import Any, Callable
 import pytest
 from hypothesis import note
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from support.database import Database
 
 from . import ddl, strategies
 from .choices import Model, distinct, outcomes
 from .events import Event, Options
+from .follower import Follower
 from .table import CHECKED_VALUE, NO_THRESHOLDS, REFUSED, State, Table
 
 
@@ -42,7 +43,7 @@ class Machine(RuleBasedStateMachine):
 
     def __init__(self, db: Database) -> None:
         super().__init__()
-        self.db, self.table = db, None
+        self.db, self.table, self.follower = db, None, None
         self.abandoned = self.last_applied = 0  # Ids of loads.
 
     def begin(self, options: Options, model: Model, rows: list[Event]) -> None:
@@ -52,7 +53,13 @@ class Machine(RuleBasedStateMachine):
         self.table.create(rows)
         if options.checked:
             self.table.add_check()
+        self.follower = Follower(self.table) if options.followed else None
         self.state = self.table.observe()
+
+    @invariant()
+    def derived_table_follows(self) -> None:
+        if self.follower:
+            self.follower.catch_up()
 
     def teardown(self) -> None:
         if self.table:
@@ -186,6 +193,8 @@ class Machine(RuleBasedStateMachine):
 
     @rule(change=st.sampled_from(ddl.CHANGES), first=strategies.picks, second=strategies.picks)
     def alter(self, change: Callable, first: int, second: int) -> None:
+        if self.follower and change in (ddl.retype, ddl.shift_positions):
+            self.follower.let_go()
         change(self.table, first, second)
         self.altered(change)
 

@@ -38,13 +38,15 @@ keyed_options = option_sets(
     order=st.sampled_from([None, "stored", "stored", "stored", "unstored"]), source_type=source_types,
     key_type=st.sampled_from(["int", "int", "int", "text"]), delete_flag=mostly, delete_source=sometimes,
     consumed=st.booleans(), watermark=sometimes, scoped=sometimes, untracked=sometimes, foreign_key=sometimes,
-    thresholds=sometimes, checked=sometimes, partitioned=sometimes, nullable_key=sometimes,
+    thresholds=sometimes, checked=sometimes, followed=sometimes,
+    partitioned=sometimes, nullable_key=sometimes,
     retentions=retentions("history", "reject", "tombstone"))
 
 psa_options = option_sets(
     is_psa=st.just(True), mode=st.sampled_from(["incremental", "full"]),
     order=st.sampled_from([None, "stored", "timestamps"]), source_type=source_types, delete_flag=mostly,
-    consumed=st.booleans(), thresholds=sometimes, checked=sometimes, retentions=retentions("reject"))
+    consumed=st.booleans(), thresholds=sometimes, checked=sometimes, followed=sometimes,
+    retentions=retentions("reject"))
 
 # Few keys, positions and values, so that they often meet.
 GOOD = [dict(v=1), dict(v=2), dict(v=1, w=1), dict(v=2, parent=1), dict(v=3, parent=2), dict(deletes=True)]

@@ -263,7 +263,7 @@ class Table:
         rows, past, rejects, source_rows, marks = self.db.row(
             f"SELECT (SELECT json_agg({rows}) FROM t) a, (SELECT json_agg(p) FROM {past} p) b,"
             f" (SELECT json_agg(r) FROM t_reject r) c, (SELECT count(*) FROM {self.source}) d,"
-            " (SELECT json_agg(m) FROM loadguard.refresh_bookmark m) e")
+            " (SELECT json_agg(m) FROM loadguard.refresh_bookmark m WHERE target = 't'::regclass) e")
         marks = marks[0] if marks else {}
         return State([self.event(row) for row in rows or []],
                      Counter((self.event(row), row.get("ended_by")) for row in past or []),
