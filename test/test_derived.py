@@ -1,5 +1,7 @@
 """Derived tables: which loads go by keys, what they read, and every way in which an input can change unseen."""
 
+import re
+
 import psycopg
 import pytest
 
@@ -41,11 +43,12 @@ def refresh(db, name="d"):
     """Its mode, message and staged rows. The table must then equal the view."""
     result = db.load(name)
     assert result.status == "succeeded", result.message
-    columns = ", ".join(db.column("SELECT quote_ident(attname) || '::text' FROM pg_attribute WHERE attrelid = %s::regclass"
-                                  " AND attnum > 0", [f"{name}_query"]))
+    columns = db.value("SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute"
+                       " WHERE attrelid = %s::regclass AND attnum > 0", [f"{name}_query"])
     stored, wanted = (sorted(db.column(f"SELECT ROW({columns})::text FROM {r}")) for r in (name, f"{name}_query"))
     assert stored == wanted
-    return db.value("SELECT mode FROM loadguard.load_log WHERE load_id = %s", [result.load_id]), result.message, result.rows_staged
+    mode = db.value("SELECT mode FROM loadguard.load_log WHERE load_id = %s", [result.load_id])
+    return mode, result.message, result.rows_staged
 
 
 def sell(db, key, shop, amount, **options):
@@ -183,18 +186,23 @@ def test_new_partition_is_watched(shop):
     assert refresh(shop)[0] == "full"
 
 
-@pytest.mark.parametrize("setup", [
-    "ALTER TABLE staff ADD FOREIGN KEY (boss) REFERENCES staff (code) ON DELETE CASCADE",
-    "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE staff SET boss = 7 WHERE id = 2; RETURN NULL; END';"
-    "CREATE TRIGGER t AFTER DELETE ON staff FOR EACH ROW EXECUTE FUNCTION f()"])
-def test_write_that_a_load_sets_off_is_noticed(db, setup):
-    db.run(f"CREATE TABLE staff (id int PRIMARY KEY, code int UNIQUE, boss int); {setup};"
-           "INSERT INTO staff VALUES (1, 1, NULL), (2, 2, 1), (3, 3, NULL);"
-           "ALTER TABLE staff ADD op text; SELECT loadguard.register('staff', mode => 'incremental', delete_flag => 'op')")
-    derive(db, "SELECT id, boss FROM staff", "id")
-    db.run("INSERT INTO staff_staging VALUES (1, 1, NULL, 'D')")
-    assert db.load("staff").rows_deleted == 1
-    assert refresh(db)[0] == "full"
+@pytest.mark.parametrize("table", ["shops", "sales"])
+def test_write_that_a_load_sets_off_is_noticed(shop, table):
+    shop.run("CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql"
+             f" AS 'BEGIN DELETE FROM {table} WHERE shop = 3; RETURN NULL; END';"
+             "CREATE TRIGGER t AFTER UPDATE ON shops FOR EACH ROW EXECUTE FUNCTION f()")
+    derive(shop, TOTALS, "shop")
+    shop.run("INSERT INTO shops_staging VALUES (1, 'r0'); SELECT loadguard.load('shops')")
+    assert refresh(shop)[0] == "full"
+
+
+def test_foreign_key_action_that_finds_no_row_is_no_write(shop):
+    shop.run("INSERT INTO shops VALUES (77);"
+             "ALTER TABLE sales ADD FOREIGN KEY (shop) REFERENCES shops ON DELETE CASCADE;"
+             "CREATE TABLE extract AS SELECT shop, region, mood FROM shops WHERE shop <> 77")
+    derive(shop, TOTALS, "shop")
+    assert shop.load("shops", source="extract", mode="full").rows_deleted == 1
+    assert refresh(shop)[0] == "derived"
 
 
 def test_writers_wait_for_nobody_and_a_late_commit_is_seen(shop):
@@ -348,7 +356,8 @@ def test_view_that_raises_fails_the_load_and_nothing_is_missed(shop):
 
 def test_held_load_is_approved_without_missing_later_changes(shop):
     derive(shop, TOTALS, "shop", max_upsert_pct=0, threshold_floor=0)
-    shop.run("CREATE VIEW huge AS SELECT shop FROM d WHERE total > 100000; SELECT loadguard.add_check('d', 'huge', 'huge')")
+    shop.run("CREATE VIEW huge AS SELECT shop FROM d WHERE total > 100000;"
+             "SELECT loadguard.add_check('d', 'huge', 'huge')")
     sell(shop, 4, 4, 1000)
     held = shop.load("d")
     assert held.status == "aborted"
@@ -441,7 +450,8 @@ def test_dump_restores_a_derived_table(start_server):
     db.run(SETUP)
     derive(db, TOTALS, "shop")
     sell(db, 5, 7, 1000)
-    copy.program("psql", "--set=ON_ERROR_STOP=1", input=original.program("pg_dump").stdout)
+    copy.connect().run("DROP EXTENSION pg_loadguard; DROP SCHEMA loadguard")
+    copy.connect().run(re.sub(r"^\\.*", "", original.program("pg_dump", "--inserts").stdout, flags=re.M))
     db = copy.connect()
     assert refresh(db)[0] == "full"
     sell(db, 6, 7, 1000)

@@ -90,7 +90,8 @@ class World:
                 break
         name = f"d{len(self.derived)}"
         self.db.call("register_derived", name, view, key, on_full="allow" if anything else "fail", **NO_LIMITS)
-        columns = self.db.column("SELECT attname::text FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0", [view])
+        columns = self.db.column("SELECT attname::text FROM pg_attribute"
+                                 " WHERE attrelid = %s::regclass AND attnum > 0", [view])
         self.derived.append(Derived(name, view, key, columns, not anything))
 
     def disturb(self):

@@ -15,6 +15,7 @@ PAGES = {
                       [("A-1", 1234.5), ("A-2", 17), ("A-3", 99), ("Anna", 3), ("Leeds", 15), ("York", 7),
                        ("unknown", 2)]),
     "docs/feeds.md": ("SELECT id, name, notes, seq FROM customers", [(7, "Anna", "A long text", 3)]),
+    "docs/derived.md": ("SELECT customer_id, total FROM totals ORDER BY 1", [(7, 15), (8, 1)]),
     "docs/psa.md": ("SELECT id, name FROM customers", [(1, "Ann")]),
 }
 

@@ -145,3 +145,13 @@ def test_reject_reads_its_payload_by_the_names_that_the_columns_had(db):
     db.run("ALTER TABLE t ALTER a TYPE numeric; ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a")
     db.call("retry_rejects", "t")
     assert db.rows("SELECT c::text, a FROM t") == [("1.5", 7)]
+
+
+@pytest.mark.parametrize("events", ["(3, 'U', 1, -1)", "(3, 'U', 1, -1), (4, 'U', 1, -2)"], ids=["alone", "twice"])
+@pytest.mark.parametrize("options", [{}, {"unchanged_marker": "?"}], ids=["whole", "partial"])
+def test_bad_event_does_not_save_its_row_from_a_truncate(db, events, options):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int CHECK (v >= 0), seq int); INSERT INTO t VALUES (1, 1, 1);"
+           f"CREATE TABLE s (seq int, op text, id int, v int); INSERT INTO s VALUES (2, 'T', NULL, NULL), {events}")
+    db.register("t", source="s", mode="incremental", order_by=["seq"], delete_flag="op",
+                operations='{"U": "upsert", "T": "truncate"}', **options)
+    assert db.load("t").rows_deleted == 1

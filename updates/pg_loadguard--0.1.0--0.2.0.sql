@@ -686,6 +686,9 @@ COMMENT ON COLUMN loadguard.derived_reads.input_id IS 'That table, by a number t
 COMMENT ON COLUMN loadguard.derived_reads.read_until IS 'The instant of its last load that has been read.';
 COMMENT ON COLUMN loadguard.targets.on_full IS 'For a derived table: ''allow'', or ''fail'' where the view''s shape needs full loads.';
 COMMENT ON COLUMN loadguard.targets.mode IS '''full'': a key absent from the source is deleted. ''incremental'': absence means nothing. ''derived'': as ''full'', but only affected keys are read.';
+COMMENT ON COLUMN loadguard.registry.mode IS NULL;
+COMMENT ON COLUMN loadguard.loads.mode IS NULL;
+COMMENT ON COLUMN loadguard.withdrawn_loads.mode IS NULL;
 COMMENT ON COLUMN loadguard.load_log.mode IS '''full'', ''incremental'' or ''derived''.';
 
 -- A private column with no comment of its own gets that of its namesake in the first of these that has one.

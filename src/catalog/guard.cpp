@@ -1,6 +1,7 @@
 #include "catalog/guard.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "catalog/watch.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 
@@ -64,7 +65,7 @@ void remove_guards(Oid table) { set_guards(table, false, false); }
 void writing_to(Oid table, Action action) {
     const Override<Oid> writing(table_being_written, table);
     const Override<int> depth(depth_of_write, trigger_depth());
-    action();
+    noting_side_effects(action);
 }
 
 bool is_fired_by_load(Oid table) {

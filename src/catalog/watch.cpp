@@ -11,6 +11,7 @@ extern "C" {
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "commands/trigger.h"
+#include "pgstat.h"
 #include "storage/lmgr.h"
 }
 
@@ -34,6 +35,27 @@ constexpr Watcher kReplicatedRows{"loadguard_watch_replica", "AFTER INSERT OR UP
 
 // By target: the transaction or subtransaction that last noted a write for this session.
 std::map<int64, FullTransactionId> noted_by;
+
+// A statement that a load has set off, and the table's count of written rows before it.
+struct SideEffect {
+    Oid table;
+    int64 target_id;
+    int64 rows_written;
+};
+
+std::vector<SideEffect>* side_effects = nullptr;
+
+// By this session. The count only rises until the transaction ends, also for what is rolled back.
+int64 rows_written_to(Oid table) {
+    int64 rows = 0;
+    for (const Oid part : pg::partition_tree(table, NoLock)) {
+        for (const PGFunction count : {pg_stat_get_xact_tuples_inserted, pg_stat_get_xact_tuples_updated,
+                                       pg_stat_get_xact_tuples_deleted})
+            rows +=
+                DatumGetInt64(pg::call([&] { return DirectFunctionCall1(count, ObjectIdGetDatum(part)); }));
+    }
+    return rows;
+}
 
 std::vector<Watcher> watchers_of(Oid table) {
     if (pg::relation_kind(table) == RELKIND_PARTITIONED_TABLE) return {kStatements};
@@ -187,17 +209,14 @@ void note_erasure(const Target& target) {
     if (has_watcher(target.relation, kStatements)) note_direct_write(target.id);
 }
 
-void note_cascades_to_itself(const Target& target) {
-    if (!has_watcher(target.relation, kStatements)) return;
-    const int64 cycles = pg::catalog(
-        "WITH RECURSIVE acts (parent, child) AS (SELECT coalesce(pg_partition_root(confrelid), confrelid),"
-        "  coalesce(pg_partition_root(conrelid), conrelid) FROM pg_constraint"
-        "  WHERE contype = 'f' AND (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))),"
-        " reached (child) AS (SELECT child FROM acts WHERE parent = $1"
-        "  UNION SELECT acts.child FROM reached JOIN acts ON acts.parent = reached.child)"
-        " SELECT FROM reached WHERE child = $1",
-        {pg::Param::relation(target.relation)});
-    if (cycles > 0) note_direct_write(target.id);
+void noting_side_effects(Action write) {
+    std::vector<SideEffect> statements;
+    const Override<std::vector<SideEffect>*> collecting(side_effects, &statements);
+    write();
+    for (const SideEffect& statement : statements) {
+        if (!pgstat_track_counts || rows_written_to(statement.table) != statement.rows_written)
+            note_direct_write(statement.target_id);
+    }
 }
 
 SQL_FUNCTION(loadguard_note_write) {
@@ -208,8 +227,15 @@ SQL_FUNCTION(loadguard_note_write) {
         throw Error(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED,
                     "loadguard.note_write() is only for the triggers that pg_loadguard creates");
     }
-    if (!is_fired_by_load(RelationGetRelid(trigger->tg_relation)))
-        note_direct_write(strtoll(trigger->tg_trigger->tgargs[0], nullptr, 10));
+    const Oid table = RelationGetRelid(trigger->tg_relation);
+    if (is_fired_by_load(table)) return PointerGetDatum(nullptr);
+    const int64 target_id = strtoll(trigger->tg_trigger->tgargs[0], nullptr, 10);
+    if (side_effects == nullptr || TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
+        TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event)) {
+        note_direct_write(target_id);
+    } else if (!any_of(*side_effects, [&](const SideEffect& known) { return known.table == table; })) {
+        side_effects->push_back({table, target_id, rows_written_to(table)});
+    }
     return PointerGetDatum(nullptr);
 }
 

@@ -28,9 +28,9 @@ int64 count_direct_writes(int64 target_id, Snapshot snapshot);
 // Keeps the table small, and the counts as they are.
 void sum_up_direct_writes();
 
-// Call after a load or an erasure has changed rows. Each notes a direct write if the table is watched.
 void note_erasure(const Target& target);
-// The server fires a statement's triggers only once, however often foreign keys lead it back to the table.
-void note_cascades_to_itself(const Target& target);
+// Runs a load's own write. A foreign key's action is a statement even where it finds no row, so those that
+// the write sets off count only if they have written some.
+void noting_side_effects(Action write);
 
 }  // namespace loadguard

@@ -31,21 +31,25 @@ std::string literal_of(Oid type, const std::string& value) {
 }
 
 bool takes_argument(const char* function, const std::string& name) {
-    return pg::catalog("SELECT FROM pg_proc WHERE pronamespace = 'loadguard'::regnamespace AND proname = $1::name"
-                       " AND $2 = ANY (proargnames)",
-                       {function, name}) > 0;
+    return pg::catalog(
+               "SELECT FROM pg_proc WHERE pronamespace = 'loadguard'::regnamespace AND proname = $1::name"
+               " AND $2 = ANY (proargnames)",
+               {function, name}) > 0;
 }
 
 // A derived table can also be given, by register, options that matter only to a load from elsewhere.
 std::string register_sql(const Target& target) {
-    const char* function = target.is_psa ? "register_psa" : target.is_derived() ? "register_derived" : "register";
+    const char* function = target.is_psa         ? "register_psa"
+                           : target.is_derived() ? "register_derived"
+                                                 : "register";
     Strings arguments, others;
     for (const OptionValue& option : read_option_values(target)) {
         if (!option.value || option.value == implied_value(target, option)) continue;
         (!target.is_derived() || takes_argument(function, option.name) ? arguments : others)
             .push_back(format("{} => {}", option.name, literal_of(option.type, *option.value)));
     }
-    return call_sql(function, target, arguments, ",\n    ") + (others.empty() ? "" : call_sql("register", target, others));
+    return call_sql(function, target, arguments, ",\n    ") +
+           (others.empty() ? "" : call_sql("register", target, others));
 }
 
 Strings declared_dependencies_of(const Target& target) {

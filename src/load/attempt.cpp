@@ -5,7 +5,6 @@
 #include "catalog/horizon.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/supported.hpp"
-#include "catalog/watch.hpp"
 #include "load/as_owner.hpp"
 #include "load/checking.hpp"
 #include "load/data_age.hpp"
@@ -422,7 +421,6 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     state.target_rows = tally.target_rows;
     state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).blocks();
     write_state(target_.id, state);
-    if (!job.triggers.incoming.empty() && tally.updated + tally.deleted > 0) note_cascades_to_itself(target_);
 
     note_warnings(job, tally);
     append(warnings_, warnings_among(entry_.checks, target_, entry_.load_id));

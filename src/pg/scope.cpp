@@ -148,16 +148,14 @@ void with_pinned_search_path(Action action) {
     with_settings({{"search_path", "pg_catalog, pg_temp"}}, action);
 }
 
+std::vector<Setting> fixed_formats(const char* time_zone) {
+    return {{"TimeZone", time_zone},     {"DateStyle", "ISO, MDY"},       {"IntervalStyle", "postgres"},
+            {"extra_float_digits", "1"}, {"bytea_output", "hex"},         {"array_nulls", "on"},
+            {"xmloption", "content"},    {"quote_all_identifiers", "off"}};
+}
+
 void with_fixed_formats(const char* time_zone, Action action) {
-    with_settings({{"TimeZone", time_zone},
-                   {"DateStyle", "ISO, MDY"},
-                   {"IntervalStyle", "postgres"},
-                   {"extra_float_digits", "1"},
-                   {"bytea_output", "hex"},
-                   {"array_nulls", "on"},
-                   {"xmloption", "content"},
-                   {"quote_all_identifiers", "off"}},
-                  action);
+    with_settings(fixed_formats(time_zone), action);
 }
 
 void as_role(Oid role, Action action) {

@@ -75,6 +75,7 @@ void with_pinned_search_path(Action action);
 
 // With values read and written as text in one way, whatever the session prefers.
 void with_fixed_formats(const char* time_zone, Action action);
+std::vector<Setting> fixed_formats(const char* time_zone);
 
 // As another role, in a restricted operation, with a pinned search path, and keeping no setting it makes.
 void as_role(Oid role, Action action);

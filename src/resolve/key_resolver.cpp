@@ -72,12 +72,14 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
 
 void KeyResolver::take(const Event& event, const StoredRow* stored) {
     find_head(event.row, stored, event.arrived_at != kArrivesNow);
-    // A key change hides its old key's row, as a newer event does an older one.
-    if (event.changes_key()) {
+    // A key change hides its old key's row, as a newer event does an older one or a truncate.
+    const bool hides_truncate = stored != nullptr && is_head_truncated();
+    if (event.changes_key() || hides_truncate) {
         proposal_.has_older_events = true;
         note_if_writing_may_fail(event);
     }
-    const bool is_rejected = rehearses_ && event.changes_key() ? is_bad(event) : is_flawed(event);
+    const bool is_rejected =
+        hides_truncate || (rehearses_ && event.changes_key()) ? is_bad(event) : is_flawed(event);
     decide(event, resolve_alone(against_head(event), is_rejected));
 }
 

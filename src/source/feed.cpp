@@ -3,6 +3,10 @@
 #include "source/bookmark.hpp"
 #include "source/unpacked_source.hpp"
 
+extern "C" {
+#include "utils/guc.h"
+}
+
 namespace loadguard {
 
 Positions named_in_order_by(const Target& target, const TableDesc& desc) {
@@ -19,9 +23,17 @@ Positions named_in_order_by(const Target& target, const TableDesc& desc) {
 
 void with_formats_of_source(const Target& target, Action action) {
     if (!target.is_derived()) return action();
-    pg::with_fixed_formats(target.text.time_zone.c_str(), [&] {
-        pg::with_settings({{"lc_numeric", "C"}, {"lc_time", "C"}}, action);
+    std::vector<pg::Setting> fixed = pg::fixed_formats(target.text.time_zone.c_str()), before;
+    append(fixed, {{"lc_numeric", "C"}, {"lc_time", "C"}});
+    before.reserve(fixed.size());
+    for (const pg::Setting& setting : fixed)
+        before.push_back(
+            {setting.name, pg::call([&] { return pstrdup(GetConfigOption(setting.name, false, false)); })});
+    pg::with_settings(fixed, [&] {
+        adapter().share_settings(fixed);
+        action();
     });
+    adapter().share_settings(before);
 }
 
 Feed::Feed(const Job& job) : job_(job) {

@@ -9,7 +9,7 @@ from typing import Iterator
 
 from support.server import Server
 
-from . import batch, chains, checks, dimensions, feeds, files, growth, orders, psa, report
+from . import batch, chains, checks, derived, dimensions, feeds, files, growth, orders, psa, report
 from .measure import SETTINGS, Bench
 from .model import NoResult, Result, Workload
 
@@ -31,8 +31,8 @@ def parse_arguments() -> argparse.Namespace:
 def choose(patterns: list[str], rows: int) -> list[Workload]:
     usual = (orders.workloads(rows) + files.workloads(rows) + feeds.workloads(rows) + psa.workloads(rows)
              + chains.workloads() + batch.workloads())
-    usual += checks.workloads(rows) + dimensions.workloads(rows)
-    known = usual + growth.workloads(rows)
+    usual += checks.workloads(rows) + dimensions.workloads(rows) + derived.workloads(rows)
+    known = usual + growth.workloads(rows) + derived.growth_workloads(rows)
     names = [workload.name for workload in known]
     for pattern in patterns:
         if not any(fnmatch(name, pattern) for name in names):

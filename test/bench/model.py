@@ -23,7 +23,7 @@ class Side:
     target: tuple[str, ...]  # Makes the target. Sides with the same steps share the result.
     source: str  # Makes the source.
     timed: tuple[str, ...]
-    counts: dict[str, int | str] = field(default_factory=dict)  # What the last load must report.
+    counts: dict[str, int | str | None] = field(default_factory=dict)  # What the last load must report.
     warm_up: tuple[str, ...] = ()  # Run first on the same connection, and not timed.
     before_each: str | None = None  # Run before each timed statement, and not timed.
 

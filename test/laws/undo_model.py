@@ -72,6 +72,7 @@ class UndoModel(KeyedModel):
                 self.set_head(key, old)
             elif new and key in self.heads:
                 self.forget_delete(key, old, new)
+                self.skip_in_later_changes(index, key)
         is_latest = self.is_latest(index)
         if later and (change.undoes is not None or not change.stands):
             is_latest = self.either("later undos and redos cancel out")
@@ -86,6 +87,13 @@ class UndoModel(KeyedModel):
         head = self.heads[key]
         if head.flagged == delete._replace(flagged=None):
             self.heads[key] = head._replace(flagged=old and old.followed_by(head).flagged)
+
+    def skip_in_later_changes(self, index: int, key: object) -> None:
+        """Nor does undoing the load that brought the row bring that delete back."""
+        old, delete = self.changes[index].heads[key]
+        for later, change in enumerate(self.changes[index + 1:], index + 1):
+            if key in change.heads and change.heads[key][0] == delete:
+                self.changes[later] = change._replace(heads={**change.heads, key: (old, change.heads[key][1])})
 
     def is_void(self, name: tuple, closer: int) -> bool:
         """The load that wrote a reject was undone while the reject was closed."""

@@ -1,6 +1,6 @@
 """Random views, nested, of the shapes that a derived table follows by affected keys."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass
@@ -95,7 +95,8 @@ class Views:
         return test + (f" AND {self.condition(left.columns + right.columns)}" if self.chance(0.3) else "")
 
     def filtered(self, rows):
-        return self.select(rows, f"x WHERE {self.condition(rows.columns)}", {self.name("c"): self.expression(rows.plain)})
+        where = f"x WHERE {self.condition(rows.columns)}"
+        return self.select(rows, where, {self.name("c"): self.expression(rows.plain)})
 
     def joined(self, left, right):
         kind = self.rng.choice(["", "", "LEFT", "LEFT", "RIGHT", "FULL"])
@@ -119,7 +120,8 @@ class Views:
         values = self.some(rows.columns if self.anything else rows.plain)
         groups = {self.name("c"): self.expression([v]) if self.chance(0.3) else v for v in values}
         results = {self.name("c"): self.aggregate(rows.columns) for _ in range(2)}
-        results[self.name("c")] = f"sum({' + '.join(f'{i + 1} * coalesce({c}, 7)' for i, c in enumerate(rows.columns))})"
+        terms = [f"{i + 1} * coalesce({c}, 7)" for i, c in enumerate(rows.columns)]
+        results[self.name("c")] = f"sum({' + '.join(terms)})"
         having = f" HAVING {self.aggregate(rows.columns)} > 1" if self.chance(0.2) else ""
         columns = ", ".join(f"{value} AS {name}" for name, value in {**groups, **results}.items())
         return Relation(f"(SELECT {columns} FROM {rows.sql} x GROUP BY {', '.join(groups.values())}{having})",
@@ -171,8 +173,8 @@ class Views:
             limit = f" ORDER BY {', '.join(inner.columns)} LIMIT 2" if self.chance(0.5) else ""
             inner = Relation(f"(SELECT i.* {source}{limit})", inner.plain, inner.computed, inner.key)
         kind = self.rng.choice(["", "LEFT"])
-        return self.select(Relation(f"{outer.sql} o {kind} JOIN LATERAL {inner.sql} i ON true", outer.plain + inner.plain,
-                                    outer.computed + inner.computed, outer.key + inner.key))
+        return self.select(Relation(f"{outer.sql} o {kind} JOIN LATERAL {inner.sql} i ON true",
+                                    outer.plain + inner.plain, outer.computed + inner.computed, outer.key + inner.key))
 
     def unnested(self, rows):
         x, name = self.rng.choice(rows.plain), self.name("c")
@@ -195,10 +197,11 @@ class Views:
 
     def with_query(self, rows):
         name = self.name("w")
-        first = self.renamed(rows, name)
-        body = self.rng.choice([self.joined, self.sublinked])(first, self.renamed(rows, name)) if self.chance(0.6) else first
+        body = self.renamed(rows, name)
+        if self.chance(0.6):
+            body = self.rng.choice([self.joined, self.sublinked])(body, self.renamed(rows, name))
         kind = self.rng.choice(["", "MATERIALIZED"])
-        return Relation(f"(WITH {name} AS {kind} {rows.sql} SELECT * FROM {body.sql} x)", body.plain, body.computed, body.key)
+        return replace(body, sql=f"(WITH {name} AS {kind} {rows.sql} SELECT * FROM {body.sql} x)")
 
     def nested_view(self, rows):
         return Relation(f"(TABLE {self.create_view(rows.sql)})", rows.plain, rows.computed, rows.key)
