@@ -214,6 +214,33 @@ def test_feed_is_checked_and_its_later_events_stay(db):
     assert (db.load("t").status, rows(db)) == ("succeeded", [(2, 2)])
 
 
+def test_consumed_view_keeps_its_rows_and_a_watermark_stays(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE u (LIKE t INCLUDING ALL);
+              CREATE TABLE inbox (id, v) AS VALUES (2, -2), (4, -4), (100, 1);
+              CREATE VIEW small AS SELECT * FROM inbox WHERE id < 100""")
+    db.register("t", source="small", consume_table="inbox", mode="incremental")
+    db.register("u", source="t", watermark_column="id", mode="incremental")
+    add_check(db, "negative", NEGATIVE)
+    add_check(db, "always", "SELECT", target="u")
+    load = db.load("t")
+    assert (load.status, failing(db, load), queue.count(db, "inbox")) == ("aborted", FOUND, 3)
+    assert (approve(db, load).status, db.column("SELECT id FROM inbox")) == ("succeeded", [100])
+
+    watermark = "SELECT watermark FROM loadguard.refresh_bookmark WHERE target = 'u'::regclass"
+    load = db.load("u")
+    assert (load.status, db.value(watermark)) == ("aborted", None)
+    assert (approve(db, load).status, db.value(watermark)) == ("succeeded", "4")
+
+
+def test_copy_is_checked(t):
+    t.run("CALL loadguard.enable_copy()")
+    with pytest.raises(psycopg.Error, match='check "negative" found 1 row'):
+        t.copy("COPY t FROM STDIN (FORMAT loadguard, force)", b"id,v\n1,1\n2,-2\n")
+    assert rows(t) == BEFORE
+    t.run("SELECT loadguard.approve(max(load_id)) FROM loadguard.load_log")
+    assert rows(t) == AFTER[:2]
+
+
 def test_resync_is_checked(db):
     make_t(db, order_by=["v"])
     db.run("CREATE TABLE truth AS SELECT 2 AS id, -2 AS v")

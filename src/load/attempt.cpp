@@ -291,7 +291,7 @@ void Attempt::check(const Job& job, Engine& engine, const Sources& sources) {
         timed("checking", entry_.times.check,
               [&] { run_checks(job, tally, checks_, request_.waivers, entry_.checks); });
     }
-    is_taken_back_ = request_.dry_run || !failures_among(entry_.checks).empty();
+    is_taken_back_ = request_.dry_run || !check_failures(entry_).empty();
     if (!is_taken_back_)
         return timed("applying", entry_.times.apply, [&] { succeed(job, engine, sources, tally); });
     if (request_.steering != nullptr) end_stopped(tally, {});
@@ -343,9 +343,9 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
 }
 
 void Attempt::end_stopped(const Tally& tally, const Instability& instability) {
-    const std::vector<Error> warned = warnings_among(entry_.checks, target_, entry_.load_id);
+    const std::vector<Error> warned = check_warnings(entry_, true);
     append(warnings_, warned);
-    const Strings reasons = joined(instability.reasons, failures_among(entry_.checks));
+    const Strings reasons = joined(instability.reasons, check_failures(entry_));
     Strings notes = reasons;
     if (reasons.empty()) {
         notes.push_back(added_columns_.empty() ? "would succeed"
@@ -367,7 +367,7 @@ void Attempt::end_stopped(const Tally& tally, const Instability& instability) {
 
 std::string Attempt::next_step(const Instability& instability) const {
     const std::string approve = format("SELECT * FROM loadguard.approve({});", entry_.load_id);
-    if (const std::optional<std::string> rows = failing_rows_sql(entry_.checks, entry_.load_id))
+    if (const std::optional<std::string> rows = failing_rows_sql(entry_))
         return format("See them with: {} If they are right, run: {}", *rows, approve);
     if (!added_columns_.empty()) {
         return format("It needs new columns, so there is no diff to see: {}. {}", join(added_columns_),
@@ -423,7 +423,7 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     write_state(target_.id, state);
 
     note_warnings(job, tally);
-    append(warnings_, warnings_among(entry_.checks, target_, entry_.load_id));
+    append(warnings_, check_warnings(entry_, false));
     Strings notes = strings_of(warnings_, [](const Error& warning) { return warning.message; });
     const std::string stale = stale_rows_note(target_, tally);
     if (tally.stale > 0 && join(notes).find(stale) == std::string::npos) notes.push_back(stale);

@@ -31,6 +31,10 @@ std::string finding_of(const CheckResult& result) {
     return format("check \"{}\" found {}", result.name, counted(result.failing_rows.value_or(0), "row"));
 }
 
+std::string rows_sql(const CheckResult& result, int64 load_id) {
+    return format("SELECT * FROM loadguard.failing_rows({}, {});", load_id, pg::quote_text(result.name));
+}
+
 }  // namespace
 
 std::vector<Oid> views_of(const std::vector<Check>& checks) {
@@ -52,34 +56,32 @@ void run_checks(const Job& job, const Counts& counts, const std::vector<Check>& 
     }
 }
 
-Strings failures_among(const std::vector<CheckResult>& results) {
+Strings check_failures(const LogEntry& entry) {
     Strings failures;
-    for (const CheckResult& result : results) {
+    for (const CheckResult& result : entry.checks) {
         if (result.outcome == CheckOutcome::Failed) failures.push_back(finding_of(result));
     }
     return failures;
 }
 
-std::vector<Error> warnings_among(const std::vector<CheckResult>& results, const Target& target,
-                                  int64 load_id) {
+std::vector<Error> check_warnings(const LogEntry& entry, bool is_held) {
     std::vector<Error> warnings;
-    for (const CheckResult& result : results) {
+    for (const CheckResult& result : entry.checks) {
         if (result.outcome != CheckOutcome::Warned) continue;
+        const std::string hint =
+            is_held
+                ? "See them with: " + rows_sql(result, entry.load_id)
+                : format("To see them, SET loadguard.checked_load = {} and read its view.", entry.load_id);
         warnings.push_back(
-            Error(ERRCODE_WARNING, format("{} in {}, and only warns", finding_of(result), target.name))
-                .with_hint(
-                    format("To see them, SET loadguard.checked_load = {} and read its view. For a load "
-                           "that is held, call loadguard.failing_rows({}, {}).",
-                           load_id, load_id, pg::quote_text(result.name))));
+            Error(ERRCODE_WARNING, format("{} in {}, and only warns", finding_of(result), entry.table_name))
+                .with_hint(hint));
     }
     return warnings;
 }
 
-std::optional<std::string> failing_rows_sql(const std::vector<CheckResult>& results, int64 load_id) {
-    for (const CheckResult& result : results) {
-        if (result.outcome == CheckOutcome::Failed)
-            return format("SELECT * FROM loadguard.failing_rows({}, {});", load_id,
-                          pg::quote_text(result.name));
+std::optional<std::string> failing_rows_sql(const LogEntry& entry) {
+    for (const CheckResult& result : entry.checks) {
+        if (result.outcome == CheckOutcome::Failed) return rows_sql(result, entry.load_id);
     }
     return std::nullopt;
 }

@@ -14,11 +14,10 @@ void run_checks(const Job& job, const Counts& counts, const std::vector<Check>& 
                 const std::vector<CheckResult>& waivers, std::vector<CheckResult>& results);
 
 // These quote counts, and never a row's values.
-Strings failures_among(const std::vector<CheckResult>& results);
-std::vector<Error> warnings_among(const std::vector<CheckResult>& results, const Target& target,
-                                  int64 load_id);
+Strings check_failures(const LogEntry& entry);
+std::vector<Error> check_warnings(const LogEntry& entry, bool is_held);
 
 // The SQL that shows the rows of the first check that failed, if any did.
-std::optional<std::string> failing_rows_sql(const std::vector<CheckResult>& results, int64 load_id);
+std::optional<std::string> failing_rows_sql(const LogEntry& entry);
 
 }  // namespace loadguard

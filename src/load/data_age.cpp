@@ -28,9 +28,14 @@ std::optional<TimestampTz> read_instant(const Job& job, const char* sql, std::ve
 
 // Of the registered tables that this load's sources read, or that are declared to be read, as it sees them.
 std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) {
-    std::set<Oid> read;
-    for (const Oid source : {sources.source, sources.delete_source}) add_tables_under(source, read);
-    read.erase(job.target.artefact(Artefact::Staging));
+    std::set<Oid> relations;
+    for (const Oid source : {sources.source, sources.delete_source}) add_tables_under(source, relations);
+    // Most loads read nothing that could be a target or a history, and so need no query.
+    Strings read;
+    for (const Oid relation : relations) {
+        if (pg::call(get_attnum, relation, kRowLoadId) != InvalidAttrNumber)
+            read.push_back(to_piece(relation));
+    }
     if (read.empty() &&
         has_no_pages(pg::call(get_relname_relid, "declared_dependencies", pg::extension_schema())))
         return std::nullopt;
@@ -41,7 +46,7 @@ std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) 
         " FROM loadguard.registry r WHERE target_id <> $1 AND (target = ANY ($2::oid[]) OR history_table = "
         "ANY ($2::oid[])"
         "  OR target_id IN (SELECT depends_on_id FROM loadguard.declared_dependencies WHERE target_id = $1))",
-        {job.target.id, strings_of(read, to_piece<Oid>)});
+        {job.target.id, read});
 }
 
 }  // namespace
