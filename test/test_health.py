@@ -258,3 +258,26 @@ def test_what_other_roles_registered_is_left_out_with_a_notice(db):
     db.run("ALTER TABLE c OWNER TO stranger; GRANT SELECT ON c_source TO stranger")
     jobs(db, "'a', downstream => true")
     assert db.value("SELECT run_by FROM loadguard.load_log ORDER BY load_id DESC LIMIT 1") == "stranger"
+
+
+def test_derived_table_is_blocked_checked_and_caught_up(db):
+    for name in ("a", "b"):
+        queue.make_table(db, name, 3)
+    db.run("CREATE VIEW sums AS SELECT id, a.v + b.v AS v FROM a JOIN b USING (id)")
+    db.call("register_derived", "d", "sums", ["id"], expect_every="1 day")
+    queue.make_copy(db, "e", "d")
+    db.run("CREATE VIEW large AS SELECT id FROM d WHERE row_load_id = loadguard.current_load() AND v > 2")
+    db.call("add_check", "d", "large", "large")
+    assert [job.name for job in jobs(db, "'e', upstream => true")] == list("abde")
+    assert data_as_of(db, "e") == data_as_of(db, "d") == data_as_of(db, "a") < data_as_of(db, "b")
+
+    held = hold(db, "a")
+    assert health(db) == {"a": ("held",), "b": OK, "d": ("blocked", "a"), "e": ("blocked", "a")}
+    db.call("approve", held.load_id)
+    stopped = db.load("d")
+    assert health(db) == {"a": OK, "b": OK, "d": ("held",), "e": ("blocked", "d")}
+    assert len(db.call("failing_rows", stopped.load_id, "large")) == 3
+    db.call("approve", stopped.load_id)
+    assert jobs(db, "'d', downstream => true, mode => 'derived'") == [("d", "derived", False), ("e", "full", False)]
+    assert (db.column("SELECT v FROM e"), data_as_of(db, "e")) == ([3, 3, 3], data_as_of(db, "b"))
+    db.run("CALL loadguard.assert_healthy()")

@@ -130,6 +130,9 @@ CREATE VIEW sales.event_feed AS SELECT op, seq, body FROM sales.inbox WHERE topi
 SELECT loadguard.register('sales.events', source => 'sales.event_feed', consume_table => 'sales.inbox',
     mode => 'incremental', payload_column => 'body', order_by => '{seq}', delete_flag => 'op', max_reject_pct => 0.1,
     operations => '{"X": "delete", "\\": "upsert"}', column_map => '{"Cost": "price"}', history_retention => '1 mon');
+CREATE VIEW sales.tiers_query AS SELECT tier, count(*) AS customers FROM sales.customers GROUP BY 1;
+SELECT loadguard.register_derived('sales.tiers', 'sales.tiers_query', '{tier}', on_full => 'fail',
+                                  expect_every => '1 day');
 CREATE TABLE sales.kept (id int PRIMARY KEY);
 SELECT loadguard.register('sales.kept', consume_source => false, paused => true, delimiter => E'\t');
 """
@@ -143,7 +146,7 @@ def test_definitions_register_a_schema_only_restore_as_it_was(start_server):
     # A history that keeps a dropped column is not what register makes.
     db.run("ALTER TABLE sales.customers_history DROP fax")
     db.run("ALTER TABLE sales.contacts_landing RENAME address TO email")
-    targets = ["sales.contacts", *TARGETS[:3], "sales.events", "sales.kept"]
+    targets = ["sales.contacts", *TARGETS[:3], "sales.events", "sales.tiers", "sales.kept"]
     definitions = [db.value("SELECT loadguard.definition(%s)", [target]) for target in targets]
     logged = db.rows(CHANGES)
     db.connect(user="keeper").run("".join(definitions))
@@ -160,6 +163,11 @@ def test_definitions_register_a_schema_only_restore_as_it_was(start_server):
     assert sorted(copy.column(RELATIONS)) == relations
     copy.run("""INSERT INTO audit."Order Lines_staging" VALUES ('1', '31/12/2024', NULL, '9.50')""")
     assert [copy.load(target).status for target in targets[1:3]] == ["succeeded"] * 2
+    for tier in ("gold", "iron"):
+        copy.run("INSERT INTO sales.customer_feed SELECT count(*), 'name', %s FROM sales.customers", [tier])
+        copy.load("sales.customers")
+        assert copy.load("sales.tiers").rows_inserted == 1
+    assert copy.value("SELECT mode FROM loadguard.load_log ORDER BY load_id DESC LIMIT 1") == "derived"
     copy.run("ALTER TABLE sales.customers ADD more int; SELECT more FROM sales.customers_versions")
 
 

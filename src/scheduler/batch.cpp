@@ -95,6 +95,8 @@ Datum enqueue_named(std::vector<Oid> tables, const pg::Arguments& arguments) {
         request.mode = options.mode;
         admit(request);
     }
+    // It is the named tables' own mode, and those downstream need not be derived.
+    if (options.mode == "derived") options.mode.reset();
     add_related(tables, arguments, options);
     return enqueue(tables, options);
 }
