@@ -44,6 +44,7 @@ class PsaModel(Model):
         self.disturbed: set[int] = set()  # Keys whose records came out of order, so that a repeat may be stored.
         self.unknown: set[int] = set()    # Keys for which that was no retry, so that the current value may be old.
         self.revivable: set[int] = set()  # Keys that a replayed snapshot may bring back.
+        self.came_late: set[Event] = set()  # Rejects that were out of order already when they arrived.
         self.oldest_of_snapshot = 0       # The least timestamp in the latest new one.
         self.has_w = True
 
@@ -81,6 +82,8 @@ class PsaModel(Model):
                 self.note(record.meant.id, record.meant.seq, self.content(record.meant))
             elif self.options.consumed or Record(record.meant, record.meant) not in self.open:
                 self.open.add(record)  # A rerun adds none beside its reject, even if that has been corrected.
+                if self.is_late(record.meant.id, record.meant.seq):
+                    self.came_late.add(record.meant)
 
     def load_snapshot(self, records: list[Record], time: int) -> None:
         self.close_superseded(is_whole(records))
@@ -139,6 +142,8 @@ class PsaModel(Model):
             if not record.flaw:
                 self.open.remove(record)
                 self.disturbed.add(record.meant.id)
+                if record.meant in self.came_late:
+                    self.unknown.add(record.meant.id)
                 self.timeline[record.meant.id, record.meant.seq] = self.content(record.meant)
 
     def erase(self, key: int) -> None:
