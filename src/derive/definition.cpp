@@ -169,11 +169,11 @@ std::string why_unrepeatable(Query* view) {
     return reason;
 }
 
-// Object ids and transaction ids mean nothing in another database, so that is part of it.
+// Object ids and transaction ids mean nothing in another cluster, so that is part of it.
 std::string definition_of(Query* view) {
     const UsersObjects objects(view);
-    Strings parts = {std::to_string(GetSystemIdentifier()), std::to_string(MyDatabaseId),
-                     pg::call(nodeToString, view), types_text(objects.types)};
+    Strings parts = {std::to_string(GetSystemIdentifier()), pg::call(nodeToString, view),
+                     types_text(objects.types)};
     for_each_reached(objects.functions, true,
                      [&](pg::Row row) { parts.push_back(format("{} {}", row.as_oid(0), row.as_text(1))); });
     // These cannot be fixed, as they say what a stored amount or a user's text means.
