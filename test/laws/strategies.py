@@ -83,7 +83,7 @@ def feed_option_sets(**fields: st.SearchStrategy) -> st.SearchStrategy:
 
     return st.fixed_dictionaries(dict(
         fields, feed=st.sampled_from(["marker", "marker", "row", "wal2json", "debezium"]), operations=mostly,
-        consumed=st.booleans(), thresholds=sometimes)).map(complete)
+        consumed=st.booleans(), thresholds=sometimes, checked=sometimes)).map(complete)
 
 
 keyed_feed_options = feed_option_sets(order=st.sampled_from(["stored", "stored", "unstored"]),
