@@ -99,6 +99,10 @@ def test_skipped_loads_dry_runs_and_erasures_say_nothing(chain):
     assert chain.load("a").status == "skipped"
     chain.call("erase", "a", '{"id": 1}')
     assert chain.row("SELECT outcome, health FROM loadguard.status LIMIT 1") == ("skipped", "held")
+    fail(chain, "a")
+    chain.load("a")
+    chain.run("SET loadguard.log_retention = '0'; SELECT loadguard.purge()")
+    assert health(chain)["a"] == ("failing",)
 
 
 def test_running_load_says_nothing_until_it_is_interrupted(db):

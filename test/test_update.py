@@ -136,6 +136,7 @@ USERS_VIEWS = {
     "v_diff": "SELECT * FROM loadguard.diff(1)",
     "v_load": "SELECT * FROM loadguard.load('t')",
     "v_register": "SELECT loadguard.register('t')::text",
+    "v_enqueue": "SELECT loadguard.enqueue('t'::regclass)",
     "v_reject": "TABLE t_reject",
 }
 
@@ -150,7 +151,7 @@ def test_update_keeps_users_views(old):
         db.run(f"CREATE VIEW {name} AS {query}")
     db = updated(old)
     assert sorted(notice.split()[2] for notice in db.notices) == [
-        "loadguard.readable_loads_0_1_0", "loadguard.register_0_1_0"]
+        "loadguard.enqueue_0_1_0(regclass,", "loadguard.readable_loads_0_1_0", "loadguard.register_0_1_0"]
     counts = {name: len(db.rows(f"SELECT v::text FROM {name} v")) for name in views}
     assert [counts[name] for name in ("v_as_of", "v_diff", "v_load", "v_register", "v_targets")] == [1] * 5
 

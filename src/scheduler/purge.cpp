@@ -84,6 +84,9 @@ int64 purge_log(const Target& target, TimestampTz cutoff) {
         " AND load_id NOT IN (SELECT max(load_id) FROM loadguard.loads"
         "  WHERE target_id = $2 AND status IN ('succeeded', 'aborted', 'dry_run') GROUP BY status)"
         " AND load_id IS DISTINCT FROM (SELECT load_id FROM loadguard.target_state WHERE target_id = $2)"
+        // The table's health goes by this one.
+        " AND load_id IS DISTINCT FROM (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $2"
+        "  AND status IN ('succeeded', 'aborted', 'failed') AND NOT is_dry_run AND action <> 'erase')"
         // An aborted approve leads to the load that holds its change.
         " AND load_id NOT IN (SELECT of_load_id FROM loadguard.loads"
         "  WHERE target_id = $2 AND action = 'approve' AND status = 'aborted')",
