@@ -61,7 +61,8 @@ std::string AffectedKeys::fill(Subset& subset) {
     if (keys_.empty()) return "";
     const int64 table_rows = survey_.rows_of(job_.desc.id);
     constexpr const char* kManyKeys = "over a tenth of the keys are affected";
-    if (is_large_share(keys_.size(), table_rows)) return kManyKeys;
+    // A view that keeps few rows of large inputs has many more keys to ask about than rows.
+    if (is_large_share(keys_.size(), std::max(table_rows, survey_.rows_of_inputs() / 10))) return kManyKeys;
     find_stored_rows(subset);
     if (is_large_share(subset.stored.size(), table_rows)) return kManyKeys;
     find_rejects(subset);

@@ -23,11 +23,13 @@ public:
     explicit DistinctRows(TupleDesc description);
 
     void add(pg::Row row, int64 count = 1);
-    // One of each row whose counts do not cancel out.
+    // One of each row whose counts do not cancel out. They come roughly in order, so that looking them up
+    // goes through an index or a table once, and not back and forth.
     void drain_into(pg::RowStore& rows);
 
 private:
-    int width_;
+    TupleDesc description_;
+    int ordered_by_;
     RowHasher hasher_;
     pg::RowSorter sorter_;
     pg::Row row_;
