@@ -10,6 +10,7 @@ extern "C" {
 #include "access/table.h"
 #include "access/transam.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite.h"
 #include "executor/executor.h"
@@ -51,9 +52,15 @@ uint64 version_of(HeapTuple row) {
     return uint64{ItemPointerGetBlockNumber(&row->t_self)} << 16 | ItemPointerGetOffsetNumber(&row->t_self);
 }
 
+bool is_leaf_partition(Oid table) {
+    return relation_kind(table) == RELKIND_RELATION && call(get_rel_relispartition, table);
+}
+
 // Each with the version of its row in pg_inherits.
 std::map<Oid, uint64> children_of(Oid table, Snapshot snapshot) {
     std::map<Oid, uint64> children;
+    // Nothing can inherit from a partition, and there may be thousands.
+    if (snapshot == nullptr && is_leaf_partition(table)) return children;
     scan_catalog(kChildRows, table, snapshot, [&](HeapTuple row) {
         children[reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row))->inhrelid] = version_of(row);
     });
@@ -86,6 +93,12 @@ const char* change_since(Oid relation, Snapshot snapshot) {
         return have_changed(kRuleRows, relation, snapshot) ? "was replaced" : nullptr;
     if (have_changed(kChildRows, relation, snapshot)) return "had a partition or child attached or detached";
     return have_changed(kParentRows, relation, snapshot) ? "was attached or detached" : nullptr;
+}
+
+// Every load uses several, and none is ever truncated or given children.
+bool is_private_table(Oid relation) {
+    return relation_schema(relation) == call(get_namespace_oid, "loadguard", true) &&
+           relation_owner(relation) == extension_owner();
 }
 
 // The transactions that a snapshot counts as running can only become fewer while its xmax stays.
@@ -153,7 +166,7 @@ void Moment::lock(Oid relation, bool with_children) {
 bool Moment::lock_children_seen_by(Snapshot snapshot) {
     std::vector<Oid> missed;
     for (const auto& [relation, with_children] : locked_) {
-        if (!with_children) continue;
+        if (!with_children || is_leaf_partition(relation)) continue;
         for (const auto& child : children_of(relation, snapshot)) {
             const auto known = locked_.find(child.first);
             if (known == locked_.end() || !known->second) missed.push_back(child.first);
@@ -185,7 +198,8 @@ void Moment::check_statement(const PlannedStmt* statement, Snapshot snapshot) {
     for (const RangeTblEntry* named : items<RangeTblEntry>(statement->rtable)) {
         const Oid relation = named->relid;
         const bool is_users = named->rtekind != RTE_NAMEDTUPLESTORE && relation >= FirstNormalObjectId;
-        if (is_users && locked_.count(relation) == 0 && checked_.count(relation) == 0)
+        if (is_users && locked_.count(relation) == 0 && checked_.count(relation) == 0 &&
+            !is_private_table(relation))
             unknown.push_back(relation);
     }
     for (const Oid relation : unknown) {

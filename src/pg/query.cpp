@@ -1,14 +1,17 @@
 #include "pg/query.hpp"
 
 #include "pg/bulk_insert.hpp"
+#include "pg/kept_plans.hpp"
 #include "pg/names.hpp"
 
 extern "C" {
+#include "access/detoast.h"
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "parser/analyze.h"
+#include "port/pg_bitutils.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
 #include "utils/queryenvironment.h"
@@ -80,6 +83,14 @@ void extend_select(::Query* query, const Node* condition, const Node* column) {
     const auto number = static_cast<AttrNumber>(list_length(query->targetList) + 1);
     query->targetList = lappend(query->targetList, makeTargetEntry(static_cast<Expr*>(copyObjectImpl(column)),
                                                                    number, nullptr, false));
+}
+
+void steer_parser(Action action) {
+    with_settings({{"search_path", "pg_catalog, pg_temp"},
+                   {"row_security", "off"},
+                   {"standard_conforming_strings", "on"},
+                   {"transform_null_equals", "off"}},
+                  action);
 }
 
 void steer_planner(Planning planning, Action action) {
@@ -159,23 +170,62 @@ ParamListInfo Query::parameter_list() const {
     return list;
 }
 
-::Query* Query::analyze(QueryEnvironment* environment) const {
-    Oid* types = allocate<Oid>(params_.size());
-    for (size_t i = 0; i < params_.size(); i++) types[i] = params_[i].type;
+std::vector<Oid> Query::parameter_types() const {
+    std::vector<Oid> types;
+    types.reserve(params_.size());
+    for (const Param& param : params_) types.push_back(param.type);
+    return types;
+}
 
+bool Query::can_keep_plan() const {
+    if (tree_ != nullptr) return false;
+    // How best to search for an array's elements depends on how many there are.
+    const auto is_long_list = [](const Param& param) {
+        constexpr Size kShortListBytes = 256;
+        return !param.is_null && call(get_element_type, param.type) != InvalidOid &&
+               call(toast_raw_datum_size, param.value) > kShortListBytes;
+    };
+    const bool only_stores_values = sql_.rfind("INSERT", 0) == 0 && sql_.find("SELECT") == std::string::npos;
+    return condition_ == nullptr && column_ == nullptr &&
+           (only_stores_values || !any_of(params_, is_long_list));
+}
+
+std::string Query::identity() const {
+    std::string identity = sql_ + '\0';
+    const auto add = [&](uint32 number) {
+        identity.append(reinterpret_cast<const char*>(&number), sizeof(number));
+    };
+    add(static_cast<int>(planning_));
+    add(GetUserId());
+    add(InNoForceRLSOperation() ? 1 : 0);
+    add(count_of(params_));
+    for (const Param& param : params_) add(param.type);
+    for (const auto& [name, rows] : relations_) {
+        identity.append(name).push_back('\0');
+        add(planning_ == Planning::ByTupleId ? 0 : pg_leftmost_one_pos64(rows->size() + 1));
+        add(rows->description()->natts);
+        for (int i = 0; i < rows->description()->natts; i++) {
+            const FormData_pg_attribute* field = TupleDescAttr(rows->description(), i);
+            identity.append(NameStr(field->attname)).push_back('\0');
+            add(field->atttypid);
+            add(field->atttypmod);
+            add(field->attcollation);
+        }
+    }
+    return identity;
+}
+
+::Query* Query::analyze(QueryEnvironment* environment) const {
+    std::vector<Oid> types = parameter_types();
     List* queries = NIL;
     const auto parse = [&] {
         RawStmt* statement = linitial_node(RawStmt, pg_parse_query(sql_.c_str()));
         ::Query* query =
-            parse_analyze_fixedparams(statement, sql_.c_str(), types, count_of(params_), environment);
+            parse_analyze_fixedparams(statement, sql_.c_str(), types.data(), count_of(types), environment);
         extend_select(query, condition_, column_);
         queries = QueryRewrite(query);
     };
-    with_settings({{"search_path", "pg_catalog, pg_temp"},
-                   {"row_security", "off"},
-                   {"standard_conforming_strings", "on"},
-                   {"transform_null_equals", "off"}},
-                  [&] { call(parse); });
+    steer_parser([&] { call(parse); });
     if (list_length(queries) != 1 || linitial_node(::Query, queries)->querySource != QSRC_ORIGINAL) {
         throw Error(ERRCODE_FEATURE_NOT_SUPPORTED, "cannot write to a table that has rules")
             .with_hint("Replace the rule with a trigger.");
@@ -183,10 +233,18 @@ ParamListInfo Query::parameter_list() const {
     return linitial_node(::Query, queries);
 }
 
-PlannedStmt* Query::plan(::Query* query, ParamListInfo parameters) const {
+PlannedStmt* Query::plan(QueryEnvironment* environment, ParamListInfo parameters, KeptPlan& kept) const {
+    if (PlannedStmt* plan = kept.find()) return plan;
+    ::Query* query = tree_ != nullptr ? tree_ : analyze(environment);
+    const bool is_offered = kept.is_wanted();
+    auto* unplanned = is_offered ? static_cast<::Query*>(call(copyObjectImpl, query)) : nullptr;
     PlannedStmt* plan = nullptr;
-    // Never a parallel plan: under one, a callback could not start a subtransaction.
-    steer_planner(planning_, [&] { plan = call(pg_plan_query, query, sql_.c_str(), 0, parameters); });
+    steer_planner(planning_, [&] {
+        // Never a parallel plan: under one, a callback could not start a subtransaction.
+        plan = call(pg_plan_query, query, sql_.c_str(), 0, parameters);
+        if (is_offered)
+            steer_parser([&] { kept.offer(sql_, unplanned, parameter_types(), environment, plan); });
+    });
     return plan;
 }
 
@@ -200,7 +258,8 @@ int64 Query::for_each_slot(Callback<void(TupleTableSlot*)> visit) {
         });
         QueryEnvironment* relations = environment();
         ParamListInfo parameters = parameter_list();
-        PlannedStmt* statement = plan(tree_ != nullptr ? tree_ : analyze(relations), parameters);
+        KeptPlan kept(can_keep_plan() ? identity() : "");
+        PlannedStmt* statement = plan(relations, parameters, kept);
         if (snapshot_ == nullptr) {
             // Planning may have waited for a lock, and a table rewritten meanwhile would look empty.
             call(PopActiveSnapshot);

@@ -14,6 +14,8 @@ extern "C" {
 
 namespace loadguard::pg {
 
+class KeptPlan;
+
 struct Param {
     Oid type;
     Datum value;
@@ -81,7 +83,10 @@ private:
     QueryEnvironment* environment() const;
     ParamListInfo parameter_list() const;
     ::Query* analyze(QueryEnvironment* environment) const;
-    PlannedStmt* plan(::Query* query, ParamListInfo parameters) const;
+    std::vector<Oid> parameter_types() const;
+    bool can_keep_plan() const;
+    std::string identity() const;
+    PlannedStmt* plan(QueryEnvironment* environment, ParamListInfo parameters, KeptPlan& kept) const;
 
     std::string sql_;
     ::Query* tree_ = nullptr;
