@@ -1,21 +1,28 @@
 #include "pg/query.hpp"
 
 #include "pg/bulk_insert.hpp"
+#include "pg/fast_paths.hpp"
 #include "pg/kept_plans.hpp"
 #include "pg/names.hpp"
+#include "pg/view_query.hpp"
 
 extern "C" {
 #include "access/detoast.h"
 #include "access/xact.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "parser/analyze.h"
 #include "port/pg_bitutils.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
 #include "utils/queryenvironment.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 }
 
 namespace loadguard::pg {
@@ -85,6 +92,23 @@ void extend_select(::Query* query, const Node* condition, const Node* column) {
                                                                    number, nullptr, false));
 }
 
+// A Moment cannot check the statements that a function runs there.
+bool may_read_tables_in_worker(::Query* query) {
+    const auto may_read = [](Oid function, void*) {
+        if (function < FirstNormalObjectId || func_volatile(function) == PROVOLATILE_IMMUTABLE ||
+            func_parallel(function) != PROPARALLEL_SAFE)
+            return false;
+        const Oid language = GetSysCacheOid1(PROCOID, Anum_pg_proc_prolang, ObjectIdGetDatum(function));
+        return language != ClanguageId && language != INTERNALlanguageId;
+    };
+    bool found = false;
+    walk_expression(reinterpret_cast<Node*>(query), [&](const Node* node) {
+        found = found ||
+                call([&] { return check_functions_in_node(const_cast<Node*>(node), may_read, nullptr); });
+    });
+    return found;
+}
+
 void steer_parser(Action action) {
     with_settings({{"search_path", "pg_catalog, pg_temp"},
                    {"row_security", "off"},
@@ -136,6 +160,11 @@ Query& Query::under(Snapshot snapshot) {
 
 Query& Query::planned(Planning planning) {
     planning_ = planning;
+    return *this;
+}
+
+Query& Query::with_workers() {
+    may_use_workers_ = takes_fast_path(true) && max_parallel_workers_per_gather > 0;
     return *this;
 }
 
@@ -196,6 +225,7 @@ std::string Query::identity() const {
         identity.append(reinterpret_cast<const char*>(&number), sizeof(number));
     };
     add(static_cast<int>(planning_));
+    add(may_use_workers_ ? 1 : 0);
     add(GetUserId());
     add(InNoForceRLSOperation() ? 1 : 0);
     add(count_of(params_));
@@ -238,14 +268,34 @@ PlannedStmt* Query::plan(QueryEnvironment* environment, ParamListInfo parameters
     ::Query* query = tree_ != nullptr ? tree_ : analyze(environment);
     const bool is_offered = kept.is_wanted();
     auto* unplanned = is_offered ? static_cast<::Query*>(call(copyObjectImpl, query)) : nullptr;
+    const int options = may_use_workers_ && !may_read_tables_in_worker(query) ? CURSOR_OPT_PARALLEL_OK : 0;
     PlannedStmt* plan = nullptr;
     steer_planner(planning_, [&] {
-        // Never a parallel plan: under one, a callback could not start a subtransaction.
-        plan = call(pg_plan_query, query, sql_.c_str(), 0, parameters);
+        plan = call(pg_plan_query, query, sql_.c_str(), options, parameters);
         if (is_offered)
             steer_parser([&] { kept.offer(sql_, unplanned, parameter_types(), environment, plan); });
     });
     return plan;
+}
+
+int64 Query::run_planned(PlannedStmt* statement, QueryEnvironment* environment, ParamListInfo parameters,
+                         Callback<void(TupleTableSlot*)> visit) const {
+    MemoryContext row_context = new_context();
+    const auto run_for = [&](Callback<void(TupleTableSlot*)> taker) {
+        Receiver receiver{receiver_methods(), taker, row_context};
+        return execute(call(CreateQueryDesc, statement, sql_.c_str(), GetActiveSnapshot(), InvalidSnapshot,
+                            &receiver.base, parameters, environment, 0),
+                       planning_);
+    };
+    if (!statement->parallelModeNeeded) return run_for(visit);
+    RowStore rows(call(ExecCleanTypeFromTL, statement->planTree->targetlist));
+    const int64 processed = run_for([&](TupleTableSlot* slot) { rows.add(slot); });
+    for (int64 position = 0; position < processed; position++) {
+        in_context(row_context, [&] { visit(rows.slot_at(position)); });
+        MemoryContextReset(row_context);
+    }
+    rows.clear();
+    return processed;
 }
 
 int64 Query::for_each_slot(Callback<void(TupleTableSlot*)> visit) {
@@ -265,10 +315,7 @@ int64 Query::for_each_slot(Callback<void(TupleTableSlot*)> visit) {
             call(PopActiveSnapshot);
             call([] { PushCopiedSnapshot(GetLatestSnapshot()); });
         }
-        Receiver receiver{receiver_methods(), visit, new_context()};
-        processed = execute(call(CreateQueryDesc, statement, sql_.c_str(), GetActiveSnapshot(),
-                                 InvalidSnapshot, &receiver.base, parameters, relations, 0),
-                            planning_);
+        processed = run_planned(statement, relations, parameters, visit);
         call(PopActiveSnapshot);
         call(CommandCounterIncrement);
     });

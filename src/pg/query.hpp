@@ -64,6 +64,9 @@ public:
     // Without this, the query sees all that was committed when it got its locks, at any isolation level.
     Query& under(Snapshot snapshot);
     Query& planned(Planning planning);
+    // Allows a parallel plan. The rows of one are all read before the first is passed on, as a callback could
+    // not start a subtransaction meanwhile.
+    Query& with_workers();
     // For a SELECT from one table: a further condition and a last column, as expressions over that table.
     // Either may be nullptr.
     Query& extended(const Node* condition, const Node* column);
@@ -87,6 +90,8 @@ private:
     bool can_keep_plan() const;
     std::string identity() const;
     PlannedStmt* plan(QueryEnvironment* environment, ParamListInfo parameters, KeptPlan& kept) const;
+    int64 run_planned(PlannedStmt* statement, QueryEnvironment* environment, ParamListInfo parameters,
+                      Callback<void(TupleTableSlot*)> visit) const;
 
     std::string sql_;
     ::Query* tree_ = nullptr;
@@ -94,6 +99,7 @@ private:
     std::vector<std::pair<const char*, const RowStore*>> relations_;
     Snapshot snapshot_ = nullptr;
     Planning planning_ = Planning::Free;
+    bool may_use_workers_ = false;
     const Node *condition_ = nullptr, *column_ = nullptr;
 };
 

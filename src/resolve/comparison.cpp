@@ -35,6 +35,9 @@ private:
     bool can_drop_rows() const { return !folder_ && !feed_.can_truncate(); }
     void read_source();
     void read_into_empty_target();
+    bool read_in_place(int64 few);
+    void read_rows_at(TableReader& source, const pg::PagedBits& addresses);
+    Positions source_columns();
     void take_batch(bool first_time);
     void start_filter();
     void hash_batch(Hash128* hashes);
@@ -120,10 +123,57 @@ void Comparison::read_source() {
     // A feed has many versions of a key, each of which would make the filter's work be done again.
     const bool may_filter = can_drop_rows() && (job_.full || feed_.order().empty());
     const int64 few = scans_whole_target() || !may_filter ? 0 : most_rows_to_probe(tally_.rows_before);
+    if (may_filter && read_in_place(few)) return;
     const auto on_many = [&] {
         if (may_filter) start_filter();
     };
     feed_.read(few, on_many, [&] { take_batch(true); });
+}
+
+// A large plain table is hashed where it lies, and only the rows that the filter does not know are read.
+bool Comparison::read_in_place(int64 few) {
+    const bool needs_values = proposal_.unchanged_scope || has_nullable_key_;
+    if (needs_values || !feed_.is_plain_table()) return false;
+    const Key no_key;
+    TableReader source(*job_.source, no_key, job_.snapshot);
+    if (source.blocks() == 0 ||
+        !pg::takes_fast_path(source.blocks() > kBlocksOfSmallTable && source.estimated_rows() > few))
+        return false;
+    feed_.require_readable();
+    start_filter();
+    HashedTable hashed{source, source_columns()};
+    // A row of only blanks is no row, even if the target has one like it.
+    if (all_of(key_, [&](int column) { return feed_.reader().is_text(hashed.column_of[column]); }))
+        hashed.never_blank = hashed.column_of[key_.front()];
+    pg::PagedBits unknown;
+    const int64 unchanged = filter_->judge_all(hashed, unknown);
+    tally_.staged += unchanged;
+    tally_.unchanged += unchanged;
+    read_rows_at(source, unknown);
+    source.close();
+    return true;
+}
+
+void Comparison::read_rows_at(TableReader& source, const pg::PagedBits& addresses) {
+    SourceReader& reader = feed_.reader();
+    const auto produce = [&](Callback<void(pg::Row)> visit) {
+        for (uint64 word = 0; word * 64 < source.end(); word++) {
+            for (uint64 bits = addresses.word(word); bits != 0; bits &= bits - 1)
+                visit(source.fetch(word * 64 + __builtin_ctzll(bits)).row);
+        }
+    };
+    reader.read_rows(produce, [&] {
+        tally_.staged += reader.batch_size();
+        for (int index = 0; index < reader.batch_size(); index++) add_event(index);
+    });
+}
+
+// By column of the target, the one that feeds it untouched.
+Positions Comparison::source_columns() {
+    Positions source_of(job_.desc.width());
+    for (int column = 0; column < job_.desc.width(); column++)
+        source_of[column] = feed_.reader().untouched_source_of(column);
+    return source_of;
 }
 
 // A small source goes the usual way, which uses up no sequence values on rows that are then rejected.
@@ -146,13 +196,11 @@ void Comparison::start_filter() {
             }
             filter_state_.image.emplace(job_.desc, tracked);
         }
-        filter_.emplace(table_, *filter_state_.image, filter_state_.distrusted, present_, reached_);
+        filter_.emplace(table_, *filter_state_.image, filter_state_.distrusted, present_, reached_,
+                        !job_.catalog.is_shard());
     });
     tally_.rows_before = filter_->target_rows();
-    std::vector<int> source_of(job_.desc.width());
-    for (int column = 0; column < job_.desc.width(); column++)
-        source_of[column] = feed_.reader().untouched_source_of(column);
-    source_fits_image_ = filter_state_.image->fits(feed_.reader().raw_description(), source_of);
+    source_fits_image_ = filter_state_.image->fits(feed_.reader().raw_description(), source_columns());
 }
 
 void Comparison::take_batch(bool first_time) {

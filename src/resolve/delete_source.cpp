@@ -81,7 +81,7 @@ void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Even
         }
     };
     pg::Query query(format("SELECT * FROM {} s", job.delete_source->rows_sql));
-    query.under(job.snapshot).planned(pg::Planning::Source);
+    query.under(job.snapshot).planned(pg::Planning::Source).with_workers();
     with_bookmark(job.desc.id, job.full ? DT_NOBEGIN : job.previous.progress.bookmark_at,
                   [&] { reader.read(query, take_batch); });
 }

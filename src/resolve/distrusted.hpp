@@ -9,11 +9,11 @@ namespace loadguard {
 class Distrusted {
 public:
     void add(Hash128 hash) {
-        bits_.set(hash.low % kBits);
+        bits_.set(hash.high % kBits);
         any_ = true;
     }
     void add_all() { all_ = true; }
-    bool has(Hash128 hash) const { return all_ || (any_ && bits_.test(hash.low % kBits)); }
+    bool has(Hash128 hash) const { return all_ || (any_ && bits_.test(hash.high % kBits)); }
 
 private:
     static constexpr uint64 kBits = uint64{1} << 25;

@@ -18,8 +18,8 @@ uint8 alignment_of(char code) {
 
 }  // namespace
 
-RowImage::RowImage(const TableDesc& desc, Positions columns)
-    : columns_(std::move(columns)), bitmap_bytes_(BITMAPLEN(columns_.size())), seed_(random_seed()) {
+RowImage::RowImage(const TableDesc& desc, Positions columns, uint64 seed)
+    : table_(desc.id), columns_(std::move(columns)), bitmap_bytes_(BITMAPLEN(columns_.size())), seed_(seed) {
     for (const int column : columns_) {
         const FormData_pg_attribute* attribute =
             TupleDescAttr(RelationGetDescr(desc.relation), desc.columns[column].number - 1);

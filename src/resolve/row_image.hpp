@@ -9,8 +9,10 @@ namespace loadguard {
 
 class RowImage {
 public:
-    RowImage(const TableDesc& desc, Positions columns);
+    RowImage(const TableDesc& desc, Positions columns, uint64 seed = random_seed());
 
+    Oid table() const { return table_; }
+    uint64 seed() const { return seed_; }
     const Positions& columns() const { return columns_; }
 
     // Whether tuples of this description start with the image's columns, given where each of those is in it,
@@ -34,6 +36,7 @@ private:
     // The bitmap has a bit for each column that is not NULL, as a tuple's has. Without one, none is.
     Hash128 hash_with(const uint8* present);
 
+    Oid table_;
     Positions columns_;
     std::vector<Layout> layouts_;
     size_t bitmap_bytes_;

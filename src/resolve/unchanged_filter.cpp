@@ -1,5 +1,7 @@
 #include "resolve/unchanged_filter.hpp"
 
+#include "catalog/activity.hpp"
+
 namespace loadguard {
 namespace {
 
@@ -11,45 +13,86 @@ constexpr int64 kCachedEntries = 8192;
 }  // namespace
 
 UnchangedFilter::UnchangedFilter(TableReader& table, RowImage& image, const Distrusted& distrusted,
-                                 pg::PagedBits& present, pg::PagedBits& reached)
-    : reached_(reached) {
-    scan(table, image, distrusted, present);
+                                 pg::PagedBits& present, pg::PagedBits& reached, bool may_use_workers)
+    : image_(image), reached_(reached), may_use_workers_(may_use_workers) {
+    scan(table, distrusted, present);
     if (entries_.size() <= kCachedEntries) leave_step();
 }
 
-void UnchangedFilter::scan(TableReader& table, RowImage& image, const Distrusted& distrusted,
-                           pg::PagedBits& present) {
-    const Partition* current = nullptr;
-    bool fits = false;
-    table.scan([&](Partition& partition, RowAddress address) {
-        if (std::exchange(current, &partition) != &partition) {
-            fits = image.fits(RelationGetDescr(partition.relation), partition.attribute_of);
+void UnchangedFilter::scan(TableReader& table, const Distrusted& distrusted, pg::PagedBits& present) {
+    hash_rows({table}, image_, may_use_workers_, [&](const HashedRow* rows, size_t count) {
+        target_rows_ += static_cast<int64>(count);
+        for (size_t i = 0; i < count; i++) {
+            present.set(rows[i].address());
+            if (!distrusted.has(rows[i].hash())) entries_.push(rows[i]);
         }
-        target_rows_++;
-        present.set(address);
-        const HeapTupleData* tuple = reinterpret_cast<HeapTupleTableSlot*>(partition.slot)->tuple;
-        std::optional<Hash128> hash = fits ? image.of_tuple(*tuple) : std::nullopt;
-        if (!hash) hash = image.of_row(table.current_row(partition));
-        if (!distrusted.has(*hash)) entries_.push({hash->high, (hash->low & ~kAddressMask) | address});
     });
 }
 
+// Each stored row is matched once at most.
+inline bool UnchangedFilter::match(Hash128 hash) {
+    const RowAddress address = in_step_ ? find_in_step(hash) : find_in_table(hash);
+    if (address == 0 || reached_.test(address)) return false;
+    reached_.set(address);
+    return true;
+}
+
+void UnchangedFilter::note_miss_in_step() {
+    constexpr int64 kMissesOnCredit = 2048;
+    if (++missed_in_step_ > kMissesOnCredit + matched_in_step_ / 3) leave_step();
+}
+
 UnchangedFilter::Verdict UnchangedFilter::judge(Hash128 hash, MinimalTuple row) {
-    if (!in_step_ && part_of(hash.high) != part_) {
+    if (!is_in_hand(hash)) {
         put_off(put_off_[part_of(hash.high)], row);
         return Verdict::PutOff;
     }
-    const RowAddress address = in_step_ ? find_in_step(hash) : find_in_table(hash);
-    if (address != 0 && !reached_.test(address)) {
-        reached_.set(address);
-        return Verdict::Unchanged;
-    }
+    if (match(hash)) return Verdict::Unchanged;
     if (!in_step_) return Verdict::Unknown;
-
     put_off(put_off_[0], row);
-    constexpr int64 kMissesOnCredit = 2048;
-    if (++missed_in_step_ > kMissesOnCredit + matched_in_step_ / 3) leave_step();
+    note_miss_in_step();
     return Verdict::PutOff;
+}
+
+int64 UnchangedFilter::judge_all(const HashedTable& source, pg::PagedBits& unknown) {
+    constexpr size_t kPrefetchDistance = 16;
+    int64 unchanged = 0;
+    pg::PagedArray<HashedRow> later;
+    const auto judge_now = [&](const HashedRow& row) {
+        if (match(row.hash())) {
+            unchanged++;
+        } else if (in_step_) {
+            later.push(row);
+            note_miss_in_step();
+        } else {
+            unknown.set(row.address());
+        }
+    };
+    hash_rows(source, image_, may_use_workers_, [&](const HashedRow* rows, size_t count) {
+        for (size_t i = 0; i < count; i++) {
+            if (i + kPrefetchDistance < count) prefetch(rows[i + kPrefetchDistance].hash());
+            is_in_hand(rows[i].hash()) ? judge_now(rows[i]) : later.push(rows[i]);
+        }
+        count_rows_done(static_cast<int64>(count));
+    });
+    if (!later.empty()) judge_put_off(later, judge_now);
+    later.free();
+    part_ = put_off_.size();
+    free_table();
+    return unchanged;
+}
+
+void UnchangedFilter::judge_put_off(const pg::PagedArray<HashedRow>& rows,
+                                    Callback<void(const HashedRow&)> judge) {
+    if (in_step_) leave_step();
+    for (; part_ < put_off_.size(); part_++) {
+        if (part_ > 0) build_table();
+        for (int64 index = 0; index < rows.size(); index++) {
+            pg::check_for_interrupts();
+            const HashedRow row = rows.get(index);
+            if (is_in_hand(row.hash())) judge(row);
+        }
+    }
 }
 
 RowAddress UnchangedFilter::find_in_step(Hash128 hash) {
@@ -127,6 +170,7 @@ void UnchangedFilter::put_off(BufFile*& file, MinimalTuple row) {
 }
 
 bool UnchangedFilter::begin_round() {
+    if (part_ == put_off_.size()) return false;
     if (!std::exchange(replaying_, true)) {
         if (in_step_ && put_off_[0] == nullptr) return false;
         if (in_step_) leave_step();

@@ -10,8 +10,7 @@
 
 #include "pg/prefetch.hpp"
 #include "resolve/distrusted.hpp"
-#include "resolve/row_image.hpp"
-#include "table/table_reader.hpp"
+#include "resolve/table_hashes.hpp"
 
 namespace loadguard {
 
@@ -20,7 +19,7 @@ public:
     // Scans the target, and sets each row's bit in `present`. It will set those of the rows it matches in
     // `reached`.
     UnchangedFilter(TableReader& table, RowImage& image, const Distrusted& distrusted, pg::PagedBits& present,
-                    pg::PagedBits& reached);
+                    pg::PagedBits& reached, bool may_use_workers);
 
     int64 target_rows() const { return target_rows_; }
 
@@ -39,24 +38,23 @@ public:
     bool begin_round();
     void replay(Callback<void(MinimalTuple)> visit);
 
+    // Instead of all that, for a source that can be read twice: judges all its rows by their hashes alone,
+    // and sets the bits of those that are not unchanged. Returns how many are.
+    int64 judge_all(const HashedTable& source, pg::PagedBits& unknown);
+
 private:
-    // 80 bits of the hash, and the address.
-    struct Entry {
-        uint64 high;
-        uint64 rest;
-
-        RowAddress address() const { return rest & kAddressMask; }
-        bool has(Hash128 hash) const { return high == hash.high && (rest ^ hash.low) <= kAddressMask; }
-    };
-
-    static constexpr uint64 kAddressMask = (uint64{1} << 48) - 1;
+    using Entry = HashedRow;
 
     size_t home_of(uint64 high) const { return slot_for(high, capacity_); }
     size_t after(size_t slot) const { return slot + 1 == capacity_ ? 0 : slot + 1; }
     // Past the memory limit, the table holds one part of the hashes at a time.
     size_t part_of(uint64 high) const { return high & (put_off_.size() - 1); }
 
-    void scan(TableReader& table, RowImage& image, const Distrusted& distrusted, pg::PagedBits& present);
+    void scan(TableReader& table, const Distrusted& distrusted, pg::PagedBits& present);
+    bool is_in_hand(Hash128 hash) const { return in_step_ || part_of(hash.high) == part_; }
+    bool match(Hash128 hash);
+    void note_miss_in_step();
+    void judge_put_off(const pg::PagedArray<HashedRow>& rows, Callback<void(const HashedRow&)> judge);
     RowAddress find_in_step(Hash128 hash);
     RowAddress find_in_table(Hash128 hash) const;
     void leave_step();
@@ -66,7 +64,9 @@ private:
 
     MemoryContext context_ = CurrentMemoryContext;
     ResourceOwner owner_ = CurrentResourceOwner;
+    const RowImage& image_;
     pg::PagedBits& reached_;
+    bool may_use_workers_;
     pg::PagedArray<Entry> entries_{pg::memory_for(pg::MemoryUse::Filter) / 4};  // in the order of the scan
     int64 target_rows_ = 0;
 

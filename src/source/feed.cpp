@@ -2,6 +2,11 @@
 
 #include "source/bookmark.hpp"
 #include "source/unpacked_source.hpp"
+#include "table/adapter.hpp"
+
+extern "C" {
+#include "catalog/pg_am.h"
+}
 
 extern "C" {
 #include "utils/guc.h"
@@ -142,8 +147,27 @@ void Feed::read(int64 few, Action on_many, Action on_batch) {
     } else if (job_.subset != nullptr) {
         reader().read(job_.subset->rows, few, on_many, take_batch);
     } else if (events_) {
-        query_source("SELECT *", [&](pg::Query& query) { reader().read(query, few, on_many, take_batch); });
+        query_source("SELECT *", [&](pg::Query& query) {
+            reader().read(query.with_workers(), few, on_many, take_batch);
+        });
     }
+}
+
+bool Feed::is_plain_table() {
+    const TableDesc* source = job_.source;
+    if (source == nullptr || source->relation == nullptr || source->rows_sql != source->name) return false;
+    const FormData_pg_class& form = *source->relation->rd_rel;
+    return form.relkind == RELKIND_RELATION && form.relam == HEAP_TABLE_AM_OID && !form.relhassubclass &&
+           !is_remote(source->id) &&
+           !any_of(source->columns, [](const Column& column) { return column.is_virtual; }) && !watermark_ &&
+           !has_flag() && !job_.target.has_partial_events() && !reader().converts();
+}
+
+void Feed::require_readable() {
+    pg::Query(format("SELECT * FROM {} LIMIT 0", job_.source->name))
+        .under(job_.snapshot)
+        .planned(pg::Planning::Source)
+        .run();
 }
 
 void Feed::accept(pg::Row row) {

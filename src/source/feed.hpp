@@ -30,6 +30,11 @@ public:
     void query_source(const std::string& head, Callback<void(pg::Query&)> run);
     // Calls back for each batch, which reader() then holds; and first, if there are more than `few` rows.
     void read(int64 few, Action on_many, Action on_batch);
+    // Whether the source is a plain table whose rows are upserts just as they are stored, so that a load may
+    // read them where they lie.
+    bool is_plain_table();
+    // Throws what a query of the source would, such as for a missing privilege.
+    void require_readable();
     SourceReader& reader() { return events_->rows(); }
     // What a row of the batch says. Valid until the next call.
     const Reading& reading(int index) { return events_->read(index); }

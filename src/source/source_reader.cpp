@@ -92,6 +92,15 @@ void SourceReader::read(Producer producer, Action on_batch) {
     flush(on_batch);
 }
 
+void SourceReader::read_rows(Callback<void(pg::RowCallback)> producer, Action on_batch) {
+    TupleTableSlot* slot = pg::call(ExecStoreAllNullTuple, pg::virtual_slot(description_));
+    producer([&](pg::Row row) {
+        pg::Row::of(slot).take_all(row, description_->natts);
+        take(slot, on_batch);
+    });
+    flush(on_batch);
+}
+
 void SourceReader::take(TupleTableSlot* slot, Action on_batch) {
     const Override<MemoryContext> context(CurrentMemoryContext, batch_context_);
     pg::prefetch_next_rows(slot);

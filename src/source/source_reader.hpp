@@ -40,6 +40,7 @@ public:
     // before.
     void read(Producer producer, int64 few, Action on_many, Action on_batch);
     void read(Producer producer, Action on_batch);
+    void read_rows(Callback<void(pg::RowCallback)> producer, Action on_batch);
 
     int batch_size() const { return size_; }
     MinimalTuple raw(int index) const { return raw_[index]; }
@@ -48,6 +49,9 @@ public:
     const Flaws& flaws(int index) const { return flaws_[index]; }
 
     TupleDesc raw_description() const { return description_; }
+    bool converts() const { return !converted_columns_.empty(); }
+    // Whether a row that has only blanks in this column of the source could be left out.
+    bool is_text(int source_column) const { return is_text_[source_column]; }
     // The source column whose values reach a wanted column untouched, or kNoColumn.
     int untouched_source_of(int column) const;
 

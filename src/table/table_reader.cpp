@@ -20,11 +20,8 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-constexpr RowAddress kAddressesPerBlock = MaxHeapTuplesPerPage + 1;
-
 RowAddress address_in(const Partition& partition, const ItemPointerData& tid) {
-    return partition.first_address + ItemPointerGetBlockNumber(&tid) * kAddressesPerBlock +
-           ItemPointerGetOffsetNumber(&tid);
+    return address_after(partition.first_address, tid);
 }
 
 // Under SERIALIZABLE, a scan takes the predicate lock that tells a later writer of this read.

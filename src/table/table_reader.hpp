@@ -18,6 +18,13 @@ namespace loadguard {
 // Where a row version lies, as a small number: dense enough to index a bitmap, across all partitions.
 using RowAddress = uint64;
 
+constexpr RowAddress kAddressesPerBlock = MaxHeapTuplesPerPage + 1;
+
+// Given that of the start of its partition.
+inline RowAddress address_after(RowAddress first, const ItemPointerData& tid) {
+    return first + ItemPointerGetBlockNumber(&tid) * kAddressesPerBlock + ItemPointerGetOffsetNumber(&tid);
+}
+
 struct Partition {
     Relation relation;
     RowAddress first_address;
@@ -46,6 +53,7 @@ public:
     TableReader(const TableDesc& desc, const Key& key, Snapshot snapshot);
 
     const Key& key() const { return key_; }
+    Snapshot snapshot() const { return snapshot_; }
     int64 blocks() const;
     int64 estimated_rows() const;
     // One past the last address.
@@ -71,6 +79,10 @@ public:
 
     // The partition that would take the row, or nullptr. Only the key's columns need be filled.
     Partition* route(pg::Row row);
+    // In the order of their addresses.
+    void for_each_partition(Callback<void(const Partition&)> visit) {
+        for (Partition& partition : partitions_) visit(prepared(partition));
+    }
     // For a table that is not partitioned.
     Partition& only_partition() { return prepared(partitions_.front()); }
 
