@@ -12,7 +12,8 @@ ROWS = 40_000
 SOURCES = [
     "SELECT n, 'first', n FROM numbers",
     "SELECT n, 'first', n FROM numbers",
-    "SELECT n + 5, CASE n % 50 WHEN 0 THEN 'few' WHEN 1 THEN NULL ELSE 'first' END, n + 5 FROM numbers WHERE n % 90 > 0",
+    "SELECT n + 5, CASE n % 50 WHEN 0 THEN 'few' WHEN 1 THEN NULL ELSE 'first' END, n + 5"
+    " FROM numbers WHERE n % 90 > 0",
     "SELECT n, 'first', nullif(n % 1000, 0) * 0 + n FROM numbers ORDER BY md5(n::text)",
     "SELECT n, 'first', n FROM numbers UNION ALL VALUES (7, 'first', 7), (8, 'twice', 8), (NULL, NULL, NULL)",
     "SELECT n, 'all changed', n FROM numbers",
@@ -74,9 +75,29 @@ def test_workers_read_both_tables_and_see_the_callers_writes(db, workers):
         assert rows_read_here(session, "t") == (0 if workers else 1001)
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_workers_find_the_latest_records_of_a_psa(db, workers):
+    db.run("""CREATE TABLE s (id text, inscription_timestamp timestamptz, inscription_record_id int,
+                              change_data_indicator text, v int);
+              CREATE TABLE t (LIKE s);
+              INSERT INTO t SELECT id, '2025-01-01', n, CASE WHEN n = 3 AND id <= 5 THEN 'D' ELSE 'C' END, n
+              FROM generate_series(1, 10000) id, generate_series(1, 3) n ORDER BY md5(id || ' ' || n);
+              INSERT INTO s SELECT id, '2025-01-02', 1, 'C', CASE WHEN id > 9900 THEN 2 ELSE 3 END
+              FROM generate_series(1, 10010) id""")
+    db.call("register_psa", "t", "s", ["id"])
+    db.load("t", dry_run=True)
+    with db.connect() as session, session.transaction():
+        force_fast_paths(session, "always")
+        session.run(f"SET max_parallel_workers_per_gather = {workers}")
+        result = session.load("t")
+        assert (result.rows_inserted, result.rows_updated, result.rows_unchanged) == (15, 100, 9895)
+        assert rows_read_here(session, "t") == (0 if workers else 30000)
+
+
 def test_source_read_in_place_is_as_a_query_would_see_it(db):
     force_fast_paths(db, "always")
-    db.run("CREATE TEMP TABLE s (id text); INSERT INTO s VALUES ('a'), (' '); CREATE TABLE t (id text PRIMARY KEY, v text)")
+    db.run("CREATE TEMP TABLE s (id text); INSERT INTO s VALUES ('a'), (' ')")
+    db.run("CREATE TABLE t (id text PRIMARY KEY, v text)")
     db.run("INSERT INTO t VALUES ('a', 'x'), ('b', NULL), (' ', ' '); ALTER TABLE s ADD v text DEFAULT 'x'")
     db.register("t", **NO_THRESHOLDS)
     db.run("UPDATE s SET v = ' ' WHERE id = ' '; INSERT INTO s VALUES ('b', DEFAULT)")

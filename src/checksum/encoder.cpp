@@ -313,14 +313,15 @@ bool RowEncoder::same_values(const std::vector<int>& columns, pg::Row left, pg::
 }
 
 Hash128 RowEncoder::hash(const std::vector<int>& columns, pg::Row row, uint64 seed) {
+    return pg::call([&] { return hash_inside_gate(columns, row, seed); });
+}
+
+Hash128 RowEncoder::hash_inside_gate(const std::vector<int>& columns, pg::Row row, uint64 seed) {
     size_t count = columns.size();
     while (count > 0 && row.nulls[columns[count - 1]]) count--;
     left_.clear();
-    pg::call([&] {
-        for (size_t i = 0; i < count; i++) {
-            columns_[columns[i]].encoder->encode(row.values[columns[i]], row.nulls[columns[i]], left_);
-        }
-    });
+    for (size_t i = 0; i < count; i++)
+        columns_[columns[i]].encoder->encode(row.values[columns[i]], row.nulls[columns[i]], left_);
     return hash_bytes128(left_.view(), seed);
 }
 

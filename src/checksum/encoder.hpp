@@ -49,6 +49,7 @@ public:
 
     // What loadguard.checksum() gives for a record of these columns, with seed 0.
     Hash128 hash(const std::vector<int>& columns, pg::Row row, uint64 seed);
+    Hash128 hash_inside_gate(const std::vector<int>& columns, pg::Row row, uint64 seed);
 
 private:
     struct Column {

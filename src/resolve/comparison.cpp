@@ -144,7 +144,7 @@ bool Comparison::read_in_place(int64 few) {
     HashedTable hashed{source, source_columns()};
     // A row of only blanks is no row, even if the target has one like it.
     if (all_of(key_, [&](int column) { return feed_.reader().is_text(hashed.column_of[column]); }))
-        hashed.never_blank = hashed.column_of[key_.front()];
+        hashed.never_blank = key_.front();
     pg::PagedBits unknown;
     const int64 unchanged = filter_->judge_all(hashed, unknown);
     tally_.staged += unchanged;
@@ -196,8 +196,7 @@ void Comparison::start_filter() {
             }
             filter_state_.image.emplace(job_.desc, tracked);
         }
-        filter_.emplace(table_, *filter_state_.image, filter_state_.distrusted, present_, reached_,
-                        !job_.catalog.is_shard());
+        filter_.emplace(table_, *filter_state_.image, filter_state_.distrusted, present_, reached_);
     });
     tally_.rows_before = filter_->target_rows();
     source_fits_image_ = filter_state_.image->fits(feed_.reader().raw_description(), source_columns());

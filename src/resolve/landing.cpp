@@ -31,7 +31,7 @@ private:
     struct Arrival {
         pg::Row row;
         EventKind kind;
-        RepeatFilter::Probe probe;
+        Probe probe;
     };
 
     void read_landing_and_rejects();

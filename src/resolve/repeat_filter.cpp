@@ -9,17 +9,7 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-constexpr uint64 kNoContent = 0;
-
 bool is_integer(Oid type) { return type == INT2OID || type == INT4OID || type == INT8OID; }
-
-int64 integer_at(pg::Row row, int column, Oid type) {
-    if (row.nulls[column]) return PG_INT64_MAX;
-    const Datum value = row.values[column];
-    return type == INT2OID   ? DatumGetInt16(value)
-           : type == INT4OID ? DatumGetInt32(value)
-                             : DatumGetInt64(value);
-}
 
 }  // namespace
 
@@ -32,27 +22,18 @@ bool RepeatFilter::suits(const Job& job, const Batch& batch, const Key& timeline
            timeline.prefix(count_of(psa.key)).equals_by_value();
 }
 
+// A snapshot's repeated keys must be counted.
 RepeatFilter::RepeatFilter(const Job& job, const Batch& batch)
-    : psa_(batch.psa),
-      compares_checksums_(batch.supplied.has(psa_.checksum)),
-      // A snapshot's repeated keys must be counted.
-      has_positions_(batch.has_own_positions && !job.full),
-      encoder_(job.desc.fields()),
-      content_(job.desc,
-               compares_checksums_ ? Positions{psa_.checksum} : batch.compared_columns(batch.supplied)),
-      seed_(random_seed()) {}
+    : has_positions_(batch.has_own_positions && !job.full), prober_(job.desc, ProbeTask(batch)) {}
 
-RepeatFilter::Probe RepeatFilter::probe(pg::Row row, bool is_delete) {
-    const Hash128 key = key_hash(row);
-    pg::prefetch(&slots_[slot_for(key.high, slot_count_)]);
-    uint64 content = kNoContent;
-    if (!compares_checksums_ || !row.nulls[psa_.checksum]) {
-        // The rest of the key's hash goes in too, so that a match rests on all of its bits.
-        const Hash128 image = pg::call([&] { return content_.of_row(row); });
-        content = (is_delete ? image.high : image.low) ^ key.low;
-    }
-    return {key, content, integer_at(row, psa_.timestamp, TIMESTAMPTZOID),
-            integer_at(row, psa_.record_id, psa_.desc.columns[psa_.record_id].base_type)};
+void RepeatFilter::prefetch(const Probe& probe) const {
+    pg::prefetch(&slots_[slot_for(probe.key.high, slot_count_)]);
+}
+
+Probe RepeatFilter::probe(pg::Row row, bool is_delete) {
+    const Probe probe = pg::call([&] { return prober_.probe(row, is_delete); });
+    prefetch(probe);
+    return probe;
 }
 
 uint32& RepeatFilter::slot_of(uint64 key) const {
@@ -88,23 +69,13 @@ void RepeatFilter::allocate(int64 most_keys) {
 
 void RepeatFilter::scan(TableReader& table, int64 expected_records) {
     allocate(expected_records + 1024);
-    constexpr int kPrefetchBatch = 32;
-    std::pair<Probe, RowAddress> batch[kPrefetchBatch];
-    int batch_size = 0;
-    MemoryContext batch_context = pg::new_context();
-    const auto flush = [&] {
-        for (int i = 0; i < batch_size; i++) keep_latest(batch[i].first, batch[i].second);
-        batch_size = 0;
-        MemoryContextReset(batch_context);
-    };
-    table.scan([&](Partition& partition, RowAddress address) {
-        const pg::Row row = table.current_row(partition);
-        pg::in_context(batch_context, [&] {
-            batch[batch_size++] = {probe(row, is_delete_record(psa_, row)), address};
-        });
-        if (batch_size == kPrefetchBatch) flush();
+    constexpr size_t kPrefetchDistance = 16;
+    prober_.probe_stored(table, [&](const StoredProbe* records, size_t count) {
+        for (size_t i = 0; i < count; i++) {
+            if (i + kPrefetchDistance < count) prefetch(records[i + kPrefetchDistance].probe);
+            keep_latest(records[i].probe, records[i].address);
+        }
     });
-    flush();
 }
 
 void RepeatFilter::close() {
@@ -114,7 +85,7 @@ void RepeatFilter::close() {
 }
 
 void RepeatFilter::spare_from_now(pg::Row row) {
-    const uint32 slot = slot_of(key_hash(row).high);
+    const uint32 slot = slot_of(prober_.key_hash(row).high);
     if (slot == 0) return;
     dropped_too_soon_ = dropped_too_soon_ || entry_in(slot).has_dropped != 0;
     entry_in(slot).has_passed = 1;
@@ -127,7 +98,7 @@ RowAddress RepeatFilter::judge(const Probe& probe) {
     const auto position = std::pair(probe.timestamp, probe.record_id);
     const auto latest = std::pair(entry.timestamp, entry.record_id);
     if (entry.has_dropped != 0 && (!has_positions_ || position <= latest)) dropped_too_soon_ = true;
-    if (position < latest || probe.content != entry.content || probe.content == kNoContent ||
+    if (position < latest || probe.content != entry.content || probe.content == Probe::kNoContent ||
         entry.has_passed != 0 || spared_.has(probe.key)) {
         entry.has_passed = 1;
         return 0;

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "resolve/distrusted.hpp"
-#include "resolve/row_image.hpp"
-#include "store/batch.hpp"
-#include "table/table_reader.hpp"
+#include "resolve/record_prober.hpp"
 
 namespace loadguard {
 
@@ -17,17 +15,12 @@ public:
     RepeatFilter(const Job& job, const Batch& batch);
 
     // Keeps every record of this key from being dropped.
-    void spare(pg::Row row) { spared_.add(key_hash(row)); }
+    void spare(pg::Row row) { spared_.add(prober_.key_hash(row)); }
     // The same once the scan is done, when some may have been dropped already.
     void spare_from_now(pg::Row row);
     void scan(TableReader& table, int64 expected_records);
     void close();
 
-    struct Probe {
-        Hash128 key;
-        uint64 content;
-        int64 timestamp, record_id;
-    };
     // Also starts fetching the memory that judge() will need.
     Probe probe(pg::Row row, bool is_delete);
 
@@ -47,19 +40,15 @@ private:
         uint64 has_passed : 1;  // a record, so that no later one can be dropped
     };
 
-    Hash128 key_hash(pg::Row row) { return encoder_.hash(psa_.key, row, seed_); }
+    void prefetch(const Probe& probe) const;
     void allocate(int64 most_keys);
     uint32& slot_of(uint64 key) const;
     Entry& entry_in(uint32 slot) const { return entries_[(slot & number_mask_) - 1]; }
     void keep_latest(const Probe& probe, RowAddress address);
 
-    const PsaDesc& psa_;
-    bool compares_checksums_;
     // Whether the landing's records have integer positions, so that a key may come more than once.
     bool has_positions_;
-    RowEncoder encoder_;
-    RowImage content_;
-    uint64 seed_;
+    RecordProber prober_;
     Distrusted spared_;
     MemoryContext context_ = CurrentMemoryContext;
     // In the order met. There is room for a key a record, but memory is touched only as keys come.

@@ -26,12 +26,12 @@ struct HashedTable {
     TableReader& reader;
     // For a source: which of its columns each of the target's is.
     Positions column_of{};
-    // For a source: a column of text. A row that is blank in it gets a hash that matches nothing.
+    // For a source: one of those, of text. A row that is blank in it gets a hash that matches nothing.
     std::optional<int> never_blank{};
 };
 
 // Calls back with runs of rows, in the order of their addresses. The callback may not start a subtransaction.
-void hash_rows(const HashedTable& table, const RowImage& image, bool may_use_workers,
+void hash_rows(const HashedTable& table, const RowImage& image,
                Callback<void(const HashedRow*, size_t)> visit);
 
 }  // namespace loadguard

@@ -13,14 +13,14 @@ constexpr int64 kCachedEntries = 8192;
 }  // namespace
 
 UnchangedFilter::UnchangedFilter(TableReader& table, RowImage& image, const Distrusted& distrusted,
-                                 pg::PagedBits& present, pg::PagedBits& reached, bool may_use_workers)
-    : image_(image), reached_(reached), may_use_workers_(may_use_workers) {
+                                 pg::PagedBits& present, pg::PagedBits& reached)
+    : image_(image), reached_(reached) {
     scan(table, distrusted, present);
     if (entries_.size() <= kCachedEntries) leave_step();
 }
 
 void UnchangedFilter::scan(TableReader& table, const Distrusted& distrusted, pg::PagedBits& present) {
-    hash_rows({table}, image_, may_use_workers_, [&](const HashedRow* rows, size_t count) {
+    hash_rows({table}, image_, [&](const HashedRow* rows, size_t count) {
         target_rows_ += static_cast<int64>(count);
         for (size_t i = 0; i < count; i++) {
             present.set(rows[i].address());
@@ -68,7 +68,7 @@ int64 UnchangedFilter::judge_all(const HashedTable& source, pg::PagedBits& unkno
             unknown.set(row.address());
         }
     };
-    hash_rows(source, image_, may_use_workers_, [&](const HashedRow* rows, size_t count) {
+    hash_rows(source, image_, [&](const HashedRow* rows, size_t count) {
         for (size_t i = 0; i < count; i++) {
             if (i + kPrefetchDistance < count) prefetch(rows[i + kPrefetchDistance].hash());
             is_in_hand(rows[i].hash()) ? judge_now(rows[i]) : later.push(rows[i]);

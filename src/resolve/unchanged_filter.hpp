@@ -19,7 +19,7 @@ public:
     // Scans the target, and sets each row's bit in `present`. It will set those of the rows it matches in
     // `reached`.
     UnchangedFilter(TableReader& table, RowImage& image, const Distrusted& distrusted, pg::PagedBits& present,
-                    pg::PagedBits& reached, bool may_use_workers);
+                    pg::PagedBits& reached);
 
     int64 target_rows() const { return target_rows_; }
 
@@ -66,7 +66,6 @@ private:
     ResourceOwner owner_ = CurrentResourceOwner;
     const RowImage& image_;
     pg::PagedBits& reached_;
-    bool may_use_workers_;
     pg::PagedArray<Entry> entries_{pg::memory_for(pg::MemoryUse::Filter) / 4};  // in the order of the scan
     int64 target_rows_ = 0;
 

@@ -214,10 +214,14 @@ std::string is_live_sql(const PsaDesc& psa) {
                   pg::quote_name(psa.desc.columns[psa.indicator].name));
 }
 
-bool is_delete_record(const PsaDesc& psa, pg::Row stored) {
-    if (stored.nulls[psa.indicator]) return false;
-    const std::string_view indicator = trim(pg::call(pg::bytes_of, stored.values[psa.indicator]));
+bool is_delete_indicator(std::string_view stored) {
+    const std::string_view indicator = trim(stored);
     return indicator == "D" || indicator == "d";
+}
+
+bool is_delete_record(const PsaDesc& psa, pg::Row stored) {
+    return !stored.nulls[psa.indicator] &&
+           is_delete_indicator(pg::call(pg::bytes_of, stored.values[psa.indicator]));
 }
 
 void require_appendable(const PsaDesc& psa, const Triggers& triggers) {

@@ -48,6 +48,7 @@ std::string is_live_sql(const PsaDesc& psa);
 // Throws if something on the table could refuse a record because of other rows.
 void require_appendable(const PsaDesc& psa, const Triggers& triggers);
 
+bool is_delete_indicator(std::string_view stored);
 bool is_delete_record(const PsaDesc& psa, pg::Row stored);
 
 }  // namespace loadguard

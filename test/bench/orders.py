@@ -69,6 +69,12 @@ def small_load(rows: int, name: str, changes: int, goal: float) -> Workload:
     return replace(cold, baseline=cold.baseline.warm(change), ours=cold.ours.warm(change))
 
 
+def one_worker(rows: int) -> Workload:
+    alone = replace(by_load(rows, source("orders_seed"), rows_unchanged=rows), label="the same without")
+    return Workload("parallel", "nothing changed, one parallel worker", alone,
+                    replace(alone, warm_up=("SET max_parallel_workers_per_gather = 1",)), speed_at_least(1.4))
+
+
 def read_once(rows: int) -> Workload:
     read = "SELECT (SELECT count(discount) FROM orders), (SELECT count(discount) FROM orders_source)"
     return Workload("floor", "full extract, against the floor",
@@ -132,6 +138,7 @@ def workloads(rows: int) -> list[Workload]:
         against_merge(rows, "full", "full extract, 1.7% changed", 5, FULL_EXTRACT),
         read_once(rows),
         against_merge(rows, "unchanged", "full extract, nothing changed", 10, source("orders_seed")),
+        one_worker(rows),
         against_merge(rows, "shuffled", "full extract, shuffled, text key", 3, shuffled, text_key=True),
         against_merge(rows, "incremental", "1,000 rows, new connection", 0.6, few_changes(rows, 1000), INCREMENTAL),
         small_load(rows, "warm-1000", 1000, 0.8),
