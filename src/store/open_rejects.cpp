@@ -142,7 +142,7 @@ void OpenRejects::read(Callback<void(const Event&)> visit) {
         const Event reject = reader_.read(origin, {values, row.from(kOpenNote), row.from(kOpenSourceRow),
                                                    row.as_bool(kOpenIsDelete), reason});
         entries_.push({row.as_tid(kOpenTid), reason, is_retry, false,
-                       reject.changes_key() ? reject.link() : 0, reader_.line()});
+                       reject.changes_key() ? reject.link() : 0, reader_.line(), reader_.is_incomplete()});
         if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
         visit(reject);
     });
@@ -215,7 +215,7 @@ void OpenRejects::write_failures() {
     const int width = job_.desc.width();
     pg::Fields fields = job_.desc.fields();
     append(fields,
-           {{"_lg_tid", TIDOID}, {"_lg_reason", TEXTOID}, {"_lg_detail", TEXTOID}, {"_lg_number", INT8OID}});
+           {{"_lg_tid", TIDOID}, {"_lg_reason", TEXTOID}, {"_lg_detail", TEXTOID}, {"_lg_number", INT8OID}, {"_lg_incomplete", BOOLOID}});
     pg::RowStore failed(fields);
     const pg::Row row = pg::Row::allocate(count_of(fields));
     failures_.drain_by(0, [&](pg::Row failure) {
@@ -224,6 +224,7 @@ void OpenRejects::write_failures() {
         row.from(width).take_all(failure, 3);
         row.set(width, PointerGetDatum(&entry.tid));
         row.set_int64(width + 3, job_.catalog.first_event_number() + failed.size());
+        row.set(width + 4, BoolGetDatum(entry.is_incomplete));
         failed.add(row);
     });
 
@@ -238,7 +239,7 @@ std::string OpenRejects::filled_in_sql() const {
     return join(strings_of(job_.desc.names(columns_), [](const std::string& name) {
         const std::string stored = pg::quote_name(artefact_column_name(Artefact::Reject, name));
         return format(
-            "CASE WHEN t.{} IS DISTINCT FROM NULL OR t._lg_event ? 'incomplete' THEN t.{} ELSE f.{} END",
+            "CASE WHEN t.{} IS DISTINCT FROM NULL OR f._lg_incomplete THEN t.{} ELSE f.{} END",
             stored, stored, pg::quote_name(name));
     }));
 }

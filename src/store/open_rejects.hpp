@@ -58,6 +58,7 @@ private:
         bool closed;
         bool is_kept;
         int64 key_change, line;
+        bool is_incomplete;
     };
 
     void set_closed(Origin origin, bool closed);

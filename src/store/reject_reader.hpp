@@ -25,6 +25,7 @@ public:
     Event read(Origin origin, const RejectRow& row);
     // Of the last that was read; 0 unless it came from a file.
     int64 line() const { return note_->line; }
+    bool is_incomplete() const { return note_->is_incomplete; }
 
 private:
     void read_flag(Event& reject);
