@@ -69,8 +69,18 @@ struct RememberedFiles {
 };
 
 struct HeapFile {
+    // Asked only where it matters, as it opens the file.
+    bool is_empty() const {
+        if (is_unlogged && pg::call(RecoveryInProgress)) return true;
+        Relation relation = pg::call(table_open, table, NoLock);
+        const BlockNumber blocks = pg::call(RelationGetNumberOfBlocksInFork, relation, MAIN_FORKNUM);
+        pg::call(table_close, relation, NoLock);
+        return blocks == 0;
+    }
+
+    Oid table;
     std::string name;
-    bool is_empty, is_unlogged;
+    bool is_unlogged;
 };
 
 // The locks keep them there until the transaction ends.
@@ -80,9 +90,7 @@ std::vector<HeapFile> heap_files(Oid relation) {
         Relation table = pg::call(table_open, id, AccessShareLock);
         if (table->rd_rel->relkind == RELKIND_RELATION) {
             const bool is_unlogged = table->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
-            const bool is_empty = (is_unlogged && pg::call(RecoveryInProgress)) ||
-                                  pg::call(RelationGetNumberOfBlocksInFork, table, MAIN_FORKNUM) == 0;
-            files.push_back({format("{}/{}", id, table->rd_rel->relfilenode), is_empty, is_unlogged});
+            files.push_back({id, format("{}/{}", id, table->rd_rel->relfilenode), is_unlogged});
         }
         pg::call(table_close, table, NoLock);
     }
@@ -156,7 +164,7 @@ bool FileCheck::may_be_emptied_in_place() const {
         (pg::call(RecoveryInProgress) ||
          !read_by_target_id("intact_targets", target_.id, snapshot_, [](pg::Row) {})))
         return true;
-    return all_of(files_, [](const HeapFile& file) { return file.is_empty; }) &&
+    return all_of(files_, [](const HeapFile& file) { return file.is_empty(); }) &&
            !is_remote(target_.relation) && expected().count > 0;
 }
 
@@ -196,7 +204,7 @@ void FileCheck::bring_up_to_date() const {
     TimestampTz counted_at = remembered_.counted_at.value_or(DT_NOBEGIN);
     // Uncounted, the rows of an attached partition would hide a later loss.
     if (may_lack_rows() ||
-        any_of(files_, [&](const HeapFile& file) { return is_new(file) && !file.is_empty; })) {
+        any_of(files_, [&](const HeapFile& file) { return is_new(file) && !file.is_empty(); })) {
         const RowCensus census = count();
         counted_at = GetCurrentTimestamp();
         if (may_lack_rows() && census.lacks_rows) lost_at = std::min(latest_change(), counted_at);
