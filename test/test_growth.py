@@ -87,6 +87,20 @@ def test_small_load_plans_and_writes_only_its_partitions(db, method, bound):
                            WHERE relispartition AND (relkind = 'i' OR mode <> 'AccessShareLock')""") < 20
 
 
+@pytest.mark.parametrize("fast_paths", FAST_PATHS)
+def test_unique_index_of_a_partition_judges_only_its_rows(db, fast_paths):
+    force_fast_paths(db, fast_paths)
+    db.run("CREATE TABLE t (id int PRIMARY KEY, code int) PARTITION BY LIST (id)")
+    make_partitions(db, (f"FOR VALUES IN ({n}, {n + 20}, {n + 40})" for n in range(20)))
+    for n in range(1, 20):
+        db.run(f"CREATE UNIQUE INDEX ON t_{n} (code)")
+    db.register("t", mode="incremental", **NO_THRESHOLDS)
+    assert load_rows(db, *((n, n // 20) for n in range(40))).rows_inserted == 40
+    unguarded, held, rivals, swap = [(40, 0)], [(41, 0)], [(2, 7), (42, 7)], [(3, 1), (23, 0)]
+    assert load_rows(db, *unguarded, *held, *rivals, *swap).rows_updated == 2
+    assert db.column("SELECT id FROM t_reject ORDER BY id") == [2, 41, 42]
+
+
 PSA_LAYOUTS = {
     "time": ("RANGE (inscription_timestamp)",
              [f"FOR VALUES FROM ('2025-01-{day}') TO ('2025-01-{day + 1}')" for day in range(1, 31) if day != 20]

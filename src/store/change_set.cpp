@@ -60,8 +60,8 @@ Event ChangeSet::event_of(pg::Row change) const {
     return EventFields::read(change, change.from(width_ + kEvent));
 }
 
-Change ChangeSet::at(int64 number) {
-    const pg::Row row = rows_->at(number);
+Change ChangeSet::change_in(pg::Row row) const {
+    const int64 number = number_of(row);
     return {event_of(row), number, operation(number), address_of(row),
             ColumnSet::from_datum(row.values[width_ + kColumns])};
 }
@@ -69,15 +69,23 @@ Change ChangeSet::at(int64 number) {
 void ChangeSet::for_each_live(Callback<void(const Change&)> visit) {
     rows_->for_each([&](pg::Row row) {
         const int64 number = number_of(row);
-        if (is_live(number)) visit(at(number));
+        if (is_live(number)) visit(change_in(row));
     });
 }
 
 std::unique_ptr<pg::RowStore> ChangeSet::select(const Positions& columns, ChangeFilter filter) {
+    return collect(columns, [&](ChangeCallback add) {
+        for_each_live([&](const Change& change) {
+            if (filter(change)) add(change);
+        });
+    });
+}
+
+std::unique_ptr<pg::RowStore> ChangeSet::collect(const Positions& columns,
+                                                 Callback<void(ChangeCallback)> producer) {
     auto selected = std::make_unique<pg::RowStore>(rows_->description());
     row_.clear(width_ + kOwnFields);
-    for_each_live([&](const Change& change) {
-        if (!filter(change)) return;
+    producer([&](const Change& change) {
         for (const int column : columns) row_.take(column, change.row, column);
         row_.from(width_).take_all(change.row.from(width_), kTid + 1);
         selected->add(row_);

@@ -30,6 +30,7 @@ struct Change : Event {
     }
 };
 
+using ChangeCallback = Callback<void(const Change&)>;
 using ChangeFilter = Callback<bool(const Change&)>;
 
 class ChangeSet {
@@ -43,7 +44,8 @@ public:
 
     int64 size() const { return rows_->size(); }
     // Valid until the next read. Cheap when the numbers rise.
-    Change at(int64 number);
+    Change at(int64 number) { return change_in(rows_->at(number)); }
+    Change change_in(pg::Row row) const;
     int64 number_of(pg::Row change) const { return change.as_int64(width_); }
     RowAddress address_of(pg::Row change) const;
     Event event_of(pg::Row change) const;
@@ -52,6 +54,8 @@ public:
 
     // The live changes that pass, as a relation in which all but the given columns are NULL.
     std::unique_ptr<pg::RowStore> select(const Positions& columns, ChangeFilter filter);
+    // Likewise, those that the producer passes to its argument.
+    std::unique_ptr<pg::RowStore> collect(const Positions& columns, Callback<void(ChangeCallback)> producer);
     // Takes the same changes in the same order, with more of their columns filled in.
     void replace_rows(std::unique_ptr<pg::RowStore> rows);
 

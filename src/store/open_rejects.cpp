@@ -214,8 +214,11 @@ void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* t
 void OpenRejects::write_failures() {
     const int width = job_.desc.width();
     pg::Fields fields = job_.desc.fields();
-    append(fields,
-           {{"_lg_tid", TIDOID}, {"_lg_reason", TEXTOID}, {"_lg_detail", TEXTOID}, {"_lg_number", INT8OID}, {"_lg_incomplete", BOOLOID}});
+    append(fields, {{"_lg_tid", TIDOID},
+                    {"_lg_reason", TEXTOID},
+                    {"_lg_detail", TEXTOID},
+                    {"_lg_number", INT8OID},
+                    {"_lg_incomplete", BOOLOID}});
     pg::RowStore failed(fields);
     const pg::Row row = pg::Row::allocate(count_of(fields));
     failures_.drain_by(0, [&](pg::Row failure) {
@@ -238,9 +241,8 @@ void OpenRejects::write_failures() {
 std::string OpenRejects::filled_in_sql() const {
     return join(strings_of(job_.desc.names(columns_), [](const std::string& name) {
         const std::string stored = pg::quote_name(artefact_column_name(Artefact::Reject, name));
-        return format(
-            "CASE WHEN t.{} IS DISTINCT FROM NULL OR f._lg_incomplete THEN t.{} ELSE f.{} END",
-            stored, stored, pg::quote_name(name));
+        return format("CASE WHEN t.{} IS DISTINCT FROM NULL OR f._lg_incomplete THEN t.{} ELSE f.{} END",
+                      stored, stored, pg::quote_name(name));
     }));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "validate/handovers.hpp"
+#include "validate/partition_changes.hpp"
 #include "validate/rounds.hpp"
 #include "validate/row_checker.hpp"
 
@@ -13,6 +14,8 @@ struct RuleContext {
     const RowChecker& checker;
     ChangeSet& changes;
     Rounds& rounds;
+    // Only where many partitions have constraints of their own.
+    PartitionChanges* by_partition;
 
     // Whether an upsert could give these columns a value that they did not have, and it is known what.
     bool sets(const Change& change, const Positions& columns) const {

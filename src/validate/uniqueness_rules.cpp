@@ -87,10 +87,16 @@ void UniquenessRules::add() {
     Positions needed = constraint_.columns;
     append(needed, key_);
     const Positions inputs = context_.checker.with_inputs(constraint_.columns);
-    const auto touched = context_.changes.select(needed, [&](const Change& change) {
-        if (!context_.sets(change, inputs)) return false;
-        touched_.set(change.number);
-        return true;
+    const bool is_of_one_partition =
+        context_.by_partition != nullptr && pg::relation_kind(constraint_.table) == RELKIND_RELATION;
+    const auto touched = context_.changes.collect(needed, [&](ChangeCallback add) {
+        const auto note = [&](const Change& change) {
+            if (!context_.sets(change, inputs)) return;
+            touched_.set(change.number);
+            add(change);
+        };
+        is_of_one_partition ? context_.by_partition->for_each(constraint_.table, note)
+                            : context_.changes.for_each_live(note);
     });
     if (!touched->empty()) find_claims(*touched);
     touched->clear();

@@ -1,5 +1,7 @@
 #include "validate/validation.hpp"
 
+#include "pg/fast_paths.hpp"
+
 namespace loadguard {
 
 Validation::Validation(const Job& job, TableReader& table, Proposal& proposal)
@@ -13,11 +15,17 @@ Validation::Validation(const Job& job, TableReader& table, Proposal& proposal)
     check_single_rows();
     narrow_scope();
 
-    const RuleContext context{job, table, checker_.rows(), changes_, rounds_};
+    constexpr int kFewConstraints = 8;
+    std::optional<PartitionChanges> by_partition;
+    if (job.desc.is_partitioned() && pg::takes_fast_path(count_of(constraints_) > kFewConstraints))
+        by_partition.emplace(changes_, table);
+    const RuleContext context{job,      table,   checker_.rows(),
+                              changes_, rounds_, by_partition ? &*by_partition : nullptr};
     for (int index = 0; index < count_of(constraints_); index++) {
         if (constraints_[index].index != table.key().index)
             add_uniqueness_rules(context, constraints_[index], index, handovers_);
     }
+    if (by_partition) by_partition->free();
     add_foreign_key_rules(context);
     judge_rules();
 }
