@@ -167,11 +167,13 @@ void Leader::finish() {
 
 }  // namespace
 
-// As the planner does: one more each time that the table triples.
+// As the planner does, one more each time that the table triples. The smallest that it would share is hashed
+// in less time than a worker takes to start.
 int workers_for(int64 blocks) {
     if (!IsUnderPostmaster || IsInParallelMode() || !takes_fast_path(true)) return 0;
     int workers = 0;
-    for (int64 least = std::max(min_parallel_table_scan_size, 1); least <= blocks; least *= 3) workers++;
+    for (int64 least = int64{3} * std::max(min_parallel_table_scan_size, 1); least <= blocks; least *= 3)
+        workers++;
     return takes_fast_path(false) ? max_parallel_workers_per_gather
                                   : std::min(workers, max_parallel_workers_per_gather);
 }

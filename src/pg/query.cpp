@@ -214,6 +214,8 @@ bool Query::can_keep_plan() const {
         return !param.is_null && call(get_element_type, param.type) != InvalidOid &&
                call(toast_raw_datum_size, param.value) > kShortListBytes;
     };
+    // And how best to read a source depends on how far its watermark lags.
+    if (planning_ == Planning::Source && !params_.empty()) return false;
     const bool only_stores_values = sql_.rfind("INSERT", 0) == 0 && sql_.find("SELECT") == std::string::npos;
     return condition_ == nullptr && column_ == nullptr &&
            (only_stores_values || !any_of(params_, is_long_list));

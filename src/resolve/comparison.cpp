@@ -136,10 +136,8 @@ bool Comparison::read_in_place(int64 few) {
     if (needs_values || !feed_.is_plain_table()) return false;
     const Key no_key;
     TableReader source(*job_.source, no_key, job_.snapshot);
-    if (source.blocks() == 0 ||
-        !pg::takes_fast_path(source.blocks() > kBlocksOfSmallTable && source.estimated_rows() > few))
+    if (!pg::takes_fast_path(source.blocks() > kBlocksOfSmallTable) || !feed_.has_more_rows_than(few))
         return false;
-    feed_.require_readable();
     start_filter();
     HashedTable hashed{source, source_columns()};
     // A row of only blanks is no row, even if the target has one like it.

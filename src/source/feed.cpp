@@ -156,6 +156,7 @@ void Feed::read(int64 few, Action on_many, Action on_batch) {
 bool Feed::is_plain_table() {
     const TableDesc* source = job_.source;
     if (source == nullptr || source->relation == nullptr || source->rows_sql != source->name) return false;
+    if (job_.target.is_derived()) return false;
     const FormData_pg_class& form = *source->relation->rd_rel;
     return form.relkind == RELKIND_RELATION && form.relam == HEAP_TABLE_AM_OID && !form.relhassubclass &&
            !is_remote(source->id) &&
@@ -163,11 +164,9 @@ bool Feed::is_plain_table() {
            !has_flag() && !job_.target.has_partial_events() && !reader().converts();
 }
 
-void Feed::require_readable() {
-    pg::Query(format("SELECT * FROM {} LIMIT 0", job_.source->name))
-        .under(job_.snapshot)
-        .planned(pg::Planning::Source)
-        .run();
+bool Feed::has_more_rows_than(int64 count) {
+    pg::Query query(format("SELECT * FROM {} OFFSET $1 LIMIT 1", job_.source->name), {count});
+    return query.under(job_.snapshot).planned(pg::Planning::Source).has_rows();
 }
 
 void Feed::accept(pg::Row row) {

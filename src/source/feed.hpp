@@ -33,8 +33,8 @@ public:
     // Whether the source is a plain table whose rows are upserts just as they are stored, so that a load may
     // read them where they lie.
     bool is_plain_table();
-    // Throws what a query of the source would, such as for a missing privilege.
-    void require_readable();
+    // By a query, which also throws for a missing privilege or a policy that would hide rows.
+    bool has_more_rows_than(int64 count);
     SourceReader& reader() { return events_->rows(); }
     // What a row of the batch says. Valid until the next call.
     const Reading& reading(int index) { return events_->read(index); }
