@@ -157,8 +157,8 @@ void AffectedKeys::find_keys() {
     keys.drain_into(keys_);
 }
 
-void AffectedKeys::for_each_match(Relation relation, StoredRows rows, const Nodes& key, bool is_of_table,
-                                  const Nodes& outputs, pg::RowCallback visit) {
+void AffectedKeys::for_each_match(Relation relation, const StoredRows& rows, const Nodes& key,
+                                  bool is_of_table, const Nodes& outputs, pg::RowCallback visit) {
     const Nodes affected = first_columns(1, pg::fields_of(keys_.description()));
     Step step{2, {}};
     for (size_t i = 0; i < key.size(); i++) {

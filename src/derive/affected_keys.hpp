@@ -22,7 +22,7 @@ private:
     std::string read_other_loads();
     void find_keys();
     // Passes on the outputs of each row of a table or a store whose columns match an affected key.
-    void for_each_match(Relation relation, StoredRows rows, const Nodes& key, bool is_of_table,
+    void for_each_match(Relation relation, const StoredRows& rows, const Nodes& key, bool is_of_table,
                         const Nodes& outputs, pg::RowCallback visit);
     void find_stored_rows(Subset& subset);
     void find_rejects(Subset& subset);

@@ -115,7 +115,7 @@ public:
 
 private:
     void note_from(Node* from, Usage& usage);
-    void search_from(Node** from, Usage& usage, Scan above);
+    void search_from(Node** from, Usage& usage, const Scan& above);
     void search_entry(Node** reference, const Columns& wanted, Scan above);
     void search_with_query(const RangeTblEntry* entry, const Columns& wanted, Scan above);
     void search_sublinks(const std::vector<SubLink*>& sublinks, Node* place, const Scan& above);
@@ -157,7 +157,7 @@ void ScanFinder::note_from(Node* from, Usage& usage) {
     }
 }
 
-void ScanFinder::search_from(Node** from, Usage& usage, Scan above) {
+void ScanFinder::search_from(Node** from, Usage& usage, const Scan& above) {
     if (IsA(*from, RangeTblRef)) {
         const int number = as<RangeTblRef>(*from)->rtindex;
         search_sublinks(usage.add(computation_of(entry_of(queries_.back(), number))), *from, above);
