@@ -1,5 +1,6 @@
 #include "derive/chain.hpp"
 
+#include "derive/bounds.hpp"
 #include "pg/names.hpp"
 #include "table/constraints.hpp"
 
@@ -44,7 +45,16 @@ bool has_index_on(Oid table, Node* value) {
                                          : IsA(value, Var) && as<Var>(value)->varattno == first);
         });
     });
-    return found;
+    Node* column = found ? nullptr : column_behind(value);
+    return column != nullptr ? has_index_on(table, column) : found;
+}
+
+// The server would not print an implicit cast, and the index would then be on the bare column.
+std::string index_column_sql(Oid table, Node* value) {
+    if (IsA(value, Var)) return pg::quote_name(pg::call(get_attname, table, as<Var>(value)->varattno, false));
+    if (IsA(value, FuncExpr) && as<FuncExpr>(value)->funcformat == COERCE_IMPLICIT_CAST)
+        as<FuncExpr>(value)->funcformat = COERCE_EXPLICIT_CAST;
+    return deparse(pg::call(table_open, table, NoLock), value);
 }
 
 // The better way to reach a relation comes first.
@@ -259,21 +269,23 @@ bool lacks_index(const Chain& chain, const Step& step) {
     return !values.empty() && !any_of(values, is_indexed);
 }
 
-std::optional<std::string> index_for(const Chain& chain, const Step& step) {
-    if (!lacks_index(chain, step)) return std::nullopt;
-    const Oid table = chain.relation_of(step).entry->relid;
-    Strings parts;
+Strings index_for(const Chain& chain, const Step& step) {
+    Strings columns;
+    if (!lacks_index(chain, step)) return columns;
     pg::with_scratch([&] {
-        for (Node* value : looked_up_values(chain, step)) {
-            if (IsA(value, Var))
-                parts.push_back(
-                    pg::quote_name(pg::call(get_attname, table, as<Var>(value)->varattno, false)));
-            if (!IsA(value, Var) && !pg::call(contain_mutable_functions, value))
-                parts.push_back(deparse(pg::call(table_open, table, NoLock), value));
+        const Nodes values = looked_up_values(chain, step);
+        for (Node* value : values) {
+            const auto is_looked_up_too = [&](Node* part) {
+                return part != value && pg::call(list_member, list_of(values), part);
+            };
+            if (has_node(value, is_looked_up_too)) continue;
+            if (Node* column = column_behind(value)) value = column;
+            if (pg::call(contain_mutable_functions, value)) continue;
+            const std::string sql = index_column_sql(chain.relation_of(step).entry->relid, value);
+            if (!contains(columns, sql)) columns.push_back(sql);
         }
     });
-    if (parts.empty()) return std::nullopt;
-    return format("CREATE INDEX ON {} ({});", pg::qualified_name(table), join(parts));
+    return columns;
 }
 
 }  // namespace loadguard::derive

@@ -40,7 +40,7 @@ OpExpr* comparison_in(Node* condition);
 
 // Whether a step finds its table's rows by equality, but no index has any of the values that it looks up.
 bool lacks_index(const Chain& chain, const Step& step);
-// The CREATE INDEX that would serve it, or else nothing.
-std::optional<std::string> index_for(const Chain& chain, const Step& step);
+// The columns, as SQL, of an index that would serve it. None if it needs none, or none can.
+Strings index_for(const Chain& chain, const Step& step);
 
 }  // namespace loadguard::derive

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "derive/bounds.hpp"
 #include "derive/distinct_rows.hpp"
 #include "pg/query.hpp"
 
@@ -170,6 +171,8 @@ void ChainRunner::run_step(const Chain& chain, const Step& step, const StoredRow
                                           ? Nodes{is_null(sides[0]), is_null(sides[1])}
                                           : Nodes{equals(sides[0], sides[1], same->opno, same->inputcollid)});
         }
+        for (Node* condition : Nodes(lookup.conditions))
+            append(lookup.conditions, bounds_from(condition, step.relation));
         for (const StoredRows* source : sources) {
             lookup.stored = source;
             run_query(lookup, counting);

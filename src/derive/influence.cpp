@@ -5,6 +5,7 @@
 extern "C" {
 #include "access/nbtree.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
 #include "utils/typcache.h"
 }
 
@@ -111,6 +112,7 @@ private:
 
     Node* value_of(Node* expression, const Rows& rows, bool follows_subqueries = false);
     Node* column_of(Var* var, Level& level);
+    Node* whole_row(Var* var, Level& level);
     Node* subquery_value(SubLink* sublink, Level& level);
     Node* set_value(Node* call, Level& level);
 
@@ -379,7 +381,7 @@ Node* Builder::value_of(Node* expression, const Rows& rows, bool follows_subquer
 }
 
 Node* Builder::column_of(Var* var, Level& level) {
-    if (var->varattno <= 0) return unknown_like(as<Node>(var));
+    if (var->varattno <= 0) return whole_row(var, level);
     const RangeTblEntry* entry = entry_of(level.query, var->varno);
     if (entry->rtekind == RTE_JOIN)
         return value_of(as<Node>(list_nth(entry->joinaliasvars, var->varattno - 1)), {&level});
@@ -392,6 +394,27 @@ Node* Builder::column_of(Var* var, Level& level) {
     Node* value = item.relation != 0 ? make_var(item.relation, var->varattno, field_like(as<Node>(var)))
                                      : item.columns[var->varattno - 1];
     for (const Branches present : item.present_on) value = on_branches(present, value);
+    return value;
+}
+
+// Known only for a table or a subquery. A dropped column of a table is a NULL.
+Node* Builder::whole_row(Var* var, Level& level) {
+    RangeTblEntry* entry = entry_of(level.query, var->varno);
+    if (var->varattno != 0 || (entry->rtekind != RTE_RELATION && entry->rtekind != RTE_SUBQUERY))
+        return unknown_like(as<Node>(var));
+    auto* row = make_node<RowExpr>(T_RowExpr);
+    row->row_typeid = var->vartype;
+    row->row_format = COERCE_IMPLICIT_CAST;
+    row->location = -1;
+    List *names = NIL, *columns = NIL;
+    pg::call(expandRTE, entry, var->varno, 0, -1, true, &names, &columns);
+    // A view may have gained columns since the query over it was written.
+    if (entry->rtekind == RTE_SUBQUERY && list_length(columns) != count_of(level.items[var->varno].columns))
+        return unknown_like(as<Node>(var));
+    row->args = as<List>(value_of(as<Node>(columns), {&level}));
+    if (var->vartype == RECORDOID) row->colnames = names;
+    Node* value = as<Node>(row);
+    for (const Branches present : level.items[var->varno].present_on) value = on_branches(present, value);
     return value;
 }
 

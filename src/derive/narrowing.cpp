@@ -5,6 +5,7 @@
 extern "C" {
 #include "access/sysattr.h"
 #include "catalog/pg_operator.h"
+#include "utils/fmgroids.h"
 #include "utils/typcache.h"
 }
 
@@ -34,15 +35,64 @@ void add_implied_conditions(Node* key, Node* value, const KeyColumn& column, Nod
     }
 }
 
-Chain chain_from_keys(PlainJoin join, const std::vector<KeyColumn>& key, const Nodes& outputs) {
+bool is_bytewise_text(const pg::Field& field) {
+    return (field.type == TEXTOID || field.type == VARCHAROID) && field.collation != InvalidOid &&
+           pg::call(get_collation_isdeterministic, field.collation);
+}
+
+// One way in which a key comes about: from a plainer value, where some conditions hold.
+struct Origin {
+    Node* value;
+    Nodes conditions;
+};
+
+// An index on a column serves neither a COALESCE of it nor a cast that may cut it short. It serves each case.
+std::vector<Origin> origins_of(Node* key, Node* value) {
+    Node* bare = without_relabelling(value);
+    if (IsA(bare, CoalesceExpr)) {
+        std::vector<Origin> origins;
+        Nodes nulls;
+        for (Node* argument : pg::items<Node>(as<CoalesceExpr>(bare)->args)) {
+            origins.push_back({argument, nulls});
+            nulls.push_back(is_null(argument));
+        }
+        return origins;
+    }
+    const bool may_cut = IsA(bare, FuncExpr) && as<FuncExpr>(bare)->funcid == F_VARCHAR_VARCHAR_INT4_BOOL &&
+                         field_like(bare).typmod >= VARHDRSZ && is_bytewise_text(field_like(key));
+    if (!may_cut) return {{value, {}}};
+    Const* limit = pg::call(makeConst, INT4OID, -1, InvalidOid, 4,
+                            Int32GetDatum(field_like(bare).typmod - VARHDRSZ), false, true);
+    Node* is_full =
+        equals(call_of(F_LENGTH_TEXT, INT4OID, {key}), as<Node>(limit), Int4EqualOperator, InvalidOid);
+    return {{as<Node>(linitial(as<FuncExpr>(bare)->args)), {}}, {value, {is_full}}};
+}
+
+std::vector<Chain> chains_from_keys(PlainJoin join, const std::vector<KeyColumn>& key, const Nodes& outputs) {
+    constexpr size_t kMostWays = 16;
     join.relations.emplace_back();
     const int keys = count_of(join.relations);
+    std::vector<Nodes> ways = {join.conditions};
     for (int i = 0; i < count_of(key); i++) {
         Node* column = make_var(keys, static_cast<AttrNumber>(i + 1), key[i].type);
-        add_implied_conditions(column, join.columns[i], key[i], join.conditions);
-        join.conditions.push_back(is_same(column, join.columns[i], key[i].equality, key[i].type.collation));
+        std::vector<Origin> origins = origins_of(column, join.columns[i]);
+        if (ways.size() * origins.size() > kMostWays) origins = {{join.columns[i], {}}};
+        for (const Nodes& way : std::exchange(ways, {})) {
+            for (const Origin& origin : origins) {
+                Nodes& conditions = ways.emplace_back(joined(way, origin.conditions));
+                add_implied_conditions(column, origin.value, key[i], conditions);
+                conditions.push_back(is_same(column, origin.value, key[i].equality, key[i].type.collation));
+                // There may be an index on the whole expression instead.
+                if (origin.value != join.columns[i] && !IsA(origin.value, Const))
+                    conditions.push_back(
+                        is_same(column, join.columns[i], key[i].equality, key[i].type.collation));
+            }
+        }
     }
-    return chain_of(join.relations, join.conditions, keys, outputs);
+    std::vector<Chain> chains;
+    chains.reserve(ways.size());
+    for (const Nodes& way : ways) chains.push_back(chain_of(join.relations, way, keys, outputs));
+    return chains;
 }
 
 }  // namespace
@@ -56,7 +106,8 @@ std::optional<Narrowing> Narrowing::of(const Scan& scan, const std::vector<Plain
         Nodes outputs;
         for (const Part& part : narrowing.identity_)
             outputs.push_back(make_var(join.changed, part.column, part.type));
-        add_if_new(narrowing.from_keys, chain_from_keys(join, key, outputs));
+        for (const Chain& chain : chains_from_keys(join, key, outputs))
+            add_if_new(narrowing.from_keys, chain);
     }
     return narrowing.from_keys.empty() ? std::nullopt : std::optional(narrowing);
 }

@@ -125,6 +125,11 @@ OpExpr* sameness_in(Node* condition) {
     return IsA(negated, DistinctExpr) ? as<OpExpr>(negated) : nullptr;
 }
 
+Node* call_of(Oid function, Oid type, const Nodes& arguments) {
+    return as<Node>(pg::call(makeFuncExpr, function, type, list_of(arguments), InvalidOid, InvalidOid,
+                             COERCE_EXPLICIT_CALL));
+}
+
 Node* cast_to(Node* expression, Oid type) {
     const Oid from = pg::call(exprType, expression);
     if (from == type) return expression;
@@ -135,6 +140,7 @@ Node* cast_to(Node* expression, Oid type) {
     if (pg::call(type_is_collatable, type) && cast != expression) {
         const Oid kept = pg::call(exprCollation, expression);
         pg::call(exprSetCollation, cast, kept != InvalidOid ? kept : pg::call(get_typcollation, type));
+        pg::call(exprSetInputCollation, cast, kept);
     }
     return cast;
 }

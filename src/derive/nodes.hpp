@@ -56,6 +56,8 @@ Node* equals(Node* left, Node* right, Oid equality, Oid collation);
 Node* is_same(Node* left, Node* right, Oid equality, Oid collation);
 // The comparison inside such a condition, or else nullptr.
 OpExpr* sameness_in(Node* condition);
+// Of a function that needs no collation.
+Node* call_of(Oid function, Oid type, const Nodes& arguments);
 Node* cast_to(Node* expression, Oid type);
 
 // For a range table. The query must be run with the store under that name.

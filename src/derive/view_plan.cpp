@@ -9,6 +9,8 @@ extern "C" {
 #include "access/stratnum.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_opfamily.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
 #include "utils/typcache.h"
 }
 
@@ -77,6 +79,33 @@ bool is_untied(const std::vector<PlainJoin>& joins) {
     return has_untied;
 }
 
+// An index serves in place of one that has only its first columns.
+void add_index(std::vector<Strings>& indexes, const Strings& columns) {
+    if (columns.empty()) return;
+    for (Strings& known : indexes) {
+        const auto [rest, known_rest] =
+            std::mismatch(columns.begin(), columns.end(), known.begin(), known.end());
+        if (rest == columns.end()) return;
+        if (known_rest == known.end()) return void(known = columns);
+    }
+    indexes.push_back(columns);
+}
+
+// The table may round a number or a time, or cut spaces off a varchar. Then the key is a further column of
+// the query, which does the same.
+int position_as_stored(Query* query, const KeyColumn& column) {
+    const pg::Field wanted = column.in_table.without_domain();
+    auto* value = as<Node>(copy_of(as<TargetEntry>(list_nth(query->targetList, column.in_view))->expr));
+    pg::Field given = field_like(value);
+    pg::call(getBaseTypeAndTypmod, given.type, &given.typmod);
+    if (wanted.typmod < 0 || wanted.typmod == given.typmod || wanted.type == BPCHAROID) return column.in_view;
+    Node* stored = pg::call(coerce_to_target_type, nullptr, value, given.type, wanted.type, wanted.typmod,
+                            COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+    pg::call(assign_expr_collations, nullptr, stored);
+    add_column(query, stored);
+    return list_length(query->targetList) - 1;
+}
+
 constexpr const char* kComputedKey = "the key is computed by an aggregate, a window or a subquery over it";
 
 }  // namespace
@@ -120,11 +149,11 @@ void ViewPlan::find_key(const Target& target, Oid view) {
         require_supplied(table, source, columns, target.key, "key");
         for (const KeyPart& part : loadguard::find_key(table, target.key).value_or(Key{}).parts) {
             const int position = columns.of_target[part.column];
-            if (const auto column =
-                    key_column(position, source.columns[position], table.columns[part.column], part))
-                key.push_back(*column);
+            const Column &in_view = source.columns[position], &in_table = table.columns[part.column];
+            if (const auto column = key_column(position, in_view, in_table, part)) key.push_back(*column);
         }
     });
+    for (KeyColumn& column : key) column.in_view = position_as_stored(query, column);
     if (key.empty()) always_full = "the key has another type or collation in the view than in the table";
 }
 
@@ -244,17 +273,17 @@ Strings ViewPlan::missing_indexes(const Input& input) const {
         const auto lookups = any_of(narrowings, is_narrowed) ? std::nullopt : narrowing_for(scan.scan);
         if (lookups) append(chains, lookups->from_keys);
     }
-    Strings statements;
+    std::vector<Strings> indexes;
     for (const Chain& chain : chains) {
         for (const Step& step : chain.steps) {
             const Relation& relation = chain.relation_of(step);
-            const auto index = relation.is_table() && relation.entry->relid == input.table
-                                   ? index_for(chain, step)
-                                   : std::nullopt;
-            if (index && !contains(statements, *index)) statements.push_back(*index);
+            if (relation.is_table() && relation.entry->relid == input.table)
+                add_index(indexes, index_for(chain, step));
         }
     }
-    return statements;
+    return strings_of(indexes, [&](const Strings& columns) {
+        return format("CREATE INDEX ON {} ({});", input.name, join(columns));
+    });
 }
 
 void require_by_keys(const Target& target, const ViewPlan& plan) {

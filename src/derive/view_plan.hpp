@@ -35,7 +35,7 @@ public:
     // Of an input, as CREATE INDEX statements.
     Strings missing_indexes(const Input& input) const;
 
-    // SELECT * FROM the view, with views expanded.
+    // SELECT * FROM the view, with views expanded. Columns that only the key needs may follow.
     Query* query;
     // Why no load can go by keys, whatever has changed. Empty if one can.
     std::string always_full;
