@@ -10,7 +10,8 @@ CREATE TABLE events (id int PRIMARY KEY, gone int, shop int, at timestamptz, loc
 ALTER TABLE events DROP gone;
 CREATE VIEW made AS SELECT id, id / 5 AS shop, at, at::timestamp AS local, at::date AS day, id * 1.111 AS amount,
                            'n' || id AS name, 'c' || id / 5 AS code
-FROM generate_series(1, 10000) id, LATERAL (SELECT timestamptz '2000-01-01 00:00+00' + id * interval '5:00:00.3') t (at);
+FROM generate_series(1, 10000) id,
+     LATERAL (SELECT timestamptz '2000-01-01 00:00+00' + id * interval '5:00:00.3') t (at);
 SELECT loadguard.register('events', mode => 'incremental');
 """
 
@@ -140,3 +141,10 @@ def test_index_on_a_whole_coalesce_is_enough(events):
     fill(events, 20, indexed=["coalesce(shop, -1)"])
     derive(events, "SELECT coalesce(shop, -1) AS k, count(*) FROM events GROUP BY 1", "k")
     assert missing_indexes(events) is None
+
+
+def test_rows_of_one_table_are_added_up_in_the_order_of_a_scan(events):
+    fill(events, 2000, indexed=["shop"])
+    derive(events, "SELECT shop, sum(1 / amount::float8), string_agg(name, '') FROM events GROUP BY 1", "shop")
+    change(events, "amount = amount + 1", "id % 500 = 0")
+    assert_audited(events)

@@ -34,8 +34,12 @@ Datum significant_bits(Datum value, const FormData_pg_attribute& column) {
 // A number that is near for values that are near in an index or a table.
 int64 place_of(Datum value, const FormData_pg_attribute& column) {
     if (column.attbyval) return static_cast<int64>(significant_bits(value, column));
-    if (column.atttypid == TIDOID)
-        return ItemPointerGetBlockNumberNoCheck(reinterpret_cast<ItemPointer>(DatumGetPointer(value)));
+    if (column.atttypid == TIDOID) {
+        // In the very order of a scan, so that a sum of floats comes out as in a full load.
+        auto* address = reinterpret_cast<ItemPointer>(DatumGetPointer(value));
+        return int64{ItemPointerGetBlockNumberNoCheck(address)} << 16 |
+               ItemPointerGetOffsetNumberNoCheck(address);
+    }
     const std::string_view bytes =
         column.attlen == -1 ? pg::call(pg::bytes_of, value)
                             : std::string_view(DatumGetPointer(value), std::max<int>(column.attlen, 0));
