@@ -161,8 +161,10 @@ void fail_interrupted_loads(int64 target_id) {
 
 std::optional<int64> latest_holder(int64 target_id, Status status) {
     std::optional<int64> load_id;
-    pg::catalog("SELECT max(load_id) FROM loadguard.loads WHERE target_id = $1 AND status = $2",
-                {target_id, status_name(status)}, [&](pg::Row row) { load_id = row.optional_int64(0); });
+    pg::catalog(
+        "SELECT load_id FROM loadguard.loads WHERE target_id = $1 AND status COLLATE \"C\" = $2"
+        " ORDER BY coalesce(ended_at, started_at) DESC, load_id DESC LIMIT 1",
+        {target_id, status_name(status)}, [&](pg::Row row) { load_id = row.optional_int64(0); });
     return load_id ? std::optional(holder_of(*load_id)) : std::nullopt;
 }
 

@@ -60,7 +60,9 @@ void find_failing_rows(int64 load_id, const std::string& name, pg::RowStore& row
     if (!load.is_held()) {
         throw refusal(
             format("{} holds no change to check: its status is {}", load.label(), load.status),
-            format("If it succeeded, SET loadguard.checked_load = {} and read the check's view.", load.id));
+            load.status == "succeeded"
+                ? format("SET loadguard.checked_load = {} and read the check's view.", load.id)
+                : "Only an aborted load or a dry run holds one. See its message in loadguard.load_log.");
     }
     const Check check = require_check(load.target, name);
     const Oid view = require_view(load.target, check);

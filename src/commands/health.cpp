@@ -10,8 +10,14 @@ constexpr int kUsualLoads = 30;
 // Those, the last load, and some that are not ordinary.
 constexpr size_t kMostSuccesses = 40;
 
+// Ids are given before loads wait for their turn, but are all there is for one that has not ended.
+bool is_later(const RecentLoad& load, const RecentLoad& other) {
+    const bool has_times = load.ended_at != 0 && other.ended_at != 0 && load.ended_at != other.ended_at;
+    return has_times ? load.ended_at > other.ended_at : load.id > other.id;
+}
+
 void keep_later(std::optional<RecentLoad>& latest, const RecentLoad& load) {
-    if (!latest || latest->id < load.id) latest = load;
+    if (!latest || is_later(load, *latest)) latest = load;
 }
 
 void read_loads(TableHealth& table, int64 target_id, const RecentLoads& log) {

@@ -5,6 +5,8 @@
 #include "catalog/artefacts.hpp"
 #include "ddl/views.hpp"
 #include "pg/names.hpp"
+#include "source/matching.hpp"
+#include "source/unpacked_source.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -15,13 +17,13 @@ namespace {
 
 // All that decides what relation $1 does with a row, a line for each fact, and without its own names. The
 // order of the columns counts if $2, as for a table that COPY fills. The second column is true for an index
-// that only makes reading faster.
+// that only makes reading faster, and if $3 for a column.
 constexpr const char* kFactsSql =
     "SELECT ROW(relkind, relpersistence, relam, reloftype, relreplident, relrowsecurity, relforcerowsecurity,"
     "  CASE relkind WHEN 'v' THEN ROW(reloptions, pg_get_viewdef(oid)) END)::text, false"
     " FROM pg_class WHERE oid = $1"
     " UNION ALL SELECT ROW(CASE WHEN $2 THEN rank() OVER (ORDER BY attnum) END, attname, atttypid, atttypmod,"
-    "  attcollation, attnotnull, attidentity, attgenerated, attacl, pg_get_expr(adbin, adrelid))::text, false"
+    "  attcollation, attnotnull, attidentity, attgenerated, attacl, pg_get_expr(adbin, adrelid))::text, $3"
     " FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)"
     " WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped"
     " UNION ALL SELECT ROW(indisunique, indisreplident, indisvalid,"
@@ -35,14 +37,30 @@ constexpr const char* kFactsSql =
     " UNION ALL SELECT 'policy', false FROM pg_policy WHERE polrelid = $1"
     " UNION ALL SELECT 'inheritance', false FROM pg_inherits WHERE $1 IN (inhrelid, inhparent)";
 
+// Whether the options name columns, such as a feed's delete flag, that the user must add to the staging
+// table.
+bool staging_lacks_columns(const Target& target) {
+    const auto match = [&] {
+        const TableDesc desc(target.relation, AccessShareLock);
+        const TableDesc staging(target.artefact(Artefact::Staging), AccessShareLock);
+        const Target reader = fitted_to_staging(target, desc, staging);
+        match_source(reader, desc, unpacked_source(reader, desc, staging));
+    };
+    return pg::rehearse([&] { pg::with_scratch(match); }).has_value();
+}
+
 // A leftover may have more plain indexes: the user's, and those that create_views or purging need.
-bool is_defined_alike(Oid leftover, Oid made, Artefact artefact) {
+bool is_defined_alike(Oid leftover, const Target& target, Artefact artefact) {
+    const bool is_staging = artefact == Artefact::Staging;
+    const bool allows_more_columns = is_staging && staging_lacks_columns(target);
     const auto for_each_fact = [&](Oid relation, pg::RowCallback visit) {
-        pg::catalog(kFactsSql, {pg::Param::relation(relation), artefact == Artefact::Staging}, visit);
+        pg::catalog(kFactsSql,
+                    {pg::Param::relation(relation), is_staging && !allows_more_columns, allows_more_columns},
+                    visit);
     };
     std::set<std::string> wanted, found;
     bool has_more = false;
-    for_each_fact(made, [&](pg::Row fact) { wanted.insert(fact.as_text(0)); });
+    for_each_fact(target.artefact(artefact), [&](pg::Row fact) { wanted.insert(fact.as_text(0)); });
     for_each_fact(leftover, [&](pg::Row fact) {
         if (wanted.count(fact.as_text(0)) > 0) {
             found.insert(fact.as_text(0));
@@ -76,7 +94,7 @@ bool take_over(Target& target, const ArtefactInfo& artefact) {
     for (const Oid leftover : candidates_for(target, artefact)) {
         // Keeps out writers, and DDL.
         pg::call(LockRelationOid, leftover, ShareRowExclusiveLock);
-        if (!is_defined_alike(leftover, target.artefact(artefact.artefact), artefact.artefact) ||
+        if (!is_defined_alike(leftover, target, artefact.artefact) ||
             !(artefact.is_view || is_empty_table(leftover)))
             continue;
         drop_artefact(target, artefact.artefact);

@@ -367,8 +367,14 @@ void Attempt::end_stopped(const Tally& tally, const Instability& instability) {
 
 std::string Attempt::next_step(const Instability& instability) const {
     const std::string approve = format("SELECT * FROM loadguard.approve({});", entry_.load_id);
-    if (const std::optional<std::string> rows = failing_rows_sql(entry_))
-        return format("See them with: {} If they are right, run: {}", *rows, approve);
+    if (const std::optional<std::string> rows = failing_rows_sql(entry_)) {
+        const std::string columns =
+            added_columns_.empty()
+                ? ""
+                : format("It needs new columns, so there is no diff to see: {}. ", join(added_columns_));
+        return format("{}See {} with: {} If they are right, run: {}", columns,
+                      columns.empty() ? "them" : "the check's rows", *rows, approve);
+    }
     if (!added_columns_.empty()) {
         return format("It needs new columns, so there is no diff to see: {}. {}", join(added_columns_),
                       instability.can_be_forced ? "If it is right, run: " + approve : "Check the source.");

@@ -64,11 +64,13 @@ std::optional<TimestampTz> data_as_of(const Job& job, const Request& request, co
                 {job.previous.load_id});
         default:
             // An undo brings back what the load before had left.
-            return read_instant(job,
-                                "SELECT coalesce(data_as_of, stamped_at) FROM loadguard.loads"
-                                " WHERE target_id = $1 AND load_id < $2 AND stamped_at IS NOT NULL"
-                                " ORDER BY load_id DESC LIMIT 1",
-                                {job.target.id, request.steering->steered_load()});
+            return read_instant(
+                job,
+                "SELECT coalesce(data_as_of, stamped_at) FROM loadguard.loads"
+                " WHERE target_id = $1"
+                " AND stamped_at < (SELECT stamped_at FROM loadguard.loads WHERE load_id = $2)"
+                " ORDER BY stamped_at DESC LIMIT 1",
+                {job.target.id, request.steering->steered_load()});
     }
 }
 

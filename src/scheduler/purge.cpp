@@ -87,6 +87,10 @@ int64 purge_log(const Target& target, TimestampTz cutoff) {
         // The table's health goes by this one.
         " AND load_id IS DISTINCT FROM (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $2"
         "  AND status IN ('succeeded', 'aborted', 'failed') AND NOT is_dry_run AND action <> 'erase')"
+        // Or by this one, if it waited for its turn.
+        " AND load_id IS DISTINCT FROM (SELECT load_id FROM loadguard.loads WHERE target_id = $2"
+        "  AND status IN ('succeeded', 'aborted', 'failed') AND NOT is_dry_run AND action <> 'erase'"
+        "  ORDER BY ended_at DESC NULLS LAST, load_id DESC LIMIT 1)"
         // An aborted approve leads to the load that holds its change.
         " AND load_id NOT IN (SELECT of_load_id FROM loadguard.loads"
         "  WHERE target_id = $2 AND action = 'approve' AND status = 'aborted')",

@@ -105,6 +105,8 @@ Request QueuedJob::request(const Target& target) const {
 LogEntry QueuedJob::new_entry(const Target& target) const {
     LogEntry entry = loadguard::new_entry(request(target), target);
     if (note) entry.note = note;
+    // A retry waives nothing.
+    entry.is_forced = force && !is_retry;
     return entry;
 }
 
