@@ -115,3 +115,15 @@ def test_failing_rows_suggests_reading_the_view_only_for_a_load_that_succeeded(d
         with pytest.raises(errors.ObjectNotInPrerequisiteState) as refusal:
             failing(db, load)
         assert ("checked_load" in refusal.value.diag.message_hint) == (v == GOOD)
+
+
+@pytest.mark.parametrize("search_path, table", [("public", "t"), ("", "public.t")])
+def test_temporary_table_of_the_loader_does_not_hide_one_from_a_check(db, search_path, table):
+    make_t(db)
+    db.run(f"CREATE FUNCTION large() RETURNS SETOF int STABLE LANGUAGE sql AS 'SELECT id FROM {table} WHERE v > 1'")
+    add_check(db, "large", "SELECT * FROM large()")
+    stage_value(db, GOOD)
+    db.run("CREATE TEMP TABLE t (id int, v int); SELECT set_config('search_path', %s, false)", [search_path])
+    held = db.load("public.t")
+    assert held.status == "aborted"
+    assert failing(db, held, "large") == [{"large": 1}]

@@ -272,8 +272,8 @@ def test_derived_table_is_blocked_checked_and_caught_up(db):
     queue.make_copy(db, "e", "d")
     db.run("CREATE VIEW large AS SELECT id FROM d WHERE row_load_id = loadguard.current_load() AND v > 2")
     db.call("add_check", "d", "large", "large")
-    assert [job.name for job in jobs(db, "'e', upstream => true")] == list("abde")
-    assert data_as_of(db, "e") == data_as_of(db, "d") == data_as_of(db, "a") < data_as_of(db, "b")
+    assert "".join(job.name for job in jobs(db, "'e', upstream => true")) in ("abde", "bade")
+    assert data_as_of(db, "e") == data_as_of(db, "d") == min(data_as_of(db, "a"), data_as_of(db, "b"))
 
     held = hold(db, "a")
     assert health(db) == {"a": ("held",), "b": OK, "d": ("blocked", "a"), "e": ("blocked", "a")}

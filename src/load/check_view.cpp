@@ -32,9 +32,16 @@ const AtLibraryLoad define_checked_load([] {
              PGC_USERSET, 0, is_load_id, nullptr, nullptr);
 });
 
+// Unless it is named, the temporary schema is searched first, and a loader's table could hide the one to
+// check.
+std::string with_temporary_last(const std::string& search_path) {
+    return search_path.find_first_not_of(" \t\r\n") == std::string::npos ? "pg_temp"
+                                                                         : search_path + ", pg_temp";
+}
+
 // With exactly the role's rights: pg::as_role() alone would exempt an owner from FORCE ROW LEVEL SECURITY.
 void with_rights_of(Oid role, Action action) {
-    const std::string search_path = search_path_for(role);
+    const std::string search_path = with_temporary_last(search_path_for(role));
     pg::as_role(role, [&] {
         int flags = 0;
         GetUserIdAndSecContext(&role, &flags);
