@@ -71,6 +71,8 @@ def test_key_that_the_table_rounds_or_cuts(events, column, value):
     ("SELECT (at AT TIME ZONE 'Asia/Tokyo')::date AS k, count(*) FROM events GROUP BY 1", "at"),
     ("SELECT id AS k, count(*) OVER (PARTITION BY date_trunc('day', at)) FROM events", "at"),
     ("SELECT coalesce(shop, -1) AS k, count(*) FROM events GROUP BY 1", "shop"),
+    ("SELECT coalesce(shop, 100) AS k, count(*) FROM events GROUP BY 1", "shop"),
+    ("SELECT coalesce(a.shop, 100) AS k, sum(b.amount) FROM events b JOIN events a ON a.id = b.id GROUP BY 1", "shop"),
     ("SELECT shop::bigint AS k, count(*) FROM events GROUP BY 1", "shop"),
     ("SELECT k, count(*) FROM (SELECT shop FROM events UNION ALL SELECT 7::bigint) s (k) GROUP BY 1", "shop"),
 ])

@@ -19,14 +19,27 @@ bool is_within(const Relations& some, const Relations& all) {
     return std::includes(all.begin(), all.end(), some.begin(), some.end());
 }
 
-// As an index has it: over relation 1.
+// Over relation 1.
+Node* as_in_index(Node* value) {
+    return rewritten(without_relabelling(value), [](Node* node) {
+        return IsA(node, Var) ? make_var(1, as<Var>(node)->varattno, field_like(node)) : nullptr;
+    });
+}
+
 Node* looked_up_value(Node* condition, int relation) {
     const std::optional<int> side = side_looked_up(condition, relation);
     if (!side) return nullptr;
-    return rewritten(
-        without_relabelling(as<Node>(list_nth(comparison_in(condition)->args, *side))), [](Node* node) {
-            return IsA(node, Var) ? make_var(1, as<Var>(node)->varattno, field_like(node)) : nullptr;
-        });
+    return as_in_index(as<Node>(list_nth(comparison_in(condition)->args, *side)));
+}
+
+// Of a COALESCE that is looked up: its first value, where the step says that this is NULL.
+Node* looked_up_null(Node* condition, const Step& step) {
+    const std::optional<int> side = side_looked_up(condition, step.relation);
+    if (!side) return nullptr;
+    Node* value = without_relabelling(as<Node>(list_nth(comparison_in(condition)->args, *side)));
+    if (!IsA(value, CoalesceExpr)) return nullptr;
+    auto* first = as<Node>(linitial(as<CoalesceExpr>(value)->args));
+    return pg::call(list_member, list_of(step.conditions), is_null(first)) ? as_in_index(first) : nullptr;
 }
 
 bool has_index_on(Oid table, Node* value) {
@@ -179,9 +192,9 @@ Nodes looked_up_values(const Chain& chain, const Step& step) {
     Nodes values;
     if (!chain.relation_of(step).is_table()) return values;
     for (Node* condition : step.conditions) {
-        Node* value = looked_up_value(condition, step.relation);
-        if (value != nullptr && !any_of(values, [&](Node* known) { return pg::call(equal, known, value); }))
-            values.push_back(value);
+        for (Node* value : {looked_up_value(condition, step.relation), looked_up_null(condition, step)}) {
+            if (value != nullptr && !pg::call(list_member, list_of(values), value)) values.push_back(value);
+        }
     }
     return values;
 }

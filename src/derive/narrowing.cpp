@@ -82,8 +82,8 @@ std::vector<Chain> chains_from_keys(PlainJoin join, const std::vector<KeyColumn>
                 Nodes& conditions = ways.emplace_back(joined(way, origin.conditions));
                 add_implied_conditions(column, origin.value, key[i], conditions);
                 conditions.push_back(is_same(column, origin.value, key[i].equality, key[i].type.collation));
-                // There may be an index on the whole expression instead.
-                if (origin.value != join.columns[i] && !IsA(origin.value, Const))
+                // It ties a default to its rows, and there may be an index on the whole expression.
+                if (origin.value != join.columns[i])
                     conditions.push_back(
                         is_same(column, join.columns[i], key[i].equality, key[i].type.collation));
             }
