@@ -150,3 +150,14 @@ def test_rows_of_one_table_are_added_up_in_the_order_of_a_scan(events):
     derive(events, "SELECT shop, sum(1 / amount::float8), string_agg(name, '') FROM events GROUP BY 1", "shop")
     change(events, "amount = amount + 1", "id % 500 = 0")
     assert_audited(events)
+
+
+@pytest.mark.parametrize("value, strategy", [
+    ("days_since(day)", "full"), ("days_since(then_ => day)", "full"), ("days_since(day, '2030-01-01')", "keys"),
+    ("days_since(until => '2030-01-01', then_ => day)", "keys"), ("concat(name, id, day)", "keys"),
+    ("day <@ '[,today)'::text::daterange", "full")])
+def test_clock_is_found_in_a_default_argument_and_in_a_range(events, value, strategy):
+    events.run("CREATE FUNCTION days_since(then_ date, until date DEFAULT current_date) RETURNS int IMMUTABLE"
+               " RETURN until - then_")
+    derive(events, f"SELECT id, {value} AS value FROM events", "id")
+    assert events.value("SELECT strategy FROM loadguard.explain('d')") == strategy

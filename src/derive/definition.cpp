@@ -8,7 +8,9 @@ extern "C" {
 #include "access/transam.h"
 #include "access/xlog.h"
 #include "catalog/pg_proc.h"
+#include "optimizer/optimizer.h"
 #include "utils/guc.h"
+#include "utils/syscache.h"
 }
 
 namespace loadguard::derive {
@@ -71,7 +73,9 @@ bool casts_clock_word(Node* node) {
     char category = '\0';
     bool is_preferred = false;
     pg::call(get_type_category_preferred, as<CoerceViaIO>(node)->resulttype, &category, &is_preferred);
-    return category == TYPCATEGORY_DATETIME && has_node(as<CoerceViaIO>(node)->arg, [](Node* below) {
+    const bool may_hold_times = contains(
+        std::initializer_list<char>{TYPCATEGORY_DATETIME, TYPCATEGORY_RANGE, TYPCATEGORY_ARRAY}, category);
+    return may_hold_times && has_node(as<CoerceViaIO>(node)->arg, [](Node* below) {
                if (!IsA(below, Const) || as<Const>(below)->constisnull) return false;
                std::string text = pg::value_text(as<Const>(below)->constvalue, as<Const>(below)->consttype);
                std::transform(text.begin(), text.end(), text.begin(), pg_ascii_tolower);
@@ -88,6 +92,18 @@ bool shows_object_name(Node* node) {
            contains(kNamedTypes, pg::call(exprType, node));
 }
 
+// The arguments that a call leaves out. The planner fills them in, so the view does not show them.
+List* default_arguments(Node* node) {
+    const auto* call = IsA(node, FuncExpr) ? as<FuncExpr>(node) : nullptr;
+    if (call == nullptr || list_length(call->args) >= pg::call(get_func_nargs, call->funcid)) return NIL;
+    return pg::call([&] {
+        HeapTuple function = SearchSysCache1(PROCOID, ObjectIdGetDatum(call->funcid));
+        List* all = expand_function_arguments(call->args, false, call->funcresulttype, function);
+        ReleaseSysCache(function);
+        return list_difference_ptr(all, call->args);
+    });
+}
+
 std::string why_unrepeatable(Node* node) {
     if (IsA(node, SQLValueFunction) || casts_clock_word(node))
         return "the view reads the clock or the session";
@@ -100,6 +116,18 @@ std::string why_unrepeatable(Node* node) {
         if (!reason.empty()) return reason;
     }
     return "";
+}
+
+std::string why_any_is_unrepeatable(void* tree) {
+    if (tree == nullptr) return "";
+    pg::call(check_stack_depth);
+    std::string reason;
+    walk(tree, [&](Node* node, int) {
+        if (reason.empty()) reason = why_unrepeatable(node);
+        if (reason.empty()) reason = why_any_is_unrepeatable(default_arguments(node));
+        return reason.empty();
+    });
+    return reason;
 }
 
 struct UsersObjects {
@@ -157,11 +185,7 @@ std::string types_text(const Strings& types) {
 }  // namespace
 
 std::string why_unrepeatable(Query* view) {
-    std::string reason;
-    walk(view, [&](Node* node, int) {
-        if (reason.empty()) reason = why_unrepeatable(node);
-        return reason.empty();
-    });
+    std::string reason = why_any_is_unrepeatable(view);
     // An aggregate counts as immutable, whatever its functions are.
     for_each_reached(UsersObjects(view).functions, false, [&](pg::Row row) {
         if (reason.empty()) reason = why_unsteady(row.as_oid(0));
