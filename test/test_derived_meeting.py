@@ -161,3 +161,14 @@ def test_clock_is_found_in_a_default_argument_and_in_a_range(events, value, stra
                " RETURN until - then_")
     derive(events, f"SELECT id, {value} AS value FROM events", "id")
     assert events.value("SELECT strategy FROM loadguard.explain('d')") == strategy
+
+
+def test_row_that_a_trigger_skipped_arrives_when_the_trigger_goes(events):
+    fill(events, 20)
+    derive(events, "SELECT id, shop FROM events", "id")
+    events.run("CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
+               "CREATE TRIGGER skip BEFORE UPDATE ON d FOR EACH ROW EXECUTE FUNCTION skip()")
+    change(events, "shop = 99", "id = 3")
+    assert events.load("d").rows_updated == 0
+    events.run("DROP TRIGGER skip ON d")
+    assert "triggers" in refresh(events)[1]

@@ -54,6 +54,9 @@ std::string Survey::definition_of_table() const {
         " date_order, decimal_mark, null_strings, epoch_unit, on_rounding, currency_symbols, "
         "reject_table::oid,"
         " ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = target AND attnum > 0 ORDER BY attnum),"
+        // BEFORE ... FOR EACH ROW, which can change a row or skip it.
+        " ARRAY(SELECT ROW(oid, tgfoid, tgenabled) FROM pg_trigger WHERE tgrelid = ANY ($2::oid[])"
+        "  AND tgtype & 3 = 3 ORDER BY oid),"
         " ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = ANY ($2::oid[]) ORDER BY 1))::text"
         " FROM loadguard.registry WHERE target_id = $1",
         {target_.id, strings_of(pg::partition_tree(target_.relation, NoLock), to_piece<Oid>)});
@@ -117,7 +120,7 @@ std::string Survey::compare(const Position& before, const Position& now) {
         return format("{} has changed without history: by hand, TRUNCATE, replication, a trigger or erase",
                       name);
     if (now.form != before.form) {
-        return is_itself ? "its key, options, columns, constraints or partitions have changed"
+        return is_itself ? "its key, options, columns, constraints, triggers or partitions have changed"
                          : format(
                                "{} may have changed without history: its columns, partitions or triggers "
                                "have been altered",
