@@ -407,7 +407,11 @@ Node* Builder::whole_row(Var* var, Level& level) {
     row->row_format = COERCE_IMPLICIT_CAST;
     row->location = -1;
     List *names = NIL, *columns = NIL;
+#if PG_VERSION_NUM >= 180000
+    pg::call(expandRTE, entry, var->varno, 0, VAR_RETURNING_DEFAULT, -1, true, &names, &columns);
+#else
     pg::call(expandRTE, entry, var->varno, 0, -1, true, &names, &columns);
+#endif
     // A view may have gained columns since the query over it was written.
     if (entry->rtekind == RTE_SUBQUERY && list_length(columns) != count_of(level.items[var->varno].columns))
         return unknown_like(as<Node>(var));
