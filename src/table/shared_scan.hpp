@@ -76,18 +76,19 @@ void PieceReader::read(int64 piece, Digester& digester, std::string& results) {
     digester.begin(*this);
     constexpr int kRunRows = 256;
     typename Digester::Result run[kRunRows];
+    const auto digest_run = [&] {
+        for (int count = 0; count < kRunRows; count++) {
+            HeapTuple tuple = heap_getnext(scan_, ForwardScanDirection);
+            if (tuple == nullptr) return count;
+            pg::prefetch_next_rows(*tuple);
+            MemoryContext scan_context = MemoryContextSwitchTo(run_context_);
+            run[count] = digester.digest(*this, tuple, address_after(heap_->first_address, tuple->t_self));
+            MemoryContextSwitchTo(scan_context);
+        }
+        return kRunRows;
+    };
     for (int count = kRunRows; count == kRunRows;) {
-        pg::call([&] {
-            HeapTuple tuple = nullptr;
-            for (count = 0; count < kRunRows && (tuple = heap_getnext(scan_, ForwardScanDirection));
-                 count++) {
-                pg::prefetch_next_rows(*tuple);
-                MemoryContext scan_context = MemoryContextSwitchTo(run_context_);
-                run[count] =
-                    digester.digest(*this, tuple, address_after(heap_->first_address, tuple->t_self));
-                MemoryContextSwitchTo(scan_context);
-            }
-        });
+        count = pg::call(digest_run);
         results.append(reinterpret_cast<const char*>(run), count * sizeof(run[0]));
         MemoryContextReset(run_context_);
     }
