@@ -462,11 +462,13 @@ void Attempt::note_warnings(const Job& job, const Tally& tally) {
 void Attempt::end(Status status, const Counts& counts, const std::string& message) {
     entry_.status = status;
     entry_.counts = counts;
-    Strings notes = message.empty() ? Strings{} : Strings{message};
-    if (derivation_ && !derivation_->why_full().empty())
-        notes.insert(status == Status::Succeeded ? notes.begin() : notes.end(),
-                     "in full, as " + derivation_->why_full());
-    if (!notes.empty()) entry_.message = join(notes, "; ");
+    if (!message.empty()) entry_.message = message;
+    if (!derivation_ || derivation_->why_full().empty()) return;
+    // Any other message starts with the verdict, and may end in a statement to run.
+    const std::string& why = derivation_->why_full();
+    entry_.message = status == Status::Succeeded
+                         ? format("in full, as {}{}{}", why, message.empty() ? "" : "; ", message)
+                         : format("{} (in full, as {})", message, why);
 }
 
 void Attempt::end_unchanged(Status status, const Tally& tally, const std::string& message) {
