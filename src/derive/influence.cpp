@@ -69,6 +69,15 @@ bool equal_means_identical(Node* expression, Oid equality) {
     });
 }
 
+// Such an operator gives NULL only for a NULL.
+bool is_comparison(Oid operator_id) {
+#if PG_VERSION_NUM >= 180000
+    return pg::call(get_op_index_interpretation, operator_id) != NIL;
+#else
+    return pg::call(get_op_btree_interpretation, operator_id) != NIL;
+#endif
+}
+
 bool returns_set(Node* node) {
     return (IsA(node, FuncExpr) && as<FuncExpr>(node)->funcretset) ||
            (IsA(node, OpExpr) && as<OpExpr>(node)->opretset);
@@ -272,8 +281,7 @@ void Builder::link_by_test(SubLink* sublink, Node* test, bool is_required) {
     for (Node* part : conjuncts(is_any ? test : pg::call(negate_clause, test))) {
         if (is_any && is_required) {
             result.conditions.push_back({part, {}});
-        } else if (IsA(part, OpExpr) &&
-                   pg::call(get_op_btree_interpretation, as<OpExpr>(part)->opno) != NIL) {
+        } else if (IsA(part, OpExpr) && is_comparison(as<OpExpr>(part)->opno)) {
             const Nodes sides = pg::items<Node>(as<OpExpr>(part)->args);
             const int fork = new_fork({3, 0b110});
             result.conditions.push_back({choose(fork, {part, is_null(sides[0]), is_null(sides[1])}), {}});
