@@ -89,10 +89,13 @@ class World:
             if self.db.value(f"SELECT count(*) FROM (TABLE {view} LIMIT 300) v") < 300:
                 break
         name = f"d{len(self.derived)}"
-        self.db.call("register_derived", name, view, key, on_full="allow" if anything else "fail", **NO_LIMITS)
+        self.db.call("register_derived", name, view, key, **NO_LIMITS)
+        # About one view in a thousand is past the stated limit on outer joins and UNION branches.
+        in_full = self.db.column("SELECT reason FROM loadguard.explain(%s) WHERE strategy = 'full'", [name])
+        assert anything or all("too many ways" in reason for reason in in_full), in_full
         columns = self.db.column("SELECT attname::text FROM pg_attribute"
                                  " WHERE attrelid = %s::regclass AND attnum > 0", [view])
-        self.derived.append(Derived(name, view, key, columns, not anything))
+        self.derived.append(Derived(name, view, key, columns, not anything and not in_full))
 
     def disturb(self):
         roll = self.rng.random()
