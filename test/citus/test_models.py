@@ -20,9 +20,14 @@ from test_retries import *  # noqa: F401,F403
 from test_retype import *  # noqa: F401,F403
 from test_steering_properties import test_undo_as_of_and_diff_agree_with_copies  # noqa: F401
 
+LAND_A_NULL_KEY = {"test_key_that_returned_with_its_old_timestamp_makes_no_later_snapshot_old",
+                   "test_retried_repeat_outlasts_the_absence_that_its_missing_key_caused"}
+
 
 @pytest.fixture
-def db(cluster):
+def db(cluster, request):
+    if request.node.name in LAND_A_NULL_KEY:
+        pytest.skip("Citus takes no NULL in the column that distributes the landing")
     with Distributing(cluster.coordinator.conninfo) as session:
         yield session
 
