@@ -321,6 +321,14 @@ def test_large_change_is_loaded_in_full(shop):
     assert "over a tenth of the rows" in refresh(shop)[1]
 
 
+def test_keys_that_outgrow_the_memory_are_still_followed(shop):
+    shop.run("INSERT INTO sales SELECT i, i % 10, i FROM generate_series(100, 60000) i")
+    derive(shop, "SELECT id, region, amount FROM sales JOIN shops USING (shop)", "id")
+    shop.run("INSERT INTO sales_staging SELECT id, shop, 0 FROM sales WHERE id % 12 = 0;"
+             "SELECT loadguard.load('sales'); SET loadguard.work_mem = '64kB'")
+    assert refresh(shop) == ("derived", None, 5000)
+
+
 def test_null_and_repeated_keys_are_rejects_until_they_are_mended(shop):
     derive(shop, "SELECT nullif(amount, 0) AS amount, nullif(shop, 0) AS shop FROM sales", "amount")
     open_rejects = "SELECT reject_reason, amount FROM d_reject WHERE resolved_by_load_id IS NULL ORDER BY 1"

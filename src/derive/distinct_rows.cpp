@@ -90,6 +90,8 @@ void DistinctRows::add(pg::Row row, int64 count) {
     row_.set_int64(kLow, static_cast<int64>(hash.low));
     row_.set_int64(kCount, count);
     row_.from(kValues).take_all(row, description_->natts);
+    // Rows come from lookups with scratch of their own, which would take the sort's files with it.
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
     sorter_.add(row_);
 }
 

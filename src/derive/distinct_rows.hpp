@@ -33,6 +33,7 @@ private:
     RowHasher hasher_;
     pg::RowSorter sorter_;
     pg::Row row_;
+    ResourceOwner owner_ = CurrentResourceOwner;
 };
 
 }  // namespace loadguard::derive
