@@ -216,6 +216,16 @@ def test_copy_refuses_before_it_asks_for_data(db, table, statement):
     assert raised.value.sqlstate not in (None, "XX000")
 
 
+@pytest.mark.parametrize("statement, advice", [
+    ("BEGIN; COPY t FROM STDIN (FORMAT loadguard)", "load_file"), ("COPY t TO STDOUT (FORMAT loadguard)", "FORMAT csv"),
+    ("SELECT loadguard.load_file('t', 'on_the_client.csv')", "\\copy"),
+    ("CREATE VIEW v AS TABLE t; SELECT loadguard.load_file('v', content => 'id')", "only be a source")])
+def test_a_newcomers_slip_is_told_what_to_do(db, table, statement, advice):
+    with pytest.raises(psycopg.Error) as raised:
+        db.run(statement)
+    assert advice in raised.value.diag.message_hint
+
+
 def test_copy_that_the_client_gives_up_loads_nothing(db, table):
     with pytest.raises(psycopg.errors.QueryCanceled):
         with db.connection.cursor().copy("COPY t FROM STDIN (FORMAT loadguard)") as copy:

@@ -175,10 +175,15 @@ std::optional<Target> find_target(Oid relation) {
 Target require_target(Oid relation) {
     if (std::optional<Target> target = find_target(relation)) return *target;
     const std::string name = pg::qualified_name(relation);
-    const std::optional<Target> owner = find_target_of_artefact(relation);
-    throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format("{} is not registered", name))
-        .with_hint(owner ? format("It is an artefact of {}. Name that table instead.", owner->name)
-                         : format("Register it with SELECT loadguard.register({}).", pg::quote_text(name)));
+    const Error error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format("{} is not registered", name));
+    if (const std::optional<Target> owner = find_target_of_artefact(relation))
+        throw Error(error).with_hint(
+            format("It is an artefact of {}. Name that table instead.", owner->name));
+    const char kind = pg::call(get_rel_relkind, relation);
+    if (kind == RELKIND_VIEW || kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE)
+        throw Error(error).with_hint("It can only be a source. Name the table that is loaded from it.");
+    throw Error(error).with_hint(
+        format("Register it with SELECT loadguard.register({}).", pg::quote_text(name)));
 }
 
 std::optional<Target> find_target_of_artefact(Oid relation) {

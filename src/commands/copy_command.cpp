@@ -45,8 +45,9 @@ void require_plain_copy(const CopyStmt& copy) {
                                                         : nullptr;
     if (refused == nullptr) return;
     throw Error(ERRCODE_FEATURE_NOT_SUPPORTED, format("{} does not take {}", kCopyName, refused))
-        .with_hint(
-            "It loads a whole file, and matches its columns by the header, or by the option file_columns.");
+        .with_hint(copy.is_from ? "It loads a whole file, and matches its columns by the header, or by the "
+                                  "option file_columns."
+                                : "It only loads. To write a file, use FORMAT csv.");
 }
 
 // It must be no way round a REVOKE on the procedure that it stands for.
@@ -111,7 +112,7 @@ void CopyCommand::read_option(DefElem* option) {
         throw Error(ERRCODE_SYNTAX_ERROR, format("{} has no option \"{}\"", kCopyName, name))
             .with_hint(
                 "It takes name, mode, dry_run, force, effective_at and expected_rows. The header is found "
-                "unasked, and delimiter and file_encoding are options of loadguard.register.");
+                "by itself, and delimiter and file_encoding are options of loadguard.register.");
     }
 }
 
@@ -150,6 +151,12 @@ void process_utility(PlannedStmt* statement, const char* query, bool is_read_onl
     if (copy == nullptr) {
         return (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
             statement, query, is_read_only_tree, context, parameters, environment, receiver, completion);
+    }
+    if (IsTransactionBlock()) {
+        ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+                errmsg("%s cannot run inside a transaction block", kCopyName),
+                errhint("It commits. Send it as a statement by itself, or use SELECT * FROM "
+                        "loadguard.load_file(...)."));
     }
     PreventInTransactionBlock(context == PROCESS_UTILITY_TOPLEVEL, kCopyName);
     PreventCommandIfReadOnly(kCopyName);

@@ -49,7 +49,10 @@ void store_source(Target& target, Oid source) {
 
 void require_one_of(const char* option, const std::string& value, const Strings& allowed) {
     if (value.empty() || contains(allowed, value)) return;
-    throw invalid(option, value, format("Use {}.", join(strings_of(allowed, pg::quote_text), " or ")));
+    Strings choices = strings_of(allowed, pg::quote_text);
+    const std::string last = choices.back();
+    choices.pop_back();
+    throw invalid(option, value, format("Use {}{}{}.", join(choices), choices.empty() ? "" : " or ", last));
 }
 
 void check_interval(const std::string& option, const pg::Param& span) {

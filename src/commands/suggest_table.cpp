@@ -146,7 +146,8 @@ SQL_FUNCTION(loadguard_suggest_table) {
     const std::optional<Datum> content = arguments.get("content");
     if (path.has_value() == content.has_value())
         throw Error(ERRCODE_INVALID_PARAMETER_VALUE,
-                    "suggest_table needs either path or content, and not both");
+                    "suggest_table needs either path or content, and not both")
+            .with_hint("Give path for a file on the server, or its bytes as content.");
 
     std::string statements;
     pg::with_scratch([&] {

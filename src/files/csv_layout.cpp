@@ -229,11 +229,12 @@ private:
                 return error_at_line(file_name_, top[0].first_line, too_many_fields());
         }
         const bool is_empty = text.find_first_not_of(" \t\n") == std::string_view::npos;
-        const std::string cause = format("{}none of its first {} lines {}",
-                                         is_empty ? "it is empty, so " : "", kHeaderLines, wanted);
+        const std::string cause =
+            is_empty ? "it is empty" : format("none of its first {} lines {}", kHeaderLines, wanted);
         return Error(ERRCODE_BAD_COPY_FILE_FORMAT,
                      format("{} has no header: {}", file_label(file_name_), cause))
-            .with_hint(is_empty ? "" : hint_for_no_header(text));
+            .with_hint(is_empty ? "Fetch it again. Even an extract of no rows needs a header."
+                                : hint_for_no_header(text));
     }
 
     static const char* hint_for_no_header(std::string_view text) {

@@ -32,7 +32,12 @@ private:
 
 // Raises the error that errno stands for. Call inside a gate.
 [[noreturn]] void raise_file_error(const char* verb, const char* path) {
-    ereport(ERROR, (errcode_for_file_access(), errmsg("could not %s file \"%s\": %m", verb, path)));
+    const bool is_out_of_reach = errno == ENOENT || errno == EACCES;
+    ereport(ERROR, errcode_for_file_access(), errmsg("could not %s file \"%s\": %m", verb, path),
+            is_out_of_reach
+                ? errhint("The server opens it, as its own system user. For a file on the client, use \\copy "
+                          "... (FORMAT loadguard), or give its bytes as content.")
+                : 0);
     pg_unreachable();
 }
 

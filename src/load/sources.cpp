@@ -35,7 +35,8 @@ Error unknown_columns(const Target& target, const std::string& source, const Str
     const std::string renamed =
         unsupplied.empty()
             ? ""
-            : format("The source lacks {}: if that was renamed, rename it back. ", quoted(unsupplied));
+            : format("The source lacks {}: if that was renamed, rename it back or set column_map. ",
+                     quoted(unsupplied));
     return Error(ERRCODE_UNDEFINED_COLUMN,
                  format("{} has {} {}, which {} lacks", source, names.size() == 1 ? "column" : "columns",
                         quoted(names), target.name))
