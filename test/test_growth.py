@@ -101,6 +101,66 @@ def test_unique_index_of_a_partition_judges_only_its_rows(db, fast_paths):
     assert db.column("SELECT id FROM t_reject ORDER BY id") == [2, 41, 42]
 
 
+@pytest.fixture
+def warm(db):
+    """A connection that knows the 40 partitions of t, which have 5 blocks each."""
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int) PARTITION BY RANGE (id); CREATE TABLE s (LIKE t)")
+    make_partitions(db, (f"FOR VALUES FROM ({n}00000) TO ({n + 1}00000)" for n in range(40)))
+    db.run("INSERT INTO t SELECT part * 100000 + n, n FROM generate_series(0, 39) part, generate_series(1, 600) n")
+    db.register("t", source="s", mode="incremental")
+    for value in range(3):
+        assert load_into_partitions(db, (1, -value)).rows_updated == 1
+    return db
+
+
+def load_into_partitions(db, *rows):
+    db.run("DELETE FROM s")
+    append_rows(db, "s", ["id", "v"], rows)
+    return db.load("t")
+
+
+def test_small_load_lists_the_partitions_once(warm):
+    listed = "SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_xact_sys_tables WHERE relname = 'pg_inherits'"
+    with warm.transaction():
+        before = warm.value(listed)
+        assert load_into_partitions(warm, (1, 7)).rows_updated == 1
+        assert warm.value(listed) - before < 2 * 40
+        assert warm.value("""SELECT count(DISTINCT oid) FROM pg_locks JOIN pg_class ON oid = relation
+                             WHERE relispartition AND relkind = 'r'""") == 40
+
+
+@pytest.mark.parametrize("change, row, outcome", [
+    ("CREATE UNIQUE INDEX ON t_7 (v)", (700001, 2), {"rows_rejected": 1}),
+    ("CREATE TABLE p (v int PRIMARY KEY); ALTER TABLE t_7 ADD FOREIGN KEY (v) REFERENCES p NOT VALID", (700001, 2),
+     {"rows_rejected": 1}),
+    ("CREATE TABLE more (LIKE t INCLUDING DEFAULTS); INSERT INTO more (id) VALUES (-1);"
+     "ALTER TABLE t ATTACH PARTITION more DEFAULT", (-1, 0), {"rows_updated": 1, "target_rows": 24001}),
+    ("ALTER TABLE t DETACH PARTITION t_7 CONCURRENTLY", (700001, 2), {"rows_rejected": 1, "target_rows": 23400}),
+    ("DROP TABLE t_7", (1, 7), {"target_rows": 23400}),
+    ("TRUNCATE t_7", (1, 7), {"target_rows": 23400}),
+    ("INSERT INTO t SELECT generate_series(701000, 750999); ANALYZE t_7", (1, 7), {"target_rows": 74000})])
+def test_connection_learns_what_another_did_to_a_partition(warm, change, row, outcome):
+    warm.connect().run(change)
+    result = load_into_partitions(warm, row)
+    assert {name: getattr(result, name) for name in outcome} == outcome
+
+
+def test_connection_forgets_a_change_to_a_partition_that_is_rolled_back(warm):
+    warm.run("BEGIN; ALTER TABLE t DETACH PARTITION t_7")
+    assert load_into_partitions(warm, (700001, 2)).rows_rejected == 1
+    warm.run("ROLLBACK")
+    result = load_into_partitions(warm, (700001, 2))
+    assert (result.rows_updated, result.target_rows) == (1, 24000)
+
+
+def test_thresholds_go_by_the_size_of_every_partition(warm):
+    warm.register("t", max_upsert_pct=1)
+    load_into_partitions(warm, (1, 7))
+    warm.connect().run("INSERT INTO t SELECT generate_series(701000, 750999)")
+    result = load_into_partitions(warm, *((n, -9) for n in range(1, 501)))
+    assert (result.status, result.target_rows) == ("succeeded", 74000)
+
+
 PSA_LAYOUTS = {
     "time": ("RANGE (inscription_timestamp)",
              [f"FOR VALUES FROM ('2025-01-{day}') TO ('2025-01-{day + 1}')" for day in range(1, 31) if day != 20]

@@ -4,6 +4,7 @@
 #include "catalog/watch.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "commands/trigger.h"

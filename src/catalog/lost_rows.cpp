@@ -1,8 +1,7 @@
 #include "catalog/lost_rows.hpp"
 
-#include <set>
-
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 #include "table/table_desc.hpp"
 
 extern "C" {
@@ -54,8 +53,8 @@ struct RememberedFiles {
         enum { kSystem = 1, kFiles, kCountedAt, kPartitionLeftAt, kRowsLostAt };
         read_by_target_id("target_files", target_id, snapshot, [&](pg::Row row) {
             are_known = row.as_text(kSystem) == system_identifier();
-            const Strings list = pg::datum_text_array(row.values[kFiles], "files");
-            names.insert(list.begin(), list.end());
+            names = pg::datum_text_array(row.values[kFiles], "files");
+            if (!std::is_sorted(names.begin(), names.end())) std::sort(names.begin(), names.end());
             counted_at = row.as_int64(kCountedAt);
             partition_left_at = row.optional_int64(kPartitionLeftAt);
             rows_lost_at = row.optional_int64(kRowsLostAt);
@@ -64,7 +63,7 @@ struct RememberedFiles {
 
     // Not after a restore into another cluster, nor if 0.1.0 made the last load.
     bool are_known = false;
-    std::set<std::string> names;
+    Strings names;  // sorted
     std::optional<TimestampTz> counted_at, partition_left_at, rows_lost_at;
 };
 
@@ -83,10 +82,9 @@ struct HeapFile {
     bool is_unlogged;
 };
 
-// The locks keep them there until the transaction ends.
-std::vector<HeapFile> heap_files(Oid relation) {
+std::vector<HeapFile> read_heap_files(const std::vector<Oid>& tables) {
     std::vector<HeapFile> files;
-    for (const Oid id : pg::partition_tree(relation, AccessShareLock)) {
+    for (const Oid id : tables) {
         Relation table = pg::call(table_open, id, AccessShareLock);
         if (table->rd_rel->relkind == RELKIND_RELATION) {
             const bool is_unlogged = table->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
@@ -94,7 +92,14 @@ std::vector<HeapFile> heap_files(Oid relation) {
         }
         pg::call(table_close, table, NoLock);
     }
+    std::sort(files.begin(), files.end(),
+              [](const HeapFile& a, const HeapFile& b) { return a.name < b.name; });
     return files;
+}
+
+// By name. The tree's locks keep them there until the transaction ends.
+const std::vector<HeapFile>& heap_files(pg::PartitionTree& tree) {
+    return tree.learnt([&] { return read_heap_files(tree.tables()); });
 }
 
 void store_files(int64 target_id, const std::vector<HeapFile>& files, TimestampTz counted_at,
@@ -123,7 +128,8 @@ public:
     FileCheck(const Target& target, Snapshot snapshot)
         : target_(target),
           snapshot_(snapshot),
-          files_(heap_files(target.relation)),
+          tree_(pg::PartitionTree::of(target.relation)),
+          files_(heap_files(*tree_)),
           remembered_(target.id, snapshot),
           has_undated_change_(has_lost_a_file() || may_be_emptied_in_place()) {}
 
@@ -136,7 +142,9 @@ public:
     ExpectedRows expected() const;
 
 private:
-    bool is_new(const HeapFile& file) const { return remembered_.names.count(file.name) == 0; }
+    bool is_new(const HeapFile& file) const {
+        return !std::binary_search(remembered_.names.begin(), remembered_.names.end(), file.name);
+    }
     bool has_lost_a_file() const;
     bool may_be_emptied_in_place() const;
     bool may_lack_rows() const { return has_undated_change_ || remembered_.partition_left_at; }
@@ -147,15 +155,18 @@ private:
 
     const Target& target_;
     Snapshot snapshot_;
-    std::vector<HeapFile> files_;
+    std::shared_ptr<pg::PartitionTree> tree_;
+    const std::vector<HeapFile>& files_;
     RememberedFiles remembered_;
     bool has_undated_change_;
 };
 
 bool FileCheck::has_lost_a_file() const {
-    const auto kept =
-        std::count_if(files_.begin(), files_.end(), [&](const HeapFile& file) { return !is_new(file); });
-    return !remembered_.are_known || kept < count_of(remembered_.names);
+    auto kept = remembered_.names.begin();
+    for (const HeapFile& file : files_) {
+        if (kept != remembered_.names.end() && *kept == file.name) ++kept;
+    }
+    return !remembered_.are_known || kept != remembered_.names.end();
 }
 
 // By a crash, or by a TRUNCATE in the transaction that made the file.
@@ -227,7 +238,8 @@ bool has_later_load_up_to(const Target& target, TimestampTz time, TimestampTz in
 }  // namespace
 
 void remember_files(const Target& target) {
-    store_files(target.id, heap_files(target.relation), GetCurrentTimestamp(), std::nullopt);
+    store_files(target.id, heap_files(*pg::PartitionTree::of(target.relation)), GetCurrentTimestamp(),
+                std::nullopt);
 }
 
 void forget_files(int64 target_id) {

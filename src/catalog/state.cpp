@@ -2,6 +2,7 @@
 
 #include "catalog/held.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 namespace loadguard {
 namespace {
@@ -48,7 +49,8 @@ bool restart_if_emptied(int64 target_id, Oid table, TargetState& state) {
     const auto is_unlogged = [](Oid part) {
         return pg::call(get_rel_persistence, part) == RELPERSISTENCE_UNLOGGED;
     };
-    if (!any_of(pg::partition_tree(table, AccessShareLock), is_unlogged)) return false;
+    const std::shared_ptr<pg::PartitionTree> tree = pg::PartitionTree::of(table);
+    if (!tree->learnt([&] { return any_of(tree->tables(), is_unlogged); })) return false;
     const bool is_intact =
         pg::catalog("INSERT INTO loadguard.intact_targets VALUES ($1) ON CONFLICT DO NOTHING", {target_id}) ==
         0;

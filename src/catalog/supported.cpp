@@ -2,6 +2,7 @@
 
 #include "catalog/artefacts.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "access/table.h"
@@ -36,9 +37,11 @@ bool is_partitioned_by_expression(Oid table) {
 }
 
 // Loads find rows through a unique index, which the server cannot build on such a table.
-void require_partitioned_by_columns(const TableDesc& desc, const std::vector<Oid>& tree) {
-    const auto table = std::find_if(tree.begin(), tree.end(), is_partitioned_by_expression);
-    if (table == tree.end()) return;
+void require_partitioned_by_columns(const TableDesc& desc, pg::PartitionTree& tree) {
+    const std::vector<Oid>& tables = tree.tables();
+    const auto table =
+        tree.learnt([&] { return std::find_if(tables.begin(), tables.end(), is_partitioned_by_expression); });
+    if (table == tables.end()) return;
     refuse(desc,
            format("{} is partitioned by an expression, which allows no unique index",
                   *table == desc.id ? "it" : "its partition " + pg::qualified_name(*table)),
@@ -87,15 +90,15 @@ void require_supported(const TableDesc& desc) {
         refuse(desc, "it is a typed table", "Free it of its type with ALTER TABLE ... NOT OF.");
     if (desc.relation->rd_rules != nullptr) refuse(desc, "it has rules", "Replace the rules with triggers.");
 
-    const std::vector<Oid> tree = pg::partition_tree(desc.id, AccessShareLock);
-    if (!desc.is_partitioned() && tree.size() > 1)
+    const std::shared_ptr<pg::PartitionTree> tree = pg::PartitionTree::of(desc.id);
+    if (!desc.is_partitioned() && tree->tables().size() > 1)
         refuse(desc, "other tables inherit from it", "Use partitioning, or load each table by itself.");
     if (pg::call(has_superclass, desc.id))
         refuse(desc, "it inherits from another table", "Use partitioning, or ALTER TABLE ... NO INHERIT.");
-    if (!all_of(tree, is_heap))
+    if (!tree->learnt([&] { return all_of(tree->tables(), is_heap); }))
         refuse(desc, "it is not stored as a heap", "Use the default table access method.");
 
-    if (desc.is_partitioned()) require_partitioned_by_columns(desc, tree);
+    if (desc.is_partitioned()) require_partitioned_by_columns(desc, *tree);
     require_distinct_artefact_names(desc);
 }
 

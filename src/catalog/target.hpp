@@ -59,6 +59,9 @@ constexpr ArtefactInfo kArtefacts[] = {
 constexpr const ArtefactInfo& info(Artefact artefact) { return kArtefacts[static_cast<int>(artefact)]; }
 
 struct Thresholds {
+    // Of at least so many rows, more than half are too many even under the floor.
+    static constexpr int64 kFewestForMost = 10;
+
     double max_upsert_pct = 0, max_delete_pct = 0, max_reject_pct = 0;
     int64 floor = 0;
 };

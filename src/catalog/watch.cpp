@@ -6,6 +6,7 @@
 #include "catalog/guard.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "access/heapam.h"

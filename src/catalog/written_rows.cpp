@@ -2,6 +2,7 @@
 
 #include "checksum/bytes.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "access/xact.h"
@@ -26,14 +27,17 @@ Strings WrittenRows::inserted_blocks() const {
 }
 
 std::string storage_of(Oid table) {
-    std::string files = format("{} {}", GetSystemIdentifier(), MyDatabaseId);
-    for (const Oid part : pg::partition_tree(table, AccessShareLock)) {
-        if (pg::relation_kind(part) != RELKIND_RELATION) continue;
-        const Datum file =
-            pg::call([&] { return DirectFunctionCall1(pg_relation_filenode, ObjectIdGetDatum(part)); });
-        files += format(" {}", DatumGetObjectId(file));
-    }
-    return std::to_string(hash_bytes128(files, 0).low);
+    const std::shared_ptr<pg::PartitionTree> tree = pg::PartitionTree::of(table);
+    return tree->learnt([&] {
+        std::string files = format("{} {}", GetSystemIdentifier(), MyDatabaseId);
+        for (const Oid part : tree->tables()) {
+            if (pg::relation_kind(part) != RELKIND_RELATION) continue;
+            const Datum file =
+                pg::call([&] { return DirectFunctionCall1(pg_relation_filenode, ObjectIdGetDatum(part)); });
+            files += format(" {}", DatumGetObjectId(file));
+        }
+        return std::to_string(hash_bytes128(files, 0).low);
+    });
 }
 
 }  // namespace loadguard

@@ -2,6 +2,7 @@
 
 #include "catalog/artefacts.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"

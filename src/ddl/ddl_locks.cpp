@@ -3,6 +3,7 @@
 #include "ddl/dependent_views.hpp"
 #include "ddl/views.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"

@@ -12,6 +12,7 @@
 #include "ddl/views.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 #include "table/constraints.hpp"
 #include "table/identity.hpp"
 #include "upgrade/old_catalog.hpp"

@@ -1,6 +1,7 @@
 #include "derive/narrowing.hpp"
 
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "access/sysattr.h"

@@ -6,6 +6,7 @@
 #include "derive/definition.hpp"
 #include "derive/distinct_rows.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "access/sysattr.h"

@@ -2,6 +2,7 @@
 
 #include "derive/definition.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 #include "pg/view_query.hpp"
 #include "source/matching.hpp"
 

@@ -425,7 +425,7 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     state.stamped_at = entry_.stamped_at = job.instant;
     if (job.replays_past && !entry_.data_as_of) entry_.data_as_of = entry_.started_at;
     state.target_rows = tally.target_rows;
-    state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).blocks();
+    state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).known_blocks(previous_.target_blocks);
     write_state(target_.id, state);
 
     note_warnings(job, tally);

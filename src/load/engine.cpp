@@ -4,6 +4,7 @@
 #include "load/psa_loader.hpp"
 #include "model/yielding.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 #include "source/consume.hpp"
 #include "source/feed.hpp"
 #include "source/unpacked_source.hpp"

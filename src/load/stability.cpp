@@ -14,7 +14,7 @@ bool exceeds(int64 part, int64 whole, double percent) {
 }
 
 bool is_many(int64 part, int64 whole, const Thresholds& limits) {
-    return part > limits.floor || (whole >= 10 && part * 2 > whole);
+    return part > limits.floor || (whole >= Thresholds::kFewestForMost && part * 2 > whole);
 }
 
 std::string over_limit(const char* verb, int64 part, int64 whole, const char* noun, const char* option,

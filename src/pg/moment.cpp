@@ -1,6 +1,7 @@
 #include "pg/moment.hpp"
 
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 #include "pg/scope.hpp"
 #include "pg/startup.hpp"
 #include "pg/view_query.hpp"
@@ -148,29 +149,46 @@ Moment::~Moment() {
 void Moment::lock(Oid relation, bool with_children) {
     if (relation == InvalidOid) return;
     call(check_stack_depth);
-    const bool is_new = locked_.emplace(relation, false).second;
+    const bool is_new = locked_.emplace(relation, Locked::Alone).second;
     if (is_new) call(LockRelationOid, relation, AccessShareLock);
-    if (relation_kind(relation) == RELKIND_VIEW) {
+    const char kind = relation_kind(relation);
+    if (kind == RELKIND_VIEW) {
         if (!is_new) return;
         walk_view(relation, [&](const Node* node) {
             if (!IsA(node, RangeTblEntry)) return;
             const auto* named = reinterpret_cast<const RangeTblEntry*>(node);
             if (named->rtekind == RTE_RELATION) lock(named->relid, named->inh);
         });
-    } else if (with_children && !std::exchange(locked_[relation], true)) {
+    } else if (with_children && locked_[relation] == Locked::Alone) {
+        if (kind == RELKIND_PARTITIONED_TABLE) return lock_partitions(relation);
+        locked_[relation] = Locked::WithChildren;
         for (const auto& child : children_of(relation, nullptr)) lock(child.first, true);
     }
+}
+
+void Moment::lock_partitions(Oid table) {
+    const std::shared_ptr<PartitionTree> tree = PartitionTree::of(table);
+    const auto read = [&] {
+        std::map<Oid, Locked> tables;
+        for (const Oid id : tree->tables())
+            tables[id] = is_leaf_partition(id) ? Locked::Childless : Locked::WithChildren;
+        return tables;
+    };
+    auto next = locked_.begin();
+    for (const auto& [id, locked] : tree->learnt(read))
+        next = std::next(locked_.insert_or_assign(next, id, locked));
 }
 
 // Finds the children that were attached while the locks were being taken. Returns whether there were any.
 bool Moment::lock_children_seen_by(Snapshot snapshot) {
     std::vector<Oid> missed;
-    for (const auto& [relation, with_children] : locked_) {
-        if (!with_children || is_leaf_partition(relation)) continue;
-        for (const auto& child : children_of(relation, snapshot)) {
-            const auto known = locked_.find(child.first);
-            if (known == locked_.end() || !known->second) missed.push_back(child.first);
-        }
+    const auto note_if_missed = [&](HeapTuple row) {
+        const Oid child = reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row))->inhrelid;
+        const auto known = locked_.find(child);
+        if (known == locked_.end() || known->second == Locked::Alone) missed.push_back(child);
+    };
+    for (const auto& [relation, locked] : locked_) {
+        if (locked == Locked::WithChildren) scan_catalog(kChildRows, relation, snapshot, note_if_missed);
     }
     for (const Oid child : missed) lock(child, true);
     return !missed.empty();

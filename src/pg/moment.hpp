@@ -44,12 +44,14 @@ public:
     void forget_checks() { checked_.clear(); }
 
 private:
+    enum class Locked : uint8 { Alone, WithChildren, Childless };
+
     void lock(Oid relation, bool with_children);
+    void lock_partitions(Oid table);
     bool lock_children_seen_by(Snapshot snapshot);
     void require_unchanged(Oid relation, Snapshot snapshot);
 
-    // Says for each whether its children are locked too.
-    std::map<Oid, bool> locked_;
+    std::map<Oid, Locked> locked_;
     std::set<Oid> checked_;
     std::vector<Oid>* also_read_;
     Snapshot snapshot_ = nullptr;

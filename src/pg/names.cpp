@@ -4,7 +4,6 @@ extern "C" {
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_inherits.h"
 #include "utils/array.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
@@ -95,10 +94,6 @@ Oid find_relation(const std::string& qualified) {
         const Oid schema = get_namespace_oid(static_cast<char*>(linitial(parts)), true);
         return get_relname_relid(static_cast<char*>(lsecond(parts)), schema);
     });
-}
-
-std::vector<Oid> partition_tree(Oid relation, LOCKMODE lock) {
-    return oids(call(find_all_inheritors, relation, lock, nullptr));
 }
 
 Oid partition_root(Oid table) {

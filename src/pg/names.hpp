@@ -25,9 +25,6 @@ std::string operator_sql(const std::string& left, Oid left_type, Oid operator_id
 // The relation of a qualified name, or InvalidOid. Takes no lock and checks no privilege.
 Oid find_relation(const std::string& qualified);
 
-// The relation and all its partitions, parents first.
-std::vector<Oid> partition_tree(Oid relation, LOCKMODE lock);
-
 // The table at the top of a partition's tree, or else the table itself.
 Oid partition_root(Oid table);
 

@@ -33,6 +33,7 @@ private:
     }
     // The filter would drop rows that a later or a partial event, or a truncate, needs.
     bool can_drop_rows() const { return !folder_ && !feed_.can_truncate(); }
+    bool thresholds_need_row_count() const;
     void read_source();
     void read_into_empty_target();
     bool read_in_place(int64 few);
@@ -95,6 +96,7 @@ Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, F
 
 bool Comparison::run() {
     if (!scans_whole_target()) tally_.rows_before = known_row_count(table_, job_.previous);
+    const bool is_count_rough = !scans_whole_target() && !table_.is_measured();
     proposal_.rejects.earlier().narrow(table_.key());
     read_source();
     proposal_.is_whole_extract = job_.is_whole_extract(tally_.staged);
@@ -112,10 +114,21 @@ bool Comparison::run() {
     if (must_repeat_) return false;
     if (has_spared_listed_key_ && job_.consumes_source && !job_.full && !job_.target.delete_source.empty())
         tally_.warnings.push_back(keys_still_listed(job_.target));
-    tally_.upsert_base = tally_.delete_base = tally_.rows_before;
     if (const Event* truncate = truncates_.latest_new()) truncate_rows(*truncate);
     if (proposal_.is_whole_extract) find_absent();
+    if (is_count_rough && !filter_ && thresholds_need_row_count()) {
+        table_.open_all();
+        tally_.rows_before = known_row_count(table_, job_.previous);
+    }
+    tally_.upsert_base = tally_.delete_base = tally_.rows_before;
     return true;
+}
+
+// A change that is small enough passes them whatever the table's size.
+bool Comparison::thresholds_need_row_count() const {
+    const ChangeSet& changes = proposal_.changes;
+    return job_.subset != nullptr || changes.size() > job_.target.thresholds.floor ||
+           changes.live(Operation::Delete) * 2 > Thresholds::kFewestForMost;
 }
 
 void Comparison::read_source() {

@@ -1,7 +1,6 @@
 #include "resolve/first_load.hpp"
 
 #include "catalog/guard.hpp"
-#include "resolve/row_count.hpp"
 #include "store/artefact_rows.hpp"
 
 extern "C" {
@@ -22,7 +21,7 @@ bool FirstLoad::suits(const Job& job, TableReader& table, const Feed& feed) {
                               (job.full || has_no_pages(job.target.artefact(Artefact::Reject)));
     const bool checks_foreign_keys = SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA;
     return can_start_again && checks_foreign_keys && only_inserts && !job.dry_run && !job.triggers.of_users &&
-           job.triggers.deferrable_constraints.empty() && table.blocks() <= kBlocksOfSmallTable &&
+           job.triggers.deferrable_constraints.empty() && table.known_blocks() <= kBlocksOfSmallTable &&
            table.count() == 0;
 }
 

@@ -97,7 +97,7 @@ Landing::Landing(const Job& job, TableReader& table, Batch& batch, const Withhel
         return;
     }
     // The order of text is checked among all of a key's records, repeats too.
-    if (may_filter && !timeline_.orders_by_text() && table.blocks() > 0 &&
+    if (may_filter && !timeline_.orders_by_text() && table.known_blocks() > 0 &&
         RepeatFilter::suits(job, batch, table.key()))
         filter_.emplace(job, batch);
 }

@@ -7,14 +7,12 @@
 
 namespace loadguard {
 
-constexpr int64 kBlocksOfSmallTable = 128;
-
 // The count that the last load left, unless the table is small or somebody else has plainly filled or emptied
 // it.
 inline int64 known_row_count(TableReader& table, const TargetState& previous) {
-    const int64 drift = std::abs(table.blocks() - previous.target_blocks);
-    return table.blocks() <= kBlocksOfSmallTable || drift > previous.target_blocks / 2 ? table.count()
-                                                                                       : previous.target_rows;
+    const int64 blocks = table.known_blocks(previous.target_blocks);
+    const bool has_drifted = std::abs(blocks - previous.target_blocks) > previous.target_blocks / 2;
+    return blocks <= kBlocksOfSmallTable || has_drifted ? table.count() : previous.target_rows;
 }
 
 // A large batch is compared by scanning the target; a small one by probing its index for each key.

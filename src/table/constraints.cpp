@@ -1,6 +1,7 @@
 #include "table/constraints.hpp"
 
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "access/genam.h"
@@ -24,13 +25,25 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-void for_each_in_tree(Oid table, Callback<void(Relation)> visit) {
-    const bool partitioned = pg::relation_kind(table) == RELKIND_PARTITIONED_TABLE;
-    for (const Oid id : partitioned ? pg::partition_tree(table, AccessShareLock) : std::vector<Oid>{table}) {
+// The visitor says whether a table has added anything. One that has not is left out from then on.
+template <typename F>
+void for_each_telling_table(Oid table, const F& visit) {
+    const auto tells = [&](Oid id) {
         Relation relation = pg::call(relation_open, id, AccessShareLock);
-        visit(relation);
+        const bool has_added = visit(relation);
         pg::call(relation_close, relation, NoLock);
-    }
+        return has_added;
+    };
+    if (pg::relation_kind(table) != RELKIND_PARTITIONED_TABLE) return void(tells(table));
+    const std::shared_ptr<pg::PartitionTree> tree = pg::PartitionTree::of(table);
+    bool has_visited = false;
+    const std::vector<Oid>& telling = tree->learnt([&] {
+        has_visited = true;
+        std::vector<Oid> tables;
+        std::copy_if(tree->tables().begin(), tree->tables().end(), std::back_inserter(tables), tells);
+        return tables;
+    });
+    if (!has_visited) std::for_each(telling.begin(), telling.end(), tells);
 }
 
 // One expression for each key column of an index. Call inside a gate.
@@ -219,16 +232,19 @@ Positions columns_read(const TableDesc& desc, Relation relation, Node* expressio
 
 std::vector<Uniqueness> read_uniqueness(const TableDesc& desc) {
     std::vector<Uniqueness> rules;
-    for_each_in_tree(desc.id, [&](Relation table) {
+    for_each_telling_table(desc.id, [&](Relation table) {
+        bool has_own_rule = false;
         for (const Oid id : pg::oids(pg::call(RelationGetIndexList, table))) {
             // Its parent stands for it, so it need not be locked.
             if (pg::call(get_rel_relispartition, id)) continue;
             Relation index = pg::call(index_open, id, AccessShareLock);
             const FormData_pg_index& form = *index->rd_index;
-            if (form.indisvalid && (form.indisunique || form.indisexclusion))
-                rules.push_back(read_rule(desc, table, index));
+            const bool is_rule = form.indisunique || form.indisexclusion;
+            if (is_rule && form.indisvalid) rules.push_back(read_rule(desc, table, index));
+            has_own_rule = has_own_rule || is_rule;
             pg::call(index_close, index, NoLock);
         }
+        return has_own_rule;
     });
     sort_by_name(rules);
     return rules;
@@ -262,7 +278,12 @@ Strings ForeignKey::parent_names() const {
 }
 
 Triggers::Triggers(Oid table) {
-    for_each_in_tree(table, [&](Relation relation) {
+    const auto noted = [&] {
+        return std::tuple(any, of_users, before_row,
+                          outgoing.size() + incoming.size() + deferrable_constraints.size());
+    };
+    for_each_telling_table(table, [&](Relation relation) {
+        const auto before = noted();
         // A copy, as a catalog lookup may rebuild the relation's own.
         const TriggerDesc* triggers = pg::call(CopyTriggerDesc, relation->trigdesc);
         for (int i = 0; triggers != nullptr && i < triggers->numtriggers; i++) {
@@ -270,6 +291,7 @@ Triggers::Triggers(Oid table) {
             if (trigger.tgenabled != TRIGGER_DISABLED)
                 note_trigger(*this, RelationGetRelid(relation), trigger);
         }
+        return noted() != before;
     });
     sort_by_name(outgoing);
     sort_by_name(incoming);

@@ -2,6 +2,7 @@
 
 #include "pg/fast_paths.hpp"
 #include "pg/prefetch.hpp"
+#include "table/partition_sizes.hpp"
 
 extern "C" {
 #include "access/nbtree.h"
@@ -96,9 +97,11 @@ TableReader::TableReader(const TableDesc& desc, const Key& key, Snapshot snapsho
       snapshot_(snapshot),
       context_(CurrentMemoryContext),
       owner_(CurrentResourceOwner),
-      root_(open(desc.relation)),
+      tree_(desc.is_partitioned() ? pg::PartitionTree::of(desc.id) : nullptr),
+      root_(desc.is_partitioned() ? add_branch(desc.relation) : add_leaf(desc.id)),
       row_(pg::Row::allocate(desc.width())),
       scan_keys_(pg::allocate<ScanKeyData>(key.parts.size())) {
+    if (!desc.is_partitioned()) open_all();
     for (int i = 0; i < count_of(key.parts); i++) {
         const KeyPart& part = key.parts[i];
         pg::call([&] {
@@ -108,15 +111,12 @@ TableReader::TableReader(const TableDesc& desc, const Key& key, Snapshot snapsho
     }
 }
 
-TableReader::Child TableReader::open(Relation relation) {
-    if (relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE) {
-        // Measured after the snapshot was taken, so every visible row lies within these blocks.
-        const BlockNumber blocks = pg::call([&] { return RelationGetNumberOfBlocks(relation); });
-        partition_of_table_[RelationGetRelid(relation)] = count_of(partitions_);
-        partitions_.push_back({relation, end_, blocks});
-        end_ += blocks * kAddressesPerBlock;
-        return {count_of(partitions_) - 1, -1};
-    }
+TableReader::Child TableReader::add_leaf(Oid table) {
+    leaves_.push_back({table});
+    return {count_of(leaves_) - 1, -1};
+}
+
+TableReader::Child TableReader::add_branch(Relation relation) {
     PartitionKey key = pg::call(RelationGetPartitionKey, relation);
     // The directory keeps the bounds as they are, even if a partition is attached meanwhile.
     PartitionDesc children = pg::call(
@@ -128,10 +128,31 @@ TableReader::Child TableReader::open(Relation relation) {
             desc_.position_of(pg::call(get_attname, relation->rd_id, key->partattrs[i], false)));
     }
     for (int i = 0; i < children->nparts; i++) {
-        branch.children.push_back(open(pg::call(table_open, children->oids[i], AccessShareLock)));
+        const Oid child = children->oids[i];
+        branch.children.push_back(children->is_leaf[i]
+                                      ? add_leaf(child)
+                                      : add_branch(pg::call(table_open, child, AccessShareLock)));
     }
     branches_.push_back(branch);
     return {-1, count_of(branches_) - 1};
+}
+
+Partition& TableReader::opened(int number) {
+    Leaf& leaf = leaves_[number];
+    if (leaf.opened != nullptr) return *leaf.opened;
+    const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
+    Relation relation = tree_ ? pg::call(table_open, leaf.table, AccessShareLock) : desc_.relation;
+    // Measured after the snapshot was taken, so every visible row lies within these blocks.
+    const BlockNumber blocks = pg::call([&] { return RelationGetNumberOfBlocks(relation); });
+    partitions_.push_back({relation, number, end_, blocks});
+    end_ += blocks * kAddressesPerBlock;
+    partition_of_table_[leaf.table] = leaf.opened = &partitions_.back();
+    if (tree_) PartitionSizes::of(*tree_).note_use(leaf.table);
+    return *leaf.opened;
+}
+
+void TableReader::open_all() {
+    for (int number = 0; !is_measured(); number++) opened(number);
 }
 
 Partition& TableReader::prepared(Partition& partition) {
@@ -150,9 +171,22 @@ Partition& TableReader::prepared(Partition& partition) {
     return partition;
 }
 
-int64 TableReader::blocks() const { return static_cast<int64>(end_ / kAddressesPerBlock); }
+int64 TableReader::blocks() {
+    open_all();
+    return static_cast<int64>(end_ / kAddressesPerBlock);
+}
 
-int64 TableReader::estimated_rows() const {
+int64 TableReader::known_blocks(int64 expected) {
+    constexpr int kFewToMeasure = 32;
+    if (is_measured() || !pg::takes_fast_path(count_of(leaves_) > kFewToMeasure)) return blocks();
+    PartitionSizes& sizes = PartitionSizes::of(*tree_);
+    const int64 known = sizes.total(leaves_.size()).value_or(0);
+    for (const Partition& partition : partitions_) sizes.note_use(RelationGetRelid(partition.relation));
+    return known > kBlocksOfSmallTable && known >= expected ? known : blocks();
+}
+
+int64 TableReader::estimated_rows() {
+    open_all();
     double total = 0;
     for (const Partition& partition : partitions_) {
         BlockNumber pages = 0;
@@ -164,15 +198,19 @@ int64 TableReader::estimated_rows() const {
     return static_cast<int64>(total);
 }
 
-RowAddress TableReader::address_of(Oid table, const ItemPointerData& tid) const {
+RowAddress TableReader::address_of(Oid table, const ItemPointerData& tid) {
     if (const auto known = partition_of_table_.find(table); known != partition_of_table_.end())
-        return address_in(partitions_[known->second], tid);
+        return address_in(*known->second, tid);
+    for (int number = 0; number < count_of(leaves_); number++) {
+        if (leaves_[number].table == table) return address_in(opened(number), tid);
+    }
     throw Error(ERRCODE_T_R_SERIALIZATION_FAILURE,
                 format("a partition was added to {} during the load", desc_.name))
         .with_hint("Run the load again.");
 }
 
 void TableReader::scan(Callback<void(Partition&, RowAddress)> visit) {
+    open_all();
     const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
     const Override<MemoryContext> context(CurrentMemoryContext, context_);
     for (Partition& partition : partitions_) {
@@ -281,18 +319,16 @@ void TableReader::walk_back(pg::Row key_values, int parts, Callback<bool(const S
 void TableReader::locate_keys(int parts) {
     constexpr int64 kRowsScannedPerSearch = 4;
     constexpr int kFewPartitions = 4;
-    if (!most_vain_searches_) most_vain_searches_ = blocks() * (BLCKSZ / 100) / kRowsScannedPerSearch;
-    const bool would_pay = count_of(partitions_) > kFewPartitions && vain_searches_ > *most_vain_searches_;
+    if (!most_vain_searches_) most_vain_searches_ = known_blocks() * (BLCKSZ / 100) / kRowsScannedPerSearch;
+    const bool would_pay = count_of(leaves_) > kFewPartitions && vain_searches_ > *most_vain_searches_;
     if (!pg::takes_fast_path(would_pay)) return;
     const Key key = key_.prefix(parts);
     if (!key.equals_by_value()) {
         most_vain_searches_ = PG_INT64_MAX;
         return;
     }
-    pg::in_context(context_, [&] { locator_.emplace(desc_, key, count_of(partitions_), estimated_rows()); });
-    scan([&](Partition& partition, RowAddress) {
-        locator_->add(current_row(partition), static_cast<int>(&partition - partitions_.data()));
-    });
+    pg::in_context(context_, [&] { locator_.emplace(desc_, key, count_of(leaves_), estimated_rows()); });
+    scan([&](Partition& partition, RowAddress) { locator_->add(current_row(partition), partition.number); });
 }
 
 // Whether the children, but for a default one, are in the order of that part of the key.
@@ -305,8 +341,8 @@ bool TableReader::is_ranged_by(const Branch& branch, const KeyPart& part) const 
 bool TableReader::walk_back_in(Child child, const Search& search) {
     if (child.partition >= 0) {
         if (locator_ && !locator_->may_be_in(child.partition)) return false;
-        return walk(prepared(partitions_[child.partition]), search.key_values, search.parts,
-                    BackwardScanDirection, search.visit);
+        return walk(prepared(opened(child.partition)), search.key_values, search.parts, BackwardScanDirection,
+                    search.visit);
     }
     const Branch& branch = branches_[child.branch];
     if (branch.children.empty()) return false;
@@ -380,7 +416,7 @@ Partition* TableReader::route(pg::Row row) {
         if (child < 0) return nullptr;
         at = branches_[at.branch].children[child];
     }
-    return &prepared(partitions_[at.partition]);
+    return &prepared(opened(at.partition));
 }
 
 void TableReader::close() {

@@ -2,8 +2,10 @@
 // The caller has checked privileges and row-level security.
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
+#include "pg/partition_tree.hpp"
 #include "table/key_locator.hpp"
 
 extern "C" {
@@ -19,6 +21,7 @@ namespace loadguard {
 using RowAddress = uint64;
 
 constexpr RowAddress kAddressesPerBlock = MaxHeapTuplesPerPage + 1;
+constexpr int64 kBlocksOfSmallTable = 128;
 
 // Given that of the start of its partition.
 inline RowAddress address_after(RowAddress first, const ItemPointerData& tid) {
@@ -27,6 +30,7 @@ inline RowAddress address_after(RowAddress first, const ItemPointerData& tid) {
 
 struct Partition {
     Relation relation;
+    int number;  // in the order of the bounds
     RowAddress first_address;
     BlockNumber blocks;
     // These three are set when the partition is first read or routed to.
@@ -48,17 +52,24 @@ struct StoredRow {
     ItemPointerData tid;
 };
 
+// A partition is opened, measured and given its addresses when it is first needed.
 class TableReader {
 public:
     TableReader(const TableDesc& desc, const Key& key, Snapshot snapshot);
 
     const Key& key() const { return key_; }
     Snapshot snapshot() const { return snapshot_; }
-    int64 blocks() const;
-    int64 estimated_rows() const;
-    // One past the last address.
+    void open_all();
+    bool is_measured() const { return partitions_.size() == leaves_.size(); }
+    // Opens them all.
+    int64 blocks();
+    // May miss what other backends have added to a table of many partitions. But it is exact for a small
+    // table, and whenever it is less than expected.
+    int64 known_blocks(int64 expected = 0);
+    int64 estimated_rows();
+    // One past the last address given so far.
     RowAddress end() const { return end_; }
-    RowAddress address_of(Oid table, const ItemPointerData& tid) const;
+    RowAddress address_of(Oid table, const ItemPointerData& tid);
 
     // Visits every row, leaving it in the partition's slot. The callback runs inside a gate.
     void scan(Callback<void(Partition&, RowAddress)> visit);
@@ -81,6 +92,7 @@ public:
     Partition* route(pg::Row row);
     // In the order of their addresses.
     void for_each_partition(Callback<void(const Partition&)> visit) {
+        open_all();
         for (Partition& partition : partitions_) visit(prepared(partition));
     }
     // For a table that is not partitioned.
@@ -95,6 +107,10 @@ private:
         int partition = -1;
         int branch = -1;
     };
+    struct Leaf {
+        Oid table;
+        Partition* opened = nullptr;
+    };
     struct Branch {
         Relation relation;
         PartitionBoundInfo bounds;
@@ -107,7 +123,9 @@ private:
         Callback<bool(const StoredRow&)> visit;
     };
 
-    Child open(Relation relation);
+    Child add_leaf(Oid table);
+    Child add_branch(Relation relation);
+    Partition& opened(int number);
     Partition& prepared(Partition& partition);
     int child_for(const Branch& branch, pg::Row row) const;
     bool is_ranged_by(const Branch& branch, const KeyPart& part) const;
@@ -123,9 +141,11 @@ private:
     Snapshot snapshot_;
     MemoryContext context_;
     ResourceOwner owner_;
-    std::vector<Partition> partitions_;
+    std::shared_ptr<pg::PartitionTree> tree_;  // only for a partitioned table
+    std::vector<Leaf> leaves_;
+    std::deque<Partition> partitions_;  // those opened, in the order of their addresses
     std::vector<Branch> branches_;
-    std::unordered_map<Oid, int> partition_of_table_;
+    std::unordered_map<Oid, const Partition*> partition_of_table_;
     RowAddress end_ = 0;
     Child root_;
     pg::Row row_;

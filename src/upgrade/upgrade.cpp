@@ -5,6 +5,7 @@
 #include "ddl/views.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 #include "upgrade/new_shape.hpp"
 #include "upgrade/old_deletes.hpp"
 #include "upgrade/old_events.hpp"

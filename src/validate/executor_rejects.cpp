@@ -1,5 +1,6 @@
 #include "validate/executor_rejects.hpp"
 
+#include "pg/partition_tree.hpp"
 #include "validate/referencing_rows.hpp"
 
 extern "C" {

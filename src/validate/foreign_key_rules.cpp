@@ -2,6 +2,7 @@
 // rules ask only how the tables would stand afterwards, and never in which order rows are written.
 #include "checksum/encoder.hpp"
 #include "pg/moment.hpp"
+#include "pg/partition_tree.hpp"
 #include "validate/referencing_rows.hpp"
 #include "validate/rules.hpp"
 

@@ -4,6 +4,7 @@
 
 #include "catalog/target.hpp"
 #include "pg/names.hpp"
+#include "pg/partition_tree.hpp"
 
 extern "C" {
 #include "nodes/parsenodes.h"

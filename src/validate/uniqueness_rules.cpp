@@ -101,7 +101,7 @@ void UniquenessRules::add() {
     if (!touched->empty()) find_claims(*touched);
     touched->clear();
 
-    if (!claims_.empty() && context_.table.blocks() > 0) {
+    if (!claims_.empty() && context_.table.known_blocks() > 0) {
         pg::RowStore holders(
             {{"number", INT8OID}, {"stored_table", OIDOID}, {"stored_tid", TIDOID}, {"detail", TEXTOID}});
         find_holders(holders);
