@@ -172,3 +172,22 @@ def test_row_that_a_trigger_skipped_arrives_when_the_trigger_goes(events):
     assert events.load("d").rows_updated == 0
     events.run("DROP TRIGGER skip ON d")
     assert "triggers" in refresh(events)[1]
+
+
+@pytest.mark.parametrize("column, change", [
+    ("mood", "ALTER TYPE mood ADD VALUE 'sad'"),
+    ("word", "ALTER DOMAIN word DROP CONSTRAINT glad"),
+    ("text CHECK (v <> banned())", "DELETE FROM ban")])
+def test_reject_arrives_once_the_table_would_take_it(db, column, change):
+    db.run("CREATE TYPE mood AS ENUM ('glad'); CREATE DOMAIN word AS text CONSTRAINT glad CHECK (VALUE = 'glad');"
+           "CREATE TABLE ban AS SELECT 'sad' AS v;"
+           "CREATE FUNCTION banned() RETURNS text STABLE LANGUAGE sql AS 'TABLE public.ban';"
+           "CREATE TABLE t (id int PRIMARY KEY, v text); CREATE VIEW d_query AS TABLE t;"
+           f"CREATE TABLE d (id int PRIMARY KEY, v {column}); INSERT INTO t VALUES (1, 'glad'), (2, 'sad')")
+    db.register("t")
+    db.call("register_derived", "d", "d_query", ["id"])
+    for _ in range(2):
+        assert db.load("d").status == "succeeded"
+        assert db.column("SELECT id FROM d_reject WHERE resolved_by_load_id IS NULL") == [2]
+    db.run(change)
+    assert refresh(db) == ("derived", None, 1)

@@ -102,8 +102,9 @@ std::string AffectedKeys::read_other_loads() {
     return "";
 }
 
-// A reject stays open until its key is affected. But one that other rows caused is tried at every load, and
-// so are those that other loads have raised or closed.
+// A reject that the view's rows alone explain stays open until its key is affected. The others are tried at
+// every load, as another row, a type, a function or the clock may have changed. So are those that other loads
+// have raised or closed.
 std::string AffectedKeys::read_rejects() {
     enum { kIsOpen, kIsTried, kHidesKey, kKey };
     const Loads& others = survey_.loads.at(job_.desc.id);
@@ -120,7 +121,8 @@ std::string AffectedKeys::read_rejects() {
         strings_of(table_key_, [](const pg::Field& field) { return pg::quote_name(field.name) + ", "; });
     pg::Query query(
         format(
-            "SELECT _lg_closer IS NULL, $1::bigint[] <> '{}' OR _lg_reason IN ('uniqueness', 'foreign_key'),"
+            "SELECT _lg_closer IS NULL, $1::bigint[] <> '{}' OR _lg_reason NOT IN ('existence', "
+            "'duplicate_key'),"
             " _lg_reason = 'conversion' AND num_nulls({}) > 0, {}_lg_load::bigint, _lg_number::bigint FROM "
             "{} t"
             " WHERE _lg_closer IS NULL OR _lg_closer = ANY ($1::bigint[]) OR (_lg_load = $2 AND _lg_reason = "
