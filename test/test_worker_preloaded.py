@@ -7,6 +7,7 @@ import pytest
 from psycopg import errors
 
 from support.database import Database
+from support.files import write
 from support.queue import PRELOAD, Gate, count, enqueue, log, make_copy, make_table, stage, wait
 from support.server import Server
 
@@ -77,6 +78,40 @@ def test_a_bad_row_is_logged_once_and_another_in_its_place_too(db):
     await_polls(db, "t")
     assert db.rows("SELECT id, resolved_by_load_id IS NULL FROM t_reject ORDER BY id") == [(2, False), (3, True)]
     assert len(log(db)) == 2
+
+
+def poll_feed(db, mode):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, seq int);"
+           "CREATE TABLE feed (id, seq, op) AS VALUES (1, 900, 'U'), (2, 5, 'D')")
+    db.register("t", source="feed", mode=mode, order_by=["seq"], delete_flag="op", load_every=OFTEN)
+    await_polls(db, "t")
+
+
+@pytest.mark.parametrize("mode", ["full", "incremental"])
+def test_poll_remembers_a_delete_that_found_no_row(db, mode):
+    poll_feed(db, mode)
+    db.run("UPDATE feed SET id = 3, seq = 9 WHERE id = 2")
+    await_polls(db, "t")
+    assert len(log(db)) == 2
+    db.run("UPDATE feed SET seq = 8, op = 'U' WHERE id = 3")
+    await_polls(db, "t")
+    assert db.column("SELECT id FROM t") == [1]
+
+
+@pytest.mark.parametrize("mode", ["full", "incremental"])
+def test_poll_logs_once_that_rows_have_turned_stale(db, mode):
+    poll_feed(db, mode)
+    db.run("UPDATE feed SET seq = 1 WHERE id = 1")
+    await_polls(db, "t")
+    assert db.column("SELECT rows_stale FROM loadguard.load_statistics ORDER BY load_id") == [0, 1]
+
+
+def test_idle_poll_names_the_file_that_it_passes_over(db, folder):
+    write(folder / "2.csv", "id\n2\n")
+    make_table(db, "t", source_path=f"{folder}/*.csv", load_every=OFTEN)
+    db.wait_for("SELECT count(*) FROM t")
+    write(folder / "1.csv", "id\n1\n")
+    db.wait_for("SELECT count(*) FROM loadguard.load_queue WHERE message ~ '1.csv. is passed over'")
 
 
 def test_idle_polls_of_a_psa_add_no_rows(db):

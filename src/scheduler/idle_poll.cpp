@@ -3,6 +3,8 @@
 #include "catalog/held.hpp"
 #include "commands/past_load.hpp"
 #include "derive/positions.hpp"
+#include "load/as_owner.hpp"
+#include "load/holding.hpp"
 #include "scheduler/held_digest.hpp"
 #include "scheduler/rejects.hpp"
 #include "source/row_matcher.hpp"
@@ -17,12 +19,13 @@ IdlePoll::IdlePoll(const Target& target)
     std::optional<int64> aborted_load;
     pg::catalog(
         "SELECT CASE status WHEN 'succeeded' THEN rows_staged END, CASE status WHEN 'aborted' THEN load_id "
-        "END"
+        "END, rows_stale"
         " FROM loadguard.loads WHERE target_id = $1 AND status NOT IN ('dry_run', 'skipped')"
         " ORDER BY load_id DESC LIMIT 1",
         {target.id}, [&](pg::Row row) {
             rows_staged_ = row.optional_int64(0);
             aborted_load = row.optional_int64(1);
+            rows_stale_ = row.as_int64(2);
         });
     if (aborted_load) held_change_ = digest_of_held_change(target, holder_of(*aborted_load));
     if (target.mode == "incremental") read_rows_under_review();
@@ -65,7 +68,8 @@ bool IdlePoll::was_idle(const Request& request, const LogEntry& entry) {
     return request.purpose == Purpose::RetryRejects || read_nothing_new(entry);
 }
 
-// A first success, or one after a failure, is news. So are rows to consume, and rows for a bookmark to pass.
+// A first success, or one after a failure, is news. So are rows to consume, rows for a bookmark to pass,
+// a delete to remember, and rows that have turned stale.
 bool IdlePoll::read_nothing_new(const LogEntry& entry) const {
     if (!rows_staged_) return false;
     const TargetState state = read_state(target_.id);
@@ -74,8 +78,13 @@ bool IdlePoll::read_nothing_new(const LogEntry& entry) const {
         return derive::have_same_inputs(target_.relation, state_.progress.inputs, state.progress.inputs);
     if (entry.counts.staged == 0) return true;
     if (target_.consume_source) return false;
-    if (!target_.watermark_column.empty()) return state.progress.watermark == state_.progress.watermark;
-    return target_.mode == "full" || entry.counts.staged == *rows_staged_;
+    if (!target_.is_psa && rows_of_load(target_, Artefact::Tombstone, entry.load_id, as_owner_of) > 0)
+        return false;
+    const bool is_full = target_.mode == "full", has_watermark = !target_.watermark_column.empty();
+    // A lookback reads old versions again as a matter of course.
+    if (entry.counts.stale > rows_stale_ && (is_full || !has_watermark)) return false;
+    if (has_watermark) return state.progress.watermark == state_.progress.watermark;
+    return is_full || entry.counts.staged == *rows_staged_;
 }
 
 }  // namespace loadguard

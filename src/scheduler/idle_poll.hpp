@@ -21,6 +21,7 @@ private:
     std::string open_rejects_;
     // Of the previous load, if it succeeded.
     std::optional<int64> rows_staged_;
+    int64 rows_stale_ = 0;
     // Of the previous load, if it aborted.
     std::optional<std::string> held_change_;
     // Whether an incremental load is held for approval, and the source rows that it read.

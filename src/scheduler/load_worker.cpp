@@ -114,7 +114,9 @@ void Run::record_end(const std::optional<Error>& error) {
         relock();
         if (job_.is_cancelled) return fail_job(job_, batch_was_cancelled(job_.batch_id));
         if (!was_idle_) return fail_job(job_, job_.find_target() ? *error : job_.target_is_gone());
-        dismiss_job(job_);
+        // The load's own message names the files that it passed over.
+        const bool found_no_file = !target_->source_path.empty() && entry_.status == Status::Skipped;
+        dismiss_job(job_, found_no_file ? entry_.message.value_or("") : "there was nothing new");
     }
     if (has_blocked_deletes_) add_retry(job_);
 }

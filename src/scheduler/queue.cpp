@@ -245,7 +245,7 @@ void fail_job(const QueuedJob& job, const Error& error) {
     record_end(job, Status::Failed, load_id, error.summary());
 }
 
-void dismiss_job(const QueuedJob& job) {
+void dismiss_job(const QueuedJob& job, const std::string& message) {
     if (job.is_retry) {
         pg::catalog("DELETE FROM loadguard.jobs WHERE job_id = $1", {job.id});
         return;
@@ -257,7 +257,7 @@ void dismiss_job(const QueuedJob& job) {
         " AND queued_at >= (SELECT max(queued_at) FROM loadguard.jobs"
         "  WHERE target_id = $1 AND is_scheduled AND action = 'load' AND job_id <> $2)",
         {job.target_id, job.id});
-    record_end(job, Status::Skipped, std::nullopt, "there was nothing new");
+    record_end(job, Status::Skipped, std::nullopt, message);
 }
 
 void explain_delay(const QueuedJob& job, const std::string& message) {

@@ -68,7 +68,7 @@ void end_job(const QueuedJob& job, const LogEntry& entry);
 // Also logs a failed load, if the table is still registered or the load had begun.
 void fail_job(const QueuedJob& job, const Error& error);
 // For a quiet job that changed nothing.
-void dismiss_job(const QueuedJob& job);
+void dismiss_job(const QueuedJob& job, const std::string& message);
 
 void explain_delay(const QueuedJob& job, const std::string& message);
 // Returns how many jobs it stopped.
