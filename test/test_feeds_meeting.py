@@ -155,3 +155,16 @@ def test_bad_event_does_not_save_its_row_from_a_truncate(db, events, options):
     db.register("t", source="s", mode="incremental", order_by=["seq"], delete_flag="op",
                 operations='{"U": "upsert", "T": "truncate"}', **options)
     assert db.load("t").rows_deleted == 1
+
+
+@pytest.mark.parametrize("kind, is_held", [("keyed", False), ("keyed", True), ("unstored", True), ("psa", False)])
+def test_erasing_a_key_takes_the_key_change_that_has_its_values(db, kind, is_held):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "secret").land("U", 2, 2, "other").load()
+    value = 5 if is_held else "bad"
+    feed.land("U", 7, value, old=1).land("U", 8, value, old=2)
+    db.load("t", dry_run=is_held)
+    waiting = f"SELECT b FROM {'t_upsert' if is_held else 't_reject'} WHERE id > 2 ORDER BY id"
+    assert db.column(waiting) == ["secret", "other"]
+    db.call("erase", "t", '{"id": 1}')
+    assert db.column(waiting) == ["other"]

@@ -8,6 +8,8 @@
 #include "pg/names.hpp"
 #include "pg/packing.hpp"
 #include "pg/paged_map.hpp"
+#include "source/watermark.hpp"
+#include "store/stored_events.hpp"
 #include "store/version_queries.hpp"
 
 namespace loadguard {
@@ -71,6 +73,8 @@ private:
     int64 erase_from_target();
     int64 erase_from_artefact(Artefact artefact);
     int64 erase_as_arrived(Artefact artefact);
+    int64 erase_key_changes(Artefact artefact);
+    int64 remove_arrived(Artefact artefact, const Strings& tests, const pg::RowStore& arrived);
     void withhold_details();
 
     const Target& target_;
@@ -174,6 +178,36 @@ int64 Erasure::erase_as_arrived(Artefact artefact) {
 
     const Strings tests =
         conditions([&](int position) { return "t." + pg::quote_name(desc_.columns[position].name); });
+    return remove_arrived(artefact, tests, arrived);
+}
+
+// A key change that is rejected or held is stored under its new key, with the values of the old one.
+int64 Erasure::erase_key_changes(Artefact artefact) {
+    const pg::Fields key = fields_at(desc_, key_);
+    pg::RowStore old_keys(joined(key, {{"_lg_tid", TIDOID}}));
+    const pg::Row old_key = pg::Row::allocate(count_of(key) + 1);
+    const auto add = [&](pg::Row row) {
+        const std::optional<Partial> partial = EventNote::read(row).partial;
+        if (!partial || partial->old_key.size() != key.size()) return;
+        for (int i = 0; i < count_of(key); i++)
+            old_key.set(i, from_stable_text(partial->old_key[i], key[i].type));
+        old_key.take(count_of(key), row, 1);
+        old_keys.add(old_key);
+    };
+    // If the key has another type by now, and the text is not of that type, then no row has it.
+    pg::Query(format("SELECT _lg_event::jsonb, ctid FROM ONLY {} WHERE _lg_event ? 'old_key'",
+                     target_.artefact_name(artefact)))
+        .for_each([&](pg::Row row) { pg::attempt_on_data([&] { add(row); }); });
+    if (old_keys.empty()) return 0;
+    const auto value_of = [&](int position) -> std::optional<std::string> {
+        if (!contains(key_, position)) return std::nullopt;
+        return "t." + pg::quote_name(desc_.columns[position].name);
+    };
+    return remove_arrived(artefact, conditions(value_of), old_keys);
+}
+
+// The rows that a store of other values for them leads to, by its last field.
+int64 Erasure::remove_arrived(Artefact artefact, const Strings& tests, const pg::RowStore& arrived) {
     const auto by_tid = [](const std::string& test) {
         return format("t.ctid IN (SELECT _lg_tid FROM arrived t WHERE {})", test);
     };
@@ -217,6 +251,8 @@ Erased Erasure::erase_all(bool lists_keys) {
             if (table.artefact != Artefact::Staging) removed += erase_from_artefact(table.artefact);
             if (table.artefact == Artefact::Staging || table.artefact == Artefact::Reject)
                 removed += erase_as_arrived(table.artefact);
+            if (table.artefact == Artefact::Reject || table.artefact == Artefact::Upsert)
+                removed += erase_key_changes(table.artefact);
             if (table.artefact == Artefact::Reject) withhold_details();
         });
     }
