@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import psycopg
 import pytest
 
-from support.files import load_text
+from support.files import load_text, write
 from support.queue import on_insert
 
 # Longer than a column's name can be, as the questions of a survey are.
@@ -129,3 +129,32 @@ def test_erase_discards_a_file_that_is_kept_for_approve(db):
     assert db.value("SELECT count(*) FROM loadguard.withdrawn_files") == 0
     with pytest.raises(psycopg.Error, match="not held"):
         db.call("approve", held.load_id)
+
+
+@pytest.mark.parametrize("function", ["load", "resync"])
+def test_relation_is_a_plain_copy_for_a_target_whose_files_have_envelopes(db, folder, function):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int, lsn bigint); CREATE TABLE copy (id, v) AS VALUES (1, 1)")
+    db.register("t", source_path=f"{folder}/*.jsonl", mode="incremental", payload_format="debezium", order_by=["lsn"])
+    assert db.call(function, "t", source="copy")[0].rows_inserted == 1
+    write(folder / "1.jsonl", json.dumps({"op": "u", "after": {"id": 1, "v": 2}, "source": {"lsn": 1}}))
+    db.load("t")
+    assert db.rows("SELECT id, v, lsn FROM t") == [(1, 2, 1)]
+
+
+def test_crash_warns_where_an_unlogged_table_is_not_filled_again(start_server, folder):
+    server = start_server()
+    db = server.connect()
+    db.run("CREATE UNLOGGED TABLE watched (id int PRIMARY KEY); CREATE UNLOGGED TABLE fed (id int PRIMARY KEY)")
+    db.register("watched", source_path=f"{folder}/*.csv", mode="incremental")
+    db.register("fed", mode="incremental")
+
+    def messages(key):
+        write(folder / f"{key}.csv", f"id\n{key}\n")
+        db.run("INSERT INTO fed_staging VALUES (%s)", [key])
+        return [db.load(table).message for table in ("watched", "fed")]
+
+    assert messages(1) == [None, None]
+    server.restart("immediate")
+    db = server.connect()
+    assert all("are not read again" in message for message in messages(2))
+    assert messages(3) == [None, None]

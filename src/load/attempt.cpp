@@ -92,10 +92,7 @@ void Attempt::start() {
     upgrade_artefacts(target_);
     note_lost_rows(target_);
     previous_ = read_state(target_.id);
-    if (restart_if_emptied(target_.id, target_.relation, previous_))
-        pg::notice(format(
-            "{} is unlogged and may have been emptied by a crash, so its source is read from the beginning",
-            target_.name));
+    if (restart_if_emptied(target_.id, target_.relation, previous_)) report_restart(target_, warnings_);
     entry_.table_name = target_.name;
     entry_.counts.target_rows = previous_.target_rows;
     entry_.before = entry_.after = previous_.progress;
@@ -145,10 +142,11 @@ bool Attempt::find_file() {
 }
 
 void Attempt::waive(const Sources& sources) {
-    // A CSV lacks that column, so for a target of envelopes it is a plain copy of the table.
-    if (sources.file &&
-        (sources.file->is_json_lines() || (target_.has_envelopes() && target_.payload_column.empty())))
-        target_.payload_column = kFilePayload;
+    // A CSV or a given relation lacks that column, so for a target of envelopes it is a plain copy of the
+    // table.
+    const bool may_be_copy = sources.has_source() && !sources.is_registered_source &&
+                             target_.has_envelopes() && target_.payload_column.empty();
+    if (may_be_copy || (sources.file && sources.file->is_json_lines())) target_.payload_column = kFilePayload;
     if (request_.purpose == Purpose::RetryRejects || request_.purpose == Purpose::Approve)
         target_.has_read_json_lines = has_read_json_lines(target_.id);
     waive_options(target_, request_.purpose);
@@ -327,7 +325,7 @@ bool Attempt::has_nothing_to_do(const Job& job, Engine& engine) {
     engine.validate();
     tally = engine.tally();
     if (tally.inserted + tally.updated + tally.deleted > 0) return false;
-    warnings_ = tally.warnings;
+    append(warnings_, tally.warnings);
     end_unchanged(Status::Skipped, tally, format("{} is empty", job.source->name));
     return true;
 }

@@ -23,6 +23,16 @@ std::string stale_rows_note(const Target& target, const Tally& tally) {
                   tally.stale == 1 ? "is" : "are");
 }
 
+void report_restart(const Target& target, std::vector<Error>& warnings) {
+    const std::string emptied = format("{} is unlogged and may have been emptied by a crash", target.name);
+    const bool is_watched = !target.source_path.empty();
+    if (!is_watched && !(target.consume_source && target.mode == "incremental"))
+        return pg::notice(emptied + ", so its source is read from the beginning");
+    const char* gone = is_watched ? "files that it has loaded" : "rows that it has consumed";
+    warnings.push_back(Error(ERRCODE_WARNING, format("{}, and the {} are not read again", emptied, gone))
+                           .with_hint("If rows are missing, load a full extract."));
+}
+
 std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
     const Target& target = job.target;
     std::vector<Error> warnings = joined(warnings_of_lost_columns(job, tally), tally.warnings);
