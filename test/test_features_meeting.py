@@ -122,6 +122,15 @@ def test_event_without_a_position_closes_no_newer_reject(db):
     assert db.column(OPEN) == [5]
 
 
+def test_upsert_ties_with_a_delete_where_neither_has_a_position(db):
+    make_feed(db)
+    feed(db, (1, 1, None, "u"), (2, 1, 4, "u"))
+    feed(db, (1, None, None, "d"), (2, None, None, "d"))
+    load = feed(db, (1, 2, None, "u"), (2, 2, None, "u"))
+    assert content(db) == [(1, 2)]
+    assert "order_by does not tell 1 row of public.t apart" in load.message
+
+
 def test_expired_delete_that_a_fresh_load_replaced_leaves_it_undoable(db):
     make_feed(db, tombstone_retention="1 day")
     feed(db, (1, None, 1, "d"), effective_at="2020-01-01")

@@ -341,11 +341,18 @@ void KeyResolver::reject(const Event& event, bool is_superseded) {
     proposal_.rejects.add(event, violation ? *violation : differing_versions(job_, event), is_superseded);
 }
 
+// A delete that lies at NULL has no position to compare, yet an event at NULL is no newer than it.
+bool KeyResolver::shares_position_of_head(const Event& event, bool is_tied) const {
+    if (!order_.is_stored() || !head_) return false;
+    if (head_->version.has_position) return is_tied;
+    return stored_ == nullptr && all_null(order_.stored_columns(), event.row);
+}
+
 void KeyResolver::apply(const Event& event, bool is_tied) {
     Assert(!event.flaw && against_head(event) != Age::Older);
     has_applied_ = true;
     if (const std::optional<Change> change = maker_.make(event, stored_)) {
-        if (is_tied && order_.is_stored() && head_ && head_->version.has_position) proposal_.tally.tied++;
+        if (shares_position_of_head(event, is_tied)) proposal_.tally.tied++;
         return proposal_.changes.add(*change, stored_);
     }
     // A delete that finds no row is remembered all the same, unless it says no more than is known.

@@ -74,6 +74,7 @@ private:
     void note_if_writing_may_fail(const Event& event);
     std::optional<Violation> violation_of(const Event& event);
     void reject(const Event& event, bool is_superseded);
+    bool shares_position_of_head(const Event& event, bool is_tied) const;
     void apply(const Event& event, bool is_tied);
     void reject_filled(Event event, const Violation& violation);
     void note_stale(const Event& event);

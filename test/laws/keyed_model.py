@@ -17,6 +17,7 @@ class Head(NamedTuple):
     is_absent: bool = False        # Deleted for absence or by delete_source, and so at no position.
     deleted: Event | None = None   # The row whose position a flagged delete shares.
     flagged: Head | None = None    # The latest flagged delete before it, which counts again after an absence.
+    written_at: int = 0            # Tells apart the deletes that two retries of one reject leave.
     absent_at: int = 0             # When the key was last deleted for absence.
 
     def followed_by(self, new: Head) -> Head:
@@ -226,7 +227,7 @@ class KeyedModel(Model):
         return offer.arrival < head.arrival
 
     def is_replay_of_deleted(self, event: Event, head: Head) -> bool:
-        if not head.deleted or event.deletes:
+        if not head.deleted or head.deleted.seq is None or event.deletes:
             return False
         return self.tracked(event) == self.tracked(head.deleted) or self.either("a delete keeps its position")
 
@@ -249,7 +250,7 @@ class KeyedModel(Model):
             new = Head(None, seq, offer.arrival)
         is_repeat = head and not head.row and not head.is_absent and head.seq == new.seq
         if not is_repeat or self.either("a repeated delete arrives anew"):
-            self.set_next(offer.event.id, new)
+            self.set_next(offer.event.id, new._replace(written_at=self.clock))
 
     def remove(self, keys: frozenset | set) -> None:
         """Deletes keys that the source no longer has."""
