@@ -275,6 +275,18 @@ def test_a_trigger_leaves_nothing_in_the_session_for_the_next_table(db):
     assert log(db) == [("a", "succeeded"), ("b", "succeeded")]
 
 
+def test_a_shared_trigger_is_planned_anew_for_each_table(db):
+    db.run(f"ALTER DATABASE {db.name} SET loadguard.max_workers = 1")
+    db.run("""CREATE TABLE seen (at timestamptz);
+              CREATE FUNCTION note_time() RETURNS trigger LANGUAGE plpgsql
+              AS $$ BEGIN INSERT INTO public.seen VALUES ('now'); RETURN NULL; END $$""")
+    for table in ("a", "b"):
+        make_table(db, table)
+        db.run(f"CREATE TRIGGER note_time AFTER INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION note_time()")
+    wait(db, enqueue(db, "a", "b"))
+    assert db.value("SELECT count(DISTINCT at) FROM seen") == 2
+
+
 def test_cancel_stops_running_and_queued_loads(db):
     make_table(db, "done")
     make_table(db, "held")

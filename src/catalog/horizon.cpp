@@ -111,7 +111,7 @@ std::optional<TimestampTz> bookmark_horizon() {
     const std::optional<TimestampTz> earliest = earliest_running_start();
     const bool any_prepared =
         max_prepared_xacts > 0 &&
-        pg::catalog("SELECT FROM pg_prepared_xacts WHERE database = current_database()", {}) > 0;
+        pg::catalog("SELECT FROM pg_prepared_xact() WHERE dbid = $1::oid", {int64{MyDatabaseId}}) > 0;
     if (!earliest || any_prepared || has_missed_a_commit()) return std::nullopt;
     return *earliest - 1;
 }

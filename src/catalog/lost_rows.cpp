@@ -1,49 +1,22 @@
 #include "catalog/lost_rows.hpp"
 
+#include "catalog/row_lookup.hpp"
 #include "pg/names.hpp"
 #include "pg/partition_tree.hpp"
 #include "table/table_desc.hpp"
 
 extern "C" {
-#include "access/genam.h"
-#include "access/stratnum.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "storage/bufmgr.h"
-#include "utils/fmgroids.h"
 }
 
 namespace loadguard {
 namespace {
 
-Oid extension_relation(const std::string& name) {
-    return pg::call(get_relname_relid, name.c_str(), pg::extension_schema());
-}
-
-// Reads a target's row of one of the extension's tables, if it has one. Every load does, so nothing is
-// planned.
-bool read_by_target_id(const std::string& name, int64 target_id, Snapshot snapshot, pg::RowCallback visit) {
-    const Oid index = extension_relation(name + "_pkey");
-    if (index == InvalidOid) {
-        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                    "pg_loadguard's library is newer than its catalog")
-            .with_hint("Run ALTER EXTENSION pg_loadguard UPDATE.");
-    }
-    Relation table = pg::call(table_open, extension_relation(name), AccessShareLock);
-    ScanKeyData key;
-    pg::call([&] { ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(target_id)); });
-    SysScanDesc scan = pg::call(systable_beginscan, table, index, true, snapshot, 1, &key);
-    HeapTuple tuple = pg::call(systable_getnext, scan);
-    if (tuple != nullptr) {
-        const pg::Row row = pg::Row::allocate(RelationGetNumberOfAttributes(table));
-        pg::call(heap_deform_tuple, tuple, RelationGetDescr(table), row.values, row.nulls);
-        visit(row);
-    }
-    pg::call(systable_endscan, scan);
-    pg::call(table_close, table, NoLock);
-    return tuple != nullptr;
-}
+constexpr RowIndex kTargetFiles{"target_files", "target_files_pkey"};
+constexpr RowIndex kIntactTargets{"intact_targets", "intact_targets_pkey"};
 
 std::string system_identifier() { return std::to_string(GetSystemIdentifier()); }
 
@@ -51,7 +24,7 @@ std::string system_identifier() { return std::to_string(GetSystemIdentifier()); 
 struct RememberedFiles {
     RememberedFiles(int64 target_id, Snapshot snapshot) {
         enum { kSystem = 1, kFiles, kCountedAt, kPartitionLeftAt, kRowsLostAt };
-        read_by_target_id("target_files", target_id, snapshot, [&](pg::Row row) {
+        look_up_row(kTargetFiles, target_id, snapshot, [&](TupleDesc, pg::Row row) {
             are_known = row.as_text(kSystem) == system_identifier();
             names = pg::datum_text_array(row.values[kFiles], "files");
             if (!std::is_sorted(names.begin(), names.end())) std::sort(names.begin(), names.end());
@@ -173,7 +146,7 @@ bool FileCheck::has_lost_a_file() const {
 bool FileCheck::may_be_emptied_in_place() const {
     if (any_of(files_, [](const HeapFile& file) { return file.is_unlogged; }) &&
         (pg::call(RecoveryInProgress) ||
-         !read_by_target_id("intact_targets", target_.id, snapshot_, [](pg::Row) {})))
+         !look_up_row(kIntactTargets, target_.id, snapshot_, [](TupleDesc, pg::Row) {})))
         return true;
     return all_of(files_, [](const HeapFile& file) { return file.is_empty(); }) &&
            !is_remote(target_.relation) && expected().count > 0;

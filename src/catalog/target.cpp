@@ -1,8 +1,11 @@
 #include "catalog/target.hpp"
 
+#include <unordered_map>
+
 #include "catalog/checks.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/option_log.hpp"
+#include "catalog/row_lookup.hpp"
 #include "catalog/state.hpp"
 #include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
@@ -22,8 +25,7 @@ namespace {
 
 class RegistryRow {
 public:
-    explicit RegistryRow(TupleTableSlot* slot)
-        : description_(slot->tts_tupleDescriptor), row_(pg::Row::of(slot)) {}
+    RegistryRow(TupleDesc description, pg::Row row) : description_(description), row_(row) {}
 
     std::string text(const char* name) const { return row_.as_text(at(name)); }
     bool flag(const char* name) const { return row_.as_bool(at(name)); }
@@ -41,12 +43,16 @@ public:
     }
 
 private:
+    // By name, as a restored or an old catalog has other columns. Where one was last time is tried first.
     int at(const char* name) const {
+        static std::unordered_map<const char*, int> last_found;
+        int& column = last_found[name];
+        if (column < description_->natts &&
+            namestrcmp(&TupleDescAttr(description_, column)->attname, name) == 0)
+            return column;
         const int number = SPI_fnumber(description_, name);
-        if (number > 0) return number - 1;
-        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                    "pg_loadguard's library is newer than its catalog")
-            .with_hint("Run ALTER EXTENSION pg_loadguard UPDATE.");
+        if (number <= 0) throw catalog_is_outdated();
+        return column = number - 1;
     }
 
     TupleDesc description_;
@@ -117,6 +123,16 @@ std::optional<Target> first_of(const std::vector<Target>& targets) {
     return targets.empty() ? std::nullopt : std::optional(targets.front());
 }
 
+std::optional<Target> look_up_target(const char* index, const pg::Param& key) {
+    std::optional<Target> target;
+    pg::with_scratch([&] {
+        look_up_row({"registry", index}, key, nullptr, [&](TupleDesc description, pg::Row row) {
+            target = read_target({description, row});
+        });
+    });
+    return target;
+}
+
 void update_registry(Target& target, const std::string& column, const char* value,
                      std::vector<pg::Param> params) {
     const std::string sql = format("UPDATE loadguard.registry SET {} = {} WHERE target_id = $1 RETURNING *",
@@ -161,15 +177,18 @@ std::vector<Target> find_targets(const char* sql, std::vector<pg::Param> params)
     std::vector<Target> targets;
     pg::as_extension_owner([&] {
         pg::Query(sql, std::move(params)).for_each_slot([&](TupleTableSlot* slot) {
-            targets.push_back(read_target(RegistryRow(slot)));
+            targets.push_back(read_target({slot->tts_tupleDescriptor, pg::Row::of(slot)}));
         });
     });
     return targets;
 }
 
 std::optional<Target> find_target(Oid relation) {
-    return first_of(
-        find_targets("SELECT * FROM loadguard.registry WHERE target = $1", {pg::Param::relation(relation)}));
+    return look_up_target("registry_target_key", pg::Param::relation(relation));
+}
+
+std::optional<Target> find_target_by_id(int64 target_id) {
+    return look_up_target("registry_pkey", target_id);
 }
 
 Target require_target(Oid relation) {

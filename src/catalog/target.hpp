@@ -150,6 +150,7 @@ struct Target {
 };
 
 std::optional<Target> find_target(Oid relation);
+std::optional<Target> find_target_by_id(int64 target_id);
 Target require_target(Oid relation);
 // The target that the relation is an artefact of.
 std::optional<Target> find_target_of_artefact(Oid relation);

@@ -154,4 +154,14 @@ void KeptPlan::offer(const std::string& sql, ::Query* query, std::vector<Oid> ty
     entry_->magnitudes = magnitudes_of(tables_of(plan));
 }
 
+void discard_other_plans() {
+    std::vector<CachedPlanSource*> current;
+    for (const KeptPlan::Entry& entry : kept_entries) {
+        if (is_current(entry.source)) current.push_back(entry.source);
+    }
+    // This only clears flags, so no news of DDL can come before they are set again.
+    call(ResetPlanCache);
+    for (CachedPlanSource* source : current) source->is_valid = source->gplan->is_valid = true;
+}
+
 }  // namespace loadguard::pg

@@ -37,4 +37,7 @@ private:
     Entry* entry_;
 };
 
+// DISCARD PLANS for all but the kept plans, which depend on nothing in the session.
+void discard_other_plans();
+
 }  // namespace loadguard::pg

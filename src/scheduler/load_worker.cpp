@@ -1,5 +1,6 @@
 // A worker: connected as one role, it runs that role's jobs for as long as one is next in line.
 #include "load/as_owner.hpp"
+#include "pg/kept_plans.hpp"
 #include "pg/names.hpp"
 #include "scheduler/claims.hpp"
 #include "scheduler/identity.hpp"
@@ -12,9 +13,13 @@
 #include "upgrade/upgrade.hpp"
 
 extern "C" {
-#include "commands/discard.h"
+#include "catalog/namespace.h"
+#include "commands/async.h"
+#include "commands/prepare.h"
+#include "commands/sequence.h"
 #include "pgstat.h"
 #include "storage/proc.h"
+#include "utils/portal.h"
 #include "utils/timeout.h"
 }
 
@@ -135,12 +140,24 @@ std::optional<QueuedJob> lock_next_job(const std::string& role) {
     return std::nullopt;
 }
 
+// DISCARD ALL, but for the extension's own plans: making them again would be a third of a small load.
+void discard_session_state() {
+    pg::call([] {
+        PortalHashTableDeleteAll();
+        SetPGVariable("session_authorization", NIL, false);
+        ResetAllOptions();
+        DropAllPreparedStatements();
+        Async_UnlistenAll();
+        LockReleaseAll(USER_LOCKMETHOD, true);
+        ResetTempTableNamespace();
+        ResetSequenceCaches();
+    });
+    pg::discard_other_plans();
+}
+
 // What one table's triggers leave in the session must not reach the next table.
 void reset_session() {
-    in_transaction([] {
-        DiscardStmt discard{T_DiscardStmt, DISCARD_ALL};
-        pg::call(DiscardCommand, &discard, true);
-    });
+    in_transaction([] { discard_session_state(); });
     pg::call(pgstat_report_stat, false);
     reload_settings_if_asked();
 }

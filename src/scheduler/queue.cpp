@@ -110,11 +110,7 @@ LogEntry QueuedJob::new_entry(const Target& target) const {
     return entry;
 }
 
-std::optional<Target> QueuedJob::find_target() const {
-    const std::vector<Target> targets =
-        find_targets("SELECT * FROM loadguard.registry WHERE target_id = $1", {target_id});
-    return targets.empty() ? std::nullopt : std::optional(targets.front());
-}
+std::optional<Target> QueuedJob::find_target() const { return find_target_by_id(target_id); }
 
 Error QueuedJob::target_is_gone() const {
     return Error(ERRCODE_UNDEFINED_TABLE,

@@ -66,7 +66,10 @@ def small_load(rows: int, name: str, changes: int, goal: float) -> Workload:
     cold = against_merge(rows, name, f"{changes:,} rows, warm connection", goal, few_changes(rows, changes),
                          INCREMENTAL)
     change = "UPDATE orders_source SET qty = qty + 1"
-    return replace(cold, baseline=cold.baseline.warm(change), ours=cold.ours.warm(change))
+    merge = cold.baseline.warm(change)
+    # The changes bloat the source, so the planner would come to take it for large, and scan the target.
+    by_index = replace(merge, warm_up=("SET enable_hashjoin = off; SET enable_mergejoin = off", *merge.warm_up))
+    return replace(cold, baseline=by_index, ours=cold.ours.warm(change))
 
 
 def one_worker(rows: int) -> Workload:
