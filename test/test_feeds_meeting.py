@@ -157,6 +157,25 @@ def test_bad_event_does_not_save_its_row_from_a_truncate(db, events, options):
     assert db.load("t").rows_deleted == 1
 
 
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("position", ["seq int", "other int"])
+@pytest.mark.parametrize("rule", ["REFERENCES parent", "UNIQUE"])
+def test_event_that_breaks_a_rule_between_rows_does_not_save_its_row_from_a_truncate(db, rule, position, is_held):
+    db.run(f"""CREATE TABLE parent (v int PRIMARY KEY); INSERT INTO parent VALUES (1), (2), (3);
+               CREATE TABLE t (id int PRIMARY KEY, v int {rule}, {position});
+               INSERT INTO t VALUES (1, 1, 1), (2, 2, 1), (3, 3, 1); CREATE TABLE s (seq int, op text, id int, v int);
+               INSERT INTO s VALUES (2, 'T', NULL, NULL), (3, 'U', 1, 9), (4, 'U', 2, 9), (5, 'U', 3, 3)""")
+    db.register("t", source="s", mode="incremental", order_by=["seq"], delete_flag="op", consume_source=True,
+                operations='{"U": "upsert", "T": "truncate"}')
+    load = db.load("t", dry_run=is_held)
+    if is_held:
+        (load,) = db.call("approve", load.load_id)
+    assert (load.rows_deleted, load.rows_rejected) == (2, 2)
+    assert db.column("SELECT id FROM t") == [3]
+    db.call("undo", load.load_id)
+    assert db.column("SELECT v FROM t ORDER BY id") == [1, 2, 3]
+
+
 @pytest.mark.parametrize("kind, is_held", [("keyed", False), ("keyed", True), ("unstored", True), ("psa", False)])
 def test_erasing_a_key_takes_the_key_change_that_has_its_values(db, kind, is_held):
     feed = Feed(db, kind)

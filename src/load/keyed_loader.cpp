@@ -104,6 +104,7 @@ void KeyedLoader::count_scope() {
 
 void KeyedLoader::validate() {
     if (!validation_ && proposal_->changes.size() > 0) validation_.emplace(job_, table_, *proposal_);
+    while (delete_unrenewed_rows(job_, table_, *proposal_)) validation_.emplace(job_, table_, *proposal_);
     Assert(job_.purpose != Purpose::Load || accounts_for_every_row(*proposal_));
     table_.close();
 }
@@ -152,6 +153,7 @@ void KeyedLoader::reject_or_rethrow(const Error& error, const Statement& failed)
     reject_culprits(job_, key_, *proposal_, failed);
     if (proposal_->changes.struck_out().size() == struck_out) throw Error(error);
     validation_->judge_rules();
+    validate();
     // The scope may have shrunk, which the other shards must learn.
     if (job_.shared_scope != nullptr) proposal_->accepted_scope(job_);
 }

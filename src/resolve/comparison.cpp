@@ -71,7 +71,7 @@ private:
     // By address: the target's rows, if it was scanned, and those whose key the load has dealt with.
     pg::PagedBits present_, reached_;
     // Those that a truncate must leave to their key's own events.
-    pg::PagedBits renewed_;
+    pg::PagedBits settled_;
     bool must_repeat_ = false, has_spared_listed_key_ = false;
 };
 
@@ -322,13 +322,17 @@ void Comparison::resolve_key(KeyGroup& group) {
     if (!stored) return;
     const bool is_changed = proposal_.changes.size() > changes_before;
     if (job_.full && (in_source || is_changed)) reached_.set(stored->address);
-    if (truncates_.latest_new() != nullptr && (is_applied || is_changed)) renewed_.set(stored->address);
+    if (truncates_.latest_new() == nullptr) return;
+    if (is_applied || is_changed) settled_.set(stored->address);
+    if (is_changed && proposal_.changes.operation(changes_before) == Operation::Update &&
+        resolver_.is_truncated(*stored))
+        proposal_.renewals.push({changes_before, stored->address});
 }
 
 void Comparison::truncate_rows(const Event& truncate) {
     pg::PagedArray<RowAddress> addresses;
     table_.scan([&](Partition&, RowAddress address) {
-        if (!renewed_.test(address)) addresses.push(address);
+        if (!settled_.test(address)) addresses.push(address);
     });
     MemoryContext row_context = pg::new_context();
     for (int64 index = 0; index < addresses.size(); index++) {
@@ -377,6 +381,26 @@ bool compare(const Job& job, TableReader& table, Proposal& proposal, FilterState
     // A source that gives other rows each time it is read could go on repeating keys for ever.
     if (filter_state.comparisons++ == 2) filter_state.distrusted.add_all();
     return Comparison(job, table, proposal, filter_state, withheld, rehearses).run();
+}
+
+bool delete_unrenewed_rows(const Job& job, TableReader& table, Proposal& proposal) {
+    ChangeSet& changes = proposal.changes;
+    const int64 size_before = changes.size();
+    if (proposal.renewals.size() == 0) return false;
+    ChangeMaker maker(job, proposal);
+    MemoryContext row_context = pg::new_context();
+    for (int64 index = 0; index < proposal.renewals.size(); index++) {
+        const Renewal renewal = proposal.renewals.get(index);
+        if (renewal.change == kNoChange || changes.is_live(renewal.change)) continue;
+        proposal.renewals.set(index, {kNoChange, renewal.address});
+        pg::in_context(row_context, [&] {
+            const StoredRow stored = table.fetch(renewal.address);
+            const Event deleted{stored.row, {Origin::Kind::Implied}, EventKind::Truncated};
+            if (const auto change = maker.make(deleted, &stored)) changes.add(*change, &stored);
+        });
+        MemoryContextReset(row_context);
+    }
+    return changes.size() > size_before;
 }
 
 }  // namespace loadguard

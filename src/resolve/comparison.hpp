@@ -19,4 +19,7 @@ struct FilterState {
 bool compare(const Job& job, TableReader& table, Proposal& proposal, FilterState& filter_state,
              const WithheldDeletes& withheld, bool rehearses);
 
+// A row from before a truncate goes after all if its update has been rejected. Returns whether any did.
+bool delete_unrenewed_rows(const Job& job, TableReader& table, Proposal& proposal);
+
 }  // namespace loadguard

@@ -164,6 +164,11 @@ bool KeyResolver::is_head_truncated() {
     return age == Age::Newer || (age == Age::Tied && !order_.is_stored());
 }
 
+bool KeyResolver::is_truncated(const StoredRow& stored) {
+    find_head(stored.row, &stored, false);
+    return is_head_truncated();
+}
+
 bool KeyResolver::truncate(const StoredRow& stored, const Event& truncate) {
     find_head(stored.row, &stored, false);
     const Event deleted{stored.row, {Origin::Kind::Implied}, EventKind::Truncated};

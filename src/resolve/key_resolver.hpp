@@ -27,6 +27,8 @@ public:
     void delete_absent(const StoredRow& stored, Origin origin);
     // Deletes the row if it is from before the load's truncate. Returns whether it was.
     bool truncate(const StoredRow& stored, const Event& truncate);
+    // Whether the row is from before the load's latest truncate.
+    bool is_truncated(const StoredRow& stored);
 
     // What the Folder asks of a key.
     void open(KeyGroup& group, const Event& earliest) override;

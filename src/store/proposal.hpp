@@ -11,6 +11,11 @@ namespace loadguard {
 // 9999-12-31 00:00:00+00, the row_deleted_at of a current row.
 constexpr TimestampTz kEndOfTime = int64{2921939} * USECS_PER_DAY;
 
+struct Renewal {
+    int64 change;  // kNoChange once the row's delete has taken its place
+    RowAddress address;
+};
+
 struct Proposal {
     Proposal(const Job& job, const Key& key)
         : terms(job),
@@ -63,6 +68,8 @@ struct Proposal {
     bool has_older_events = false;
     // Whether such a change could turn out to be bad only when it is written.
     bool may_fail_to_write = false;
+    // The updates of rows that a truncate would otherwise delete.
+    pg::PagedArray<Renewal> renewals;
     // The counts that the change set and the rejects do not keep.
     Tally tally;
 };
