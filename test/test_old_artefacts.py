@@ -538,3 +538,64 @@ def test_failed_upgrade_changes_nothing_and_says_what_to_do(admin, db):
         db.run("SELECT loadguard.approve(load_id) FROM t_upsert")
     assert is_old(admin)
     run(db, APPROVE)
+
+
+# Features that 0.1.0 lacked, on what it wrote
+
+def derive(db, table="t"):
+    db.run(f"CREATE VIEW d_query AS SELECT v, count(*) AS n FROM {table} GROUP BY 1")
+    db.call("register_derived", "d", "d_query", ["v"])
+    db.load("d")
+
+
+def assert_follows(db):
+    assert db.load("d").status == "succeeded"
+    assert db.value("SELECT mode FROM loadguard.load_log ORDER BY load_id DESC LIMIT 1") == "derived"
+    assert sorted(db.rows("SELECT v, n FROM d")) == sorted(db.rows("TABLE d_query"))
+
+
+@after(FEED, ROWS_A, load("(1, NULL, 5, 'D'), (2, 'b', 5, NULL), (3, 'c', 5, NULL)"))
+def test_derived_table_follows_the_undo_of_an_old_load(db):
+    derive(db)
+    for _ in range(2):
+        run(db, UNDO)
+        assert_follows(db)
+
+
+@after(PSA, load("(1, '1'), (2, '1'), (3, 'bad')"), load("(1, '2'), (2, NULL)", "dry_run => true"))
+def test_derived_table_follows_an_old_held_change_and_reject(db):
+    derive(db, "(SELECT coalesce(v, 0) AS v FROM t_current) t")
+    run(db, APPROVE)
+    assert_follows(db)
+    db.run("UPDATE t_reject SET v = 3")
+    retry(db)
+    assert_follows(db)
+
+
+@after(FEED, ROWS_A, load("(1, 'b', 5)", "dry_run => true"))
+def test_new_check_judges_an_old_held_change(db):
+    db.run("CREATE VIEW changed AS SELECT id FROM t WHERE row_load_id = loadguard.current_load()")
+    db.call("add_check", "t", "still", "changed")
+    stopped = db.row(f"SELECT * FROM loadguard.approve({LATEST})")
+    assert stopped.status == "aborted"
+    assert db.call("failing_rows", stopped.load_id, "still") == [({"id": 1},)]
+    run(db, APPROVE)
+    assert rows(db) == [(1, "b"), (2, "a")]
+
+
+@after(FEED, ROWS_A, load("(2, NULL, 5, NULL)"))
+def test_partial_event_of_a_file_folds_an_old_reject(db):
+    db.register("t", unchanged_marker="~")
+    db.call("load_file", "t", content=b"id,v,seq,op\n1,~,6,U\n2,~,6,U\n")
+    assert (db.rows("SELECT v, seq FROM t ORDER BY id"), open_rejects(db)) == ([("a", 6), ("a", 1)], [2, 2])
+    db.run("UPDATE t_reject SET v = 'b' WHERE seq = 5")
+    retry(db)
+    assert db.rows("SELECT v, seq FROM t ORDER BY id") == [("a", 6), ("b", 6)]
+
+
+@after(FEED, ROWS_A, DELETE_AT_5, "CREATE TABLE copy (id, v, seq) AS VALUES (2, 'b', 0)")
+def test_resync_forgets_an_old_delete_until_it_is_undone(db):
+    run(db, "SELECT loadguard.resync('t', source => 'copy')")
+    assert (rows(db), accepts(db, 1)) == ([(2, "b")], True)
+    run(db, UNDO)
+    assert (rows(db), accepts(db, 1)) == ([(2, "a")], False)
