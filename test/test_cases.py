@@ -240,6 +240,16 @@ def test_old_snapshot_spares_a_key_of_an_approved_one(db):
     assert content(db, "id", "p_current") == [(1,), (2,)]
 
 
+def test_late_snapshot_warns_when_it_deletes_a_key_that_a_newer_one_repeated(db):
+    make_psa(db, "id int, inscription_timestamp timestamptz", mode="full")
+    monday, tuesday, wednesday = "2025-03-03", "2025-03-04", "2025-03-05"
+    for day in (monday, wednesday):
+        assert land(db, (1, day), (2, day)).message is None
+    assert "1 record of public.p came late" in land(db, (1, tuesday)).message
+    land(db, (1, wednesday), (2, wednesday))
+    assert content(db, "id", "p_current") == [(1,), (2,)]
+
+
 def test_retry_does_not_revive_a_key_that_a_later_snapshot_lacked(db):
     make_psa(db, "id int, v text", mode="full")
     db.run("ALTER TABLE p ALTER v TYPE int USING v::int")

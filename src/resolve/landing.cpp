@@ -310,8 +310,10 @@ void Landing::find_absent() {
         if (withheld || reached_.test(address)) return;
         const pg::Row stored = table_.fetch(address).row;
         // An old snapshot, replayed, cannot speak for a key that came after it.
-        if (!is_old || age_in_time(at, stored.as_int64(psa_.timestamp)) != Age::Older)
-            timeline_.append_delete(stored, at);
+        if (is_old && age_in_time(at, stored.as_int64(psa_.timestamp)) == Age::Older) return;
+        timeline_.append_delete(stored, at);
+        // The newer snapshot had the key, as a repeat that was dropped.
+        if (is_wholly_old) batch_.tally.late++;
     });
     if (withheld) return;
     remember_absent(scope, at);
