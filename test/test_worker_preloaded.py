@@ -121,6 +121,26 @@ def test_idle_polls_of_a_psa_add_no_rows(db):
     assert (count(db, "psa"), log(db)) == (1, [("psa", "succeeded")])
 
 
+def test_poll_remembers_how_new_an_unchanged_snapshot_was(db):
+    db.run("CREATE TABLE landing AS SELECT id, timestamptz '2025-03-03' AS inscription_timestamp"
+           " FROM generate_series(1, 2) id")
+    db.call("register_psa", "psa", "landing", ["id"], mode="full", load_every=OFTEN)
+    await_polls(db, "psa")
+    db.run("UPDATE landing SET inscription_timestamp = '2025-03-05'")
+    await_polls(db, "psa")
+    db.run("UPDATE landing SET inscription_timestamp = '2025-03-04'; DELETE FROM landing WHERE id = 2")
+    await_polls(db, "psa")
+    assert "came late" in db.value("SELECT message FROM loadguard.load_log WHERE load_id ="
+                                   " (SELECT row_load_id FROM psa WHERE change_data_indicator = 'D')")
+
+
+def test_snapshot_that_is_stamped_by_the_clock_is_no_news(db):
+    db.run("CREATE VIEW landing AS SELECT 1 AS id, now() AS inscription_timestamp")
+    db.call("register_psa", "psa", "landing", ["id"], mode="full", load_every=OFTEN)
+    await_polls(db, "psa")
+    assert log(db) == [("psa", "succeeded")]
+
+
 def test_a_poll_that_recovers_from_a_failure_is_logged(db):
     db.run("CREATE TABLE feed AS SELECT 1 AS id, 1 AS v")
     make_copy(db, "t", of="(SELECT id, 1 / v AS v FROM feed) f", load_every=OFTEN)

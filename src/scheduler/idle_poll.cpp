@@ -80,6 +80,9 @@ bool IdlePoll::read_nothing_new(const LogEntry& entry) const {
     if (target_.consume_source) return false;
     if (!target_.is_psa && rows_of_load(target_, Artefact::Tombstone, entry.load_id, as_owner_of) > 0)
         return false;
+    // An older snapshot is known by this. One that the poll's own clock stamped would be news every time.
+    const TimestampTz snapshot = state.progress.snapshot_start;
+    if (snapshot != state_.progress.snapshot_start && snapshot < entry.started_at) return false;
     const bool is_full = target_.mode == "full", has_watermark = !target_.watermark_column.empty();
     // A lookback reads old versions again as a matter of course.
     if (entry.counts.stale > rows_stale_ && (is_full || !has_watermark)) return false;
