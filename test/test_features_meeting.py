@@ -131,6 +131,15 @@ def test_upsert_ties_with_a_delete_where_neither_has_a_position(db):
     assert "order_by does not tell 1 row of public.t apart" in load.message
 
 
+def test_new_order_by_warns_of_the_deletes_that_it_cannot_place(db):
+    make_feed(db)
+    feed(db, (1, None, 5, "d"))
+    db.register("t", order_by=["seq", "id"])
+    assert "cannot place" not in str(db.notices)
+    db.register("t", order_by=["v"])
+    assert "the new order_by cannot place 1 remembered delete of public.t" in str(db.notices)
+
+
 def test_expired_delete_that_a_fresh_load_replaced_leaves_it_undoable(db):
     make_feed(db, tombstone_retention="1 day")
     feed(db, (1, None, 1, "d"), effective_at="2020-01-01")

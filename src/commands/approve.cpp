@@ -110,8 +110,9 @@ public:
 
 private:
     Error changed() const {
-        return refusal(format("the source or the target of {} has changed since", load_.label()),
-                       "Load again, and review that.");
+        return refusal(
+            format("the source or the target of {} has changed since", load_.label()),
+            "Load again, and review that. If the source keeps changing, add the new columns first.");
     }
 
     Oid given_relation(const std::optional<std::string>& name) const {

@@ -99,6 +99,7 @@ void take_effect(Target& target, const Target& before) {
     adapter().require_placed(target);
     if (has_new_key && !before.key.empty()) pg::with_scratch([&] { rekey_tombstones(target, before.key); });
     check_sources(target, before);
+    warn_of_unplaced_deletes(target, before.order_by);
     place_guards(target);
     index_for_purging(target);
     forget_progress(target, before);
