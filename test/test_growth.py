@@ -10,6 +10,7 @@ from support.steering import load_rows, make_table
 
 ROWS_READ = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables WHERE relname ~ %s"
 SEARCHES = "SELECT sum(idx_scan) FROM pg_stat_xact_user_tables WHERE relname ~ %s"
+BLOCKS = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relname ~ %s"
 OPEN = "SELECT id FROM t_reject WHERE resolved_by_load_id IS NULL AND id < 10 ORDER BY id"
 
 
@@ -65,6 +66,52 @@ def test_index_of_open_rejects_follows_the_key(db):
     db.run("ALTER TABLE t ALTER code TYPE money")
     assert load_rows(db, (2, "10", 1), (3, "30", None)).rows_rejected == 1
     assert db.column(OPEN) == [3]
+
+
+def lengthen_log(db, entries):
+    """With copies of the last entry, as of before it."""
+    db.run("""INSERT INTO loadguard.loads
+              SELECT (jsonb_populate_record(l, jsonb_build_object(
+                         'load_id', -n, 'started_at', earlier, 'ended_at', earlier,
+                         'stamped_at', CASE WHEN (l).stamped_at IS NOT NULL THEN earlier END))).*
+              FROM (SELECT l FROM loadguard.loads l ORDER BY load_id DESC LIMIT 1) latest,
+                   (SELECT greatest(-min(load_id), 0) FROM loadguard.loads) used (ids),
+                   generate_series(ids + 1, ids + %s) n, LATERAL (SELECT now() - n * interval '1 hour') e (earlier)""",
+           [entries])
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+@pytest.mark.parametrize("statement", [
+    "SELECT loadguard.undo({last})", "SELECT loadguard.undo({before_last})",
+    "SELECT loadguard.undo((loadguard.undo({last})).load_id)", "SELECT * FROM loadguard.diff({last})",
+    "SELECT * FROM loadguard.diff((loadguard.load('t', dry_run => true)).load_id)",
+    "SELECT loadguard.approve((loadguard.load('t', dry_run => true)).load_id)"])
+def test_review_of_a_small_load_reads_little_of_the_past(db, statement, analyzed):
+    make_table(db, "id int PRIMARY KEY, v int NOT NULL, op text", mode="incremental", delete_flag="op", order_by=["v"],
+               **NO_THRESHOLDS)
+    db.run("""INSERT INTO t_staging SELECT generate_series(1, 4000);
+              INSERT INTO t_staging SELECT generate_series(4001, 8000), 1, 'D'""")
+    db.load("t", dry_run=True)
+    lengthen_log(db, 2000)
+    db.load("t")
+    lengthen_log(db, 2000)
+    loads = [load_rows(db, (n, 2, "I"), (4000 + n, 2, "D"), (-n, None, "I")).load_id for n in (1, 2)]
+    db.run("INSERT INTO t_staging VALUES (0, 2, 'I')" + "; ANALYZE" * analyzed)
+    statement = statement.format(before_last=loads[0], last=loads[1])
+    assert count_during(db, statement, ROWS_READ, "^(t_reject|t_tombstone|loads)$") < 200
+    assert db.value("SELECT count(*) FROM loadguard.load_log WHERE status = 'failed'") == 0
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_small_load_does_not_read_what_a_large_held_change_has_left(db, dry_run):
+    make_table(db, "id int PRIMARY KEY, v text", mode="incremental")
+    db.run("ALTER TABLE t_upsert SET (autovacuum_enabled = off)")
+    db.run("INSERT INTO t_staging SELECT generate_series(1, 3000), repeat('x', 500)")
+    db.load("t", dry_run=True)
+    db.run("TRUNCATE t_staging; INSERT INTO t_staging VALUES (1)")
+    db.load("t", dry_run=True)
+    assert count_during(db, f"SELECT loadguard.load('t', dry_run => {dry_run})", BLOCKS, "^t_upsert$") < 20
+    assert db.value("SELECT count(*) FROM t_upsert") == dry_run
 
 
 def make_partitions(db, bounds):

@@ -92,6 +92,7 @@ ALTER TABLE loadguard.loads
     ADD is_dry_run boolean NOT NULL DEFAULT false,
     ADD data_as_of timestamptz;
 CREATE INDEX loads_by_status ON loadguard.loads (target_id, status COLLATE "C", coalesce(ended_at, started_at), load_id);
+CREATE INDEX loads_by_stamp ON loadguard.loads (target_id, stamped_at) WHERE stamped_at IS NOT NULL;
 COMMENT ON COLUMN loadguard.loads.bookmark_after IS 'The bookmark that it left.';
 COMMENT ON COLUMN loadguard.loads.watermark_after IS 'The watermark that it left.';
 COMMENT ON COLUMN loadguard.loads.generation IS 'That of loadguard.target_state when the load began.';

@@ -111,6 +111,10 @@ void index_artefacts(const Target& target, const TableDesc& desc, const Key& key
     }
     if (target.artefact(Artefact::History) != InvalidOid)
         index_artefact(target, Artefact::History, {"ended_by_load_id"});
+    for (const Artefact artefact : {Artefact::Reject, Artefact::Tombstone}) {
+        if (!target.is_psa && target.artefact(artefact) != InvalidOid)
+            index_table(target.artefact(artefact), {"_lg_number"}, kWasReopenedSql);
+    }
     index_open_rejects(target, desc, key);
 }
 

@@ -9,6 +9,9 @@
 
 namespace loadguard {
 
+// Of a reject or a tombstone: an undo has opened it again. Undoing that undo finds it through an index.
+constexpr const char* kWasReopenedSql = "_lg_event ? 'opened_by'";
+
 // Gives each of the target's artefacts the indexes that it lacks. The key is the target's.
 void index_artefacts(const Target& target, const TableDesc& desc, const Key& key);
 

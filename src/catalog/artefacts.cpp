@@ -334,7 +334,7 @@ void index_artefact(const Target& target, Artefact artefact, const Strings& colu
     index_table(pg::find_relation(target.artefact_name(artefact)), columns);
 }
 
-void index_table(Oid relation, const Strings& columns) {
+void index_table(Oid relation, const Strings& columns, const std::string& predicate) {
     bool indexed = false;
     pg::with_scratch([&] {
         const TableDesc table(relation, AccessShareLock);
@@ -349,8 +349,9 @@ void index_table(Oid relation, const Strings& columns) {
         });
     });
     if (indexed) return;
-    own_ddl(format("CREATE INDEX ON {} ({})", pg::qualified_name(relation),
-                   join(strings_of(columns, pg::quote_name))));
+    own_ddl(format("CREATE INDEX ON {} ({}){}", pg::qualified_name(relation),
+                   join(strings_of(columns, pg::quote_name)),
+                   predicate.empty() ? "" : " WHERE " + predicate));
 }
 
 }  // namespace loadguard

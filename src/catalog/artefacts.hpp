@@ -56,6 +56,6 @@ void place_artefacts(const Target& target, bool rename);
 
 // Indexes columns of an artefact, unless an index starts with them already.
 void index_artefact(const Target& target, Artefact artefact, const Strings& columns);
-void index_table(Oid relation, const Strings& columns);
+void index_table(Oid relation, const Strings& columns, const std::string& predicate = "");
 
 }  // namespace loadguard

@@ -46,6 +46,7 @@ CREATE INDEX ON loadguard.loads (target_id, load_id);
 CREATE INDEX ON loadguard.loads (target_id) WHERE status = 'running';
 -- A load can get its id before it waits for its turn, so ids do not say which was last.
 CREATE INDEX loads_by_status ON loadguard.loads (target_id, status COLLATE "C", coalesce(ended_at, started_at), load_id);
+CREATE INDEX loads_by_stamp ON loadguard.loads (target_id, stamped_at) WHERE stamped_at IS NOT NULL;
 SELECT pg_catalog.pg_extension_config_dump('loadguard.loads', '');
 SELECT pg_catalog.pg_extension_config_dump('loadguard.loads_load_id_seq', '');
 COMMENT ON TABLE loadguard.loads IS 'Private. Read loadguard.load_log and loadguard.load_statistics.';

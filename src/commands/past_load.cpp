@@ -149,9 +149,13 @@ void require_held_rejects(const PastLoad& load, const HeldChange& held, Snapshot
 
 InsertedRows PastLoad::inserted_rows() const {
     InsertedRows rows{id, std::nullopt};
-    pg::catalog("SELECT min(load_id) FROM loadguard.loads WHERE target_id = $1 AND stamped_at > $2",
-                {target.id, pg::Param::instant(stamped_at)},
-                [&](pg::Row row) { rows.first_later_load = row.optional_int64(0); });
+    if (is_held()) return rows;
+    // Only a hint. Ids follow the order of the stamps, but for loads that waited for their turn together.
+    pg::catalog(
+        "SELECT min(load_id) FROM (SELECT load_id FROM loadguard.loads WHERE target_id = $1"
+        " AND stamped_at > $2 ORDER BY stamped_at LIMIT 100) later",
+        {target.id, pg::Param::instant(stamped_at)},
+        [&](pg::Row row) { rows.first_later_load = row.optional_int64(0); });
     return rows;
 }
 

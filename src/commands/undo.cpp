@@ -61,6 +61,7 @@ void Reversal::prepare(const Job& job, Engine& engine) {
     rows_ = {};
     rows_.inserted = load_.inserted_rows();
     rows_.stamped_at = load_.stamped_at;
+    rows_.is_of_undo = load_.action == "undo";
     for (const std::string& name : load_.known_columns(job.desc, job.desc.names())) {
         if (!job.desc.columns[job.desc.position_of(name)].generated) rows_.columns.push_back(name);
     }

@@ -49,10 +49,10 @@ void UndoneRows::read_rows(const Job& job, PreparedChange& change) const {
 
 void UndoneRows::conclude(const Job& job) const {
     const Key key = require_key(job.target, job.desc);
+    const Reversed load{inserted.load_id, is_of_undo, harmless_loads};
     // A later load may have brought any other key.
-    reverse_closings(job, Artefact::Reject, inserted.load_id, harmless_loads, key,
-                     is_latest ? nullptr : &job.prepared->rows);
-    reverse_closings(job, Artefact::Tombstone, inserted.load_id, harmless_loads, key, nullptr);
+    reverse_closings(job, Artefact::Reject, load, key, is_latest ? nullptr : &job.prepared->rows);
+    reverse_closings(job, Artefact::Tombstone, load, key, nullptr);
 }
 
 // A write by hand leaves no history and no stamp, but gives the row another xmin.

@@ -19,6 +19,7 @@ struct UndoneRows final : Preparation {
     std::vector<int64> harmless_loads;
     // Whether those are all the later loads.
     bool is_latest = true;
+    bool is_of_undo = false;
 
 private:
     void read_rows(const Job& job, PreparedChange& change) const;
@@ -31,7 +32,7 @@ private:
 };
 
 inline void carry(pg::Wire& wire, UndoneRows& rows) {
-    wire(rows.inserted, rows.stamped_at, rows.columns, rows.harmless_loads, rows.is_latest);
+    wire(rows.inserted, rows.stamped_at, rows.columns, rows.harmless_loads, rows.is_latest, rows.is_of_undo);
 }
 
 }  // namespace loadguard

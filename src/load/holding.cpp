@@ -7,18 +7,13 @@
 namespace loadguard {
 
 void clear_held(const Target& target, std::optional<int64> except) {
-    for (const Artefact held : {Artefact::Upsert, Artefact::Delete}) {
-        const std::string table = target.artefact_name(held);
-        if (has_no_pages(target.artefact(held))) continue;
-        as_owner_of(target.relation, [&] {
-            pg::Query(format("DELETE FROM ONLY {} WHERE load_id IS DISTINCT FROM $1", table), {except}).run();
-        });
-    }
     for (const int64 load_id : forget_held(target.id, except)) {
-        pg::Query remove(
-            format("DELETE FROM ONLY {} WHERE load_id = $1", target.artefact_name(Artefact::Tombstone)),
-            {load_id});
-        as_owner_of(target.relation, [&] { remove.run(); });
+        for (const Artefact held : {Artefact::Upsert, Artefact::Delete, Artefact::Tombstone}) {
+            if (has_no_pages(target.artefact(held))) continue;
+            pg::Query remove(format("DELETE FROM ONLY {} WHERE load_id = $1", target.artefact_name(held)),
+                             {load_id});
+            as_owner_of(target.relation, [&] { remove.planned(pg::Planning::ByIndex).run(); });
+        }
     }
 }
 

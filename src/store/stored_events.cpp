@@ -1,5 +1,6 @@
 #include "store/stored_events.hpp"
 
+#include "catalog/artefact_keys.hpp"
 #include "catalog/artefacts.hpp"
 #include "model/yielding.hpp"
 #include "pg/varlena.hpp"
@@ -228,28 +229,33 @@ void read_held_events(const Job& job, Artefact artefact, int64 load_id,
 
 // A row remembers each time that an undo opened it, so a load can be undone after later ones have come and
 // been undone.
-void reverse_closings(const Job& job, Artefact artefact, int64 load_id, const std::vector<int64>& harmless,
-                      const Key& key, const pg::RowStore* keys) {
+void reverse_closings(const Job& job, Artefact artefact, const Reversed& load, const Key& key,
+                      const pg::RowStore* keys) {
     if (has_no_pages(job.target.artefact(artefact))) return;
     const std::string among_keys =
         keys == nullptr ? "true"
                         : format(
-                              "(_lg_event ->> 'kind' = 'truncate' OR ctid IN (SELECT _lg_tid FROM {} r JOIN "
-                              "keys k ON {}))",
-                              artefact_rows_sql(job.target, job.desc, artefact, {"ctid AS _lg_tid"}),
+                              "(_lg_event ->> 'kind' = 'truncate' OR ctid IN (SELECT _lg_tid FROM {} r"
+                              " JOIN keys k ON {} WHERE _lg_closed_by = ANY ($3::bigint[])))",
+                              artefact_rows_sql(job.target, job.desc, artefact,
+                                                {"ctid AS _lg_tid", "resolved_by_load_id AS _lg_closed_by"}),
                               key.match_sql(job.desc, "r", "k"));
+    // The first condition is for the indexes. The CASE keeps the planner from going through all the open
+    // rows.
     pg::Query reverse(
         format("UPDATE ONLY {} SET resolved_by_load_id = CASE WHEN resolved_by_load_id IS NULL THEN $1 END,"
-               " _lg_event = CASE WHEN resolved_by_load_id IS NULL THEN _lg_event ELSE coalesce(_lg_event, "
-               "jsonb_build_object()) || jsonb_build_object("
+               " _lg_event = CASE WHEN resolved_by_load_id IS NULL THEN _lg_event"
+               " ELSE coalesce(_lg_event, jsonb_build_object()) || jsonb_build_object("
                "'closed_by', coalesce(_lg_event -> 'closed_by', '[]') || to_jsonb(resolved_by_load_id),"
                " 'opened_by', coalesce(_lg_event -> 'opened_by', '[]') || to_jsonb($1)) END"
-               " WHERE (resolved_by_load_id IS NULL AND (load_id = $2 OR _lg_event -> 'opened_by' @> "
-               "to_jsonb($2)))"
-               " OR (resolved_by_load_id = ANY ($3::bigint[]) AND load_id <> $2"
-               " AND (resolved_by_load_id = $2 OR _lg_event -> 'closed_by' @> to_jsonb($2)) AND {})",
-               job.target.artefact_name(artefact), among_keys),
-        {job.load_id, load_id, strings_of(harmless, to_piece<int64>)});
+               " WHERE (load_id = $2 OR resolved_by_load_id = ANY ($3::bigint[]) OR {})"
+               " AND CASE WHEN resolved_by_load_id IS NULL"
+               " THEN load_id = $2 OR _lg_event -> 'opened_by' @> to_jsonb($2)"
+               " ELSE resolved_by_load_id = ANY ($3::bigint[]) AND load_id <> $2"
+               " AND (resolved_by_load_id = $2 OR _lg_event -> 'closed_by' @> to_jsonb($2)) AND {} END",
+               job.target.artefact_name(artefact), load.is_undo ? kWasReopenedSql : "false", among_keys),
+        {job.load_id, load.id, strings_of(load.harmless, to_piece<int64>)});
+    reverse.planned(pg::Planning::ByIndex);
     if (keys != nullptr) reverse.with("keys", *keys);
     pg::as_role(job.desc.owner,
                 [&] { yielding(job, job.target.artefact(artefact), [&] { reverse.run(); }); });

@@ -87,10 +87,16 @@ void read_events(const Job& job, Artefact artefact, const std::string& condition
 void read_held_events(const Job& job, Artefact artefact, int64 load_id,
                       Callback<void(const Event&, PreparedChange::Effect)> visit);
 
+struct Reversed {
+    int64 id;
+    bool is_undo;
+    // That load, and later ones that cancel out.
+    const std::vector<int64>& harmless;
+};
+
 // For an undo: in the reject or tombstone table, closes the rows that a load opened, and opens those that it
-// closed. The harmless loads are that one, and later ones that cancel out. With keys, it opens only the rows
-// of those.
-void reverse_closings(const Job& job, Artefact artefact, int64 load_id, const std::vector<int64>& harmless,
-                      const Key& key, const pg::RowStore* keys);
+// closed. With keys, it opens only the rows of those.
+void reverse_closings(const Job& job, Artefact artefact, const Reversed& load, const Key& key,
+                      const pg::RowStore* keys);
 
 }  // namespace loadguard

@@ -39,6 +39,12 @@ def open_rejects(rejects: int) -> Side:
     return Side("load", table, "TRUNCATE s; INSERT INTO s VALUES (0, 0)", (LOAD,), {"rows_updated": 1}).warm(NEXT_VALUE)
 
 
+def undo(rejects: int) -> Side:
+    table = open_rejects(rejects).target
+    return Side("undo", table, f"TRUNCATE s; INSERT INTO s VALUES (0, 0); {LOAD}",
+                ("SELECT * FROM loadguard.undo((SELECT max(load_id) FROM loadguard.load_log))",), {"rows_deleted": 1})
+
+
 def partitions(count: int) -> Side:
     table = (script("partitions", count=count), register())
     return Side("load", table, "INSERT INTO s VALUES (1, 0)", (LOAD,), {"rows_updated": 1}).warm(NEXT_VALUE)
@@ -95,6 +101,7 @@ def workloads(rows: int) -> list[Workload]:
         tenfold("open-rejects", "open rejects, one-row load", 10_000, 2, open_rejects),
         tenfold("partitions", "partitions, one-row load", 100, 3, partitions),
         tenfold("psa-partitions", "partitions of a PSA, 50,000 new keys", 30, 3, psa_partitions),
+        tenfold("undo", "open rejects, undoing a one-row load", 10_000, 2, undo),
         tenfold("erase", "keys erased, among twice as many rejects", 2_000, 14, erasure),
         wide_diff(),
         abort(rows),
