@@ -1,6 +1,7 @@
 """Derived tables: which loads go by keys, what they read, and every way in which an input can change unseen."""
 
 import re
+from random import Random
 
 import psycopg
 import pytest
@@ -114,6 +115,54 @@ def test_few_rows_are_read(shop, query, key):
         fresh.load("d")
         assert rows_read(fresh, "sales%") == 0
     assert refresh(shop) == ("derived", None, 0)
+
+
+@pytest.mark.parametrize("joined", ["sales LEFT JOIN shops USING (shop)", "shops RIGHT JOIN sales USING (shop)"])
+def test_rows_without_a_partner_are_recomputed_only_when_one_is_affected(shop, joined):
+    def change_shop(row):
+        shop.run(f"INSERT INTO shops_staging VALUES ({row})")
+        shop.load("shops")
+
+    def sales_read():
+        with shop.connect() as fresh, fresh.transaction():
+            assert fresh.load("d").message is None
+            read = rows_read(fresh, "sales\\__")
+        assert refresh(shop) == ("derived", None, 0)
+        return read
+
+    shop.run("INSERT INTO sales SELECT i, i / 5, i FROM generate_series(100, 30000) i; CREATE INDEX ON sales (shop);"
+             "INSERT INTO shops SELECT i, i FROM generate_series(10, 5000) i; CREATE INDEX ON shops (region); ANALYZE")
+    derive(shop, f"SELECT coalesce(region, 'none') AS region, sum(amount) FROM {joined} GROUP BY 1", "region")
+    sell(shop, 500, 200, 77777)
+    assert sales_read() < 500
+    change_shop("300, 'moved'")
+    assert sales_read() < 500
+    sell(shop, 500, 5500, 1)
+    assert sales_read() > 500
+    change_shop("5500, 'opened'")
+    assert sales_read() > 500
+
+
+def test_rows_gain_and_lose_their_partners(db):
+    joins = ["f LEFT JOIN d ON d.x = f.x",
+             "(SELECT * FROM d WHERE y <> 1) d RIGHT JOIN f ON d.x = f.x AND d.id <> f.y",
+             "f LEFT JOIN d e ON e.id = f.x LEFT JOIN d ON d.x = e.y",
+             "f LEFT JOIN (d e LEFT JOIN d ON d.x = e.y) ON e.id = f.x",
+             "f LEFT JOIN LATERAL (SELECT * FROM d WHERE x = f.x) d ON d.y <> f.y",
+             "f LEFT JOIN f d ON d.id = f.x"]
+    random = Random(0)
+    for table in "fd":
+        db.run(f"CREATE TABLE {table} (id int PRIMARY KEY, x int, y int, gone bool)")
+        db.register(table, mode="incremental", delete_flag="gone", **NO_THRESHOLDS)
+    for number, joined in enumerate(joins):
+        derive(db, f"SELECT coalesce(d.y, -1) AS y, count(*), sum(f.y) FROM {joined} GROUP BY 1", "y", f"v{number}")
+    for _ in range(40):
+        for table in random.choices("fdd", k=random.randint(1, 3)):
+            db.run(f"INSERT INTO {table}_staging VALUES (%s, %s, %s, %s)",
+                   [random.randrange(5), random.randrange(4), random.randrange(3), random.random() < 0.25])
+            db.load(table)
+        for number in range(len(joins)):
+            assert refresh(db, f"v{number}")[0] == "derived"
 
 
 @pytest.mark.parametrize("change, reason", [

@@ -73,16 +73,16 @@ std::string AffectedKeys::fill(Subset& subset) {
 std::string AffectedKeys::read_changed_rows() {
     for (const Input& input : plan_.inputs) {
         if (!input.is_tracked() || survey_.loads.at(input.table).changes() == 0) continue;
-        pg::RowStore& rows =
+        ChangedRows& rows =
             changed_rows_.try_emplace(input.table, fields_of_columns(input.table, input.columns))
                 .first->second;
         if (!find_changed_rows(*input.target, survey_.loads.at(input.table), input.columns, job_.snapshot,
                                rows))
             return history_purged(input.name);
-        if (rows.empty()) continue;
+        if (rows.all.empty()) continue;
         if (input.strategy == Strategy::Full)
             return format("{} has changed, and {}", input.name, input.reason);
-        runner_.add_versions(input.table, {&rows, input.columns});
+        runner_.add_versions(input.table, {&rows.all, input.columns}, {&rows.old, input.columns});
     }
     return "";
 }
@@ -95,10 +95,10 @@ std::string AffectedKeys::read_other_loads() {
     for (const KeyColumn& column : plan_.key) columns.push_back(column.in_table.number);
     // With this, no update is without effect.
     columns.push_back(job_.desc.columns[job_.desc.position_of(kRowLoadId)].number);
-    pg::RowStore rows(fields_of_columns(job_.desc.id, columns));
+    ChangedRows rows(fields_of_columns(job_.desc.id, columns));
     if (!find_changed_rows(job_.target, loads, columns, job_.snapshot, rows))
         return history_purged(job_.desc.name);
-    rows.for_each([&](pg::Row row) { own_keys_.add(row); });
+    rows.all.for_each([&](pg::Row row) { own_keys_.add(row); });
     return "";
 }
 
@@ -146,9 +146,9 @@ void AffectedKeys::find_keys() {
     runner_.limit_to(std::max(kFewRows, 2 * survey_.rows_of_inputs()));
     for (const Input& input : plan_.inputs) {
         const auto changed = changed_rows_.find(input.table);
-        if (changed == changed_rows_.end() || changed->second.empty()) continue;
+        if (changed == changed_rows_.end() || changed->second.all.empty()) continue;
         for (const Chain& chain : input.to_keys)
-            runner_.run(chain, {{chain.steps.front().relation, {&changed->second, input.columns}}}, add);
+            runner_.run(chain, {{chain.steps.front().relation, {&changed->second.all, input.columns}}}, add);
     }
     runner_.limit_to(PG_INT64_MAX);
     if (!own_keys_.empty()) {

@@ -40,7 +40,7 @@ private:
     pg::RowStore own_keys_;
     // The key of each open one, and then its load_id and number.
     pg::RowStore rejects_;
-    std::map<Oid, pg::RowStore> changed_rows_;
+    std::map<Oid, ChangedRows> changed_rows_;
     std::deque<pg::RowStore> narrowed_;
 };
 

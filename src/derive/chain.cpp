@@ -178,7 +178,7 @@ bool is_same_chain(const Chain& chain, const Chain& other) {
         return pg::call(equal, list_of(left), list_of(right));
     };
     const auto is_same_step = [&](const Step& left, const Step& right) {
-        return left.relation == right.relation &&
+        return left.relation == right.relation && left.is_absence == right.is_absence &&
                chain.relation_of(left).entry == other.relation_of(right).entry &&
                are_equal(left.conditions, right.conditions) &&
                are_equal({chain.relation_of(left).computation}, {other.relation_of(right).computation});
@@ -186,6 +186,16 @@ bool is_same_chain(const Chain& chain, const Chain& other) {
     return are_equal(chain.outputs, other.outputs) &&
            std::equal(chain.steps.begin(), chain.steps.end(), other.steps.begin(), other.steps.end(),
                       is_same_step);
+}
+
+// The columns of other relations that its tests read.
+Nodes given_columns(const Absence& absence) {
+    Nodes columns;
+    walk(list_of(absence.tests), [&](Node* node, int) {
+        if (IsA(node, Var) && as<Var>(node)->varno != absence.relation) columns.push_back(node);
+        return true;
+    });
+    return columns;
 }
 
 Nodes looked_up_values(const Chain& chain, const Step& step) {
@@ -237,10 +247,20 @@ std::set<int> tied_to(int start, const std::vector<Relation>& relations, const N
 }
 
 Chain chain_of(const std::vector<Relation>& relations, const Nodes& conditions, int start,
-               const Nodes& outputs) {
+               const Nodes& outputs, const std::vector<Absence>& absences) {
+    Nodes needed = outputs;
+    std::vector<Step> last_steps;
+    for (const Absence& absence : absences) {
+        const Nodes given = given_columns(absence);
+        // To test it for rows that nothing leads to would take a scan.
+        if (!is_within(relations_in(as<Node>(list_of(given))), tied_to(start, relations, conditions, given)))
+            continue;
+        append(needed, given);
+        last_steps.push_back({absence.relation, absence.tests, true});
+    }
     Chain chain{relations, {}, outputs};
     Relations joined;
-    for (const int relation : Search(relations, conditions, start).way_to(outputs)) {
+    for (const int relation : Search(relations, conditions, start).way_to(needed)) {
         joined.insert(relation);
         chain.steps.push_back({relation, {}});
         for (Node* condition : conditions) {
@@ -249,6 +269,7 @@ Chain chain_of(const std::vector<Relation>& relations, const Nodes& conditions, 
                 chain.steps.back().conditions.push_back(condition);
         }
     }
+    append(chain.steps, last_steps);
     return chain;
 }
 

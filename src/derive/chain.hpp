@@ -9,6 +9,8 @@ struct Step {
     int relation;
     // Those that can be tested once it is joined.
     Nodes conditions;
+    // It then joins nothing, but drops the rows that had a partner there both before and after the changes.
+    bool is_absence = false;
 };
 
 struct Chain {
@@ -23,7 +25,7 @@ struct Chain {
 // It leaves out the relations that are not on the way to the outputs, and so may give more rows than the
 // join.
 Chain chain_of(const std::vector<Relation>& relations, const Nodes& conditions, int start,
-               const Nodes& outputs);
+               const Nodes& outputs, const std::vector<Absence>& absences = {});
 void add_if_new(std::vector<Chain>& chains, const Chain& chain);
 
 // The relations whose columns an expression reads.

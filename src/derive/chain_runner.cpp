@@ -4,6 +4,7 @@
 
 #include "derive/bounds.hpp"
 #include "derive/distinct_rows.hpp"
+#include "pg/paged_array.hpp"
 #include "pg/query.hpp"
 
 extern "C" {
@@ -97,7 +98,7 @@ struct ChainRunner::Lookup {
         return static_cast<AttrNumber>(found - stored->columns.begin() + 1);
     }
 
-    const pg::RowStore* earlier = nullptr;
+    pg::RowStore* earlier = nullptr;
     Nodes carried;
     int number = 0;
     const Relation* relation = nullptr;
@@ -138,13 +139,62 @@ void ChainRunner::run(const Chain& chain, const std::map<int, StoredRows>& store
     });
 }
 
-// IS NOT DISTINCT FROM can use neither an index nor a hash. So the earlier rows are taken apart by where they
-// are NULL, and each part is joined by = and IS NULL.
+const ChainRunner::Versions* ChainRunner::versions_of(const Relation& relation) const {
+    const auto found = relation.is_table() ? versions_.find(relation.entry->relid) : versions_.end();
+    return found != versions_.end() ? &found->second : nullptr;
+}
+
 void ChainRunner::run_step(const Chain& chain, const Step& step, const StoredRows* stored, Lookup lookup,
                            pg::RowCallback visit) const {
-    constexpr size_t kMostParts = 63;
     lookup.number = step.relation;
     lookup.relation = &chain.relation_of(step);
+    if (step.is_absence) return run_absence(step, lookup, visit);
+    std::vector<const StoredRows*> sources = {stored};
+    if (const Versions* versions = stored == nullptr ? versions_of(*lookup.relation) : nullptr)
+        sources.push_back(&versions->changed);
+    run_join(step, sources, lookup, visit);
+}
+
+// A row that has a partner now also had one before, if an old version is one, or if no changed row is.
+void ChainRunner::run_absence(const Step& step, Lookup lookup, pg::RowCallback visit) const {
+    Node* number = make_var(kUnknown, 1, {"", INT8OID});
+    const int width = count_of(lookup.carried);
+    lookup.carried.push_back(number);
+    pg::RowStore numbered(fields_like(lookup.carried)), unmatched(numbered.description());
+    const pg::Row copy = pg::Row::allocate(width + 1);
+    lookup.earlier->for_each([&](pg::Row row) {
+        copy.take_all(row, width);
+        copy.set_int64(width, numbered.size());
+        numbered.add(copy);
+    });
+
+    Lookup search = lookup;
+    search.earlier = &numbered;
+    search.outputs = {number};
+    const auto find_partners = [&](const StoredRows* source, pg::PagedBits& found) {
+        run_join(step, {source}, search, [&](pg::Row row) { found.set(row.as_int64(0)); });
+    };
+    pg::PagedBits has_current, has_changed, has_old;
+    find_partners(nullptr, has_current);
+    if (const Versions* versions = versions_of(*lookup.relation)) {
+        find_partners(&versions->changed, has_changed);
+        find_partners(&versions->old, has_old);
+    }
+    numbered.for_each([&](pg::Row row) {
+        const int64 at = row.as_int64(width);
+        if (!has_current.test(at) || (has_changed.test(at) && !has_old.test(at))) unmatched.add(row);
+    });
+    lookup.earlier = &unmatched;
+    lookup.relation = nullptr;
+    lookup.conditions.clear();
+    if (!unmatched.empty()) run_query(lookup, visit);
+}
+
+// IS NOT DISTINCT FROM can use neither an index nor a hash. So the earlier rows are taken apart by where they
+// are NULL, and each part is joined by = and IS NULL.
+void ChainRunner::run_join(const Step& step, const std::vector<const StoredRows*>& sources, Lookup lookup,
+                           pg::RowCallback visit) const {
+    constexpr size_t kMostParts = 63;
     Nodes others, samenesses, given;
     for (Node* condition : step.conditions) {
         const std::optional<int> side = side_looked_up(condition, step.relation);
@@ -152,10 +202,6 @@ void ChainRunner::run_step(const Chain& chain, const Step& step, const StoredRow
         (is_taken_apart ? samenesses : others).push_back(condition);
         if (is_taken_apart) given.push_back(as<Node>(list_nth(sameness_in(condition)->args, 1 - *side)));
     }
-    std::vector<const StoredRows*> sources = {stored};
-    if (stored == nullptr && lookup.relation->is_table() &&
-        versions_.count(lookup.relation->entry->relid) > 0)
-        sources.push_back(&versions_.at(lookup.relation->entry->relid));
 
     int64 rows = 0;
     const auto counting = [&](pg::Row row) {

@@ -131,18 +131,21 @@ std::optional<Loads> loads_between(const Position& from, const Position& to, Sna
 }
 
 bool find_changed_rows(const Target& target, const Loads& loads, const std::vector<AttrNumber>& columns,
-                       Snapshot snapshot, pg::RowStore& rows) {
+                       Snapshot snapshot, ChangedRows& rows) {
     bool is_complete = false;
     pg::with_scratch([&] {
         const Finder finder(target, loads, columns, snapshot);
-        DistinctRows changed(rows.description());
+        DistinctRows changed(rows.all.description());
         const std::optional<int64> passing = finder.read_ended([&](pg::Row row) { changed.add(row, -1); });
         // In a PSA, a delete is one more record.
         const int64 written = target.is_psa ? loads.changes() : loads.written;
-        pg::RowStore current(rows.description());
+        pg::RowStore current(rows.all.description());
         is_complete = passing && finder.read_written(written - *passing, current);
         current.for_each([&](pg::Row row) { changed.add(row, 1); });
-        changed.drain_into(rows);
+        changed.drain([&](pg::Row row, int64 count) {
+            rows.all.add(row);
+            if (count < 0) rows.old.add(row);
+        });
     });
     return is_complete;
 }

@@ -19,10 +19,18 @@ struct Loads {
 std::optional<Loads> loads_between(const Position& from, const Position& to, Snapshot snapshot,
                                    int64 left_out = 0);
 
+struct ChangedRows {
+    explicit ChangedRows(const pg::Fields& fields) : all(fields), old(fields) {}
+
+    pg::RowStore all;
+    // Those of them that were there before the loads.
+    pg::RowStore old;
+};
+
 // Adds those columns of the versions that the loads ended and of those that they left, but for any that are
 // alike in them. Returns false if some of the versions are gone.
 bool find_changed_rows(const Target& target, const Loads& loads, const std::vector<AttrNumber>& columns,
-                       Snapshot snapshot, pg::RowStore& rows);
+                       Snapshot snapshot, ChangedRows& rows);
 
 pg::Fields fields_of_columns(Oid table, const std::vector<AttrNumber>& columns);
 

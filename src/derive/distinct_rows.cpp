@@ -95,19 +95,23 @@ void DistinctRows::add(pg::Row row, int64 count) {
     sorter_.add(row_);
 }
 
-void DistinctRows::drain_into(pg::RowStore& rows) {
-    pg::KeptRow first(rows.description());
+void DistinctRows::drain(Callback<void(pg::Row, int64)> visit) {
+    pg::KeptRow first(description_);
     std::optional<std::pair<int64, int64>> hash;
     int64 count = 0;
     sorter_.drain([&](pg::Row row) {
         if (hash != std::pair(row.as_int64(kHigh), row.as_int64(kLow))) {
-            if (std::exchange(count, 0) != 0) rows.add(first.row());
+            if (count != 0) visit(first.row(), std::exchange(count, 0));
             hash = {row.as_int64(kHigh), row.as_int64(kLow)};
             first.keep(row.from(kValues));
         }
         count += row.as_int64(kCount);
     });
-    if (count != 0) rows.add(first.row());
+    if (count != 0) visit(first.row(), count);
+}
+
+void DistinctRows::drain_into(pg::RowStore& rows) {
+    drain([&](pg::Row row, int64) { rows.add(row); });
 }
 
 }  // namespace loadguard::derive

@@ -25,6 +25,7 @@ public:
     void add(pg::Row row, int64 count = 1);
     // One of each row whose counts do not cancel out. They come roughly in order, so that looking them up
     // goes through an index or a table once, and not back and forth.
+    void drain(Callback<void(pg::Row, int64 count)> visit);
     void drain_into(pg::RowStore& rows);
 
 private:

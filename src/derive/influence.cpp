@@ -51,6 +51,14 @@ struct Rows {
     std::vector<std::pair<Node*, Node*>> shared{};
 };
 
+// What reading one side of a join has added.
+struct Side {
+    Node* from;
+    std::vector<int> entries;
+    std::vector<int> relations;
+    Nodes tests;
+};
+
 // Whether equal values are the same in every byte, unlike 1.0 and 1.00. Otherwise any row's value may come
 // to stand for its group.
 bool equal_means_identical(Node* expression, Oid equality) {
@@ -92,6 +100,19 @@ bool holds_place(Node* from, const Node* place) {
     return holds_place(set->larg, place) || holds_place(set->rarg, place);
 }
 
+// Whether its rows are just those of one table that meet some conditions.
+bool only_filters_table(const Query* query, Node* from) {
+    pg::call(check_stack_depth);
+    if (!IsA(from, RangeTblRef)) return false;
+    const RangeTblEntry* entry = entry_of(query, as<RangeTblRef>(from)->rtindex);
+    if (entry->rtekind != RTE_SUBQUERY)
+        return entry->rtekind == RTE_RELATION && entry->tablesample == nullptr;
+    const Query* inner = entry->subquery;
+    return is_pulled_up(entry) && !has_limit(inner) && !inner->hasSubLinks && inner->groupingSets == NIL &&
+           list_length(inner->jointree->fromlist) == 1 &&
+           only_filters_table(inner, as<Node>(linitial(inner->jointree->fromlist)));
+}
+
 Node* unknown_like(Node* expression) { return make_var(kUnknown, 1, field_like(expression)); }
 
 class Builder {
@@ -109,6 +130,8 @@ private:
     // These return the range table entries that they have read.
     std::vector<int> read_from(Node* from, Level& level, const Guards& guards);
     std::vector<int> read_join(JoinExpr* join, Level& level, const Guards& guards);
+    Side read_side(Node* from, Level& level, const Guards& guards);
+    void note_absence(JoinExpr* join, const Side& optional, Level& level, const Guards& unmatched);
     void read_entry(RangeTblRef* reference, Level& level, const Guards& guards);
     void read_conditions(Node* place, Node* conditions, Level& level, const Guards& guards);
     void follow_sublink(Node* place, Level& level, bool is_required);
@@ -218,20 +241,47 @@ std::vector<int> Builder::read_join(JoinExpr* join, Level& level, const Guards& 
 
     const bool in_left = leads_into(level, join->larg), in_right = leads_into(level, join->rarg);
     const bool in_condition = is_at(level, as<Node>(join));
-    const std::vector<int> lefts = read_from(join->larg, level, only_on(in_left || in_condition ? 0 : left));
-    const std::vector<int> rights =
-        read_from(join->rarg, level, only_on(in_right || in_condition ? 0 : right));
+    const Side lefts = read_side(join->larg, level, only_on(in_left || in_condition ? 0 : left));
+    const Side rights = read_side(join->rarg, level, only_on(in_right || in_condition ? 0 : right));
     const uint32 matches = in_condition || type == JOIN_INNER ? 0
                            : in_left                          ? right
                            : in_right                         ? left
                                                               : kMatched;
     read_conditions(as<Node>(join), join->quals, level, only_on(matches));
+    if ((type == JOIN_LEFT || type == JOIN_RIGHT) && !in_condition)
+        note_absence(join, type == JOIN_LEFT ? rights : lefts, level, only_on(kOnlyFirst));
 
-    for (const int entry : left != 0 ? lefts : std::vector<int>{})
+    for (const int entry : left != 0 ? lefts.entries : std::vector<int>{})
         level.items[entry].present_on.push_back({fork, left});
-    for (const int entry : right != 0 ? rights : std::vector<int>{})
+    for (const int entry : right != 0 ? rights.entries : std::vector<int>{})
         level.items[entry].present_on.push_back({fork, right});
-    return joined(lefts, rights);
+    return joined(lefts.entries, rights.entries);
+}
+
+Side Builder::read_side(Node* from, Level& level, const Guards& guards) {
+    const int relations = count_of(result.relations), conditions = count_of(result.conditions);
+    Side side{from, read_from(from, level, guards), {}, {}};
+    for (int i = relations; i < count_of(result.relations); i++) side.relations.push_back(i + 1);
+    for (int i = conditions; i < count_of(result.conditions); i++)
+        side.tests.push_back(result.conditions[i].test);
+    return side;
+}
+
+// Without this, every change would affect the key of the rows that have no partner.
+void Builder::note_absence(JoinExpr* join, const Side& optional, Level& level, const Guards& unmatched) {
+    if (optional.relations.size() != 1 || !only_filters_table(level.query, optional.from)) return;
+    // The table's own number may stand for the changed row.
+    const int table = optional.relations.front();
+    Absence absence{new_relation(result.relations[table - 1]), optional.tests, unmatched};
+    for (Node* test : conjuncts(join->quals)) absence.tests.push_back(value_of(test, {&level}));
+    for (Node*& test : absence.tests) {
+        test = rewritten(test, [&](Node* node) {
+            const bool is_of_table = IsA(node, Var) && as<Var>(node)->varno == table;
+            return is_of_table ? make_var(absence.relation, as<Var>(node)->varattno, field_like(node))
+                               : nullptr;
+        });
+    }
+    result.absences.push_back(absence);
 }
 
 void Builder::read_entry(RangeTblRef* reference, Level& level, const Guards& guards) {

@@ -7,9 +7,9 @@
 // - An aggregate, a window function or a subquery's verdict is *unknown*. A condition on one is dropped.
 // - A change under GROUP BY, PARTITION BY, DISTINCT or a set operation affects its whole group. So the row is
 //   joined, on the group's columns, to a second copy of what the query reads.
-// - A row of an outer join may or may not have its partner, and a row of a UNION comes from either side. Each
-// is
-//   a *fork*. A *choice* is a value that depends on the branch taken, and a condition may hold only on some.
+// - A row of an outer join may or may not have its partner, and a row of a UNION comes from either side.
+//   Each is a *fork*. A *choice* is a value that depends on the branch taken, and a condition may hold only
+//   on some.
 #pragma once
 
 #include "derive/scans.hpp"
@@ -44,6 +44,13 @@ struct Condition {
     std::vector<Branches> only_on;
 };
 
+// No row of a table passes the tests, either before the changes or else after them.
+struct Absence {
+    int relation;
+    Nodes tests;
+    std::vector<Branches> only_on;
+};
+
 struct Choice {
     int fork;
     Nodes by_branch;
@@ -58,6 +65,7 @@ struct Influence {
     // The one that holds the changed rows.
     int changed = 0;
     std::vector<Condition> conditions;
+    std::vector<Absence> absences;
     std::vector<Fork> forks;
     std::vector<Choice> choices;
     Nodes columns;

@@ -69,11 +69,8 @@ public:
 
     // False if no row can meet them.
     bool add_conditions() {
-        const auto is_taken = [&](Branches on) {
-            return taken_[on.fork] != kUndecided && (on.bits >> taken_[on.fork] & 1) != 0;
-        };
         for (const Condition& condition : influence_.conditions) {
-            if (!all_of(condition.only_on, is_taken)) continue;
+            if (!are_taken(condition.only_on)) continue;
             for (Node* test : conjuncts(known_value(condition.test))) {
                 if (!IsA(test, Const)) join.conditions.push_back(indexable(test));
                 if (IsA(test, Const) &&
@@ -84,6 +81,20 @@ public:
         return true;
     }
 
+    // Leaves out those with a test that is unknown or constant.
+    void add_absences() {
+        for (Absence absence : influence_.absences) {
+            if (!are_taken(absence.only_on)) continue;
+            const std::optional<int> open_before = open_fork;
+            for (Node*& test : absence.tests) test = known_value(test);
+            if (all_of(absence.tests, [](Node* test) { return test != nullptr && !IsA(test, Const); })) {
+                join.absences.push_back(absence);
+            } else {
+                open_fork = open_before;
+            }
+        }
+    }
+
     void add_columns(const Positions& columns) {
         for (const int column : columns) join.columns.push_back(known_value(influence_.columns[column]));
     }
@@ -92,6 +103,12 @@ public:
     std::optional<int> open_fork;
 
 private:
+    bool are_taken(const std::vector<Branches>& branches) const {
+        return all_of(branches, [&](Branches on) {
+            return taken_[on.fork] != kUndecided && (on.bits >> taken_[on.fork] & 1) != 0;
+        });
+    }
+
     // Null if it is unknown.
     Node* known_value(Node* expression) {
         const std::optional<int> open_before = open_fork;
@@ -137,6 +154,7 @@ std::optional<std::vector<PlainJoin>> plain_joins(const Influence& influence, co
         Trial trial(influence, taken);
         if (!trial.add_conditions()) continue;
         trial.add_columns(columns);
+        trial.add_absences();
         if (!trial.open_fork) {
             drop_coalescing(trial.join);
             joins.push_back(trial.join);

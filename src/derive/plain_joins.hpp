@@ -10,6 +10,7 @@ struct PlainJoin {
     std::vector<Relation> relations;
     int changed = 0;
     Nodes conditions;
+    std::vector<Absence> absences;
     // Null where unknown.
     Nodes columns;
     // Whether it is only for the NULLs that IN or NOT IN meets. Those are rare, and may affect every row.

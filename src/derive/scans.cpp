@@ -79,14 +79,6 @@ std::string why_all_is_affected(Query* query) {
     return "";
 }
 
-// Whether the planner merges it into the query around it.
-bool is_pulled_up(const RangeTblEntry* entry) {
-    const Query* query = entry->subquery;
-    return !entry->security_barrier && !query->hasAggs && !query->hasWindowFuncs && !query->hasTargetSRFs &&
-           query->groupClause == NIL && query->havingQual == nullptr && query->sortClause == NIL &&
-           query->distinctClause == NIL && query->setOperations == nullptr && query->cteList == NIL;
-}
-
 bool keeps_every_row(Node* operation) {
     if (!IsA(operation, SetOperationStmt)) return true;
     const auto* set = as<SetOperationStmt>(operation);
@@ -261,6 +253,13 @@ CommonTableExpr* find_with_query(const Query* owner, const RangeTblEntry* entry)
     return *std::find_if(all.begin(), all.end(), [&](const CommonTableExpr* with) {
         return strcmp(with->ctename, entry->ctename) == 0;
     });
+}
+
+bool is_pulled_up(const RangeTblEntry* entry) {
+    const Query* query = entry->subquery;
+    return !entry->security_barrier && !query->hasAggs && !query->hasWindowFuncs && !query->hasTargetSRFs &&
+           query->groupClause == NIL && query->havingQual == nullptr && query->sortClause == NIL &&
+           query->distinctClause == NIL && query->setOperations == nullptr && query->cteList == NIL;
 }
 
 bool has_limit(const Query* query) { return query->limitCount != nullptr || query->limitOffset != nullptr; }

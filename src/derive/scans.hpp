@@ -45,6 +45,8 @@ RangeTblEntry* entry_of(const Query* query, int number);
 // The function calls or the VALUES of an entry of that kind, or else nullptr.
 Node* computation_of(const RangeTblEntry* entry);
 CommonTableExpr* find_with_query(const Query* owner, const RangeTblEntry* entry);
+// Whether the planner merges a subquery into the query around it.
+bool is_pulled_up(const RangeTblEntry* entry);
 bool has_limit(const Query* query);
 // Whether it returns one row for all the rows of its FROM clause, even if there are none.
 bool aggregates_everything(const Query* query);

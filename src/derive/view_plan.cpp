@@ -215,7 +215,8 @@ void ViewPlan::add_chains(Followed& scan) {
         return;
     }
     for (const PlainJoin& join : scan.joins)
-        add_if_new(input.to_keys, chain_of(join.relations, join.conditions, join.changed, join.columns));
+        add_if_new(input.to_keys,
+                   chain_of(join.relations, join.conditions, join.changed, join.columns, join.absences));
 }
 
 // One for each join, which the planner then drives the rest of that join from.
