@@ -10,6 +10,14 @@ namespace {
 constexpr const char* kStateColumns =
     "load_id, stamped_at, target_rows, target_blocks, supplied_columns, loads";
 
+bool has_unlogged_part(Oid table) {
+    const auto is_unlogged = [](Oid part) {
+        return pg::call(get_rel_persistence, part) == RELPERSISTENCE_UNLOGGED;
+    };
+    const std::shared_ptr<pg::PartitionTree> tree = pg::PartitionTree::of(table);
+    return tree->learnt([&] { return any_of(tree->tables(), is_unlogged); });
+}
+
 }  // namespace
 
 TargetState read_state(int64 target_id, Snapshot snapshot) {
@@ -45,12 +53,8 @@ void write_state(int64 target_id, const TargetState& state) {
         write("INSERT INTO loadguard.target_state (target_id, {}, {}) VALUES ($1, {})");
 }
 
-bool restart_if_emptied(int64 target_id, Oid table, TargetState& state) {
-    const auto is_unlogged = [](Oid part) {
-        return pg::call(get_rel_persistence, part) == RELPERSISTENCE_UNLOGGED;
-    };
-    const std::shared_ptr<pg::PartitionTree> tree = pg::PartitionTree::of(table);
-    if (!tree->learnt([&] { return any_of(tree->tables(), is_unlogged); })) return false;
+bool restart_if_emptied(int64 target_id, const std::vector<Oid>& tables, TargetState& state) {
+    if (!any_of(tables, has_unlogged_part)) return false;
     const bool is_intact =
         pg::catalog("INSERT INTO loadguard.intact_targets VALUES ($1) ON CONFLICT DO NOTHING", {target_id}) ==
         0;

@@ -22,9 +22,9 @@ TargetState read_state(int64 target_id, Snapshot snapshot = nullptr);
 void write_state(int64 target_id, const TargetState& state);
 void forget_state(int64 target_id);
 
-// Takes the state's progress back to the beginning if a crash may have emptied the table, which it does to an
+// Takes the state's progress back to the beginning if a crash may have emptied a table, which it does to an
 // unlogged one. Returns whether it did.
-bool restart_if_emptied(int64 target_id, Oid table, TargetState& state);
+bool restart_if_emptied(int64 target_id, const std::vector<Oid>& tables, TargetState& state);
 
 // Versions that ended up to this instant may be gone from the history.
 std::optional<TimestampTz> history_purged_until(int64 target_id);

@@ -42,28 +42,30 @@ Derivation::Derivation(const Target& target, Oid view, TargetState& state)
     derive::require_by_keys(target, *plan_);
     watch_all(target, *plan_, false);
     if (!IsolationUsesXactSnapshot()) sum_up_direct_writes();
+    std::vector<Oid> tracked;
     for (const derive::Input& input : plan_->inputs) {
-        if (input.is_tracked()) restart_if_emptied(target.id, input.table, state);
+        if (input.is_tracked()) tracked.push_back(input.table);
     }
+    restart_if_emptied(target.id, tracked, state);
 }
 
 Derivation::~Derivation() = default;
 
 void Derivation::prepare(Job& job, bool wants_full) {
-    std::optional<derive::Survey> survey;
-    with_formats_of_source(
-        job.target, [&] { positions_ = survey.emplace(job.target, *plan_, job.snapshot).positions(); });
-    if (wants_full) return;
-    why_full_ = survey->compare_with(job.previous.progress.inputs);
-    if (!why_full_.empty()) return;
+    with_formats_of_source(job.target, [&] {
+        derive::Survey survey(job.target, *plan_, job.snapshot);
+        positions_ = survey.positions();
+        if (wants_full) return;
+        why_full_ = survey.compare_with(job.previous.progress.inputs);
+        if (why_full_.empty()) find_subset(job, survey);
+    });
+}
 
+void Derivation::find_subset(Job& job, const derive::Survey& survey) {
     subset_ = std::make_unique<Subset>(job.source->fields());
-    const auto fill = [&] { why_full_ = derive::AffectedKeys(job, *plan_, *survey).fill(*subset_); };
+    const auto fill = [&] { why_full_ = derive::AffectedKeys(job, *plan_, survey).fill(*subset_); };
     const std::optional<Error> error = pg::attempt_on_data(
-        [&] {
-            pg::with_scratch([&] { with_formats_of_source(job.target, [&] { favouring_indexes(fill); }); });
-        },
-        &Error::could_be_bad_input);
+        [&] { pg::with_scratch([&] { favouring_indexes(fill); }); }, &Error::could_be_bad_input);
     if (error) why_full_ = why_failed(*error);
     if (why_full_.empty()) job.subset = subset_.get();
 }

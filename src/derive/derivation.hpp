@@ -13,8 +13,9 @@
 
 namespace loadguard {
 namespace derive {
+class Survey;
 class ViewPlan;
-}
+}  // namespace derive
 
 class Derivation {
 public:
@@ -31,6 +32,8 @@ public:
     const std::string& why_full() const { return why_full_; }
 
 private:
+    void find_subset(Job& job, const derive::Survey& survey);
+
     std::unique_ptr<derive::ViewPlan> plan_;
     std::unique_ptr<Subset> subset_;
     std::string positions_, why_full_;

@@ -5,42 +5,6 @@ extern "C" {
 }
 
 namespace loadguard::derive {
-namespace {
-
-// Before version 16 the server declares its callbacks without their arguments.
-template <typename Result>
-auto for_server(Result (*callback)(Node*, void*)) {
-#if PG_VERSION_NUM >= 160000
-    return callback;
-#else
-    return reinterpret_cast<Result (*)()>(reinterpret_cast<void (*)()>(callback));
-#endif
-}
-
-struct Walk {
-    Callback<bool(Node*, int)> visit;
-    int depth;
-};
-
-bool walk_node(Node* node, void* context) {
-    Walk& walk = *as<Walk>(context);
-    if (node == nullptr || !pg::entry([&] { return walk.visit(node, walk.depth); })) return false;
-    // The server goes on into an entry's own query or functions by itself.
-    if (IsA(node, RangeTblEntry)) return false;
-    if (!IsA(node, Query)) return expression_tree_walker(node, for_server(walk_node), context);
-    Walk inner{walk.visit, walk.depth + 1};
-    return query_tree_walker(as<Query>(node), for_server(walk_node), &inner,
-                             QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
-}
-
-Node* rewrite_node(Node* node, void* replace) {
-    if (node == nullptr) return nullptr;
-    Node* replacement = pg::entry([&] { return (*as<Callback<Node*(Node*)>>(replace))(node); });
-    return replacement != nullptr ? replacement
-                                  : expression_tree_mutator(node, for_server(rewrite_node), replace);
-}
-
-}  // namespace
 
 List* list_of(const Nodes& nodes) {
     List* list = NIL;
@@ -49,18 +13,13 @@ List* list_of(const Nodes& nodes) {
 }
 
 void walk(void* node, Callback<bool(Node*, int)> visit) {
-    Walk walk{visit, 0};
-    pg::call(walk_node, as<Node>(node), &walk);
+    pg::walk_tree(as<Node>(node), pg::JoinAliases::Skipped, visit);
 }
 
 bool has_node(void* node, Callback<bool(Node*)> test) {
     bool found = false;
     walk(node, [&](Node* below, int) { return !(found = found || test(below)); });
     return found;
-}
-
-Node* rewritten(Node* expression, Callback<Node*(Node*)> replace) {
-    return pg::call([&] { return rewrite_node(expression, &replace); });
 }
 
 Nodes conjuncts(Node* condition) {

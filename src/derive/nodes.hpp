@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pg/rows.hpp"
+#include "pg/trees.hpp"
 
 extern "C" {
 #include "nodes/makefuncs.h"
@@ -12,6 +13,7 @@ extern "C" {
 namespace loadguard::derive {
 
 using Nodes = std::vector<Node*>;
+using pg::rewritten;
 
 template <typename T>
 T* as(void* node) {
@@ -32,13 +34,9 @@ T* copy_of(const T* node) {
 
 List* list_of(const Nodes& nodes);
 
-// Visits a node and all below it, with the number of queries entered on the way. A visitor that returns false
-// is not shown what is below that node.
+// pg::walk_tree(), without the columns of joins that nothing uses.
 void walk(void* node, Callback<bool(Node*, int depth)> visit);
 bool has_node(void* node, Callback<bool(Node*)> test);
-
-// A copy in which each node for which the callback gives another is replaced. Subqueries are not entered.
-Node* rewritten(Node* expression, Callback<Node*(Node*)> replace);
 
 // The parts of an AND, however nested. None for nullptr.
 Nodes conjuncts(Node* condition);

@@ -92,7 +92,7 @@ void Attempt::start() {
     upgrade_artefacts(target_);
     note_lost_rows(target_);
     previous_ = read_state(target_.id);
-    if (restart_if_emptied(target_.id, target_.relation, previous_)) report_restart(target_, warnings_);
+    if (restart_if_emptied(target_.id, {target_.relation}, previous_)) report_restart(target_, warnings_);
     entry_.table_name = target_.name;
     entry_.counts.target_rows = previous_.target_rows;
     entry_.before = entry_.after = previous_.progress;

@@ -53,13 +53,9 @@ void with_rights_of(Oid role, Action action) {
 // So that it does not matter who loads the table, or from where.
 void with_settings_of_checks(const Job& job, Action action) {
     const std::string load_id = std::to_string(job.load_id);
-    const char* time_zone = job.target.text.time_zone.c_str();
-    pg::with_fixed_formats(time_zone, [&] {
-        pg::with_settings({{kCheckedLoad, load_id.c_str()}}, [&] {
-            adapter().share_settings({{kCheckedLoad, load_id.c_str()}, {"TimeZone", time_zone}});
-            action();
-        });
-    });
+    with_shared_settings(
+        joined(pg::fixed_formats(job.target.text.time_zone.c_str()), {{kCheckedLoad, load_id.c_str()}}),
+        action);
 }
 
 // In a subtransaction that is rolled back, which also ends the read-only mode.

@@ -4,7 +4,7 @@
 #include "pg/fast_paths.hpp"
 #include "pg/kept_plans.hpp"
 #include "pg/names.hpp"
-#include "pg/view_query.hpp"
+#include "pg/trees.hpp"
 
 extern "C" {
 #include "access/detoast.h"

@@ -1,19 +1,13 @@
 // Looking into the definition of a view.
 #pragma once
 
-#include "pg/error.hpp"
-
-extern "C" {
-#include "nodes/parsenodes.h"
-}
+#include "pg/trees.hpp"
 
 namespace loadguard::pg {
 
 // Visits every range table entry and expression of a view, those of sub-selects and WITH queries included,
 // but not those of the views that it names. The caller holds a lock on the view.
 void walk_view(Oid view, Callback<void(const Node*)> visit);
-// Likewise for an expression, which may be nullptr.
-void walk_expression(Node* expression, Callback<void(const Node*)> visit);
 
 // A copy of the query of a locked view.
 ::Query* view_query(Oid view);

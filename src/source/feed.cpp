@@ -8,10 +8,6 @@ extern "C" {
 #include "catalog/pg_am.h"
 }
 
-extern "C" {
-#include "utils/guc.h"
-}
-
 namespace loadguard {
 
 Positions named_in_order_by(const Target& target, const TableDesc& desc) {
@@ -28,17 +24,9 @@ Positions named_in_order_by(const Target& target, const TableDesc& desc) {
 
 void with_formats_of_source(const Target& target, Action action) {
     if (!target.is_derived()) return action();
-    std::vector<pg::Setting> fixed = pg::fixed_formats(target.text.time_zone.c_str()), before;
-    append(fixed, {{"lc_numeric", "C"}, {"lc_time", "C"}});
-    before.reserve(fixed.size());
-    for (const pg::Setting& setting : fixed)
-        before.push_back(
-            {setting.name, pg::call([&] { return pstrdup(GetConfigOption(setting.name, false, false)); })});
-    pg::with_settings(fixed, [&] {
-        adapter().share_settings(fixed);
-        action();
-    });
-    adapter().share_settings(before);
+    with_shared_settings(
+        joined(pg::fixed_formats(target.text.time_zone.c_str()), {{"lc_numeric", "C"}, {"lc_time", "C"}}),
+        action);
 }
 
 Feed::Feed(const Job& job) : job_(job) {

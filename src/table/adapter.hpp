@@ -61,6 +61,9 @@ public:
 const Adapter& adapter();
 void install_adapter(const Adapter& installed);
 
+// pg::with_settings(), on the other servers too.
+void with_shared_settings(const std::vector<pg::Setting>& settings, Action action);
+
 inline bool is_remote(Oid table) { return adapter().is_remote(table); }
 
 }  // namespace loadguard
