@@ -2,7 +2,6 @@
 
 #include "pg/fast_paths.hpp"
 #include "pg/names.hpp"
-#include "pg/startup.hpp"
 
 extern "C" {
 #include "access/xact.h"
@@ -29,11 +28,14 @@ void note_rollback(SubXactEvent event, SubTransactionId, SubTransactionId, void*
     if (event == SUBXACT_EVENT_ABORT_SUB) releases_of_locks++;
 }
 
-const AtLibraryLoad follow_trees([] {
+// Only in a backend that needs it: the server has room for ten such callbacks, and Citus can take six.
+void follow_changes() {
+    static bool is_following = false;
+    if (std::exchange(is_following, true)) return;
     call(CacheRegisterRelcacheCallback, forget_trees, Datum{0});
     call(RegisterXactCallback, note_end_of_transaction, nullptr);
     call(RegisterSubXactCallback, note_rollback, nullptr);
-});
+}
 
 // Whether such a partition is still part of the table depends on who asks.
 bool is_detaching_partition(Oid table) {
@@ -47,7 +49,10 @@ bool is_detaching_partition(Oid table) {
 
 std::shared_ptr<PartitionTree> PartitionTree::of(Oid table, LOCKMODE lock) {
     const bool may_keep = relation_kind(table) == RELKIND_PARTITIONED_TABLE && takes_fast_path(true);
-    if (may_keep) call(AcceptInvalidationMessages);
+    if (may_keep) {
+        follow_changes();
+        call(AcceptInvalidationMessages);
+    }
     if (const auto kept = kept_trees.find(table); may_keep && kept != kept_trees.end()) {
         std::shared_ptr<PartitionTree> tree = kept->second;
         // Waiting for a lock brings the news of any DDL.
