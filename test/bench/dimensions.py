@@ -63,6 +63,18 @@ def erasure(keys: int) -> Side:
                 ("""SELECT count(*) FROM loadguard.erase('t', '{"owner": 1}')""",))
 
 
+def outer_join(facts: int) -> Side:
+    tables = (f"""CREATE TABLE dim (id int PRIMARY KEY, name text UNIQUE); CREATE TABLE s (id int, dim int, v int);
+                  CREATE TABLE t (id int PRIMARY KEY, dim int, v int); CREATE INDEX ON t (dim);
+                  INSERT INTO dim SELECT n, n FROM generate_series(0, {facts // 10}) n;
+                  INSERT INTO t SELECT n, n / 10, 0 FROM generate_series(1, {facts}) n;
+                  CREATE VIEW q AS SELECT name, sum(v) FROM t LEFT JOIN dim ON dim.id = t.dim GROUP BY 1""",
+              register(), "SELECT loadguard.register('dim'), loadguard.register_derived('d', 'q', '{name}')",
+              "SELECT loadguard.load('d')")
+    return Side("load", tables, f"INSERT INTO s VALUES (1, 0, 1); {LOAD}", ("SELECT * FROM loadguard.load('d')",),
+                {"rows_updated": 1, "message": None})
+
+
 def wide_diff() -> Workload:
     def side(columns: int) -> Side:
         table = (f"CREATE TABLE t (id int PRIMARY KEY, {', '.join(f'c{n} int' for n in range(columns - 1))});"
@@ -103,6 +115,7 @@ def workloads(rows: int) -> list[Workload]:
         tenfold("psa-partitions", "partitions of a PSA, 50,000 new keys", 30, 3, psa_partitions),
         tenfold("undo", "open rejects, undoing a one-row load", 10_000, 2, undo),
         tenfold("erase", "keys erased, among twice as many rejects", 2_000, 14, erasure),
+        tenfold("outer-join", "facts, grouped by an optional dimension, one changed", 20_000, 2, outer_join),
         wide_diff(),
         abort(rows),
     ]
