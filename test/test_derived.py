@@ -245,6 +245,40 @@ def test_write_that_a_load_sets_off_is_noticed(shop, table):
     assert refresh(shop)[0] == "full"
 
 
+def load_by_trigger(db, when, table, level, first=""):
+    db.run("CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql"
+           f" AS $$BEGIN {first} PERFORM loadguard.load('public.d'); RETURN NEW; END$$;"
+           f"CREATE TRIGGER t {when} UPDATE ON {table} FOR EACH {level} EXECUTE FUNCTION f()")
+
+
+@pytest.mark.parametrize("table", ["sales", "sales_1", "d"])
+@pytest.mark.parametrize("level", ["STATEMENT", "ROW"])
+def test_write_that_goes_on_after_calling_a_load_is_noticed(shop, table, level):
+    derive(shop, TOTALS, "shop")
+    load_by_trigger(shop, "BEFORE", table, level)
+    shop.run(f"UPDATE {table} SET {'total' if table == 'd' else 'amount'} = 0 WHERE shop = 3; DROP FUNCTION f CASCADE")
+    assert refresh(shop)[0] == "full"
+    assert refresh(shop)[0] == "derived"
+
+
+@pytest.mark.parametrize("table, first", [("shops", ""), ("other", "DELETE FROM public.sales WHERE id = 3;")])
+def test_load_that_a_trigger_of_another_load_calls_is_not_behind(shop, table, first):
+    shop.run("CREATE TABLE other (shop int PRIMARY KEY, region text); INSERT INTO other VALUES (1, 'r1');"
+             "SELECT loadguard.register('other')")
+    derive(shop, TOTALS, "shop")
+    load_by_trigger(shop, "AFTER", table, "ROW", first)
+    shop.run(f"INSERT INTO {table}_staging VALUES (1, 'r2')")
+    assert shop.load(table).rows_updated == 1
+    assert shop.rows("SELECT shop, total FROM d ORDER BY 1") == shop.rows("SELECT shop, total FROM d_query ORDER BY 1")
+
+
+def test_load_after_a_finished_one_of_the_same_statement_goes_by_keys(shop):
+    derive(shop, TOTALS, "shop")
+    shop.run("INSERT INTO sales_staging VALUES (1, 1, 77); SELECT loadguard.load('sales'), loadguard.load('d')")
+    assert shop.value("SELECT mode FROM loadguard.load_log ORDER BY load_id DESC LIMIT 1") == "derived"
+    assert refresh(shop) == ("derived", None, 0)
+
+
 def test_foreign_key_action_that_finds_no_row_is_no_write(shop):
     shop.run("INSERT INTO shops VALUES (77);"
              "ALTER TABLE sales ADD FOREIGN KEY (shop) REFERENCES shops ON DELETE CASCADE;"

@@ -186,6 +186,19 @@ std::optional<std::string> state_of_watch(const Target& target, Snapshot snapsho
     return triggers.size() == expected ? std::optional(join(triggers)) : std::nullopt;
 }
 
+bool is_within_write(Oid table) {
+    const auto is_open_for_writing = [](Oid part) {
+        return pg::call([&] {
+            Relation relation = table_open(part, NoLock);
+            const bool found =
+                relation->rd_refcnt > 1 && CheckRelationLockedByMe(relation, RowExclusiveLock, false);
+            table_close(relation, NoLock);
+            return found;
+        });
+    };
+    return side_effects != nullptr || any_of(pg::partition_tree(table, AccessShareLock), is_open_for_writing);
+}
+
 int64 count_direct_writes(int64 target_id, Snapshot snapshot) {
     // What this transaction writes from now on must count again.
     noted_by.erase(target_id);

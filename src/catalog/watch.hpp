@@ -24,6 +24,10 @@ void remove_idle_watches();
 // not see.
 std::optional<std::string> state_of_watch(const Target& target, Snapshot snapshot);
 
+// Whether the caller runs within a statement that writes the table, as a trigger does, or within any load's
+// write. The counts of loads and of direct writes then do not match the rows. Call with the table closed.
+bool is_within_write(Oid table);
+
 int64 count_direct_writes(int64 target_id, Snapshot snapshot);
 // Keeps the table small, and the counts as they are.
 void sum_up_direct_writes();

@@ -47,13 +47,14 @@ Derivation::Derivation(const Target& target, Oid view, TargetState& state)
         if (input.is_tracked()) tracked.push_back(input.table);
     }
     restart_if_emptied(target.id, tracked, state);
+    is_within_write_ = is_within_write(target.relation) || any_of(tracked, is_within_write);
 }
 
 Derivation::~Derivation() = default;
 
 void Derivation::prepare(Job& job, bool wants_full) {
     with_formats_of_source(job.target, [&] {
-        derive::Survey survey(job.target, *plan_, job.snapshot);
+        derive::Survey survey(job.target, *plan_, job.snapshot, is_within_write_);
         positions_ = survey.positions();
         if (wants_full) return;
         why_full_ = survey.compare_with(job.previous.progress.inputs);

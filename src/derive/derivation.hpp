@@ -37,6 +37,7 @@ private:
     std::unique_ptr<derive::ViewPlan> plan_;
     std::unique_ptr<Subset> subset_;
     std::string positions_, why_full_;
+    bool is_within_write_ = false;
 };
 
 // For register: watches the table and its inputs, and says which of those need full loads.

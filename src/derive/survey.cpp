@@ -14,8 +14,8 @@ extern "C" {
 
 namespace loadguard::derive {
 
-Survey::Survey(const Target& target, const ViewPlan& plan, Snapshot snapshot)
-    : target_(target), plan_(plan), snapshot_(snapshot) {
+Survey::Survey(const Target& target, const ViewPlan& plan, Snapshot snapshot, bool is_within_write)
+    : target_(target), plan_(plan), snapshot_(snapshot), is_within_write_(is_within_write) {
     if (!plan.always_full.empty()) return;
     now_.push_back({InvalidOid, definition_of(plan.query)});
     now_.push_back(position_of(target, definition_of_table()));
@@ -26,7 +26,8 @@ Survey::Survey(const Target& target, const ViewPlan& plan, Snapshot snapshot)
 
 Position Survey::position_of(const Target& registered, const std::string& definition) {
     const TargetState state = read_state(registered.id, snapshot_);
-    const std::optional<std::string> watch = state_of_watch(registered, snapshot_);
+    const std::optional<std::string> watch =
+        is_within_write_ ? std::nullopt : state_of_watch(registered, snapshot_);
     rows_[registered.relation] = state.target_rows;
     return {registered.relation,
             watch ? digest_of_text(format("{} {} {}", registered.id, *watch, definition)) : "",
@@ -96,6 +97,7 @@ int64 Survey::rows_of_inputs() const {
 
 std::string Survey::compare_with(const std::optional<std::string>& earlier) {
     if (!plan_.always_full.empty()) return plan_.always_full;
+    if (is_within_write_) return "it was called by a statement that is still writing";
     if (!earlier) return "this is its first load, or the first since a reset of its bookmark or a crash";
     const std::vector<Position> before = decode_positions(earlier);
     for (size_t i = 0; i < now_.size(); i++) {

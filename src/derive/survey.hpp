@@ -9,7 +9,8 @@ namespace loadguard::derive {
 
 class Survey {
 public:
-    Survey(const Target& target, const ViewPlan& plan, Snapshot snapshot);
+    // Within a write, neither this load nor the next can tell which part of it has been seen.
+    Survey(const Target& target, const ViewPlan& plan, Snapshot snapshot, bool is_within_write);
 
     std::string positions() const { return encode_positions(now_); }
     int64 rows_of(Oid table) const { return rows_.at(table); }
@@ -32,6 +33,7 @@ private:
     const Target& target_;
     const ViewPlan& plan_;
     Snapshot snapshot_;
+    bool is_within_write_;
     std::vector<Position> now_;
     std::map<Oid, int64> rows_;
 };
