@@ -326,6 +326,46 @@ def test_write_before_the_watch_began_is_not_missed_at_repeatable_read(shop):
     assert refresh(shop)[0] == "full"
 
 
+# Each updates the row that counts the loads of sales, and is not a load.
+UPDATES_OF_STATE = ["SELECT loadguard.purge()", "SELECT loadguard.reset_bookmark('sales')"]
+
+
+@pytest.fixture(params=["enable_seqscan", "enable_indexscan"])
+def older_snapshot(shop, request):
+    """A second session at REPEATABLE READ. How it scans decides which versions of a row it finds."""
+    shop.register("sales", history_retention="1 microsecond")
+    sell(shop, 1, 1, 50)
+    derive(shop, TOTALS, "shop")
+    session = shop.connect()
+    session.run(f"SET {request.param} = off; SET enable_bitmapscan = off")
+    return session
+
+
+@pytest.mark.parametrize("update", UPDATES_OF_STATE)
+def test_own_loads_count_after_anothers_upkeep_at_repeatable_read(shop, older_snapshot, update):
+    sell(shop, 2, 2, 50)
+    older_snapshot.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    shop.run(update)
+    sell(older_snapshot, 3, 3, 50)
+    assert refresh(older_snapshot)[0] == "derived"
+    sell(older_snapshot, 4, 4, 50)
+    older_snapshot.run("COMMIT")
+    assert refresh(shop)[0] == "derived"
+
+
+@pytest.mark.parametrize("update", UPDATES_OF_STATE)
+def test_anothers_load_does_not_count_after_own_upkeep_at_repeatable_read(shop, older_snapshot, update):
+    older_snapshot.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    sell(shop, 2, 2, 50)
+    older_snapshot.run(update)
+    refresh(older_snapshot)
+    older_snapshot.run("SAVEPOINT before_load")
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        sell(older_snapshot, 3, 3, 50)
+    older_snapshot.run("ROLLBACK TO before_load; COMMIT")
+    assert refresh(shop)[0] == "derived"
+
+
 def test_replication_and_a_crash_are_noticed(start_server):
     publisher, server = start_server({"wal_level": "logical"}), start_server()
     source, db = publisher.connect(), server.connect()

@@ -4,6 +4,10 @@
 #include "pg/names.hpp"
 #include "pg/partition_tree.hpp"
 
+extern "C" {
+#include "access/xact.h"
+}
+
 namespace loadguard {
 namespace {
 
@@ -18,11 +22,11 @@ bool has_unlogged_part(Oid table) {
     return tree->learnt([&] { return any_of(tree->tables(), is_unlogged); });
 }
 
-}  // namespace
-
-TargetState read_state(int64 target_id, Snapshot snapshot) {
+TargetState read_state_row(int64 target_id, Snapshot snapshot,
+                           std::optional<int64> not_of_load = std::nullopt) {
     TargetState state;
     const auto read = [&](pg::Row row) {
+        if (not_of_load && row.optional_int64(0) == not_of_load) return;
         state = {row.optional_int64(0),
                  row.optional_int64(1),
                  row.as_int64(2),
@@ -36,6 +40,25 @@ TargetState read_state(int64 target_id, Snapshot snapshot) {
                     {target_id});
     pg::as_extension_owner([&] { query.under(snapshot).for_each(read); });
     return state;
+}
+
+bool has_succeeded(int64 load_id, Snapshot snapshot) {
+    pg::Query query("SELECT FROM loadguard.loads WHERE load_id = $1 AND status = 'succeeded'", {load_id});
+    bool found = false;
+    pg::as_extension_owner([&] { found = query.under(snapshot).has_rows(); });
+    return found;
+}
+
+}  // namespace
+
+// The row is always updated in its latest version. A transaction's snapshot from before another's update then
+// sees two, the old one and its own, and either may be the one that fits the loads that it sees.
+TargetState read_state(int64 target_id, Snapshot snapshot) {
+    if (snapshot == nullptr || !IsolationUsesXactSnapshot()) return read_state_row(target_id, snapshot);
+    const TargetState latest = read_state_row(target_id, nullptr);
+    const bool is_too_new = latest.load_id && !has_succeeded(*latest.load_id, snapshot) &&
+                            has_succeeded(*latest.load_id, nullptr);
+    return is_too_new ? read_state_row(target_id, snapshot, latest.load_id) : latest;
 }
 
 void write_state(int64 target_id, const TargetState& state) {

@@ -17,7 +17,7 @@ struct TargetState {
     Progress progress;
 };
 
-// The latest state, or the one that a snapshot sees.
+// The latest state, or that after the last load that a snapshot sees.
 TargetState read_state(int64 target_id, Snapshot snapshot = nullptr);
 void write_state(int64 target_id, const TargetState& state);
 void forget_state(int64 target_id);

@@ -42,7 +42,7 @@ std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) 
     return read_instant(
         job,
         "SELECT min((SELECT coalesce(data_as_of, stamped_at) FROM loadguard.loads WHERE load_id ="
-        "  (SELECT load_id FROM loadguard.target_state WHERE target_id = r.target_id)))"
+        "  (SELECT max(load_id) FROM loadguard.target_state WHERE target_id = r.target_id)))"
         " FROM loadguard.registry r WHERE target_id <> $1 AND (target = ANY ($2::oid[]) OR history_table = "
         "ANY ($2::oid[])"
         "  OR target_id IN (SELECT depends_on_id FROM loadguard.declared_dependencies WHERE target_id = $1))",
