@@ -19,6 +19,7 @@ extern "C" {
 #include "commands/sequence.h"
 #include "pgstat.h"
 #include "storage/proc.h"
+#include "utils/guc.h"
 #include "utils/portal.h"
 #include "utils/timeout.h"
 }
