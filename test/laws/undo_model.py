@@ -73,6 +73,9 @@ class UndoModel(KeyedModel):
             elif new and key in self.heads:
                 self.forget_delete(key, old, new)
                 self.skip_in_later_changes(index, key)
+            elif not new and not old.is_absent and key in self.heads:
+                self.remember_delete(key, old)
+                self.skip_in_later_changes(index, key)
         is_latest = self.is_latest(index)
         if later and (change.undoes is not None or not change.stands):
             is_latest = self.either("later undos and redos cancel out")
@@ -88,8 +91,13 @@ class UndoModel(KeyedModel):
         if head.flagged == delete._replace(flagged=None):
             self.heads[key] = head._replace(flagged=old and old.followed_by(head).flagged)
 
+    def remember_delete(self, key: object, delete: Head) -> None:
+        """Likewise it is redone, and counts once the row has gone for absence."""
+        head = self.heads[key]
+        self.heads[key] = head._replace(flagged=head.flagged or delete._replace(flagged=None))
+
     def skip_in_later_changes(self, index: int, key: object) -> None:
-        """Nor does undoing the load that brought the row bring that delete back."""
+        """Undoing the load that brought the row then leaves that delete as it now is."""
         old, delete = self.changes[index].heads[key]
         for later, change in enumerate(self.changes[index + 1:], index + 1):
             if key in change.heads and change.heads[key][0] == delete:
