@@ -102,9 +102,11 @@ class PsaModel(Model):
         self.open.update(record for record in records if record.flaw and (
             record.sent.has_key or not is_old or not self.either("a reject without a key is closed from the start")))
         # It may lack a key that a retry of its keyless row has stored.
-        self.unknown |= self.disturbed & {record.meant.id for record in records if not record.sent.has_key}
+        keyless = {record.meant.id for record in records if not record.sent.has_key}
+        self.unknown |= self.disturbed & keyless
         if is_old and not self.shows_age(records, time) and self.either("the newest rows have vanished"):
-            self.lose_track({key for key in lacking(records) if self.contents(key)[-1:] != [DELETED]})
+            # Taken for the present, it also brings back the key that its keyless row is corrected to.
+            self.lose_track(keyless | {key for key in lacking(records) if self.contents(key)[-1:] != [DELETED]})
         self.unknown |= self.revivable
 
     def shows_age(self, records: list[Record], time: int) -> bool:
