@@ -162,6 +162,21 @@ def test_truncate_in_the_transaction_that_made_the_table(db):
     assert_lost(table, load, before)
 
 
+@pytest.mark.parametrize("scan", ["enable_seqscan", "enable_indexscan"])
+def test_truncate_is_noticed_after_anothers_upkeep_at_repeatable_read(db, scan):
+    table = Table(db, is_psa=False)
+    table.load(ROWS[0])
+    db.run(f"SET {scan} = off; SET enable_bitmapscan = off; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.connect().call("reset_bookmark", "t")
+    table.load(*ROWS)
+    before = clock(db)
+    db.run("TRUNCATE old.low")
+    db.notices.clear()
+    db.run("SELECT * FROM loadguard.as_of(NULL::t, %s)", [before])
+    assert db.notices
+    db.run("ROLLBACK")
+
+
 @pytest.mark.parametrize("is_psa", [False, True])
 def test_crash_loses_the_rows_of_an_unlogged_table(start_server, is_psa):
     server = start_server()

@@ -1,6 +1,7 @@
 #include "catalog/lost_rows.hpp"
 
 #include "catalog/row_lookup.hpp"
+#include "catalog/state.hpp"
 #include "pg/names.hpp"
 #include "pg/partition_tree.hpp"
 #include "table/table_desc.hpp"
@@ -153,14 +154,15 @@ bool FileCheck::may_be_emptied_in_place() const {
 }
 
 ExpectedRows FileCheck::expected() const {
+    const TargetState state = read_state(target_.id, snapshot_);
     pg::Query query(
-        "SELECT s.target_rows, greatest(r.registered_at, s.stamped_at, l.ended_at, $2)"
-        " FROM loadguard.target_state s JOIN loadguard.registry r USING (target_id)"
-        " LEFT JOIN loadguard.loads l USING (load_id) WHERE s.target_id = $1",
-        {target_.id, pg::Param::instant(remembered_.counted_at)});
+        "SELECT greatest(registered_at, $2, $3, (SELECT ended_at FROM loadguard.loads WHERE load_id = $4))"
+        " FROM loadguard.registry WHERE target_id = $1",
+        {target_.id, pg::Param::instant(remembered_.counted_at), pg::Param::instant(state.stamped_at),
+         state.load_id});
     ExpectedRows rows;
     pg::as_extension_owner([&] {
-        query.under(snapshot_).for_each([&](pg::Row row) { rows = {row.as_int64(0), row.as_int64(1)}; });
+        query.under(snapshot_).for_each([&](pg::Row row) { rows = {state.target_rows, row.as_int64(0)}; });
     });
     return rows;
 }
