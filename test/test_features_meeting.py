@@ -140,6 +140,16 @@ def test_new_order_by_warns_of_the_deletes_that_it_cannot_place(db):
     assert "the new order_by cannot place 1 remembered delete of public.t" in str(db.notices)
 
 
+def test_undo_is_refused_once_the_reject_that_its_redo_closed_is_purged(db):
+    make_feed(db, reject_retention="0")
+    feed(db, (1, -1, 1, "u"))
+    load = feed(db, (1, 1, 2, "u"))
+    undo(db, undo(db, load))
+    db.call("purge")
+    with refused("has been purged"):
+        undo(db, load)
+
+
 def test_expired_delete_that_a_fresh_load_replaced_leaves_it_undoable(db):
     make_feed(db, tombstone_retention="1 day")
     feed(db, (1, None, 1, "d"), effective_at="2020-01-01")

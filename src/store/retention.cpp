@@ -27,6 +27,17 @@ int64 last_load_by(const Target& target, TimestampTz cutoff) {
     return load_id;
 }
 
+// The undo of an undo closes again what the first load closed, so that one is marked with it.
+void mark_as_purged(const Target& target, const std::set<int64>& closers) {
+    pg::catalog(
+        "WITH RECURSIVE purged (load_id) AS (SELECT unnest($2::bigint[]) UNION SELECT undo.of_load_id"
+        "  FROM purged JOIN loadguard.loads redo USING (load_id)"
+        "  JOIN loadguard.loads undo ON undo.load_id = redo.of_load_id"
+        "  WHERE redo.action = 'undo' AND undo.action = 'undo')"
+        " UPDATE loadguard.loads SET is_purged = true WHERE target_id = $1 AND load_id IN (TABLE purged)",
+        {target.id, strings_of(closers, to_piece<int64>)});
+}
+
 // Deletes the rejects or tombstones that meet a condition, in which $1 is the limit. Those of a change that
 // is still held belong to its review, and stay. A load that closed one can no longer be undone.
 int64 purge_events(const Target& target, Artefact artefact, const std::string& condition, int64 limit) {
@@ -42,11 +53,7 @@ int64 purge_events(const Target& target, Artefact artefact, const std::string& c
             if (!row.nulls[0]) closers.insert(row.as_int64(0));
         });
     });
-    if (!closers.empty())
-        pg::catalog(
-            "UPDATE loadguard.loads SET is_purged = true WHERE target_id = $1 AND load_id = ANY "
-            "($2::bigint[])",
-            {target.id, strings_of(closers, to_piece<int64>)});
+    if (!closers.empty()) mark_as_purged(target, closers);
     return rows;
 }
 
