@@ -1,8 +1,11 @@
 """Retention."""
 
+import json
+
 import pytest
 from psycopg import errors
 
+from support.files import load_text
 from support.queue import PRELOAD, count, enqueue, log, make_copy, make_table, stage
 
 
@@ -199,3 +202,22 @@ def test_declared_dependent_holds_back_history_only_while_it_may_read(db):
     assert purge(db).history_rows == 0
     db.run("REVOKE SELECT ON t FROM ann")
     assert purge(db).history_rows == 1
+
+
+def test_a_deleted_rows_values_go_with_the_history_though_the_log_has_gone_first(db):
+    def load_event(op, days_ago, **row):
+        event = {"op": op, "source": {"lsn": 100 - days_ago}, "before" if op == "d" else "after": row}
+        instant = db.value("SELECT now() - %s * interval '1 day'", [days_ago])
+        assert load_text(db, json.dumps(event), name="t.jsonl", effective_at=instant).status == "succeeded"
+
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text, lsn int); SET loadguard.log_retention = '0'")
+    db.register("t", mode="incremental", payload_format="debezium", order_by="{lsn}")
+    load_event("c", 90, id=1, v="old")
+    load_event("d", 80, id=1)
+    load_event("c", 70, id=1, v="new")
+    load_event("u", 60, id=1, v="newer")
+    load_event("d", 10, id=1)
+    assert purge(db).log_rows == 4
+    db.register("t", history_retention="30 days")
+    purge(db)
+    assert db.rows("SELECT lsn, v FROM t_tombstone ORDER BY lsn, v") == [(20, None), (90, "newer"), (90, None)]

@@ -38,6 +38,17 @@ void mark_as_purged(const Target& target, const std::set<int64>& closers) {
         {target.id, strings_of(closers, to_piece<int64>)});
 }
 
+// The log may be kept for a shorter time than the history, which names its loads too.
+int64 last_load_in_history_by(const Target& target, TimestampTz cutoff) {
+    pg::Query latest(format("SELECT ended_by_load_id::bigint FROM ONLY {} WHERE row_deleted_at < $1"
+                            " ORDER BY row_deleted_at DESC LIMIT 1",
+                            target.artefact_name(Artefact::History)),
+                     {pg::Param::instant(cutoff)});
+    int64 load_id = 0;
+    as_owner(target, [&] { load_id = latest.int64_value().value_or(0); });
+    return std::max(load_id, last_load_by(target, cutoff));
+}
+
 // Deletes the rejects or tombstones that meet a condition, in which $1 is the limit. Those of a change that
 // is still held belong to its review, and stay. A load that closed one can no longer be undone.
 int64 purge_events(const Target& target, Artefact artefact, const std::string& condition, int64 limit) {
@@ -60,14 +71,14 @@ int64 purge_events(const Target& target, Artefact artefact, const std::string& c
 void purge_tombstones_of_history(const Target& target, TimestampTz cutoff) {
     if (target.artefact(Artefact::Reject) == InvalidOid) return;
     purge_events(target, Artefact::Tombstone, "resolved_by_load_id <= $1 AND resolved_by_load_id <> load_id",
-                 last_load_by(target, cutoff));
+                 last_load_in_history_by(target, cutoff));
     // What has no position stays while a reject is there that it could hold back.
     pg::Query oldest(
         format("SELECT min({}) FROM ONLY {}", kArrivedAtSql, target.artefact_name(Artefact::Reject)));
     as_owner(target, [&] { cutoff = std::min(cutoff, oldest.int64_value().value_or(cutoff)); });
     purge_events(target, Artefact::Tombstone,
                  "load_id <= $1 AND (_lg_event ->> 'kind' = 'absence' OR resolved_by_load_id = load_id)",
-                 last_load_by(target, cutoff));
+                 last_load_in_history_by(target, cutoff));
 }
 
 }  // namespace
