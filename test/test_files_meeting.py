@@ -158,3 +158,24 @@ def test_crash_warns_where_an_unlogged_table_is_not_filled_again(start_server, f
     db = server.connect()
     assert all("are not read again" in message for message in messages(2))
     assert messages(3) == [None, None]
+
+
+def test_targets_share_a_folder_of_several_tables_events(db, folder):
+    for table in "ab":
+        db.run(f"CREATE TABLE {table} (id int PRIMARY KEY)")
+        db.register(table, mode="incremental", source_path=f"{folder}/*.jsonl", payload_format="debezium",
+                    payload_table=f"public.{table}")
+    write(folder / "1.jsonl", "\n".join(
+        json.dumps({"op": "c", "after": {"id": key}, "source": {"schema": "public", "table": table}})
+        for key, table in enumerate("abca")))
+    db.load("a")
+    db.call("approve", db.load("b", dry_run=True).load_id)
+    assert (db.column("SELECT id FROM a ORDER BY id"), db.column("SELECT id FROM b")) == ([0, 3], [1])
+
+
+def test_payload_table_of_files_does_not_share_a_consumed_source(db):
+    db.run("CREATE TABLE s (id int); CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)")
+    options = {"source": "s", "consume_source": True, "file_format": "jsonl", "payload_format": "debezium"}
+    db.register("a", payload_table="public.a", **options)
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="serves one target"):
+        db.register("b", payload_table="public.b", **options)

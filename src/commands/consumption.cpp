@@ -69,7 +69,7 @@ bool consumes_through_filter(const Target& target) {
 }
 
 void require_sharing(const Target& target, const Target& rival, const std::string& landing) {
-    if (!target.payload_table.empty() && !rival.payload_table.empty())
+    if (!target.payload_table.empty() && !rival.payload_table.empty() && !target.payload_column.empty())
         return require_other_tables(target, rival, landing);
     if (target.source != rival.source && consumes_through_filter(target) && consumes_through_filter(rival)) {
         return pg::notice(format("{} also consumes {}", rival.name, landing),

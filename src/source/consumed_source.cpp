@@ -39,7 +39,8 @@ void require_view(const Target& target, Oid source) {
 FilteredTable rows_to_consume(const Target& target, Oid source) {
     target.consume_table.empty() ? require_table(source) : require_view(target, source);
     std::optional<Column> payload;
-    if (!target.payload_table.empty()) {
+    // Without a payload_column, payload_table is for files.
+    if (!target.payload_table.empty() && !target.payload_column.empty()) {
         pg::with_scratch([&] {
             const TableDesc desc(source, NoLock);
             payload = desc.columns[payload_column_of(target, desc)];
