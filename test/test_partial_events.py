@@ -123,6 +123,15 @@ def test_late_partial_event_is_stale_with_a_warning(db, kind):
     assert feed.rows() == [(1, 3, "x")]
 
 
+@pytest.mark.parametrize("kind", ["keyed", "psa"])
+def test_whole_event_behind_a_partial_one_warns(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "x").land("U", 1, 3, seq=3).load()
+    db.notices.clear()
+    feed.land("U", 1, 2, "y", seq=2).load()
+    assert any(notice.startswith("WARNING") for notice in db.notices)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_replay_changes_no_value(db, kind):
     feed = Feed(db, kind, consume_source=False)

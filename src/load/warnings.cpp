@@ -46,7 +46,7 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
     }
     if (tally.unfolded > 0) {
         warn(format("{} of {} came late, behind a newer one of an earlier load, and could not be folded",
-                    counted(tally.unfolded, "partial event"), target.name),
+                    counted(tally.unfolded, "event"), target.name),
              "If it is a replay, nothing is wrong. Otherwise its values are missing: deliver each key's "
              "events in order.");
     }

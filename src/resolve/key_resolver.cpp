@@ -330,8 +330,9 @@ void KeyResolver::note_stale(const Event& event) {
     if (truncates_.is_before_new(event)) return;
     if (job_.is_staged(event.origin)) proposal_.tally.stale++;
     const bool is_source = event.origin.kind == Origin::Kind::Source;
-    if (event.origin.kind == Origin::Kind::OldKey || (is_source && event.lacks_values()))
-        proposal_.tally.unfolded++;
+    // Even a whole event may have had values that a later, partial one was to keep.
+    const bool needs_folding = event.lacks_values() || (job_.target.has_partial_events() && !job_.full);
+    if (event.origin.kind == Origin::Kind::OldKey || (is_source && needs_folding)) proposal_.tally.unfolded++;
 }
 
 // The earlier events that it was filled from count as unchanged, and are not kept.
