@@ -24,6 +24,11 @@ def row_of(head: Head | None) -> Event | None:
     return head and head.row
 
 
+def lies_under(old: Head | None, new: Head | None) -> bool:
+    """A flagged delete stays remembered under a later row, and so can expire there."""
+    return bool(old and not old.row and not old.is_absent and row_of(new))
+
+
 class UndoModel(KeyedModel):
     def __init__(self, options: Options, rows: list[Event]) -> None:
         super().__init__(options, rows)
@@ -122,6 +127,9 @@ class UndoModel(KeyedModel):
         if "tombstone" in self.options.retentions:
             self.heads = {key: head._replace(flagged=None) for key, head in self.heads.items()
                           if head.row or (head.is_absent and self.either("an absence is remembered"))}
+            self.changes = [change._replace(heads={key: (None if lies_under(old, new) else old, new)
+                                                   for key, (old, new) in change.heads.items()})
+                            for change in self.changes]
 
     def erase(self, key: int) -> None:
         self.heads.pop(key, None)
