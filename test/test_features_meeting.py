@@ -197,3 +197,13 @@ def test_key_of_as_many_columns_as_an_index_takes(db):
     make_table(db, f"{' int, '.join(names)} int, v text, PRIMARY KEY ({', '.join(names)})")
     load_rows(db, (*range(32), "a"))
     assert load_rows(db, (*range(32), "b")).rows_updated == 1
+
+
+def test_replayed_snapshot_that_a_later_delete_dates_opens_no_keyless_reject(db):
+    db.run("CREATE TABLE s (id int, inscription_timestamp timestamptz)")
+    db.call("register_psa", "t", "s", ["id"], mode="full", consume_source=True)
+    monday = [(1, "2020-01-06"), (2, "2020-01-06"), (None, "2020-01-06")]
+    for snapshot in (monday, [(1, "2020-01-06"), (3, "2020-01-07")], monday):
+        load = load_rows(db, *snapshot, source="s", force=True)
+    assert load.rows_rejected == 1
+    assert db.value("SELECT count(*) FROM t_reject WHERE resolved_by_load_id IS NULL") == 0

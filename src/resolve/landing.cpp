@@ -292,7 +292,7 @@ void Landing::find_absent() {
     // sign.
     const bool is_old = at < whole.later_record || is_wholly_old;
     // The newer snapshot has closed such rejects already, as their retry could make a key live that has gone.
-    if (is_wholly_old) batch_.rejects.supersede_keyless();
+    if (is_old) batch_.rejects.supersede_keyless();
 
     if (batch_.scope) batch_.scope->share(job_);
     const Scope* scope = batch_.scope ? &*batch_.scope : nullptr;
