@@ -89,6 +89,9 @@ def lengthen_log(db, entries):
 def test_review_of_a_small_load_reads_little_of_the_past(db, statement, analyzed):
     make_table(db, "id int PRIMARY KEY, v int NOT NULL, op text", mode="incremental", delete_flag="op", order_by=["v"],
                **NO_THRESHOLDS)
+    # Statistics from a moment halfway through would make the plans differ from run to run.
+    for table in ("t_reject", "t_tombstone", "loadguard.loads"):
+        db.run(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
     db.run("""INSERT INTO t_staging SELECT generate_series(1, 4000);
               INSERT INTO t_staging SELECT generate_series(4001, 8000), 1, 'D'""")
     db.load("t", dry_run=True)

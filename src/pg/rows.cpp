@@ -295,9 +295,16 @@ void RowSorter::drain(RowCallback visit) {
 KeptRow::KeptRow(TupleDesc description)
     : description_(description), context_(new_context()), row_(Row::allocate(description->natts)) {}
 
+// The row may have values of the one that it replaces, so those are freed last.
 void KeptRow::keep(Row row) {
-    MemoryContextReset(context_);
-    in_context(context_, [&] { call(copy_values, row_, row, description_); });
+    call([&] {
+        MemoryContext old_values = context_->firstchild;
+        MemoryContext caller = MemoryContextSwitchTo(
+            AllocSetContextCreate(context_, "pg_loadguard row", ALLOCSET_DEFAULT_SIZES));
+        copy_values(row_, row, description_);
+        MemoryContextSwitchTo(caller);
+        if (old_values != nullptr) MemoryContextDelete(old_values);
+    });
 }
 
 void copy_values(Row to, Row from, TupleDesc description) {

@@ -331,7 +331,7 @@ bool Timeline::append_record(const Event& record) {
     add_to_batch(record.is_delete(), has_previous_ && !previous_is_delete_);
     batch_.accept(record.origin, record.row);
     remember(row_, record.is_delete());
-    note_latest({row_, record.origin, record.kind, record.arrived_at});
+    note_latest({previous_.row(), record.origin, record.kind, record.arrived_at});
     return true;
 }
 
