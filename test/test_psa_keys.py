@@ -17,6 +17,8 @@ FOLDING = "\n".join(
 
 
 def adopt(db, setup, column, index, **options):
+    if setup == CASELESS and not db.value("SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'"):
+        pytest.skip("this server is built without ICU")
     db.run(f"""{setup}; CREATE TABLE l (id text, v int, seq serial);
                CREATE TABLE p (id text {column}, v int, seq int, {CONTROLS});
                CREATE UNIQUE INDEX ON p (id {index}, {IDENTITY})""")
