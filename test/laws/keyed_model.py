@@ -152,6 +152,10 @@ class KeyedModel(Model):
         for offer in offers:
             if offer not in others or (offer in bad and offer.event.converts and self.either("it is a rival", offer)):
                 self.reject(offer, "duplicate_key")
+        arrival = max(offer.arrival for offer in offers if offer not in others)
+        for offer in bad:
+            if offer.arrival < arrival and self.either("the delete supersedes an earlier bad event", offer):
+                self.close(offer)
         return True
 
     def ranks(self, offers: list[Offer]) -> dict[Offer, tuple]:
