@@ -84,6 +84,12 @@ Change ChangeMaker::make_delete(const Event& event, const StoredRow& stored) {
     return change_of(event, Operation::Delete, stored.address, {});
 }
 
+bool ChangeMaker::delete_truncated(const StoredRow& stored) {
+    const std::optional<Change> change = make(truncation_of(stored), &stored);
+    if (change) proposal_.changes.add(*change, &stored);
+    return change.has_value();
+}
+
 bool ChangeMaker::same_content(const Event& left, const Event& right) {
     if (left.flaw || right.flaw || left.is_delete() != right.is_delete()) return false;
     return left.is_delete() || encoder_.same_values(data_columns_, left.row, right.row);

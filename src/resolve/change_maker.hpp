@@ -6,12 +6,19 @@
 
 namespace loadguard {
 
+// The delete that a truncate implies for one row.
+inline Event truncation_of(const StoredRow& stored) {
+    return {stored.row, {Origin::Kind::Implied}, EventKind::Truncated};
+}
+
 class ChangeMaker {
 public:
     ChangeMaker(const Job& job, Proposal& proposal);
 
     // Nothing if the event leaves the table as it is. The change's row is valid until the next call.
     std::optional<Change> make(const Event& event, const StoredRow* stored);
+    // Adds the delete to the proposal. Returns whether there was one to add.
+    bool delete_truncated(const StoredRow& stored);
     bool same_content(const Event& left, const Event& right);
 
 private:

@@ -393,11 +393,7 @@ bool delete_unrenewed_rows(const Job& job, TableReader& table, Proposal& proposa
         const Renewal renewal = proposal.renewals.get(index);
         if (renewal.change == kNoChange || changes.is_live(renewal.change)) continue;
         proposal.renewals.set(index, {kNoChange, renewal.address});
-        pg::in_context(row_context, [&] {
-            const StoredRow stored = table.fetch(renewal.address);
-            const Event deleted{stored.row, {Origin::Kind::Implied}, EventKind::Truncated};
-            if (const auto change = maker.make(deleted, &stored)) changes.add(*change, &stored);
-        });
+        pg::in_context(row_context, [&] { maker.delete_truncated(table.fetch(renewal.address)); });
         MemoryContextReset(row_context);
     }
     return changes.size() > size_before;

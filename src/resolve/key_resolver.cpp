@@ -170,12 +170,10 @@ bool KeyResolver::is_truncated(const StoredRow& stored) {
 }
 
 bool KeyResolver::truncate(const StoredRow& stored, const Event& truncate) {
-    find_head(stored.row, &stored, false);
-    const Event deleted{stored.row, {Origin::Kind::Implied}, EventKind::Truncated};
-    if (against_head(truncate) == Age::Unknown) proposal_.rejects.add(deleted, unordered(truncate));
-    const std::optional<Change> change = is_head_truncated() ? maker_.make(deleted, &stored) : std::nullopt;
-    if (change) proposal_.changes.add(*change, &stored);
-    return change.has_value();
+    const bool is_older = is_truncated(stored);
+    if (against_head(truncate) == Age::Unknown)
+        proposal_.rejects.add(truncation_of(stored), unordered(truncate));
+    return is_older && maker_.delete_truncated(stored);
 }
 
 void KeyResolver::open(KeyGroup& group, const Event&) {

@@ -141,7 +141,7 @@ std::optional<QueuedJob> lock_next_job(const std::string& role) {
     return std::nullopt;
 }
 
-// DISCARD ALL, but for the extension's own plans: making them again would be a third of a small load.
+// DISCARD ALL, but for the extension's own plans: planning is much of a small load's time.
 void discard_session_state() {
     pg::call([] {
         PortalHashTableDeleteAll();
