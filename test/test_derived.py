@@ -354,6 +354,17 @@ def test_own_loads_count_after_anothers_upkeep_at_repeatable_read(shop, older_sn
 
 
 @pytest.mark.parametrize("update", UPDATES_OF_STATE)
+def test_refresh_bookmark_shows_own_load_after_anothers_upkeep_at_repeatable_read(shop, older_snapshot, update):
+    sell(shop, 2, 2, 50)
+    older_snapshot.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    shop.run(update)
+    sell(older_snapshot, 3, 3, 50)
+    own_load = older_snapshot.value("SELECT max(load_id) FROM loadguard.load_log")
+    shown = "SELECT load_id FROM loadguard.refresh_bookmark WHERE target = 'sales'::regclass"
+    assert older_snapshot.column(shown) == [own_load]
+
+
+@pytest.mark.parametrize("update", UPDATES_OF_STATE)
 def test_anothers_load_does_not_count_after_own_upkeep_at_repeatable_read(shop, older_snapshot, update):
     older_snapshot.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
     sell(shop, 2, 2, 50)

@@ -227,6 +227,18 @@ CALL loadguard.drop_unless_used('VIEW loadguard.readable_loads_0_1_0');
 
 COMMENT ON COLUMN loadguard.status.open_rejects IS 'Rejected rows that no later load has closed. NULL while its reject table is locked.';
 
+-- A row is updated in its latest version, so an older snapshot can see both its own transaction's version and one
+-- that another has replaced. An index scan would stop at the replaced one; "+ 0" rules that scan out.
+CREATE VIEW loadguard.current_state AS
+SELECT DISTINCT ON (target_id + 0) target_id, load_id, bookmark_at, watermark
+FROM loadguard.target_state ORDER BY target_id + 0, xmax = 0 DESC;
+COMMENT ON VIEW loadguard.current_state IS 'Private: loadguard.target_state, with one row for each target at any isolation level.';
+
+CREATE OR REPLACE VIEW loadguard.refresh_bookmark WITH (security_barrier) AS
+SELECT r.table_name, s.load_id, s.bookmark_at, s.watermark, r.target
+FROM loadguard.current_state s JOIN loadguard.registry r USING (target_id)
+WHERE loadguard.can_read(r.target);
+
 -- Functions
 
 ALTER FUNCTION loadguard.register RENAME TO register_0_1_0;
@@ -706,6 +718,7 @@ BEGIN
                      ('loads', '{load_log, load_statistics, registry}'),
                      ('readable_loads', '{load_log, load_statistics, loads, registry}'),
                      ('target_state', '{refresh_bookmark, load_log, load_statistics, registry}'),
+                     ('current_state', '{refresh_bookmark, registry}'),
                      ('held_changes', '{load_log, refresh_bookmark, target_state, targets, registry}'),
                      ('withdrawn_loads', '{load_log, targets, registry}'),
                      ('files', '{file_log, loads, registry}'),

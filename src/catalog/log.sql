@@ -246,9 +246,16 @@ COMMENT ON COLUMN loadguard.load_statistics.check_time IS 'Checking the changes 
 COMMENT ON COLUMN loadguard.load_statistics.apply_time IS 'Writing the target, history and rejects, and consuming the source.';
 COMMENT ON COLUMN loadguard.load_statistics.rows_stale IS 'Of the unchanged rows, those that were older than what is stored.';
 
+-- A row is updated in its latest version, so an older snapshot can see both its own transaction's version and one
+-- that another has replaced. An index scan would stop at the replaced one; "+ 0" rules that scan out.
+CREATE VIEW loadguard.current_state AS
+SELECT DISTINCT ON (target_id + 0) target_id, load_id, bookmark_at, watermark
+FROM loadguard.target_state ORDER BY target_id + 0, xmax = 0 DESC;
+COMMENT ON VIEW loadguard.current_state IS 'Private: loadguard.target_state, with one row for each target at any isolation level.';
+
 CREATE VIEW loadguard.refresh_bookmark WITH (security_barrier) AS
 SELECT r.table_name, s.load_id, s.bookmark_at, s.watermark, r.target
-FROM loadguard.target_state s JOIN loadguard.registry r USING (target_id)
+FROM loadguard.current_state s JOIN loadguard.registry r USING (target_id)
 WHERE loadguard.can_read(r.target);
 GRANT SELECT ON loadguard.refresh_bookmark TO PUBLIC;
 COMMENT ON VIEW loadguard.refresh_bookmark IS 'For each target, how far its source has been read.';

@@ -14,6 +14,7 @@ BEGIN
                      ('loads', '{load_log, load_statistics, registry}'),
                      ('readable_loads', '{load_log, load_statistics, loads, registry}'),
                      ('target_state', '{refresh_bookmark, load_log, load_statistics, registry}'),
+                     ('current_state', '{refresh_bookmark, registry}'),
                      ('held_changes', '{load_log, refresh_bookmark, target_state, targets, registry}'),
                      ('withdrawn_loads', '{load_log, targets, registry}'),
                      ('files', '{file_log, loads, registry}'),
