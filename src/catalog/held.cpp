@@ -1,7 +1,9 @@
 #include "catalog/held.hpp"
 
+#include "catalog/row_lookup.hpp"
 #include "catalog/withdrawn.hpp"
 #include "pg/names.hpp"
+#include "table/blocks.hpp"
 
 namespace loadguard {
 
@@ -47,6 +49,7 @@ std::vector<int64> held_loads(int64 target_id) {
 
 std::vector<int64> forget_held(int64 target_id, std::optional<int64> except) {
     forget_withdrawn(target_id, except);
+    if (has_no_pages(extension_relation("held_changes"))) return {};
     std::vector<int64> loads;
     pg::catalog(
         "DELETE FROM loadguard.held_changes WHERE target_id = $1 AND load_id IS DISTINCT FROM $2"

@@ -2,6 +2,7 @@
 
 #include "catalog/checks.hpp"
 #include "catalog/file_log.hpp"
+#include "catalog/row_lookup.hpp"
 #include "pg/function.hpp"
 #include "pg/lock_kind.hpp"
 #include "pg/names.hpp"
@@ -11,11 +12,14 @@ extern "C" {
 #include "access/xlog.h"
 #include "catalog/pg_extension.h"
 #include "commands/async.h"
+#include "commands/sequence.h"
 #include "storage/lock.h"
 }
 
 namespace loadguard {
 namespace {
+
+constexpr RowIndex kLoads{"loads", "loads_pkey"}, kRunningLoads{"loads", "loads_target_id_idx"};
 
 LOCKTAG running_tag(int64 load_id) {
     LOCKTAG tag;
@@ -53,18 +57,14 @@ Datum interval_datum(int64 microseconds) {
     return IntervalPGetDatum(span);
 }
 
-int64 next_load_id() {
-    int64 id = 0;
-    pg::catalog("SELECT nextval('loadguard.loads_load_id_seq')", {},
-                [&](pg::Row row) { id = row.as_int64(0); });
-    return id;
-}
+int64 next_load_id() { return pg::call(nextval_internal, extension_relation("loads_load_id_seq"), false); }
 
 void write_log(const LogEntry& entry) {
     const Counts& counts = entry.counts;
     const auto sqlstate =
         entry.sqlstate ? std::optional<std::string>(unpack_sql_state(*entry.sqlstate)) : std::nullopt;
-    pg::catalog("DELETE FROM loadguard.loads WHERE load_id = $1", {entry.load_id});
+    if (has_row(kLoads, entry.load_id))
+        pg::catalog("DELETE FROM loadguard.loads WHERE load_id = $1", {entry.load_id});
     pg::catalog(
         "INSERT INTO loadguard.loads (load_id, target_id, table_name, table_owner, action, mode, run_by,"
         " started_at, ended_at, stamped_at, status, message, sqlstate, rows_staged, rows_inserted,"
@@ -145,6 +145,7 @@ bool was_interrupted(int64 load_id) {
 }
 
 void fail_interrupted_loads(int64 target_id) {
+    if (!has_row(kRunningLoads, target_id)) return;
     // Makes lasting what loadguard.load_log already shows, so that a standby and a dump have it too.
     std::vector<int64> running;
     pg::catalog("SELECT load_id FROM loadguard.loads WHERE target_id = $1 AND status = 'running'",

@@ -146,8 +146,7 @@ bool FileCheck::has_lost_a_file() const {
 // By a crash, or by a TRUNCATE in the transaction that made the file.
 bool FileCheck::may_be_emptied_in_place() const {
     if (any_of(files_, [](const HeapFile& file) { return file.is_unlogged; }) &&
-        (pg::call(RecoveryInProgress) ||
-         !look_up_row(kIntactTargets, target_.id, snapshot_, [](TupleDesc, pg::Row) {})))
+        (pg::call(RecoveryInProgress) || !has_row(kIntactTargets, target_.id, snapshot_)))
         return true;
     return all_of(files_, [](const HeapFile& file) { return file.is_empty(); }) &&
            !is_remote(target_.relation) && expected().count > 0;

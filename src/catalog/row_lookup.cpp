@@ -54,4 +54,8 @@ bool look_up_row(const RowIndex& rows, const pg::Param& key, Snapshot snapshot,
     return tuple != nullptr;
 }
 
+bool has_row(const RowIndex& rows, const pg::Param& key, Snapshot snapshot) {
+    return look_up_row(rows, key, snapshot, [](TupleDesc, pg::Row) {});
+}
+
 }  // namespace loadguard

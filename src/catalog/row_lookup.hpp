@@ -6,7 +6,7 @@
 
 namespace loadguard {
 
-// A unique index on one column, which is a bigint or a regclass.
+// An index on one column, which is a bigint or a regclass.
 struct RowIndex {
     const char* table;
     const char* index;
@@ -18,5 +18,6 @@ Error catalog_is_outdated();
 // Returns whether there is such a row. Without a snapshot, it sees all that has been committed.
 bool look_up_row(const RowIndex& rows, const pg::Param& key, Snapshot snapshot,
                  Callback<void(TupleDesc, pg::Row)> visit);
+bool has_row(const RowIndex& rows, const pg::Param& key, Snapshot snapshot = nullptr);
 
 }  // namespace loadguard

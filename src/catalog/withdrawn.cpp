@@ -1,8 +1,10 @@
 #include "catalog/withdrawn.hpp"
 
+#include "catalog/row_lookup.hpp"
 #include "files/spooled_bytes.hpp"
 #include "pg/names.hpp"
 #include "pg/varlena.hpp"
+#include "table/blocks.hpp"
 
 namespace loadguard {
 namespace {
@@ -73,6 +75,7 @@ void forget_withdrawn_files(int64 target_id) {
 }
 
 void forget_withdrawn(int64 target_id, std::optional<int64> except) {
+    if (has_no_pages(extension_relation("withdrawn_loads"))) return;
     std::vector<int64> loads;
     pg::catalog(
         "DELETE FROM loadguard.withdrawn_loads WHERE target_id = $1 AND load_id IS DISTINCT FROM $2 "

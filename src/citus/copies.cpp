@@ -1,7 +1,7 @@
 #include "citus/copies.hpp"
 
 #include "catalog/artefacts.hpp"
-#include "store/artefact_rows.hpp"
+#include "table/blocks.hpp"
 
 namespace loadguard {
 namespace {

@@ -5,8 +5,8 @@
 #include "citus/placement.hpp"
 #include "load/relations_read.hpp"
 #include "pg/names.hpp"
-#include "store/artefact_rows.hpp"
 #include "store/open_rejects.hpp"
+#include "table/blocks.hpp"
 
 extern "C" {
 #include "utils/snapmgr.h"

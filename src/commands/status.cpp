@@ -5,7 +5,7 @@
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/result_set.hpp"
-#include "store/artefact_rows.hpp"
+#include "table/blocks.hpp"
 
 extern "C" {
 #include "storage/lmgr.h"

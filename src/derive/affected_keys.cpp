@@ -4,8 +4,8 @@
 #include "derive/distinct_rows.hpp"
 #include "pg/names.hpp"
 #include "pg/paged_array.hpp"
-#include "store/artefact_rows.hpp"
 #include "store/version_queries.hpp"
+#include "table/blocks.hpp"
 
 extern "C" {
 #include "access/sysattr.h"

@@ -2,9 +2,10 @@
 
 #include <set>
 
+#include "catalog/row_lookup.hpp"
 #include "pg/names.hpp"
 #include "pg/view_query.hpp"
-#include "store/artefact_rows.hpp"
+#include "table/blocks.hpp"
 
 namespace loadguard {
 namespace {
@@ -36,15 +37,12 @@ std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) 
         if (pg::call(get_attnum, relation, kRowLoadId) != InvalidAttrNumber)
             read.push_back(to_piece(relation));
     }
-    if (read.empty() &&
-        has_no_pages(pg::call(get_relname_relid, "declared_dependencies", pg::extension_schema())))
-        return std::nullopt;
+    if (read.empty() && has_no_pages(extension_relation("declared_dependencies"))) return std::nullopt;
     return read_instant(
         job,
-        "SELECT min((SELECT coalesce(data_as_of, stamped_at) FROM loadguard.loads WHERE load_id ="
-        "  (SELECT max(load_id) FROM loadguard.target_state WHERE target_id = r.target_id)))"
-        " FROM loadguard.registry r WHERE target_id <> $1 AND (target = ANY ($2::oid[]) OR history_table = "
-        "ANY ($2::oid[])"
+        "SELECT min((SELECT coalesce(data_as_of, stamped_at) FROM loadguard.loads WHERE load_id = s.load_id))"
+        " FROM loadguard.registry JOIN loadguard.current_state s USING (target_id)"
+        " WHERE target_id <> $1 AND (target = ANY ($2::oid[]) OR history_table = ANY ($2::oid[])"
         "  OR target_id IN (SELECT depends_on_id FROM loadguard.declared_dependencies WHERE target_id = $1))",
         {job.target.id, read});
 }

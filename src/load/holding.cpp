@@ -2,7 +2,7 @@
 
 #include "catalog/held.hpp"
 #include "pg/names.hpp"
-#include "store/artefact_rows.hpp"
+#include "table/blocks.hpp"
 
 namespace loadguard {
 

@@ -124,6 +124,8 @@ bool can_insert_in_bulk(const QueryDesc* execution) {
         return false;
     const auto* insert = reinterpret_cast<const ModifyTable*>(execution->planstate->plan);
     const ResultRelInfo* target = reinterpret_cast<ModifyTableState*>(execution->planstate)->resultRelInfo;
+    // Such a plan has one row.
+    if (IsA(outerPlan(insert), Result) && outerPlan(outerPlan(insert)) == nullptr) return false;
     List* values = outerPlan(insert)->targetlist;
     return insert->onConflictAction == ONCONFLICT_NONE &&
            list_length(values) == RelationGetDescr(target->ri_RelationDesc)->natts && call([&] {

@@ -1,7 +1,7 @@
 #include "resolve/first_load.hpp"
 
 #include "catalog/guard.hpp"
-#include "store/artefact_rows.hpp"
+#include "table/blocks.hpp"
 
 extern "C" {
 #include "access/xact.h"

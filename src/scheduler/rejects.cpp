@@ -1,7 +1,7 @@
 #include "scheduler/rejects.hpp"
 
 #include "pg/names.hpp"
-#include "store/artefact_rows.hpp"
+#include "table/blocks.hpp"
 
 namespace loadguard {
 namespace {

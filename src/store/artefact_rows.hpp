@@ -14,9 +14,4 @@ struct ExtraColumn {
 void insert_into_artefact(const Job& job, Artefact artefact, const pg::RowStore& rows,
                           const std::vector<ExtraColumn>& extras, const std::string& condition = "true");
 
-int64 count_blocks(Oid table);
-
-// Whether a table has no pages, which is cheaper to ask than to plan a statement that finds nothing.
-bool has_no_pages(Oid table);
-
 }  // namespace loadguard

@@ -4,8 +4,8 @@
 #include "catalog/reject_index.hpp"
 #include "model/yielding.hpp"
 #include "pg/fast_paths.hpp"
-#include "store/artefact_rows.hpp"
 #include "store/file_lines.hpp"
+#include "table/blocks.hpp"
 
 namespace loadguard {
 namespace {
@@ -106,6 +106,8 @@ void OpenRejects::select_of_noted_keys(pg::RowStore& rows) {
 }
 
 void OpenRejects::select_into(pg::RowStore& rows, const std::string& condition, pg::Planning planning) {
+    job_.target.require(Artefact::Reject);
+    if (has_no_pages(job_.target.artefact(Artefact::Reject))) return;
     // Cast, because the owner is free to alter the table.
     const Strings values = strings_of(job_.desc.columns, [&](const Column& column) {
         const std::string name = pg::quote_name(artefact_column_name(Artefact::Reject, column.name));
@@ -116,7 +118,6 @@ void OpenRejects::select_into(pg::RowStore& rows, const std::string& condition, 
         "SELECT ctid, _lg_event::jsonb, operation = 'delete', reject_reason::text, source_row::jsonb, {}"
         " FROM ONLY {} WHERE resolved_by_load_id IS NULL AND {}",
         join(values), job_.target.artefact_name(Artefact::Reject), condition);
-    if (has_no_pages(job_.target.artefact(Artefact::Reject))) return;
     pg::as_role(job_.desc.owner, [&] { pg::Query(sql).under(job_.snapshot).planned(planning).into(rows); });
 }
 

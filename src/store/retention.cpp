@@ -3,7 +3,7 @@
 #include <set>
 
 #include "catalog/held.hpp"
-#include "store/artefact_rows.hpp"
+#include "table/blocks.hpp"
 #include "table/identity.hpp"
 
 namespace loadguard {

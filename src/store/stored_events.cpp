@@ -8,6 +8,7 @@
 #include "source/matching.hpp"
 #include "store/artefact_rows.hpp"
 #include "store/version_queries.hpp"
+#include "table/blocks.hpp"
 
 extern "C" {
 #include "utils/builtins.h"

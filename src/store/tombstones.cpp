@@ -3,7 +3,7 @@
 #include "catalog/artefact_keys.hpp"
 #include "catalog/artefacts.hpp"
 #include "source/matching.hpp"
-#include "store/artefact_rows.hpp"
+#include "table/blocks.hpp"
 #include "table/identity.hpp"
 
 namespace loadguard {
