@@ -179,3 +179,19 @@ def test_payload_table_of_files_does_not_share_a_consumed_source(db):
     db.register("a", payload_table="public.a", **options)
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="serves one target"):
         db.register("b", payload_table="public.b", **options)
+
+
+def test_a_mapped_key_of_a_rejected_json_line_is_found_after_its_column_is_renamed(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v varchar(3))")
+    db.register("t", mode="incremental", column_map='{"src": "v"}')
+    db.run("""SELECT loadguard.load_file('t', content => '{"id": 2, "src": "long"}', name => 'a.jsonl')""")
+    db.run("ALTER TABLE t ALTER v TYPE text; ALTER TABLE t RENAME v TO w")
+    db.call("retry_rejects", "t")
+    assert db.rows("SELECT id, w FROM t") == [(2, "long")]
+
+
+def test_a_csv_after_json_lines_has_not_lost_a_psas_own_columns(db):
+    db.run("CREATE TABLE p (id int, v int); SELECT loadguard.register_psa('p', key => '{id}')")
+    db.run("""SELECT loadguard.load_file('p', content => '{"id": 1, "v": 1}', name => 'a.jsonl')""")
+    load = "SELECT status, message FROM loadguard.load_file('p', content => %s)"
+    assert db.row(load, [b"id,v\n2,2\n"]) == ("succeeded", None)

@@ -1,15 +1,20 @@
 #include "load/warnings.hpp"
 
-namespace loadguard {
+#include "catalog/file_log.hpp"
+#include "source/matching.hpp"
 
+namespace loadguard {
 namespace {
 
 // Of columns that the last load's source had, and this one's lacks.
 std::vector<Error> warnings_of_lost_columns(const Job& job, const Tally& tally) {
     Strings lost;
     for (const std::string& name : job.previous.supplied_columns) {
-        if (tally.supplied_columns && !contains(*tally.supplied_columns, name) && job.desc.find(name) >= 0)
-            lost.push_back(format("\"{}\"", name));
+        if (!tally.supplied_columns || contains(*tally.supplied_columns, name) || job.desc.find(name) < 0)
+            continue;
+        // A JSON line counts as having every column, and few have a PSA's own.
+        if (job.target.is_psa && is_control_column(name) && has_read_json_lines(job.target.id)) continue;
+        lost.push_back(format("\"{}\"", name));
     }
     if (lost.empty()) return {};
     return {Error(ERRCODE_WARNING, format("the source of {} no longer has {}", job.desc.name, join(lost)))

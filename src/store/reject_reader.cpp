@@ -183,6 +183,27 @@ const JsonbValue* RejectReader::arrived_as(const std::string& name) {
     return key != kNoColumn ? &arrived_.values[key] : nullptr;
 }
 
+// The name that the column had when the payload arrived, or none.
+std::string RejectReader::name_in_payload(const std::string& column) const {
+    if (payload_names_.empty()) return column;
+    const int id = job_.target.column_id(column);
+    return id >= 0 && id < count_of(payload_names_) ? payload_names_[id] : "";
+}
+
+void RejectReader::start_payload_reader() {
+    payloads_.reset();
+    payload_names_ = note_->columns;
+    payload_options_ = job_.target;
+    for (MappedName& entry : payload_options_.column_map) {
+        const int position = entry.is_ignored() ? kNoColumn : find_matching(job_.desc, entry.column);
+        if (position == kNoColumn) continue;
+        const std::string former = name_in_payload(job_.desc.columns[position].name);
+        if (!former.empty()) entry.column = former;
+    }
+    pg::in_context(context_,
+                   [&] { payloads_.emplace(payload_options_, TEXTOID, payload_fields(), 0, Strings{}); });
+}
+
 std::vector<PayloadField> RejectReader::payload_fields() const {
     using Role = PayloadField::Role;
     const Target& target = job_.target;
@@ -191,10 +212,7 @@ std::vector<PayloadField> RejectReader::payload_fields() const {
         const Column& to = job_.desc.columns[column];
         fields.push_back(
             {to, contains(order_, column) ? Role::Position : Role::Value, must_be_exact(target, to)});
-        // By the name that it had then.
-        const int id = target.column_id(to.name);
-        if (!payload_names_.empty())
-            fields.back().field.name = id >= 0 && id < count_of(payload_names_) ? payload_names_[id] : "";
+        fields.back().field.name = name_in_payload(to.name);
     }
     fields.push_back({{target.delete_flag, TEXTOID}, Role::Position});
     for (int part = 0; part < count_of(key_); part++) {
@@ -211,11 +229,7 @@ std::vector<PayloadField> RejectReader::payload_fields() const {
 const Unpacked* RejectReader::payload() {
     const JsonbValue* value = note_->is_payload ? nullptr : arrived_as(job_.target.payload_column);
     if (note_->is_payload ? source_row_.nulls[0] : value == nullptr || value->type == jbvNull) return nullptr;
-    if (!payloads_ || payload_names_ != note_->columns) {
-        payload_names_ = note_->columns;
-        pg::in_context(context_,
-                       [&] { payloads_.emplace(job_.target, TEXTOID, payload_fields(), 0, Strings{}); });
-    }
+    if (!payloads_ || payload_names_ != note_->columns) start_payload_reader();
     if (!std::exchange(is_unpacked_, true)) {
         const pg::Row text = pg::Row::allocate(1);
         text.set_text(

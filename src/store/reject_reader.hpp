@@ -38,6 +38,8 @@ private:
     Conversion check_domain(int column, pg::Row row);
     void open_source_row();
     const JsonbValue* arrived_as(const std::string& name);
+    std::string name_in_payload(const std::string& column) const;
+    void start_payload_reader();
     std::vector<PayloadField> payload_fields() const;
     const Unpacked* payload();
 
@@ -48,6 +50,8 @@ private:
     std::vector<std::optional<Converter>> from_stored_;
     std::vector<std::optional<JsonConverter>> from_arrived_;
     std::optional<Operations> operations_;
+    // The target's, with a column_map that leads to the names in payload_names_.
+    Target payload_options_;
     // Its fields are the target's columns, the delete flag, and the parts of the old key.
     std::optional<PayloadReader> payloads_;
     Strings payload_names_;
