@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from support.files import write
-from support.queue import connect_after_crash, enqueue
+from support.queue import Gate, await_end, connect_after_crash, enqueue
 from support.steering import undo
 
 
@@ -152,6 +152,70 @@ def test_queue_takes_every_file_before_what_depends_on_the_table(scheduling, fol
     db.wait_for("SELECT every(ended_at IS NOT NULL) FROM loadguard.load_queue")
     assert logged(db) == [f"{day} succeeded" for day in range(1, 5)]
     assert db.rows("SELECT id, v FROM copy") == [(1, 4)]
+
+
+def test_a_batch_that_is_committed_late_waits_for_every_file(scheduling, folder):
+    db = scheduling.connect()
+    watch(db, folder)
+    db.run("CREATE TABLE copy (id int PRIMARY KEY, v int)")
+    db.register("copy", source="t")
+    land(folder, 1, (1, 1))
+    land(folder, 2, (1, 1), (2, 2))
+    db.run("""CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS
+              $$ BEGIN PERFORM pg_advisory_xact_lock_shared(NEW.id); RETURN NULL; END $$;
+              CREATE TRIGGER hold AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION hold();
+              SELECT pg_advisory_lock(1), pg_advisory_lock(2)""")
+    enqueue(db, "t")
+    with db.connect() as late, late.transaction():
+        batch = enqueue(late, "copy")
+        db.run("SELECT pg_advisory_unlock(1)")
+        db.wait_for(f"SELECT count(*) = 1 {Gate.HELD} AND objid = 2")
+    db.run("CREATE TABLE other (id int PRIMARY KEY)")
+    db.register("other")
+    # Jobs start in order, so the copy has been passed over once this one has ended.
+    await_end(db, enqueue(db, "other"))
+    db.run("SELECT pg_advisory_unlock(2)")
+    await_end(db, batch)
+    assert db.value("SELECT count(*) FROM copy") == 2
+
+
+def test_cancel_stops_the_file_that_is_queued_while_it_waits(scheduling, folder):
+    db = scheduling.connect()
+    watch(db, folder)
+    for day in range(1, 30):
+        land(folder, day + 10, (1, day))
+    # A trigger on the queue holds the first job between its end and its commit.
+    db.run("""CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS
+              $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END $$;
+              CREATE TRIGGER hold AFTER UPDATE ON loadguard.jobs
+              FOR EACH ROW WHEN (NEW.status = 'succeeded') EXECUTE FUNCTION hold();
+              SELECT pg_advisory_lock(1)""")
+    batch = enqueue(db, "t")
+    db.wait_for(f"SELECT count(*) = 1 {Gate.HELD}")
+    with ThreadPoolExecutor() as pool, db.connect() as canceller:
+        cancelled = pool.submit(canceller.value, "SELECT loadguard.cancel(%s)", [batch])
+        db.wait_for("SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted")
+        db.run("SELECT pg_advisory_unlock(1)")
+        assert cancelled.result() == 1
+    await_end(db, batch)
+    assert db.value("SELECT count(*) FROM loadguard.load_queue WHERE status = 'cancelled'") == 1
+
+
+@pytest.mark.parametrize("third, health", [("id,v\n" + "".join(f"{key},2\n" for key in range(1, 20)), "held"),
+                                           ("no header\n", "failing")], ids=["aborts", "fails"])
+def test_a_blocked_delete_is_not_retried_once_the_next_file_has_stopped(scheduling, folder, third, health):
+    db = scheduling.connect()
+    watch(db, folder, threshold_floor=2)
+    land(folder, 1, *[(key, 1) for key in range(1, 21)])
+    db.load("t")
+    db.run("CREATE TABLE child (id int PRIMARY KEY, t int REFERENCES t); INSERT INTO child VALUES (1, 1), (2, 20)")
+    db.register("child")
+    db.run("INSERT INTO child_staging VALUES (1, 1)")
+    land(folder, 2, *[(key, 1) for key in range(1, 20)])
+    write(folder / "t_3.csv", third)
+    await_end(db, enqueue(db, "t", "child"))
+    assert db.value("SELECT count(*) FROM child") == 1
+    assert db.value("SELECT health FROM loadguard.status WHERE table_name = 'public.t'") == health
 
 
 def test_schedule_loads_each_file_once_across_a_crash(scheduling, folder):

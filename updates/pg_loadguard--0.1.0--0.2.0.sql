@@ -586,6 +586,7 @@ COMMENT ON PROCEDURE loadguard.assert_healthy IS
     'For a monitor: raises LG003 unless each of the tables, or each that you may read, is ok or paused.';
 
 ALTER TABLE loadguard.jobs ADD mode text, ADD force boolean NOT NULL DEFAULT false, ADD note text;
+CREATE INDEX ON loadguard.jobs (target_id, batch_id) WHERE ended_at IS NULL;
 CREATE OR REPLACE VIEW loadguard.load_queue WITH (security_barrier) AS
 SELECT j.job_id, j.batch_id, r.target, coalesce(r.table_name, j.table_name) AS table_name, j.action,
        CASE WHEN NOT interrupted THEN j.status WHEN j.is_cancelled THEN 'cancelled' ELSE 'queued' END AS status,

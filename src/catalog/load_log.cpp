@@ -12,7 +12,6 @@ extern "C" {
 #include "access/xlog.h"
 #include "catalog/pg_extension.h"
 #include "commands/async.h"
-#include "commands/sequence.h"
 #include "storage/lock.h"
 }
 
@@ -56,8 +55,6 @@ Datum interval_datum(int64 microseconds) {
     span->time = microseconds;
     return IntervalPGetDatum(span);
 }
-
-int64 next_load_id() { return pg::call(nextval_internal, extension_relation("loads_load_id_seq"), false); }
 
 void write_log(const LogEntry& entry) {
     const Counts& counts = entry.counts;

@@ -73,8 +73,6 @@ struct LogEntry {
     std::vector<CheckResult> checks;
 };
 
-int64 next_load_id();
-
 // Adds the entry, or replaces the one with its load_id.
 void write_log(const LogEntry& entry);
 

@@ -112,6 +112,10 @@ public:
         return may_lack_rows() && count().lacks_rows ? latest_change() : remembered_.rows_lost_at;
     }
 
+    bool has_new_rows() const {
+        return any_of(files_, [&](const HeapFile& file) { return is_new(file) && !file.is_empty(); });
+    }
+
     void bring_up_to_date() const;
     ExpectedRows expected() const;
 
@@ -188,8 +192,7 @@ void FileCheck::bring_up_to_date() const {
     std::optional<TimestampTz> lost_at = remembered_.rows_lost_at;
     TimestampTz counted_at = remembered_.counted_at.value_or(DT_NOBEGIN);
     // Uncounted, the rows of an attached partition would hide a later loss.
-    if (may_lack_rows() ||
-        any_of(files_, [&](const HeapFile& file) { return is_new(file) && !file.is_empty(); })) {
+    if (may_lack_rows() || has_new_rows()) {
         const RowCensus census = count();
         counted_at = GetCurrentTimestamp();
         if (may_lack_rows() && census.lacks_rows) lost_at = std::min(latest_change(), counted_at);
@@ -220,7 +223,11 @@ void forget_files(int64 target_id) {
     pg::catalog("DELETE FROM loadguard.target_files WHERE target_id = $1", {target_id});
 }
 
-void note_lost_rows(const Target& target) { FileCheck(target, nullptr).bring_up_to_date(); }
+bool note_lost_rows(const Target& target) {
+    const FileCheck check(target, nullptr);
+    check.bring_up_to_date();
+    return check.has_new_rows();
+}
 
 void note_departed_tables(const std::vector<Oid>& tables) {
     // Other tables must be droppable while the extension awaits its update.

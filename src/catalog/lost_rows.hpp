@@ -16,7 +16,8 @@ void forget_files(int64 target_id);
 
 // Call at the start of every load, before its state is read and before it is marked in intact_targets. If the
 // files have changed, records any loss and corrects the state's row count. Otherwise it runs no query.
-void note_lost_rows(const Target& target);
+// Returns whether a new file, such as that of an attached partition, has rows.
+bool note_lost_rows(const Target& target);
 
 // Tables have been dropped or detached. Any that was a target's partition dates the loss, if there is one.
 void note_departed_tables(const std::vector<Oid>& tables);

@@ -1,4 +1,5 @@
 // loadguard.erase(): removing rows from a target and all its artefacts, for good.
+#include "catalog/load_ids.hpp"
 #include "catalog/option_log.hpp"
 #include "catalog/watch.hpp"
 #include "catalog/withdrawn.hpp"

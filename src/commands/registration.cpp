@@ -3,6 +3,7 @@
 #include "catalog/column_changes.hpp"
 #include "catalog/guard.hpp"
 #include "catalog/held.hpp"
+#include "catalog/load_ids.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/option_log.hpp"
 #include "catalog/supported.hpp"
@@ -42,6 +43,8 @@ Target enter_in_registry(Oid relation, bool is_psa) {
                                 ? pg::Query("SELECT count(*) FROM " + desc.name).int64_value().value_or(0)
                                 : table.count();
         state.target_blocks = table.blocks();
+        const int load_id = desc.find(kRowLoadId);
+        if (load_id >= 0 && desc.columns[load_id].type == INT8OID) pass_stored_load_ids(relation);
     });
     Target target =
         find_targets(

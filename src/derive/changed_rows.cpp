@@ -24,10 +24,12 @@ public:
     std::optional<int64> read_ended(pg::RowCallback visit) const {
         if (target_.is_psa || loads_.updated + loads_.deleted == 0) return 0;
         if (target_.artefact(Artefact::History) == InvalidOid) return std::nullopt;
-        pg::Query query(format("SELECT t.row_load_id = ANY ($1::bigint[]){} FROM {} t WHERE t._lg_ended_load "
-                               "= ANY ($1::bigint[])",
-                               values_sql(true), history_rows_sql(target_, desc_)),
-                        {loads_.ids});
+        // A row that was copied from another database can have one of their ids, but is older than they are.
+        pg::Query query(
+            format("SELECT t.row_load_id = ANY ($1::bigint[]) AND t.row_updated_at >= $2{} FROM {} t"
+                   " WHERE t._lg_ended_load = ANY ($1::bigint[])",
+                   values_sql(true), history_rows_sql(target_, desc_)),
+            {loads_.ids, pg::Param::instant(loads_.first_instant)});
         int64 passing = 0;
         const int64 ended = run(query.planned(pg::Planning::ByIndex),
                                 [&](pg::Row row) { row.as_bool(0) ? void(passing++) : visit(row.from(1)); });
@@ -101,22 +103,22 @@ private:
 
 std::optional<Loads> loads_between(const Position& from, const Position& to, Snapshot snapshot,
                                    int64 left_out) {
-    enum { kId, kInserted, kUpdated, kDeleted, kBlocks };
+    enum { kId, kInserted, kUpdated, kDeleted, kBlocks, kInstant };
     const int64 count = to.loads - from.loads;
     if (count < left_out) return std::nullopt;
     Loads loads;
     if (count == left_out) return loads;
     // The limit ends the search long before the start of a long log.
     pg::Query query(
-        "SELECT load_id, rows_inserted, rows_updated, rows_deleted, inserted_blocks::text[] FROM (SELECT * "
-        "FROM"
-        " loadguard.loads WHERE target_id = $1 AND stamped_at > $2 ORDER BY load_id DESC LIMIT $3) l ORDER "
-        "BY stamped_at",
+        "SELECT load_id, rows_inserted, rows_updated, rows_deleted, inserted_blocks::text[], stamped_at"
+        " FROM (SELECT * FROM loadguard.loads WHERE target_id = $1 AND stamped_at > $2"
+        "  ORDER BY load_id DESC LIMIT $3) l ORDER BY stamped_at",
         {from.target_id, pg::Param::instant(from.stamped_at), count});
     std::set<std::string> blocks;
     int64 found = 0;
     const auto add = [&](pg::Row row) {
         if (found++ < left_out) return;
+        if (loads.ids.empty()) loads.first_instant = row.as_int64(kInstant);
         loads.ids.push_back(std::to_string(row.as_int64(kId)));
         loads.written += row.as_int64(kInserted) + row.as_int64(kUpdated);
         loads.updated += row.as_int64(kUpdated);

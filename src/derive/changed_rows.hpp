@@ -10,6 +10,7 @@ struct Loads {
     int64 changes() const { return written + deleted; }
 
     Strings ids;
+    TimestampTz first_instant = DT_NOEND;
     // Where they inserted rows. Only a hint.
     Strings blocks;
     int64 written = 0, updated = 0, deleted = 0;

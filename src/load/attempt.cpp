@@ -3,6 +3,7 @@
 #include "catalog/activity.hpp"
 #include "catalog/file_log.hpp"
 #include "catalog/horizon.hpp"
+#include "catalog/load_ids.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/supported.hpp"
 #include "load/as_owner.hpp"
@@ -90,7 +91,7 @@ void Attempt::start() {
     pg::call(LockRelationOid, request_.target, RowExclusiveLock);
     target_ = require_target(request_.target);
     upgrade_artefacts(target_);
-    note_lost_rows(target_);
+    has_new_files_ = note_lost_rows(target_);
     previous_ = read_state(target_.id);
     if (restart_if_emptied(target_.id, {target_.relation}, previous_)) report_restart(target_, warnings_);
     entry_.table_name = target_.name;
@@ -180,6 +181,8 @@ void Attempt::load(const Sources& sources) {
     require_supported(desc);
     adapter().require_supported(target_, desc);
     adapter().require_placed(target_);
+    if (request_.inspect == nullptr && (has_new_files_ || was_filled_from_elsewhere(desc, previous_)))
+        require_new_load_id(desc, entry_.load_id);
     const Triggers triggers(desc.id);
     // Where a trigger may skip rows, a load could not tell that it had met a writer.
     const bool excludes_writers = precautions_.excludes_writers || triggers.before_row;

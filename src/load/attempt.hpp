@@ -96,7 +96,7 @@ private:
     std::vector<Check> checks_;
     // What opened the source.
     ResourceOwner owner_ = nullptr;
-    bool is_preparing_ = false, needs_columns_ = false;
+    bool has_new_files_ = false, is_preparing_ = false, needs_columns_ = false;
     // Whether the change has been written, and is not to stay.
     bool is_taken_back_ = false;
 };

@@ -1,5 +1,6 @@
 #include "load/driver.hpp"
 
+#include "catalog/load_ids.hpp"
 #include "catalog/note.hpp"
 #include "load/attempt.hpp"
 #include "pg/names.hpp"

@@ -1,5 +1,7 @@
 #include "load/entry_points.hpp"
 
+#include "catalog/load_ids.hpp"
+
 extern "C" {
 #include "executor/spi.h"
 #include "utils/guc.h"

@@ -28,6 +28,7 @@ CREATE TABLE loadguard.jobs (
 );
 CREATE INDEX ON loadguard.jobs (batch_id, ended_at);
 CREATE INDEX ON loadguard.jobs (status, job_id) WHERE ended_at IS NULL;
+CREATE INDEX ON loadguard.jobs (target_id, batch_id) WHERE ended_at IS NULL;
 CREATE INDEX ON loadguard.jobs (target_id, queued_at) WHERE is_scheduled AND action = 'load';
 -- These two let a purge that finds nothing read nothing.
 CREATE INDEX ON loadguard.jobs (ended_at) WHERE ended_at IS NOT NULL;

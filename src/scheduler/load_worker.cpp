@@ -1,4 +1,5 @@
 // A worker: connected as one role, it runs that role's jobs for as long as one is next in line.
+#include "catalog/load_ids.hpp"
 #include "load/as_owner.hpp"
 #include "pg/kept_plans.hpp"
 #include "pg/names.hpp"
@@ -94,6 +95,9 @@ void Run::load() {
 
 void Run::perform_and_judge(const Request& request) {
     const Target target = admit(request);
+    // After an abort or a failure a retry would discard the held change, and hide the outcome.
+    was_idle_ = job_.is_retry && has_stopped_since_queued(job_);
+    if (was_idle_) return;
     std::optional<IdlePoll> poll;
     if (job_.is_quiet()) poll.emplace(target);
     const Outcome outcome = perform(request, entry_);
@@ -101,7 +105,6 @@ void Run::perform_and_judge(const Request& request) {
     entry_ = outcome.entry;
     // Rolling an idle poll back would take the upgrade with it.
     was_idle_ = poll && !has_old_artefacts(target) && poll->was_idle(request, entry_);
-    // After an abort or a failure a retry would discard the held change, and hide the outcome.
     has_blocked_deletes_ =
         !job_.is_retry && !outcome.problem() && count_open_rejects(target).blocked_deletes > 0;
 }

@@ -1,5 +1,6 @@
 #include "scheduler/queue.hpp"
 
+#include "catalog/load_ids.hpp"
 #include "catalog/note.hpp"
 #include "commands/dependencies.hpp"
 #include "pg/names.hpp"
@@ -159,26 +160,35 @@ void add_retry(const QueuedJob& job) {
         {job.id, now()});
 }
 
+bool has_stopped_since_queued(const QueuedJob& job) {
+    return pg::catalog(
+               "SELECT FROM loadguard.loads WHERE target_id = $2 AND status COLLATE \"C\" IN ('aborted', "
+               "'failed')"
+               " AND coalesce(ended_at, started_at) >= (SELECT queued_at FROM loadguard.jobs WHERE job_id = "
+               "$1)"
+               " AND action <> 'retry_rejects' AND NOT is_dry_run LIMIT 1",
+               {job.id, job.target_id}) > 0;
+}
+
 void add_next_load(const QueuedJob& job) {
     pg::catalog(
-        "WITH next AS (INSERT INTO loadguard.jobs (batch_id, target_id, table_name, stop_on_failure,"
+        "INSERT INTO loadguard.jobs (batch_id, target_id, table_name, stop_on_failure,"
         " is_scheduled, is_named, queued_by, queued_at, mode, force, note)"
         " SELECT batch_id, target_id, table_name, stop_on_failure, is_scheduled, is_named, queued_by,"
         " queued_at, mode, force, note"
         " FROM loadguard.jobs j WHERE job_id = $1 AND NOT (stop_on_failure AND EXISTS"
-        " (SELECT FROM loadguard.jobs WHERE batch_id = j.batch_id AND status IN ('aborted', 'failed')))"
-        " RETURNING job_id)"
-        " UPDATE loadguard.jobs SET waits_for = waits_for || next.job_id FROM next"
-        " WHERE status = 'queued' AND ended_at IS NULL AND $1 = ANY (waits_for)",
+        " (SELECT FROM loadguard.jobs WHERE batch_id = j.batch_id AND status IN ('aborted', 'failed')))",
         {job.id});
 }
 
 std::vector<QueuedJob> ready_jobs(int64 limit) {
+    // To wait for a load is to wait for those of the next files too, which join its batch as it ends.
     // OFFSET 0 keeps each test a probe, which stops at the first job that is in the way.
     return find_jobs(
         "status = 'queued' AND NOT EXISTS"
-        " (SELECT FROM loadguard.jobs e WHERE e.job_id = ANY (j.waits_for)"
-        "  AND e.status IN ('queued', 'running') OFFSET 0)"
+        " (SELECT FROM loadguard.jobs w WHERE w.job_id = ANY (j.waits_for) AND EXISTS"
+        "  (SELECT FROM loadguard.jobs e WHERE (e.target_id, e.batch_id) = (w.target_id, w.batch_id)"
+        "   AND e.ended_at IS NULL AND e.action = 'load' OFFSET 0) OFFSET 0)"
         " AND (action = 'load' OR NOT EXISTS"
         " (SELECT FROM loadguard.jobs e WHERE e.batch_id = j.batch_id AND e.ended_at IS NULL"
         "  AND (e.action = 'load' OR e.follows_job > j.follows_job) OFFSET 0))"
@@ -265,15 +275,17 @@ void explain_delay(const QueuedJob& job, const std::string& message) {
 
 int64 cancel_batch(int64 batch_id) {
     int64 total = 0;
-    // Again, because a load that ends meanwhile may add a retry.
-    for (int64 stopped = -1; stopped != 0; total += stopped) {
-        stopped = pg::catalog(
+    // A load that ends meanwhile may add another job, which the UPDATE that waited for it does not see.
+    do {
+        total += pg::catalog(
             "UPDATE loadguard.jobs SET is_cancelled = true, message = $2,"
             " status = CASE status WHEN 'queued' THEN 'cancelled' ELSE status END,"
             " ended_at = CASE status WHEN 'queued' THEN $3 END"
             " WHERE batch_id = $1 AND ended_at IS NULL AND NOT is_cancelled",
             {batch_id, batch_was_cancelled(batch_id).message, now()});
-    }
+    } while (pg::catalog(
+                 "SELECT FROM loadguard.jobs WHERE batch_id = $1 AND ended_at IS NULL AND NOT is_cancelled",
+                 {batch_id}) > 0);
     return total;
 }
 

@@ -44,6 +44,8 @@ struct BatchOptions {
 int64 add_batch(const std::vector<Oid>& tables, const BatchOptions& options);
 // Adds the retry of the job's blocked deletes to the end of its batch.
 void add_retry(const QueuedJob& job);
+// Whether a load of its table, such as that of the next file, has aborted or failed meanwhile.
+bool has_stopped_since_queued(const QueuedJob& job);
 // For the next watched file. What waits for the job waits for that one too.
 void add_next_load(const QueuedJob& job);
 
