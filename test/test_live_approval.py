@@ -1,7 +1,9 @@
 """Approving an incremental load consumes the rows that it read, and leaves those that have arrived since."""
 
+import json
 import subprocess
 
+import psycopg
 import pytest
 
 from support.server import scratch_folder
@@ -167,3 +169,79 @@ def test_many_rows_stay_within_work_mem(feed):
 
     idle = [bytes_to_approve(10) for _ in range(2)][-1]
     assert bytes_to_approve(150_000) - idle < 2**20
+
+
+def drifting_feed(db, **options):
+    """Its landing has gained a column, and an event for every row."""
+    db.run("""
+        CREATE TABLE t (id int PRIMARY KEY, v text, seq int);
+        INSERT INTO t SELECT i, 'old', 0 FROM generate_series(1, 300) i;
+        CREATE TABLE landing (id int, v text, seq int);
+        CREATE VIEW recent AS SELECT * FROM landing""")
+    db.register("t", mode="incremental", order_by=["seq"], on_new_column="add", source="landing", **options)
+    db.run("ALTER TABLE landing ADD w int DEFAULT 7;"
+           "INSERT INTO landing SELECT i, 'new', 1 FROM generate_series(1, 300) i")
+
+
+@pytest.mark.parametrize("options, rows_left", [({"consume_source": True}, 2),
+                                                ({"consume_source": False, "watermark_column": "seq"}, 302)])
+def test_feed_that_needs_new_columns_and_goes_on(db, options, rows_left):
+    drifting_feed(db, **options)
+    aborted = db.load("t")
+    assert aborted.status == "aborted"
+    land(db, (1, "newer", 2), (2, "new", 1))
+    approved = approve(db, aborted.load_id)
+    assert (approved.rows_staged, approved.rows_updated, len(left(db))) == (300, 300, rows_left)
+    assert db.rows("SELECT DISTINCT v, w FROM t") == [("new", 7)]
+    assert db.value("SELECT count(*) FROM loadguard.held_source_rows") == 0
+    assert db.load("t").rows_updated == 1
+
+
+def test_feed_that_needs_new_columns_is_refused_once_a_row_has_gone(db):
+    drifting_feed(db, consume_source=True)
+    aborted = db.load("t")
+    db.run("UPDATE landing SET v = 'other' WHERE id = 5")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has changed since"):
+        db.call("approve", aborted.load_id)
+
+
+def test_repeated_load_leaves_the_bookmark_before_the_rows_that_came_since(db):
+    db.run("""
+        CREATE TABLE t (id int PRIMARY KEY);
+        CREATE TABLE landing (id int, w int, at timestamptz DEFAULT now());
+        CREATE VIEW recent AS SELECT id, w FROM landing WHERE at > loadguard.bookmark('t')""")
+    db.register("t", mode="incremental", on_new_column="add", source="recent")
+    db.run("INSERT INTO landing VALUES (1, 1)")
+    held = db.load("t", dry_run=True).load_id
+    db.run("INSERT INTO landing VALUES (2, 2)")
+    assert approve(db, held).rows_inserted == 1
+    assert db.load("t")[3:5] == (1, 1)
+
+
+def test_new_payload_key_of_a_shared_landing_is_approved_without_later_ones(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE landing (data jsonb)")
+    db.register("t", mode="incremental", on_new_column="add", source="landing", consume_source=True,
+                payload_column="data", payload_format="debezium", payload_table="s.t")
+
+    def event(table, **row):
+        db.run("INSERT INTO landing VALUES (%s)",
+               [json.dumps({"op": "c", "after": row, "source": {"schema": "s", "table": table}})])
+
+    event("t", id=1, a="x")
+    event("u", id=1)
+    db.run("INSERT INTO landing VALUES (NULL)")
+    held = db.load("t", dry_run=True).load_id
+    event("t", id=2, b="y")
+    assert approve(db, held).message == "added columns: a"
+    assert db.rows("SELECT id, a FROM t") == [(1, "x")]
+    assert db.value("SELECT count(*) FROM landing") == 2
+
+
+def test_polls_leave_a_feed_that_needs_new_columns_under_review(start_server):
+    db = start_server({"shared_preload_libraries": "pg_loadguard"}).connect()
+    drifting_feed(db, consume_source=True)
+    aborted = db.load("t")
+    land(db, (1, "newer", 2))
+    db.register("t", load_every="1 hour")
+    assert db.wait_for("SELECT status FROM loadguard.load_queue WHERE ended_at IS NOT NULL") == "skipped"
+    assert approve(db, aborted.load_id).rows_updated == 300

@@ -103,13 +103,15 @@ CREATE TABLE loadguard.withdrawn_loads (
     effective_at timestamptz,
     digest text NOT NULL,
     force boolean NOT NULL DEFAULT false,
-    options text
+    options text,
+    bookmark_at timestamptz
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.withdrawn_loads', '');
 COMMENT ON TABLE loadguard.withdrawn_loads IS 'Private: the arguments of an aborted load or a dry run that needed new columns, which approve repeats.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.effective_at IS 'As the load was given it.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.digest IS 'A count and checksum of what the load read.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.force IS 'Whether it was forced, and so deleted absent keys beside a key in doubt.';
+COMMENT ON COLUMN loadguard.withdrawn_loads.bookmark_at IS 'That it would have left. NULL unless loadguard.held_source_rows has the rows that it read.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.options IS 'The options that decided its change. NULL for a load of 0.1.0.';
 
 CREATE TABLE loadguard.held_closures (

@@ -23,20 +23,22 @@ constexpr const char* kDecidingOptions =
 
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load) {
     static const std::string kSql =
-        format("INSERT INTO loadguard.withdrawn_loads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {})",
+        format("INSERT INTO loadguard.withdrawn_loads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {}, $9)",
                kDecidingOptions);
     pg::catalog(kSql.c_str(), {load_id, target_id, load.source, load.delete_source, load.mode,
-                               pg::Param::instant(load.effective_at), load.digest, load.force});
+                               pg::Param::instant(load.effective_at), load.digest, load.force,
+                               pg::Param::instant(load.bookmark_at)});
 }
 
 std::optional<WithdrawnLoad> read_withdrawn(int64 load_id) {
     std::optional<WithdrawnLoad> found;
     pg::catalog(
-        "SELECT source, delete_source, mode, effective_at, digest, force FROM loadguard.withdrawn_loads"
+        "SELECT source, delete_source, mode, effective_at, digest, force, bookmark_at FROM "
+        "loadguard.withdrawn_loads"
         " WHERE load_id = $1",
         {load_id}, [&](pg::Row row) {
-            found = {row.optional_text(0),  row.optional_text(1), row.optional_text(2),
-                     row.optional_int64(3), row.as_text(4),       row.as_bool(5)};
+            found = {row.optional_text(0), row.optional_text(1), row.optional_text(2), row.optional_int64(3),
+                     row.as_text(4),       row.as_bool(5),       row.optional_int64(6)};
         });
     return found;
 }
@@ -81,8 +83,10 @@ void forget_withdrawn(int64 target_id, std::optional<int64> except) {
         "DELETE FROM loadguard.withdrawn_loads WHERE target_id = $1 AND load_id IS DISTINCT FROM $2 "
         "RETURNING load_id",
         {target_id, except}, [&](pg::Row row) { loads.push_back(row.as_int64(0)); });
-    for (const int64 load_id : loads)
+    for (const int64 load_id : loads) {
         pg::catalog("DELETE FROM loadguard.withdrawn_files WHERE load_id = $1", {load_id});
+        pg::catalog("DELETE FROM loadguard.held_source_rows WHERE load_id = $1", {load_id});
+    }
 }
 
 }  // namespace loadguard

@@ -14,6 +14,8 @@ struct WithdrawnLoad {
     // Of what it read.
     std::string digest;
     bool force = false;
+    // That it would have left. Nothing unless the checksums of the rows that it read are kept.
+    std::optional<TimestampTz> bookmark_at = std::nullopt;
 };
 
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load);

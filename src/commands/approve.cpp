@@ -5,8 +5,10 @@
 #include "commands/held_rows.hpp"
 #include "load/entry_points.hpp"
 #include "load/holding.hpp"
+#include "load/withdrawal.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "source/feed.hpp"
 #include "table/identity.hpp"
 
 namespace loadguard {
@@ -17,7 +19,7 @@ public:
     explicit Approval(PastLoad load) : load_(std::move(load)) {}
 
     int64 steered_load() const override { return load_.named_id; }
-    void prepare(const Job& job, Engine& engine) override;
+    void prepare(Job& job, Engine& engine) override;
     void complete(const Job& job, Engine& engine, Tally& tally) override;
     void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override;
 
@@ -30,7 +32,7 @@ private:
     HeldRows rows_;
 };
 
-void Approval::prepare(const Job& job, Engine& engine) {
+void Approval::prepare(Job& job, Engine& engine) {
     load_.target = job.target;
     held_ = require_held(load_, as_owner_of, job.snapshot);
     require_privileges_for_change();
@@ -84,14 +86,29 @@ public:
 
     int64 steered_load() const override { return load_.named_id; }
     void complete(const Job&, Engine&, Tally&) override {}
-    void conclude(const Job&, Engine&, Tally&, TargetState&) override {}
 
-    void prepare(const Job& job, Engine& engine) override {
+    void prepare(Job& job, Engine& engine) override {
         const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_.id);
-        if (withdrawn && has_same_options(job.target.id, load_.id) &&
-            withdrawn->digest == digest_of_sources(job, engine))
-            return;
-        throw changed();
+        if (!withdrawn || !has_same_options(job.target.id, load_.id)) throw changed();
+        const std::string digest = digest_of_sources(job, engine);
+        if (withdrawn->digest == digest) return;
+        bookmark_at_ = withdrawn->bookmark_at;
+        // After reset_bookmark, the source shows other rows.
+        const Progress& now = job.previous.progress;
+        const bool reads_as_then =
+            now.bookmark_at == load_.before.bookmark_at && now.watermark == load_.before.watermark;
+        if (!bookmark_at_ || !reads_as_then || !differ_only_in_rows(withdrawn->digest, digest) ||
+            !keep_to_rows_read(job))
+            throw changed();
+    }
+
+    void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override {
+        if (job.rows_to_repeat == nullptr) return;
+        // The rows that have come since lie after it.
+        state.progress.bookmark_at = *bookmark_at_;
+        if (!job.consumes_source) return;
+        if (const std::optional<Error> warning = consume_held_rows(job, engine, load_.id, false, ""))
+            tally.warnings.push_back(*warning);
     }
 
     Request request(const WithdrawnLoad& withdrawn) {
@@ -109,6 +126,16 @@ public:
     }
 
 private:
+    // For a live feed. False if the source no longer has them all.
+    bool keep_to_rows_read(Job& job) {
+        job.rows_to_repeat = &rows_read_.emplace(source_row_fields());
+        read_source_rows(load_.id, *rows_read_);
+        pg::RowStore found(job.source->fields());
+        const bool has_all = Feed(job).find_rows_to_repeat(found);
+        found.clear();
+        return has_all;
+    }
+
     Error changed() const {
         return refusal(
             format("the source or the target of {} has changed since", load_.label()),
@@ -123,6 +150,8 @@ private:
 
     PastLoad load_;
     std::optional<InputFile> file_;
+    std::optional<pg::RowStore> rows_read_;
+    std::optional<TimestampTz> bookmark_at_;
 };
 
 }  // namespace

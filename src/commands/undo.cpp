@@ -38,7 +38,7 @@ public:
     explicit Reversal(PastLoad load) : load_(std::move(load)) {}
 
     int64 steered_load() const override { return load_.id; }
-    void prepare(const Job& job, Engine& engine) override;
+    void prepare(Job& job, Engine& engine) override;
     void complete(const Job& job, Engine& engine, Tally& tally) override;
     void conclude(const Job&, Engine&, Tally&, TargetState& state) override { put_back(state.progress); }
 
@@ -53,7 +53,7 @@ private:
     UndoneRows rows_;
 };
 
-void Reversal::prepare(const Job& job, Engine& engine) {
+void Reversal::prepare(Job& job, Engine& engine) {
     load_ = PastLoad(load_.id);
     require_reversible(load_);
     require_privileges_for_change();

@@ -66,11 +66,13 @@ Ending Attempt::run() {
         // Only a load that succeeds keeps the columns that it added.
         return !needs_columns_ && (added_columns_.empty() || entry_.status == Status::Succeeded);
     });
-    if (error) return ending_for(*error);
+    if (error) {
+        withdrawal_.discard();
+        return ending_for(*error);
+    }
     if (needs_columns_) return {Ending::Kind::NeedsColumns};
     for (const Error& warning : warnings_) pg::warn(warning);
-    if (to_repeat_) write_withdrawn(entry_.target_id, entry_.load_id, *to_repeat_);
-    if (to_repeat_ && file_ != nullptr) write_withdrawn_file(entry_.load_id, *file_->bytes);
+    withdrawal_.write(entry_.target_id, entry_.load_id, file_);
     return {Ending::Kind::Done};
 }
 
@@ -338,8 +340,9 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
     engine.hold();
     const Tally tally = engine.tally();
     note_warnings(job, tally);
-    record_held(job, engine, consumption_, state_after(tally, sources), warnings_);
-    if (!added_columns_.empty()) to_repeat_ = describe_withdrawn(request_, job, engine);
+    const TargetState state = state_after(tally, sources);
+    record_held(job, engine, consumption_, state, warnings_);
+    if (!added_columns_.empty()) withdrawal_.describe(request_, job, engine, state.progress.bookmark_at);
     end_stopped(tally, instability);
 }
 
@@ -408,7 +411,8 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     if (consumption_) {
         // TRUNCATE refuses a table that this session has open.
         close_relation(job.source->relation, owner_);
-        consumption_->consume(job, engine);
+        // Otherwise the approve that repeats them consumes them.
+        if (job.rows_to_repeat == nullptr) consumption_->consume(job, engine);
     }
     TargetState state = state_after(tally, sources);
     if (request_.steering != nullptr) {

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "catalog/checks.hpp"
-#include "catalog/withdrawn.hpp"
 #include "derive/derivation.hpp"
 #include "load/consuming.hpp"
 #include "load/request.hpp"
 #include "load/sources.hpp"
 #include "load/stability.hpp"
+#include "load/withdrawal.hpp"
 #include "pg/moment.hpp"
 #include "source/bookmark.hpp"
 
@@ -90,7 +90,7 @@ private:
     std::optional<Consumption> consumption_;
     std::optional<Derivation> derivation_;
     Strings added_columns_;
-    std::optional<WithdrawnLoad> to_repeat_;
+    Withdrawal withdrawal_;
     std::optional<OtherBookmarks> other_bookmarks_;
     std::vector<Error> warnings_;
     std::vector<Check> checks_;

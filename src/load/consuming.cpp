@@ -50,14 +50,18 @@ std::string Consumption::hold(const Job& job, Engine& engine) const {
         .text();
 }
 
+void checksum_rows_read(const Job& job, pg::RowStore& rows) {
+    Feed(job).query_source("SELECT loadguard.checksum(ROW(s.*)), false",
+                           [&](pg::Query& query) { query.into(rows); });
+}
+
 void hold_polled_rows(const Job& job) {
     if (job.full || job.dry_run || job.source == nullptr || job.file != nullptr ||
         pg::catalog("SELECT FROM loadguard.registry WHERE target_id = $1 AND load_every IS NOT NULL",
                     {job.target.id}) == 0)
         return;
     pg::RowStore rows(source_row_fields());
-    Feed(job).query_source("SELECT loadguard.checksum(ROW(s.*)), false",
-                           [&](pg::Query& query) { query.into(rows); });
+    checksum_rows_read(job, rows);
     write_source_rows(job.load_id, rows);
 }
 

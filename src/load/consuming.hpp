@@ -23,6 +23,9 @@ private:
     std::optional<RowVersions> rows_;
 };
 
+// Reads the source again. The rows are as source_row_fields() has them.
+void checksum_rows_read(const Job& job, pg::RowStore& rows);
+
 // Keeps which rows the held load read, if load_every will ask. For a source of which this server's catalog
 // has no record otherwise.
 void hold_polled_rows(const Job& job);

@@ -35,22 +35,6 @@ void record_held(const Job& job, Engine& engine, const std::optional<Consumption
     write_held(job.target.id, held);
 }
 
-std::string digest_of_sources(const Job& job, Engine& engine) {
-    const auto digest = [&](const TableDesc* relation) -> std::string {
-        if (relation == job.source && job.file != nullptr) return job.file->checksum();
-        return relation != nullptr ? engine.digest_of(relation->id).text() : "";
-    };
-    return format("{}; {}; {}", join(job.source->names()), digest(job.source), digest(job.delete_source));
-}
-
-WithdrawnLoad describe_withdrawn(const Request& request, const Job& job, Engine& engine) {
-    const auto name = [](Oid given) {
-        return given != InvalidOid ? std::optional(pg::qualified_name(given)) : std::nullopt;
-    };
-    return {name(request.source), name(request.delete_source),    job.full ? "full" : "incremental",
-            request.effective_at, digest_of_sources(job, engine), request.force};
-}
-
 int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Identity identity,
                    Snapshot snapshot) {
     pg::Query count(format("SELECT count(*) FROM ONLY {} WHERE load_id = $1", target.artefact_name(artefact)),

@@ -1,7 +1,6 @@
 // Keeping the change of an aborted load or a dry run, for review and for approve.
 #pragma once
 
-#include "catalog/withdrawn.hpp"
 #include "load/consuming.hpp"
 #include "load/sources.hpp"
 
@@ -17,9 +16,5 @@ void record_held(const Job& job, Engine& engine, const std::optional<Consumption
 // The rows that a load wrote to the reject table or to a held table.
 int64 rows_of_load(const Target& target, Artefact artefact, int64 load_id, Identity identity,
                    Snapshot snapshot = nullptr);
-
-// What approve needs to repeat a load whose new columns are taken back, and the digest of its sources.
-WithdrawnLoad describe_withdrawn(const Request& request, const Job& job, Engine& engine);
-std::string digest_of_sources(const Job& job, Engine& engine);
 
 }  // namespace loadguard

@@ -18,7 +18,7 @@ public:
     virtual int64 steered_load() const = 0;
     // Gives the engine the change to make, unless that is to be found in the source. What this throws is a
     // refusal, and not a failed load.
-    virtual void prepare(const Job& job, Engine& engine) = 0;
+    virtual void prepare(Job& job, Engine& engine) = 0;
     // Once that is written: writes the rest, and amends what the load will report.
     virtual void complete(const Job& job, Engine& engine, Tally& tally) = 0;
     // Once the checks have passed: consumes, and amends what the load leaves for the next.

@@ -136,6 +136,8 @@ struct Job : JobTerms {
     // The rows of the source, if that is a file.
     FileRows* file = nullptr;
     Subset* subset = nullptr;
+    // For approve, when it repeats a load whose source has grown since: the checksums of the rows to read.
+    pg::RowStore* rows_to_repeat = nullptr;
     const TableDesc* delete_source = nullptr;
     PreparedChange* prepared = nullptr;
     Snapshot snapshot = nullptr;

@@ -1,6 +1,7 @@
 #include "scheduler/idle_poll.hpp"
 
 #include "catalog/held.hpp"
+#include "catalog/withdrawn.hpp"
 #include "commands/past_load.hpp"
 #include "derive/positions.hpp"
 #include "load/as_owner.hpp"
@@ -33,10 +34,14 @@ IdlePoll::IdlePoll(const Target& target)
 
 // A change that can no longer be approved is not worth keeping.
 void IdlePoll::read_rows_under_review() {
-    const std::vector<int64> held = held_loads(target_.id);
-    const std::optional<int64> aborted_load =
-        held.empty() ? std::nullopt : latest_holder(target_.id, Status::Aborted);
-    if (!aborted_load || !contains(held, *aborted_load)) return;
+    const std::optional<int64> aborted_load = latest_holder(target_.id, Status::Aborted);
+    if (!aborted_load) return;
+    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(*aborted_load)) {
+        is_under_review_ = withdrawn->bookmark_at && has_same_options(target_.id, *aborted_load) &&
+                           read_source_rows(*aborted_load, rows_under_review_);
+        return;
+    }
+    if (!contains(held_loads(target_.id), *aborted_load)) return;
     const auto require_approvable = [&] {
         const PastLoad load(*aborted_load);
         require_held_rejects(load, require_held(load, as_owner_of, nullptr), nullptr);

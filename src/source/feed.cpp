@@ -1,6 +1,7 @@
 #include "source/feed.hpp"
 
 #include "source/bookmark.hpp"
+#include "source/row_matcher.hpp"
 #include "source/unpacked_source.hpp"
 #include "table/adapter.hpp"
 
@@ -134,6 +135,11 @@ void Feed::read(int64 few, Action on_many, Action on_batch) {
                       take_batch);
     } else if (job_.subset != nullptr) {
         reader().read(job_.subset->rows, few, on_many, take_batch);
+    } else if (job_.rows_to_repeat != nullptr) {
+        pg::RowStore rows(job_.source->fields());
+        find_rows_to_repeat(rows);
+        reader().read(rows, few, on_many, take_batch);
+        rows.clear();
     } else if (events_) {
         query_source("SELECT *", [&](pg::Query& query) {
             reader().read(query.with_workers(), few, on_many, take_batch);
@@ -141,10 +147,35 @@ void Feed::read(int64 few, Action on_many, Action on_batch) {
     }
 }
 
+bool Feed::find_rows_to_repeat(pg::RowStore& rows) {
+    pg::RowStore all(rows.description());
+    RowMatcher matcher(*job_.rows_to_repeat);
+    // A row's place in the source stands in for its tuple id, which a view's rows lack.
+    constexpr int64 kPerBlock = 1024;
+    query_source("SELECT loadguard.checksum(ROW(s.*)), s.*", [&](pg::Query& query) {
+        query.for_each([&](pg::Row row) {
+            ItemPointerData place;
+            ItemPointerSet(&place, all.size() / kPerBlock, all.size() % kPerBlock + 1);
+            matcher.offer({InvalidOid, place, false, row.values[0], 0});
+            all.add(row.from(1));
+        });
+    });
+    pg::PagedBits wanted;
+    const Unmatched unmatched = matcher.match([&](Oid, ItemPointerData place) {
+        wanted.set(ItemPointerGetBlockNumber(&place) * kPerBlock + ItemPointerGetOffsetNumber(&place) - 1);
+    });
+    for (int64 place = 0; place < all.size(); place++) {
+        pg::check_for_interrupts();
+        if (wanted.test(place)) rows.add(all.slot_at(place));
+    }
+    all.clear();
+    return unmatched.gone == 0;
+}
+
 bool Feed::is_plain_table() {
     const TableDesc* source = job_.source;
     if (source == nullptr || source->relation == nullptr || source->rows_sql != source->name) return false;
-    if (job_.target.is_derived()) return false;
+    if (job_.target.is_derived() || job_.rows_to_repeat != nullptr) return false;
     const FormData_pg_class& form = *source->relation->rd_rel;
     return form.relkind == RELKIND_RELATION && form.relam == HEAP_TABLE_AM_OID && !form.relhassubclass &&
            !is_remote(source->id) &&

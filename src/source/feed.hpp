@@ -30,6 +30,8 @@ public:
     void query_source(const std::string& head, Callback<void(pg::Query&)> run);
     // Calls back for each batch, which reader() then holds; and first, if there are more than `few` rows.
     void read(int64 few, Action on_many, Action on_batch);
+    // Adds those of the source's rows that the job is to repeat, in their order. False if some are gone.
+    bool find_rows_to_repeat(pg::RowStore& rows);
     // Whether the source is a plain table whose rows are upserts just as they are stored, so that a load may
     // read them where they lie.
     bool is_plain_table();

@@ -54,11 +54,12 @@ Unmatched RowMatcher::match(Callback<void(Oid, ItemPointerData)> visit) {
     pg_uuid_t checksum{};
     // Of the rows read with that checksum.
     int64 unfound = 0;
+    int own = 0;
     sorter_.drain([&](pg::Row row) {
         const pg_uuid_t* next = DatumGetUUIDP(row.values[kMatchChecksum]);
         if (memcmp(next, &checksum, sizeof(checksum)) != 0) unfound = 0;
         checksum = *next;
-        const int own = row.as_bool(kMatchIsShared) ? 0 : 1;
+        if (unfound == 0) own = row.as_bool(kMatchIsShared) ? 0 : 1;
         if (!row.as_bool(kMatchIsOffered)) {
             unfound++;
             unmatched.gone += own;
