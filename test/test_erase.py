@@ -1,5 +1,6 @@
 """erase leaves no trace of a row."""
 
+import json
 import subprocess
 
 import pytest
@@ -148,3 +149,53 @@ def test_erased_batch_is_read_again_but_an_erased_key_is_not(db):
     db.run("UPDATE l SET v = 'good'")
     db.load("p")
     assert content(db, table="p") == [(2, "good"), (3, "good"), (4, "good")]
+
+
+PAYLOADS = {
+    "row": {"id": 1, "email": "secret@example.com"},
+    "wal2json": {"action": "I", "schema": "s", "table": "t",
+                 "columns": [{"name": "id", "value": 1}, {"name": "email", "value": "secret@example.com"}]},
+    "debezium": {"op": "u", "before": {"id": 1, "email": "secret@example.com"},
+                 "after": {"id": 1, "email": "another@example.com"}, "source": {}},
+}
+
+
+@pytest.mark.parametrize("payload_format", PAYLOADS)
+@pytest.mark.parametrize("route", ["landing", "file"])
+def test_reject_is_found_by_a_value_in_its_payload(db, payload_format, route):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, email varchar(10)); CREATE TABLE l (p jsonb)")
+    db.register("t", source="l", mode="incremental", consume_source=True, payload_column="p",
+                payload_format=payload_format)
+    payload = json.dumps(PAYLOADS[payload_format])
+    if route == "file":
+        db.call("load_file", "t", content=payload.encode(), name="t.jsonl")
+    else:
+        db.run("INSERT INTO l VALUES (%s)", [payload])
+        db.load("t")
+    db.run("ALTER TABLE t RENAME email TO address")
+    assert ("t_reject", 0) in db.call("erase", "t", '{"address": "nobody@example.com"}')
+    assert ("t_reject", 1) in db.call("erase", "t", '{"address": "secret@example.com"}')
+    assert "secret" not in dump(db)
+
+
+@pytest.mark.parametrize("match", ['{"id": 1}', '{"email": "secret"}'])
+def test_staged_row_is_found_by_a_value_in_its_payload(db, match):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, email text, p jsonb)")
+    db.register("t", mode="incremental", payload_column="p")
+    db.run("""INSERT INTO t_staging (p) VALUES ('{"id": 1, "email": "secret"}'), ('{"id": 2}'), ('[]'), (NULL)""")
+    assert ("t_staging", 1) in db.call("erase", "t", match)
+    db.load("t")
+    assert db.column("SELECT id FROM t") == [2]
+
+
+def test_key_is_found_by_the_last_values_that_only_its_remembered_delete_has(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, email text, notes text, lsn int); CREATE TABLE l (p jsonb)")
+    db.register("t", source="l", mode="incremental", consume_source=True, payload_column="p",
+                payload_format="debezium", order_by=["lsn"])
+    for events in ([("c", "after", "first", 1)], [("u", "after", "last", 2), ("d", "before", None, 3)]):
+        for op, side, email, lsn in events:
+            row = {"id": 1, "email": email, "notes": "secret"} if email else {"id": 1}
+            db.run("INSERT INTO l VALUES (%s)", [json.dumps({"op": op, side: row, "source": {"lsn": lsn}})])
+        db.load("t")
+    assert ("t_history", 1) in db.call("erase", "t", '{"email": "last"}')
+    assert "secret" not in dump(db)

@@ -2,15 +2,56 @@
 
 #include <deque>
 
-#include "source/json_reader.hpp"
+#include "pg/names.hpp"
+#include "source/feed.hpp"
 #include "source/matching.hpp"
-#include "store/stored_events.hpp"
+#include "store/kept_payloads.hpp"
 #include "store/version_queries.hpp"
 
 namespace loadguard {
 namespace {
 
 pg::Field unlimited(const Column& column) { return {column.name, column.base_type, -1, column.collation}; }
+
+// Reads the values of some columns from payloads.
+class ArrivedPayloads {
+public:
+    ArrivedPayloads(const Target& target, const TableDesc& desc, const Positions& columns)
+        : width_(count_of(columns)), as_loaded_(target, desc), as_said_(target, desc) {
+        using Role = PayloadField::Role;
+        const Positions order = named_in_order_by(target, desc);
+        for (const bool is_old : {false, true}) {
+            for (const int column : columns) {
+                const Role role = is_old                    ? Role::OldValue
+                                  : contains(order, column) ? Role::Position
+                                                            : Role::Value;
+                as_loaded_.add_field({desc.columns[column].without_domain(), role}, column);
+                as_said_.add_field({unlimited(desc.columns[column]), role}, column);
+            }
+        }
+    }
+
+    // Adds the row with the payload's values in place of its own, and again with those from before an update.
+    void add(const std::string& payload, const Strings& names, pg::Row row, pg::RowStore& rows) {
+        const Unpacked& loaded = as_loaded_.read(payload, names);
+        const Unpacked& said = loaded.flaws.empty() ? loaded : as_said_.read(payload, names);
+        for (const int first_field : {0, width_}) {
+            bool has_values = false;
+            for (int i = 0; i < width_; i++) {
+                const int field = first_field + i;
+                const pg::Row values = loaded.values.nulls[field] ? said.values : loaded.values;
+                if (values.nulls[field]) continue;
+                row.take(i, values, field);
+                has_values = true;
+            }
+            if (has_values) rows.add(row);
+        }
+    }
+
+private:
+    int width_;
+    KeptPayloads as_loaded_, as_said_;
+};
 
 }  // namespace
 
@@ -29,19 +70,27 @@ void read_staged_rows(const Target& target, const TableDesc& desc, const Positio
         as_loaded.emplace_back(staging.columns[staged.back()], to.without_domain(), target.text);
         as_said.emplace_back(staging.columns[staged.back()], unlimited(to), target.text);
     }
-    if (staged.empty()) return;
+    const int payload =
+        target.payload_column.empty() ? kNoColumn : find_matching(staging, target.payload_column);
+    ArrivedPayloads payloads(target, desc, columns);
     const pg::Row converted = pg::Row::allocate(count_of(columns) + 1);
+    enum { kTid, kPayload, kValues };
     const auto convert = [&](pg::Row row) {
+        converted.clear(count_of(columns));
         for (int i = 0; i < count_of(staged); i++) {
-            Conversion result = as_loaded[i].convert_safely(row.values[i], row.nulls[i]);
-            if (result.flaw) result = as_said[i].convert_safely(row.values[i], row.nulls[i]);
+            const pg::Row value = row.from(kValues + i);
+            Conversion result = as_loaded[i].convert_safely(value.values[0], value.nulls[0]);
+            if (result.flaw) result = as_said[i].convert_safely(value.values[0], value.nulls[0]);
             result.put_in(converted, filled[i]);
         }
-        converted.take(count_of(columns), row, count_of(staged));
+        converted.take(count_of(columns), row, kTid);
         rows.add(converted);
+        if (!row.nulls[kPayload]) payloads.add(row.as_text(kPayload), {}, converted, rows);
     };
-    pg::Query(format("SELECT {}, ctid FROM ONLY {}", staging.column_list(staged), staging.name))
-        .for_each(convert);
+    const Strings values =
+        joined({"ctid", (payload != kNoColumn ? staging.column_list({payload}) : "NULL") + "::text"},
+               strings_of(staging.names(staged), pg::quote_name));
+    pg::Query(format("SELECT {} FROM ONLY {}", join(values), staging.name)).for_each(convert);
 }
 
 void read_rejected_rows(const Target& target, const TableDesc& desc, const Positions& columns,
@@ -56,6 +105,7 @@ void read_rejected_rows(const Target& target, const TableDesc& desc, const Posit
     Strings known_keys;
     std::vector<int> key_of_column;
     NoteReader notes;
+    ArrivedPayloads payloads(target, desc, columns);
     const auto convert = [&](pg::Row row) {
         const JsonMembers arrived = members_of(row.from(width + 1));
         const EventNote& note = notes.read(row.from(width + 2));
@@ -71,6 +121,8 @@ void read_rejected_rows(const Target& target, const TableDesc& desc, const Posit
             if (!result.is_null) result.put_in(converted, i);
         }
         rows.add(converted);
+        if (const std::optional<std::string> payload = payload_in(target, note, row.from(width + 1), arrived))
+            payloads.add(*payload, note.columns, converted, rows);
     };
     pg::Query(
         format("SELECT {}, _lg_tid, _lg_row, _lg_event FROM {} r", desc.column_list(columns),

@@ -7,7 +7,8 @@
 namespace loadguard {
 
 // Both fill a store that has the given columns of the target, then the row's tuple id. A value is what a load
-// would make of it; or, if it does not fit the column, what it says; or else NULL.
+// would make of it; or, if it does not fit the column, what it says; or else NULL. A row with a payload comes
+// again with the values in that.
 
 void read_staged_rows(const Target& target, const TableDesc& desc, const Positions& columns,
                       pg::RowStore& rows);

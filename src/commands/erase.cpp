@@ -73,8 +73,8 @@ Erased erase(const Target& target, const std::string& object) {
         erased = erase_rows(target, object, false);
     }
     update_state(target, erased, batch_start);
-    if (erased.from_target + erased.from_artefacts[static_cast<int>(Artefact::Reject)] > 0)
-        note_erasure(target);
+    const auto from = [&](Artefact artefact) { return erased.from_artefacts[static_cast<int>(artefact)]; };
+    if (erased.from_target + from(Artefact::History) + from(Artefact::Reject) > 0) note_erasure(target);
     return erased;
 }
 

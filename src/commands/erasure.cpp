@@ -109,6 +109,18 @@ void Erasure::find_whole_keys() {
                join(same_key, " AND "), history, join(same_key, " AND ")),
         match_.params())
         .into(whole_keys_);
+    if (target_.artefact(Artefact::Tombstone) == InvalidOid) return;
+    // A Debezium key's last values reach no history if its delete comes in the same load.
+    const std::string last_values =
+        artefact_rows_sql(target_, desc_, Artefact::Tombstone, {"load_id AS _lg_load", "_lg_event"});
+    pg::Query(format("SELECT {} FROM {} t WHERE _lg_event ->> 'kind' = 'last_values' AND _lg_event ? "
+                     "'arrived_at' AND {}"
+                     " AND NOT EXISTS (SELECT FROM {} later WHERE {})"
+                     " AND NOT EXISTS (SELECT FROM {} later WHERE {} AND later._lg_ended_load > t._lg_load)",
+                     key, last_values, match_.condition("t"), rows, join(same_key, " AND "), history,
+                     join(same_key, " AND ")),
+              match_.params())
+        .into(whole_keys_);
 }
 
 // One for the match and one for the whole keys, so that each can use an index.

@@ -7,12 +7,6 @@
 namespace loadguard {
 namespace {
 
-// A string without its quotes, and anything else as JSON.
-std::string plain_text(JsonbValue value) {
-    if (value.type == jbvString) return {value.val.string.val, static_cast<size_t>(value.val.string.len)};
-    return pg::call([&] { return JsonbToCString(nullptr, &JsonbValueToJsonb(&value)->root, 0); });
-}
-
 // Nothing if the payload does not have the field.
 std::optional<Conversion> value_in(const Unpacked& payload, int field) {
     if (payload.cells[field] == Cell::Given)
@@ -38,7 +32,8 @@ Event RejectReader::read(Origin origin, const RejectRow& row) {
     note_ = &notes_.read(row.note);
     if (!notes_.is_same_as_last()) key_of_column_.clear();
     source_row_ = row.source_row;
-    is_opened_ = is_unpacked_ = false;
+    is_opened_ = false;
+    unpacked_.reset();
 
     const TimestampTz added_by_hand_at = job_.previous.stamped_at.value_or(DT_NOBEGIN);
     Event reject{row.values, origin, note_->kind, note_->arrived_at.value_or(added_by_hand_at)};
@@ -98,7 +93,7 @@ Conversion RejectReader::read_old_part(int part) {
     }
     const Strings& names = job_.target.previous_key;
     const JsonbValue* value = names.empty() ? nullptr : arrived_as(names[part]);
-    if (value == nullptr || value->type == jbvNull || plain_text(*value) == job_.target.unchanged_marker)
+    if (value == nullptr || value->type == jbvNull || plain_text_of(*value) == job_.target.unchanged_marker)
         return {0, true};
     return convert_arrived(key_[part], *value);
 }
@@ -112,7 +107,7 @@ void RejectReader::read_flag(Event& reject) {
     const std::string name = target.delete_flag.empty() ? kChangeDataIndicator : target.delete_flag;
     std::optional<std::string> flag;
     if (const JsonbValue* value = arrived_as(name)) {
-        if (value->type != jbvNull) flag = plain_text(*value);
+        if (value->type != jbvNull) flag = plain_text_of(*value);
     } else if (const Unpacked* unpacked = payload()) {
         flag = unpacked->values.optional_text(job_.desc.width());
     }
@@ -176,67 +171,41 @@ void RejectReader::open_source_row() {
 const JsonbValue* RejectReader::arrived_as(const std::string& name) {
     open_source_row();
     if (name.empty()) return nullptr;
-    // The payload's column is no column of the row, and so is not mapped.
-    const bool is_payload = name == job_.target.payload_column;
-    const int key =
-        match_names(is_payload ? arrived_.keys : mapped_names(job_.target, arrived_.keys), {name})[0];
+    const int key = match_names(mapped_names(job_.target, arrived_.keys), {name})[0];
     return key != kNoColumn ? &arrived_.values[key] : nullptr;
 }
 
-// The name that the column had when the payload arrived, or none.
-std::string RejectReader::name_in_payload(const std::string& column) const {
-    if (payload_names_.empty()) return column;
-    const int id = job_.target.column_id(column);
-    return id >= 0 && id < count_of(payload_names_) ? payload_names_[id] : "";
-}
-
-void RejectReader::start_payload_reader() {
-    payloads_.reset();
-    payload_names_ = note_->columns;
-    payload_options_ = job_.target;
-    for (MappedName& entry : payload_options_.column_map) {
-        const int position = entry.is_ignored() ? kNoColumn : find_matching(job_.desc, entry.column);
-        if (position == kNoColumn) continue;
-        const std::string former = name_in_payload(job_.desc.columns[position].name);
-        if (!former.empty()) entry.column = former;
-    }
-    pg::in_context(context_,
-                   [&] { payloads_.emplace(payload_options_, TEXTOID, payload_fields(), 0, Strings{}); });
-}
-
-std::vector<PayloadField> RejectReader::payload_fields() const {
+void RejectReader::add_payload_fields() {
     using Role = PayloadField::Role;
     const Target& target = job_.target;
-    std::vector<PayloadField> fields;
     for (int column = 0; column < job_.desc.width(); column++) {
         const Column& to = job_.desc.columns[column];
-        fields.push_back(
-            {to, contains(order_, column) ? Role::Position : Role::Value, must_be_exact(target, to)});
-        fields.back().field.name = name_in_payload(to.name);
+        payloads_->add_field(
+            {to, contains(order_, column) ? Role::Position : Role::Value, must_be_exact(target, to)}, column);
     }
-    fields.push_back({{target.delete_flag, TEXTOID}, Role::Position});
+    payloads_->add_field({{target.delete_flag, TEXTOID}, Role::Position});
     for (int part = 0; part < count_of(key_); part++) {
         const Column& to = job_.desc.columns[key_[part]];
-        fields.push_back({to.without_domain(), Role::OldValue, must_be_exact(target, to)});
-        fields.back().field.name = fields[key_[part]].field.name;
-        if (target.previous_key.empty()) continue;
-        fields.back().field.name = target.previous_key[part];
-        fields.back().role = Role::Value;
+        PayloadField old{to.without_domain(), Role::OldValue, must_be_exact(target, to)};
+        if (target.previous_key.empty()) {
+            payloads_->add_field(old, key_[part]);
+            continue;
+        }
+        old.field.name = target.previous_key[part];
+        old.role = Role::Value;
+        payloads_->add_field(old);
     }
-    return fields;
 }
 
 const Unpacked* RejectReader::payload() {
-    const JsonbValue* value = note_->is_payload ? nullptr : arrived_as(job_.target.payload_column);
-    if (note_->is_payload ? source_row_.nulls[0] : value == nullptr || value->type == jbvNull) return nullptr;
-    if (!payloads_ || payload_names_ != note_->columns) start_payload_reader();
-    if (!std::exchange(is_unpacked_, true)) {
-        const pg::Row text = pg::Row::allocate(1);
-        text.set_text(
-            0, value != nullptr ? plain_text(*value) : pg::value_text(source_row_.values[0], JSONBOID));
-        payloads_->read(text, 1);
+    if (unpacked_) return *unpacked_;
+    open_source_row();
+    const std::optional<std::string> text = payload_in(job_.target, *note_, source_row_, arrived_);
+    if (text && !payloads_) {
+        pg::in_context(context_, [&] { payloads_.emplace(job_.target, job_.desc); });
+        add_payload_fields();
     }
-    return &payloads_->at(0);
+    return unpacked_.emplace(text ? &payloads_->read(*text, note_->columns) : nullptr);
 }
 
 Conversion RejectReader::read_again(int column) {

@@ -1,10 +1,8 @@
 // Making an event of a row of the reject table again, with what the user has corrected since.
 #pragma once
 
-#include "source/json_reader.hpp"
 #include "source/operations.hpp"
-#include "source/payload_reader.hpp"
-#include "store/stored_events.hpp"
+#include "store/kept_payloads.hpp"
 
 namespace loadguard {
 
@@ -38,9 +36,7 @@ private:
     Conversion check_domain(int column, pg::Row row);
     void open_source_row();
     const JsonbValue* arrived_as(const std::string& name);
-    std::string name_in_payload(const std::string& column) const;
-    void start_payload_reader();
-    std::vector<PayloadField> payload_fields() const;
+    void add_payload_fields();
     const Unpacked* payload();
 
     const Job& job_;
@@ -50,17 +46,15 @@ private:
     std::vector<std::optional<Converter>> from_stored_;
     std::vector<std::optional<JsonConverter>> from_arrived_;
     std::optional<Operations> operations_;
-    // The target's, with a column_map that leads to the names in payload_names_.
-    Target payload_options_;
     // Its fields are the target's columns, the delete flag, and the parts of the old key.
-    std::optional<PayloadReader> payloads_;
-    Strings payload_names_;
+    std::optional<KeptPayloads> payloads_;
     NoteReader notes_;
 
     // For the reject in hand.
     const EventNote* note_ = nullptr;
     pg::Row source_row_;
-    bool is_opened_ = false, is_unpacked_ = false;
+    bool is_opened_ = false;
+    std::optional<const Unpacked*> unpacked_;
     JsonMembers arrived_;
     std::vector<int> key_of_column_;
 };
