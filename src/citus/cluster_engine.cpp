@@ -79,8 +79,7 @@ std::vector<Oid> ClusterEngine::sources_beside() const {
         if (source != nullptr) sources.push_back(source->id);
     }
     // An approve reads no source, but may consume one.
-    if (job_.purpose == Purpose::Approve && job_.target.consume_source)
-        sources.push_back(pg::find_relation(job_.target.source_name()));
+    if (job_.purpose == Purpose::Approve) sources.push_back(find_consumed_table(job_.target));
     sources.erase(std::remove_if(sources.begin(), sources.end(),
                                  [&](Oid source) { return !lies_beside(job_.target, source); }),
                   sources.end());

@@ -66,3 +66,11 @@ def test_marked_columns(twins, place):
         twins.run(f"INSERT INTO s SELECT i, {values} FROM generate_series(1, 12) i")
         twins.load("t")
     assert twins.rows("SELECT DISTINCT a, b FROM t") == [("z", "y")]
+
+
+def test_held_file_of_a_psa_without_a_landing_is_approved(citus):
+    citus.run("CREATE TABLE p (id int, v text); SELECT create_distributed_table('p', 'id')")
+    citus.run("SELECT loadguard.register_psa('p', key => '{id}')")
+    (held,) = citus.call("load_file", "p", content=b"id,v\n1,x\n", dry_run=True)
+    assert citus.call("approve", held.load_id)[0].status == "succeeded"
+    assert citus.rows("SELECT id, v FROM p") == [(1, "x")]
