@@ -195,3 +195,10 @@ def test_a_csv_after_json_lines_has_not_lost_a_psas_own_columns(db):
     db.run("""SELECT loadguard.load_file('p', content => '{"id": 1, "v": 1}', name => 'a.jsonl')""")
     load = "SELECT status, message FROM loadguard.load_file('p', content => %s)"
     assert db.row(load, [b"id,v\n2,2\n"]) == ("succeeded", None)
+
+
+@pytest.mark.parametrize("top", ["sep=,\n", "Price list,\n\n", "Price list\n"])
+def test_concatenated_files_repeat_the_lines_above_their_header(db, top):
+    db.run("CREATE TABLE t (code text PRIMARY KEY, v int); SELECT loadguard.register('t')")
+    (load,) = db.call("load_file", "t", content=f"{top}code,v\nA,1\n{top}code,v\nB,2\n".encode(), expected_rows=2)
+    assert (load.rows_inserted, load.rows_rejected, load.message) == (2, 0, None)

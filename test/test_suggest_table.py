@@ -152,3 +152,10 @@ def test_path_needs_the_privilege(db):
 def test_refusals(db, arguments, message):
     with pytest.raises(psycopg.Error, match=message):
         db.run(f"SELECT loadguard.suggest_table({arguments})")
+
+
+@pytest.mark.parametrize("text", [",name,qty\n0,x,1\n1,x,1\n", '"","name","qty"\n"1","x",1\n"2","x",1\n'],
+                         ids=["pandas", "R"])
+def test_row_numbers_without_a_name_can_be_the_key(db, text):
+    create_and_load(db, text, 2)
+    assert db.column(KEY) == ["column_1"]

@@ -136,6 +136,25 @@ def test_file_that_changes_while_it_is_read_fails_the_load(db, folder):
     assert db.load("t").rows_inserted == 5001
 
 
+@pytest.mark.parametrize("name", ["t_{}.csv", "{}/t.csv"])
+def test_files_are_known_after_their_folder_has_moved(db, folder, name):
+    def add(place, day, value):
+        path = folder / place / name.format(day)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(path, f"id,v\n1,{value}\n")
+
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    for day in (1, 2):
+        add("old", day, day)
+    db.register("t", source_path=f"{folder}/old/{name.format('*')}")
+    db.run("CALL loadguard.run('t')")
+    (folder / "old").rename(folder / "new")
+    db.register("t", source_path=f"{folder}/new/{name.format('*')}")
+    assert db.load("t").status == "skipped"
+    add("new", 3, 1)
+    assert db.load("t").rows_updated == 1
+
+
 @pytest.fixture
 def scheduling(start_server):
     return start_server({"shared_preload_libraries": "pg_loadguard"})

@@ -61,13 +61,24 @@ int choose_width(const SampleRecords& records, int header_width, int named_width
     return without_separator > count_fitting(records, header_width, named_width) ? named_width : header_width;
 }
 
+std::string name_of_unnamed(int field) { return format("column_{}", field + 1); }
+
+// The key may be such a column.
+Strings with_numbered_gaps(const SampleRecord& header) {
+    Strings names = header.fields;
+    for (int i = 0; i < header.used_width(); i++) {
+        if (names[i].empty()) names[i] = name_of_unnamed(i);
+    }
+    return names;
+}
+
 // An unnamed field between others is a column if it has values, such as the row numbers of a data frame.
 void name_unnamed_columns(Strings& names, int named_width, const SampleRecords& records) {
     for (int i = 0; i < named_width; i++) {
         const auto has_value = [&](const SampleRecord& record) {
             return record.fields.size() == names.size() && !record.fields[i].empty();
         };
-        if (names[i].empty() && any_of(records, has_value)) names[i] = format("column_{}", i + 1);
+        if (names[i].empty() && any_of(records, has_value)) names[i] = name_of_unnamed(i);
     }
 }
 
@@ -147,7 +158,7 @@ private:
         Readings readings;
         for (const char delimiter : delimiters_) {
             const std::optional<SampleRecord> header = header_at(line, delimiter);
-            if (header && test.accepts(distinct_names(header->fields)))
+            if (header && test.accepts(distinct_names(with_numbered_gaps(*header))))
                 readings.push_back(reading_of(*header, delimiter));
         }
         return readings;

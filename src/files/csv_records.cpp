@@ -11,14 +11,18 @@ CsvRecords::CsvRecords(LineReader& lines, const CsvLayout& layout, const std::st
     for (int i = 0; i < count_of(layout.names); i++)
         (layout.names[i].empty() ? unnamed_ : named_).push_back(i);
     for (const std::string& name : columns_) begins_a_name_[static_cast<uint8>(name[0])] = true;
-    while (lines.last_line() < layout.lines_above_data && lines.next_line()) continue;
+    while (lines.last_line() < layout.lines_above_data && lines.next_line()) {
+        // In a file of one column, a title could be a value too.
+        if (lines.last_line() < layout.lines_above_data && columns_.size() > 1)
+            titles_.emplace(lines.record());
+    }
 }
 
 bool CsvRecords::next() {
     do {
         if (!splitter_.next()) return false;
         require_readable();
-    } while (is_header());
+    } while (is_header() || titles_.find(lines_.record()) != titles_.end());
     find_problem();
     if (lines_.last_line() == lines_.first_line()) return true;
     if (!problem_.empty()) {

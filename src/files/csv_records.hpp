@@ -1,6 +1,8 @@
 // The data records of a CSV, each judged against its layout.
 #pragma once
 
+#include <set>
+
 #include "files/csv_layout.hpp"
 
 namespace loadguard {
@@ -10,7 +12,8 @@ public:
     // The lines must be at the start of the file.
     CsvRecords(LineReader& lines, const CsvLayout& layout, const std::string& file_name);
 
-    // Moves to the next record that is no repeat of the header. Returns false at the end.
+    // Moves to the next record that is no repeat of the header, or of a line above it. Returns false at the
+    // end.
     bool next();
 
     // One for each column, unless there is a problem.
@@ -32,6 +35,8 @@ private:
     const std::string& file_name_;
     CsvSplitter splitter_;
     Strings columns_;
+    // The lines above the header.
+    std::set<std::string, std::less<>> titles_;
     // The positions of the fields that are columns, and of those that are not.
     std::vector<int> named_, unnamed_;
     // By first byte. It spares most records the comparison with the header.

@@ -24,11 +24,25 @@ Error unreadable_folder(const std::string& pattern, int cause) {
         .with_hint("The server's operating-system user must be able to enter and list it.");
 }
 
+// Up to the last slash before any wildcard.
+std::string folder_of(const std::string& pattern) {
+    return pattern.substr(0, pattern.rfind('/', pattern.find_first_of("*?[\\")) + 1);
+}
+
+// The path that a file would have after a move to the pattern's folder.
+std::string moved_to(const std::string& pattern, const std::string& path) {
+    const std::string folder = folder_of(pattern), slashed = "/" + path;
+    size_t start = slashed.rfind('/');
+    for (const char c : pattern.substr(folder.size())) {
+        if (c == '/' && start > 0) start = slashed.rfind('/', start - 1);
+    }
+    return folder + slashed.substr(start + 1);
+}
+
 // A folder that is missing or closed must not look like one that is empty. glob() reports only those that it
 // has to list.
 Strings paths_matching(const std::string& pattern) {
-    const std::string folder = pattern.substr(0, pattern.rfind('/', pattern.find_first_of("*?[\\")) + 1);
-    if (access(folder.c_str(), X_OK) != 0) throw unreadable_folder(pattern, errno);
+    if (access(folder_of(pattern).c_str(), X_OK) != 0) throw unreadable_folder(pattern, errno);
     glob_t found{};
     errno = 0;
     const int outcome = glob(pattern.c_str(), GLOB_ERR | GLOB_NOSORT, nullptr, &found);
@@ -102,6 +116,8 @@ private:
     Strings paths_;
     // By name, oldest first.
     std::map<std::string, std::vector<Loaded>> loaded_;
+    // Likewise those from other folders, by the path that they would have here. They set no order.
+    std::map<std::string, std::vector<Loaded>> loaded_elsewhere_;
     std::vector<Error>& warnings_;
 };
 
@@ -111,8 +127,9 @@ WatchedFolder::WatchedFolder(const Target& target, bool is_full, std::vector<Err
       paths_(paths_matching(target.source_path)),
       warnings_(warnings) {
     for_each_loaded_file(target.id, [&](int64 load_id, const LoggedFile& file) {
-        if (!file.name || !matches(*file.name)) return;
-        loaded_[*file.name].push_back({load_id, file});
+        if (!file.name) return;
+        if (matches(*file.name)) return loaded_[*file.name].push_back({load_id, file});
+        loaded_elsewhere_[moved_to(target.source_path, *file.name)].push_back({load_id, file});
     });
 }
 
@@ -133,8 +150,9 @@ void WatchedFolder::pass_over(const std::string& path, const std::string& why) {
 }
 
 bool WatchedFolder::is_loaded(const std::string& path, const std::optional<std::string>& stamp) {
-    const auto known = loaded_.find(path);
-    if (known == loaded_.end()) return false;
+    const auto& loads = loaded_.count(path) > 0 ? loaded_ : loaded_elsewhere_;
+    const auto known = loads.find(path);
+    if (known == loads.end()) return false;
     const Loaded& latest = known->second.back();
     if (stamp && latest.file.stamp == stamp) return true;
     // It may have been corrected. If it is not passed over, it fails the load in its turn.
