@@ -131,8 +131,8 @@ def test_row_values(db):
 
 def test_keys_match_as_column_names_do(db):
     make_feed(db, "row", "id int PRIMARY KEY, unit_price int", on_new_column="ignore")
-    feed(db, {"ID": 1, "Unit Price": 1}, {"id": 2, "unitPrice": 9, "unit_price": 2},
-         {"id": 3, "unitPrice": 3, "UNIT_PRICE": 4})
+    feed(db, {"ID": 1, "Unit Price": 1}, {"id": 3, "unitPrice": 3, "UNIT_PRICE": 4},
+         {"id": 2, "unitPrice": 9, "unit_price": 2})
     assert content(db, "id, unit_price") == [(1, 1), (2, 2)]
     ((reason, detail),) = rejects(db)
     assert reason == "conversion" and "cannot tell whether" in detail
@@ -545,3 +545,41 @@ def test_psa_rejects_a_number_that_it_would_round(db):
     load = feed(db, wal("I", {"id": 1, "n": 1.5}), wal("I", {"id": 2, "n": 1.25}), table="p")
     assert counts(load) == ("succeeded", 1, 0, 0, 1)
     assert content(db, "id, n", "p") == [(1, 1.5)]
+
+
+def wal2json_change(action, identity=None, **row):
+    def columns(values):
+        return [{"name": name, "value": value} for name, value in values.items()]
+
+    return {"action": action, "schema": "s", "table": "t", "columns": columns(row),
+            **({"identity": columns(identity)} if identity else {})}
+
+
+def test_ignored_key_does_not_stand_in_for_its_absent_twin(db):
+    make_feed(db, "row", on_new_column="ignore")
+    load = feed(db, {"id": 1, "v": "kept", "_v": "a"}, {"id": 1, "_v": "b"})
+    assert 'the ignored key "_v" would feed column "v"' in load.message
+    db.register("t", column_map='{"_v": null}')
+    assert feed(db, {"id": 2, "v": "new", "_v": "c"}, {"id": 1, "_v": "d"}).message is None
+    assert content(db) == [(1, "kept"), (2, "new")]
+
+
+def test_wal2json_identity_without_the_key_warns(db):
+    make_feed(db, "wal2json", "id int, v text PRIMARY KEY")
+    assert feed(db, wal2json_change("I", id=1, v="old"), wal2json_change("U", {"v": "old"}, id=2, v="old")).message is None
+    assert 'lacks the key column "v"' in feed(db, wal2json_change("U", {"id": 2}, id=2, v="new")).message
+
+
+@pytest.mark.parametrize("columns", ["id int PRIMARY KEY, v text", "id int PRIMARY KEY, v text, seq int"])
+def test_wal2json_key_change_onto_a_live_key_warns(db, columns):
+    make_feed(db, "wal2json", columns)
+    feed(db, wal2json_change("I", id=1, v="a"), wal2json_change("I", id=2, v="b"))
+    shift = [wal2json_change("U", {"id": 2}, id=3, v="b"), wal2json_change("U", {"id": 1}, id=2, v="a")]
+    assert feed(db, *shift).message is None
+    assert "a row that still had the new key" in feed(db, wal2json_change("U", {"id": 2}, id=3, v="a")).message
+
+
+def test_replayed_wal2json_key_change_does_not_warn(db):
+    make_feed(db, "wal2json", "id int PRIMARY KEY, v text, seq int", consume_source=False)
+    feed(db, wal2json_change("I", id=1, v="a"), wal2json_change("U", {"id": 1}, id=2, v="a"))
+    assert "new key" not in db.load("t").message

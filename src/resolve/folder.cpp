@@ -32,6 +32,15 @@ Error late_delete(const Job& job) {
         .with_hint("Call loadguard.retry_rejects, which now has the values that the create lacked.");
 }
 
+Error key_was_taken(const Job& job) {
+    return Error(ERRCODE_WARNING,
+                 format("a key change of {} has replaced a row that still had the new key", job.desc.name))
+        .with_hint(
+            "If the source's key is DEFERRABLE, and one statement shifted or swapped its values, rows are "
+            "lost: "
+            "load a full extract with loadguard.resync.");
+}
+
 }  // namespace
 
 Folder::Folder(const Job& job, const Parts& parts)
@@ -103,6 +112,7 @@ void Folder::fold(Past& past, Outlet outlet) {
     if (!wanted_.empty()) collect_takeovers(past);
     sorter_->for_each_key([&](KeyGroup& group) { fold_key(group, past, outlet); });
     if (has_late_delete_) parts_.tally.warnings.push_back(late_delete(job_));
+    if (has_taken_live_key_) parts_.tally.warnings.push_back(key_was_taken(job_));
 }
 
 void Folder::collect_takeovers(Past& past) {
@@ -203,7 +213,9 @@ int64 Folder::walk_tie(KeyGroup& group, int64 start, Past& past, Visit visit) {
     }
     step_++;
     pass_truncates(&first, past, visit);
-    const bool is_behind = advance(first, past).is_behind;
+    const Past::Place place = advance(first, past);
+    const bool is_behind = place.is_behind;
+    has_taken_live_key_ = has_taken_live_key_ || takes_live_key(first, place);
     // A key has one record at a position. So if that is a truncate's too, the record stands for both.
     const std::vector<Event>& truncates = parts_.truncates.all();
     if (next_truncate_ < truncates.size() && is_passed_on(first) && !first.flaw && !is_in_conflict) {
@@ -217,6 +229,16 @@ int64 Folder::walk_tie(KeyGroup& group, int64 start, Past& past, Visit visit) {
     for (int64 index = start + 1; index < end; index++)
         take_turn({group.at(index), is_behind, is_last}, is_in_conflict, past, visit);
     return end;
+}
+
+// Only wal2json names an old key in just the event that changed it. A tie with the stored version is a
+// replay.
+bool Folder::takes_live_key(const Event& event, const Past::Place& place) {
+    if (!event.changes_key() || event.origin.kind != Origin::Kind::Source || !row_.is_live() ||
+        place.is_behind || job_.full || job_.target.payload_format != "wal2json")
+        return false;
+    const bool is_comparable = place.version && (job_.target.is_psa || parts_.order.is_stored());
+    return !is_comparable || parts_.order.against(*place.version, event) != Age::Tied;
 }
 
 bool Folder::differ(const Event& event, const Event& other) {

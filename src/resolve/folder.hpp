@@ -53,6 +53,7 @@ private:
     void put_in_order(KeyGroup& group);
     void walk(KeyGroup& group, Past& past, Visit visit);
     int64 walk_tie(KeyGroup& group, int64 start, Past& past, Visit visit);
+    bool takes_live_key(const Event& event, const Past::Place& place);
     bool differ(const Event& event, const Event& other);
     Past::Place advance(const Event& event, Past& past);
     void pass_truncates(const Event* until, Past& past, Visit visit);
@@ -78,7 +79,7 @@ private:
     // The same links, unless they are too many to name in a query.
     std::vector<int64> few_wanted_;
     Takeovers takeovers_;
-    bool is_collecting_ = false, has_late_delete_ = false;
+    bool is_collecting_ = false, has_late_delete_ = false, has_taken_live_key_ = false;
 
     // For the key in hand.
     pg::Row key_;

@@ -244,8 +244,7 @@ void EventReader::report(Tally& tally) const {
     }
     if (!payloads_) return;
     if (job_.target.on_new_column != "ignore") tally.new_columns = payloads_->new_columns();
-    if (const std::optional<Error> warning = payloads_->warning_of_tables())
-        tally.warnings.push_back(*warning);
+    append(tally.warnings, payloads_->warnings());
 }
 
 }  // namespace loadguard

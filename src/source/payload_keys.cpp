@@ -32,7 +32,10 @@ PayloadKeys::Match PayloadKeys::look_up(std::string_view key, size_t place) {
 
 PayloadKeys::Match PayloadKeys::match(const std::string& key) const {
     const MappedName* mapped = target_ != nullptr ? find_mapped_name(*target_, key) : nullptr;
-    if (mapped == nullptr) return match_name(key);
+    // An entry for "_notes" must leave the column notes its own key.
+    if (mapped == nullptr ||
+        (contains(names_, key) && pg_strcasecmp(mapped->source.c_str(), key.c_str()) != 0))
+        return match_name(key);
     const std::string name = mapped_names(*target_, {key})[0];
     if (name.empty()) return {kNoColumn, false, true};
     Match match = match_name(name);

@@ -84,12 +84,12 @@ void PayloadParts::gather(const JsonbValue& row, Part& part, Envelope& envelope)
     });
 }
 
-// Of two keys for one name, the one that spells it exactly counts, and the other is a column of its own.
-// A mapped key has no such rival.
+// Of two keys for one name, the one that spells it exactly counts, and the other is a column of its own,
+// in later payloads too. A mapped key has no such rival.
 void PayloadParts::place(const Member& member, size_t number, Part& part) {
     const PayloadKeys::Match match = part.keys.find(member.key, number);
     const bool is_row = &part == &row_;
-    if (match.name == kNoColumn) {
+    if (match.name == kNoColumn || (!match.is_exact && match.mapped == nullptr && is_twin(member.key))) {
         if (is_row && !match.is_ignored) unknown_.push_back(member);
         return;
     }
@@ -99,7 +99,10 @@ void PayloadParts::place(const Member& member, size_t number, Part& part) {
         throw Error(ERRCODE_AMBIGUOUS_COLUMN, format(R"(cannot tell whether "{}" or "{}" is column "{}")",
                                                      entry.member.key, member.key, names_[match.name]));
     }
-    if (entry.is_set && is_row) unknown_.push_back(entry.is_exact ? member : entry.member);
+    if (entry.is_set && is_row) {
+        unknown_.push_back(entry.is_exact ? member : entry.member);
+        twins_.emplace(unknown_.back().key, names_[match.name]);
+    }
     if (!entry.is_set || match.is_exact) entry = {member, true, match.is_exact, is_mapped};
 }
 

@@ -1,6 +1,8 @@
 // One payload at a time, taken apart into values by name. Everything here runs inside a gate.
 #pragma once
 
+#include <map>
+
 #include "source/payload_keys.hpp"
 #include "source/payload_value.hpp"
 
@@ -27,6 +29,10 @@ public:
     // The columns of the row that match no name, and are not ignored.
     const std::vector<Member>& unknown() const { return unknown_; }
     std::string_view column_name_for(std::string_view key);
+    // The keys so far that would match a name, had they not come beside its exact spelling; each with that
+    // name.
+    using Twins = std::map<std::string, std::string, std::less<>>;
+    const Twins& twins() const { return twins_; }
 
 private:
     struct Part {
@@ -51,6 +57,7 @@ private:
         std::optional<PayloadValue> value;
     };
 
+    bool is_twin(std::string_view key) const { return twins_.find(key) != twins_.end(); }
     void gather(const JsonbValue& row, Part& part, Envelope& envelope);
     void place(const Member& member, size_t number, Part& part);
     void describe(const JsonbValue& columns, Part& part);
@@ -62,6 +69,7 @@ private:
     Part row_, old_row_;
     std::vector<Position> positions_;
     std::vector<Member> unknown_;
+    Twins twins_;
 };
 
 }  // namespace loadguard

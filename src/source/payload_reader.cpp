@@ -43,7 +43,7 @@ public:
     void read(pg::Row payloads, int count);
     const Unpacked& at(int index) const { return results_[index]; }
     pg::Fields new_columns() const { return new_columns_.fields(); }
-    std::optional<Error> warning_of_tables() const;
+    std::vector<Error> warnings() const;
 
 private:
     using Operation = Unpacked::Operation;
@@ -79,9 +79,12 @@ private:
     std::vector<Unpacked> results_;
     // How far the batch has come, so that it can go on after an error.
     int index_ = 0, field_ = kNotOpen;
+    bool has_identity_ = false;
 
     NewColumns new_columns_;
     Strings tables_;
+    // A key column that an update has, and its identity lacks.
+    std::string beyond_identity_;
 };
 
 PayloadReader::State::State(const Target& target, Oid type, std::vector<PayloadField> fields, int key_fields,
@@ -156,6 +159,7 @@ bool PayloadReader::State::open(Datum payload, bool is_null, Unpacked& result) {
     if (result.operation == Operation::Foreign || result.operation == Operation::Skip) return false;
 
     parts_.take_apart(envelope);
+    has_identity_ = envelope.old_row.type != jbvNull;
     if (envelope.problem == nullptr && !target_.payload_table.empty() && !envelope.names_table())
         envelope.refuse("does not name its schema and table, which payload_table needs");
     if (envelope.problem == nullptr && envelope.operation != Operation::Delete) note_new_columns(envelope);
@@ -197,9 +201,11 @@ const PayloadValue* PayloadReader::State::value_of_field(const Unpacked& result)
 void PayloadReader::State::convert_field(Unpacked& result) {
     const PayloadValue* value = value_of_field(result);
     if (value == nullptr) {
-        if (format_ == PayloadFormat::Wal2json && result.operation == Operation::Update &&
-            may_be_toasted_[field_])
-            result.cells.set(field_, Cell::Marked);
+        if (format_ != PayloadFormat::Wal2json || result.operation != Operation::Update) return;
+        if (may_be_toasted_[field_]) result.cells.set(field_, Cell::Marked);
+        if (fields_[field_].role == Role::OldValue && has_identity_ &&
+            parts_.in_row(names_[field_]) != nullptr)
+            beyond_identity_ = fields_[field_].field.name;
         return;
     }
     PayloadConverter& converter = converters_[field_];
@@ -217,14 +223,29 @@ void PayloadReader::State::note_flaw(Unpacked& result, const Cause& cause) {
     result.flaws.push_back({field_, conversion_detail(fields_[field_].field.name, text, cause)});
 }
 
-std::optional<Error> PayloadReader::State::warning_of_tables() const {
-    if (tables_.size() < 2) return std::nullopt;
-    return Error(
-               ERRCODE_WARNING,
-               format("{} takes the events of more than one table, as it has no payload_table", target_.name))
-        .with_hint(format("Two are {} and {}. Name its own with {}, where * matches any characters.",
-                          shorten(tables_[0]), shorten(tables_[1]),
-                          target_.register_call("payload_table => ...")));
+std::vector<Error> PayloadReader::State::warnings() const {
+    std::vector<Error> warnings;
+    const auto warn = [&](const std::string& message, const std::string& hint) {
+        warnings.push_back(Error(ERRCODE_WARNING, message).with_hint(hint));
+    };
+    if (tables_.size() > 1) {
+        warn(format("{} takes the events of more than one table, as it has no payload_table", target_.name),
+             format("Two are {} and {}. Name its own with {}, where * matches any characters.",
+                    shorten(tables_[0]), shorten(tables_[1]), target_.register_call("payload_table => ...")));
+    }
+    if (!beyond_identity_.empty()) {
+        warn(format("the replica identity of the source of {} lacks the key column \"{}\"", target_.name,
+                    beyond_identity_),
+             "A row whose key changes stays under its old key too. Give the source's table REPLICA IDENTITY "
+             "FULL.");
+    }
+    if (target_.on_new_column == "ignore" && !parts_.twins().empty()) {
+        const auto& [key, column] = *parts_.twins().begin();
+        warn(format("the ignored key \"{}\" would feed column \"{}\" of {} in a payload that lacks that",
+                    shorten(key), column, target_.name),
+             "Map the key to null in column_map.");
+    }
+    return warnings;
 }
 
 PayloadReader::PayloadReader(const Target& target, Oid type, std::vector<PayloadField> fields, int key_fields,
@@ -239,7 +260,7 @@ const Unpacked& PayloadReader::at(int index) const { return state_->at(index); }
 
 pg::Fields PayloadReader::new_columns() const { return state_->new_columns(); }
 
-std::optional<Error> PayloadReader::warning_of_tables() const { return state_->warning_of_tables(); }
+std::vector<Error> PayloadReader::warnings() const { return state_->warnings(); }
 
 Error payload_format_needs_column() {
     return Error(ERRCODE_INVALID_PARAMETER_VALUE,

@@ -65,8 +65,8 @@ public:
 
     // Of the readable events so far, each with a type that takes its values.
     pg::Fields new_columns() const;
-    // Without payload_table: whether the events so far name several tables, and if so a warning.
-    std::optional<Error> warning_of_tables() const;
+    // Of what the events so far show to be wrong with the feed or its options.
+    std::vector<Error> warnings() const;
 
 private:
     class State;
