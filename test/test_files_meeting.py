@@ -202,3 +202,17 @@ def test_concatenated_files_repeat_the_lines_above_their_header(db, top):
     db.run("CREATE TABLE t (code text PRIMARY KEY, v int); SELECT loadguard.register('t')")
     (load,) = db.call("load_file", "t", content=f"{top}code,v\nA,1\n{top}code,v\nB,2\n".encode(), expected_rows=2)
     assert (load.rows_inserted, load.rows_rejected, load.message) == (2, 0, None)
+
+
+@pytest.mark.parametrize("text, options", [
+    ("Best seller\nA,9\n\ncode,v\nB,2\nA,9\n", {}),
+    ("A,9\ncode,v\nA,9\nB,2\nA,9\ncode,v\n", {}),
+    ('"Prices\nin EUR",\ncode,v\nA,9\n"Prices\nin EUR",\n\ncode,v\nB,2\n', {}),
+    ('"Prices\ncode,v\nA,9\n"Prices\ncode,v\nB,2\n', {}),
+    ("sep=,\nA,9\nsep=,\nB,2\n", {"file_columns": ["code", "v"]})])
+def test_a_title_is_skipped_only_above_a_repeated_header(db, text, options):
+    db.run("CREATE TABLE t (code text PRIMARY KEY, v int)")
+    db.register("t", **options)
+    (load,) = db.call("load_file", "t", content=text.encode(), expected_rows=2)
+    assert load.message is None
+    assert db.rows("SELECT code, v FROM t ORDER BY 1") == [("A", 9), ("B", 2)]

@@ -12,17 +12,15 @@ CsvRecords::CsvRecords(LineReader& lines, const CsvLayout& layout, const std::st
         (layout.names[i].empty() ? unnamed_ : named_).push_back(i);
     for (const std::string& name : columns_) begins_a_name_[static_cast<uint8>(name[0])] = true;
     while (lines.last_line() < layout.lines_above_data && lines.next_line()) {
-        // In a file of one column, a title could be a value too.
-        if (lines.last_line() < layout.lines_above_data && columns_.size() > 1)
-            titles_.emplace(lines.record());
+        if (!is_blank_line(lines.record())) top_.emplace_back(lines.record());
     }
 }
 
 bool CsvRecords::next() {
     do {
         if (!splitter_.next()) return false;
-        require_readable();
-    } while (is_header() || titles_.find(lines_.record()) != titles_.end());
+    } while (skip_repeated_top() || is_header());
+    require_readable();
     find_problem();
     if (lines_.last_line() == lines_.first_line()) return true;
     if (!problem_.empty()) {
@@ -52,6 +50,36 @@ void CsvRecords::require_readable() const {
         throw error_at_line(file_name_, lines_.first_line(), too_many_fields());
 }
 
+bool CsvRecords::is_blank_line(std::string_view line) const {
+    return all_of(
+        line, [&](char c) { return c == ' ' || c == '\t' || c == '"' || c == layout_.dialect.delimiter; });
+}
+
+// Only the whole of it counts, as a title alone could be a record too.
+bool CsvRecords::skip_repeated_top() {
+    if (top_.empty() || lines_.record().substr(0, top_[0].size()) != top_[0]) return false;
+    lines_.unread();
+    size_t matched = lines_.next_line() && lines_.record() == top_[0] ? 1 : 0;
+    while (matched > 0 && matched < top_.size()) {
+        const size_t start = lines_.record().size() + 1;
+        if (!lines_.add_line()) break;
+        const std::string_view line = lines_.record().substr(start);
+        if (!is_blank_line(line)) matched = line == top_[matched] ? matched + 1 : 0;
+    }
+    if (matched < top_.size()) {
+        lines_.unread();
+        splitter_.next();
+        return false;
+    }
+    if (top_.size() == 1) note_repeated_header();
+    return true;
+}
+
+void CsvRecords::note_repeated_header() {
+    if (columns_.size() == 1)
+        note_doubt("the column's name was skipped as a repeated header", "It cannot be loaded as a value.");
+}
+
 // Throws for the header's names in another order, below which every value would be misplaced.
 bool CsvRecords::is_header() {
     if (splitter_.fault() != CsvSplitter::Fault::None) return false;
@@ -64,9 +92,7 @@ bool CsvRecords::is_header() {
         names.emplace_back(name);
     }
     if (names == layout_.header) {
-        if (columns_.size() == 1)
-            note_doubt("the column's name was skipped as a repeated header",
-                       "It cannot be loaded as a value.");
+        note_repeated_header();
         return true;
     }
     Strings expected = layout_.header;

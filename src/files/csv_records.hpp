@@ -1,8 +1,6 @@
 // The data records of a CSV, each judged against its layout.
 #pragma once
 
-#include <set>
-
 #include "files/csv_layout.hpp"
 
 namespace loadguard {
@@ -12,8 +10,8 @@ public:
     // The lines must be at the start of the file.
     CsvRecords(LineReader& lines, const CsvLayout& layout, const std::string& file_name);
 
-    // Moves to the next record that is no repeat of the header, or of a line above it. Returns false at the
-    // end.
+    // Moves to the next record that is no repeat of the header, alone or with the lines above it. Returns
+    // false at the end.
     bool next();
 
     // One for each column, unless there is a problem.
@@ -25,7 +23,10 @@ public:
 
 private:
     void require_readable() const;
+    bool is_blank_line(std::string_view line) const;
+    bool skip_repeated_top();
     bool is_header();
+    void note_repeated_header();
     void find_problem();
     bool lines_look_like_records() const;
     void note_doubt(const char* message, const char* hint);
@@ -35,8 +36,8 @@ private:
     const std::string& file_name_;
     CsvSplitter splitter_;
     Strings columns_;
-    // The lines above the header.
-    std::set<std::string, std::less<>> titles_;
+    // The lines above the data, but for blank ones.
+    Strings top_;
     // The positions of the fields that are columns, and of those that are not.
     std::vector<int> named_, unnamed_;
     // By first byte. It spares most records the comparison with the header.

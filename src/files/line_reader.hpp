@@ -23,6 +23,11 @@ public:
     bool next_line();
     // Adds the next line to the record, which may move. Returns false at the end.
     bool add_line();
+    // Makes next_line() begin the current record again.
+    void unread() {
+        next_ = start_;
+        last_line_ = first_line_ - 1;
+    }
 
     // Without the last line end.
     std::string_view record() const { return {data_ + start_, next_ - 1 - start_}; }
