@@ -199,3 +199,15 @@ def test_key_is_found_by_the_last_values_that_only_its_remembered_delete_has(db)
         db.load("t")
     assert ("t_history", 1) in db.call("erase", "t", '{"email": "last"}')
     assert "secret" not in dump(db)
+
+
+@pytest.mark.parametrize("has_payloads", [False, True])
+def test_reject_is_found_by_a_value_whose_column_was_added_later(db, has_payloads):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, n int);
+              CREATE TABLE plain AS SELECT 1 AS id, 'bad' AS n, 'secret' AS email;
+              CREATE VIEW documents AS SELECT to_jsonb(plain) AS p FROM plain""")
+    source = {"source": "documents", "payload_column": "p"} if has_payloads else {"source": "plain"}
+    db.register("t", mode="incremental", on_new_column="ignore", **source)
+    assert db.load("t").rows_rejected == 1
+    db.run("ALTER TABLE t ADD email text")
+    assert ("t_reject", 1) in db.call("erase", "t", '{"email": "secret"}')

@@ -174,3 +174,16 @@ def test_row_that_a_foreign_key_keeps_from_a_truncate_goes_later(db):
     db.run("DELETE FROM child")
     feed.land("S").load()
     assert (feed.rows(), feed.rejects()) == ([], [])
+
+
+@pytest.mark.parametrize("has_payloads", [False, True])
+def test_a_retry_reads_the_flag_under_the_name_that_it_had(db, has_payloads):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, op text); INSERT INTO t VALUES (1); CREATE TABLE landing (p jsonb)")
+    source = {"source": "landing", "consume_source": True, "payload_column": "p"} if has_payloads else {}
+    db.register("t", mode="incremental", delete_flag="op", operations='{"": "upsert"}', **source)
+    db.run("""INSERT INTO landing VALUES ('{"id": 1, "op": "X"}')""" if has_payloads else
+           "INSERT INTO t_staging VALUES (1, 'X')")
+    assert db.load("t").rows_rejected == 1
+    db.run("ALTER TABLE t RENAME op TO kind")
+    db.register("t", operations='{"": "upsert", "X": "delete"}')
+    assert db.call("retry_rejects", "t")[0].rows_deleted == 1

@@ -53,6 +53,28 @@ private:
     KeptPayloads as_loaded_, as_said_;
 };
 
+// A row may have arrived with a value for a column that was added later. That goes by today's name.
+Strings with_newer_columns(const Target& target, Strings names) {
+    if (names.empty()) return names;
+    names.resize(std::max(names.size(), target.column_names.size()));
+    for (size_t id = 0; id < target.column_names.size(); id++) {
+        if (names[id].empty() && !contains(names, target.column_names[id]))
+            names[id] = target.column_names[id];
+    }
+    return names;
+}
+
+// The key of source_row for each column.
+std::vector<int> keys_of_columns(const Target& target, const TableDesc& desc, const EventNote& note,
+                                 const Strings& keys) {
+    std::vector<int> fed_by = source_keys_of(target, desc, note, keys);
+    const std::vector<int> today = match_names(mapped_names(target, keys), desc.names());
+    for (int column = 0; column < desc.width(); column++) {
+        if (fed_by[column] == kNoColumn && !contains(fed_by, today[column])) fed_by[column] = today[column];
+    }
+    return fed_by;
+}
+
 }  // namespace
 
 void read_staged_rows(const Target& target, const TableDesc& desc, const Positions& columns,
@@ -102,15 +124,18 @@ void read_rejected_rows(const Target& target, const TableDesc& desc, const Posit
     }
     const int width = count_of(columns);
     const pg::Row converted = pg::Row::allocate(width + 1);
-    Strings known_keys;
+    Strings known_keys, known_names, names;
     std::vector<int> key_of_column;
     NoteReader notes;
     ArrivedPayloads payloads(target, desc, columns);
     const auto convert = [&](pg::Row row) {
         const JsonMembers arrived = members_of(row.from(width + 1));
         const EventNote& note = notes.read(row.from(width + 2));
-        if (!notes.is_same_as_last() || arrived.keys != known_keys)
-            key_of_column = source_keys_of(target, desc, note, arrived.keys);
+        // Notes differ from row to row in much else.
+        const bool has_other_names = key_of_column.empty() || note.columns != known_names;
+        if (has_other_names) names = with_newer_columns(target, known_names = note.columns);
+        if (has_other_names || arrived.keys != known_keys)
+            key_of_column = keys_of_columns(target, desc, note, arrived.keys);
         known_keys = arrived.keys;
         converted.take_all(row, width + 1);
         for (int i = 0; i < width; i++) {
@@ -122,7 +147,7 @@ void read_rejected_rows(const Target& target, const TableDesc& desc, const Posit
         }
         rows.add(converted);
         if (const std::optional<std::string> payload = payload_in(target, note, row.from(width + 1), arrived))
-            payloads.add(*payload, note.columns, converted, rows);
+            payloads.add(*payload, names, converted, rows);
     };
     pg::Query(
         format("SELECT {}, _lg_tid, _lg_row, _lg_event FROM {} r", desc.column_list(columns),

@@ -106,10 +106,13 @@ void RejectReader::read_flag(Event& reject) {
 
     const std::string name = target.delete_flag.empty() ? kChangeDataIndicator : target.delete_flag;
     std::optional<std::string> flag;
-    if (const JsonbValue* value = arrived_as(name)) {
-        if (value->type != jbvNull) flag = plain_text_of(*value);
-    } else if (const Unpacked* unpacked = payload()) {
-        flag = unpacked->values.optional_text(job_.desc.width());
+    const JsonbValue* value = arrived_flag(name);
+    const Unpacked* unpacked = value == nullptr ? payload() : nullptr;
+    if (value != nullptr && value->type != jbvNull) flag = plain_text_of(*value);
+    if (unpacked != nullptr) flag = unpacked->values.optional_text(job_.desc.width());
+    if (value == nullptr && unpacked == nullptr) {
+        reject.flaw = {Reason::Conversion, format("source_row has no \"{}\": add it there", name)};
+        return;
     }
     if (!operations_) pg::in_context(context_, [&] { operations_.emplace(target); });
     const bool says_nothing = !operations_->is_mapped() && trim(flag.value_or("")).empty();
@@ -175,6 +178,14 @@ const JsonbValue* RejectReader::arrived_as(const std::string& name) {
     return key != kNoColumn ? &arrived_.values[key] : nullptr;
 }
 
+// If it is a column of the target too, that may have been renamed since.
+const JsonbValue* RejectReader::arrived_flag(const std::string& name) {
+    open_source_row();
+    const int column = find_matching(job_.desc, name);
+    const int key = column != kNoColumn ? key_of_column_[column] : kNoColumn;
+    return key != kNoColumn ? &arrived_.values[key] : arrived_as(name);
+}
+
 void RejectReader::add_payload_fields() {
     using Role = PayloadField::Role;
     const Target& target = job_.target;
@@ -183,7 +194,7 @@ void RejectReader::add_payload_fields() {
         payloads_->add_field(
             {to, contains(order_, column) ? Role::Position : Role::Value, must_be_exact(target, to)}, column);
     }
-    payloads_->add_field({{target.delete_flag, TEXTOID}, Role::Position});
+    payloads_->add_field({{target.delete_flag, TEXTOID}, Role::Position}, job_.desc.find(target.delete_flag));
     for (int part = 0; part < count_of(key_); part++) {
         const Column& to = job_.desc.columns[key_[part]];
         PayloadField old{to.without_domain(), Role::OldValue, must_be_exact(target, to)};

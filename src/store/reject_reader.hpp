@@ -36,6 +36,7 @@ private:
     Conversion check_domain(int column, pg::Row row);
     void open_source_row();
     const JsonbValue* arrived_as(const std::string& name);
+    const JsonbValue* arrived_flag(const std::string& name);
     void add_payload_fields();
     const Unpacked* payload();
 
