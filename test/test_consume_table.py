@@ -258,3 +258,11 @@ def test_targets_share_a_table_only_through_filters_of_their_own(db):
     load(db, "u")
     load(db, "t")
     assert (ids(db, "t"), ids(db, "u"), ids(db, "landing")) == ([1, 3], [2], [4])
+
+
+def test_a_row_that_the_view_shows_as_blank_is_a_reject(db):
+    db.run("CREATE VIEW shown AS SELECT nullif(id, 3) AS id, nullif(v, 'z') AS v FROM landing WHERE kind = 'a'")
+    db.register("t", **OPTIONS)
+    load = db.load("t")
+    assert (load.rows_inserted, load.rows_rejected) == (1, 1)
+    assert db.column("SELECT reject_reason FROM t_reject") == ["existence"]

@@ -191,3 +191,16 @@ def test_reject_arrives_once_the_table_would_take_it(db, column, change):
         assert db.column("SELECT id FROM d_reject WHERE resolved_by_load_id IS NULL") == [2]
     db.run(change)
     assert refresh(db) == ("derived", None, 1)
+
+
+def test_approve_keeps_a_reset_that_came_after_the_held_load(db):
+    db.run("CREATE TABLE i (id int PRIMARY KEY); CREATE VIEW q AS SELECT id FROM i")
+    db.register("i")
+    db.run("SELECT loadguard.register_derived('d', 'q', key => '{id}')")
+    db.load("d")
+    db.run("INSERT INTO i_staging VALUES (1)")
+    db.load("i")
+    held = db.load("d", dry_run=True)
+    db.call("reset_bookmark", "d")
+    db.call("approve", held.load_id)
+    assert db.value("SELECT mode FROM loadguard.load_log WHERE load_id = %s", [db.load("d").load_id]) == "full"

@@ -245,3 +245,14 @@ def test_polls_leave_a_feed_that_needs_new_columns_under_review(start_server):
     db.register("t", load_every="1 hour")
     assert db.wait_for("SELECT status FROM loadguard.load_queue WHERE ended_at IS NOT NULL") == "skipped"
     assert approve(db, aborted.load_id).rows_updated == 300
+
+
+def test_repeated_load_leaves_the_watermark_before_the_rows_that_came_since(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, at timestamptz); CREATE TABLE landing (LIKE t, w int)")
+    db.register("t", mode="incremental", on_new_column="add", source="landing", watermark_column="at")
+    db.run("INSERT INTO landing VALUES (1, now() - interval '1 hour'), (2, now() + interval '1 second')")
+    held = db.load("t", dry_run=True).load_id
+    db.run("INSERT INTO landing SELECT 3, max(at) - interval '1 millisecond' FROM landing")
+    db.run("SELECT pg_sleep_until(max(at)) FROM landing")
+    assert approve(db, held).rows_inserted == 2
+    assert db.load("t").rows_inserted == 1

@@ -47,7 +47,26 @@ def test_rows_that_arrive_before_the_first_load_fail_it_once(db, rows):
     assert_one_row_load_is_its_own(db, rows)
 
 
-def test_an_attached_partitions_ids_are_passed(db):
+def test_a_few_such_rows_among_many_are_found(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    db.register("t", mode="incremental")
+    db.run("INSERT INTO t (id, row_load_id) SELECT i, nullif(greatest(i - 199990, 0), 0)"
+           " FROM generate_series(1, 200000) i")
+    assert load_one(db, -1).status == "failed"
+    assert_one_row_load_is_its_own(db, 10)
+
+
+def test_the_ids_of_a_restored_history_are_passed(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    db.register("t", mode="incremental")
+    db.run("""INSERT INTO t_history (id, row_inserted_at, row_updated_at, row_deleted_at, ended_by_load_id, ended_by)
+              SELECT i, '2020-01-01', '2020-01-01', '2021-01-01', i, 'delete' FROM generate_series(1, 9) i""")
+    assert load_one(db, -1).status == "failed"
+    assert_one_row_load_is_its_own(db, 9)
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_an_attached_partitions_ids_are_passed(db, paused):
     db.run(f"""CREATE TABLE t (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
                CREATE TABLE low PARTITION OF t FOR VALUES FROM (-10) TO (100);
                CREATE TABLE high ({COLUMNS}, PRIMARY KEY (id))""")
@@ -55,7 +74,9 @@ def test_an_attached_partitions_ids_are_passed(db):
     load_one(db, 1)
     copy_in(db, "high", 20, first_key=100)
     db.run("ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (100) TO (200)")
+    db.register("t", paused=paused)
     assert load_one(db, -1).status == "failed"
+    db.register("t", paused=False)
     assert_one_row_load_is_its_own(db, 20)
 
 

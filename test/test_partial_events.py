@@ -307,3 +307,11 @@ def test_chain_of_rejected_key_changes_is_retried_in_order(db, kind):
     db.run("UPDATE t_reject SET a = 7")
     feed.retry()
     assert (feed.rows(), feed.rejects()) == ([(3, 7, "x")], [])
+
+
+@pytest.mark.parametrize("stored, warns", [("", True), (", seq int", False)])
+def test_a_lookback_over_key_changes_warns_unless_order_by_is_stored(db, stored, warns):
+    db.run(f"CREATE TABLE s (id int, old_id int, seq int); CREATE TABLE t (id int PRIMARY KEY{stored})")
+    db.register("t", source="s", mode="incremental", order_by=["seq"], previous_key=["old_id"],
+                watermark_column="seq", lookback="2")
+    assert any("can be applied twice" in str(notice) for notice in db.notices) == warns

@@ -155,6 +155,24 @@ def test_files_are_known_after_their_folder_has_moved(db, folder, name):
     assert db.load("t").rows_updated == 1
 
 
+@pytest.mark.parametrize("place, pattern", [("new", "new"), ("new/2026", "new/*")])
+def test_files_that_have_moved_keep_their_order(db, folder, place, pattern):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    (folder / "old").mkdir()
+    for day in (1, 3):
+        write(folder / f"old/t_{day}.csv", f"id,v\n1,{day}\n")
+    db.register("t", source_path=f"{folder}/old/t_*.csv")
+    db.run("CALL loadguard.run('t')")
+    write(folder / "old/t_2.csv", "id,v\n1,2\n")
+    (folder / place).parent.mkdir(exist_ok=True)
+    (folder / "old").rename(folder / place)
+    db.register("t", source_path=f"{folder}/{pattern}/t_*.csv")
+    load = db.load("t")
+    assert load.status == "skipped" and 't_2.csv" is passed over, as it sorts before' in load.message
+    write(folder / place / "t_4.csv", "id,v\n1,1\n")
+    assert db.load("t").rows_updated == 1
+
+
 @pytest.fixture
 def scheduling(start_server):
     return start_server({"shared_preload_libraries": "pg_loadguard"})

@@ -77,9 +77,11 @@ COMMENT ON COLUMN loadguard.registry.column_names IS 'The name of each column th
 COMMENT ON COLUMN loadguard.registry.has_checks IS 'Spares the loads of other targets a look at loadguard.target_checks.';
 COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its artefacts. The next write brings an older one up to date.';
 
-ALTER TABLE loadguard.withdrawn_loads ADD force boolean NOT NULL DEFAULT false, ADD options text, ADD bookmark_at timestamptz;
+ALTER TABLE loadguard.withdrawn_loads ADD force boolean NOT NULL DEFAULT false, ADD options text, ADD bookmark_at timestamptz,
+    ADD watermark text;
 COMMENT ON COLUMN loadguard.withdrawn_loads.force IS 'Whether it was forced, and so deleted absent keys beside a key in doubt.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.bookmark_at IS 'That it would have left. NULL unless loadguard.held_source_rows has the rows that it read.';
+COMMENT ON COLUMN loadguard.withdrawn_loads.watermark IS 'That it would have left, beside bookmark_at.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.options IS 'The options that decided its change. NULL for a load of 0.1.0.';
 
 ALTER TABLE loadguard.loads

@@ -1,8 +1,8 @@
 #include "catalog/load_ids.hpp"
 
 #include "catalog/row_lookup.hpp"
-#include "catalog/target.hpp"
 #include "table/adapter.hpp"
+#include "table/blocks.hpp"
 #include "table/identity.hpp"
 #include "table/table_reader.hpp"
 
@@ -45,38 +45,53 @@ std::optional<int64> read_number(Oid table, const std::string& sql) {
     return number;
 }
 
+int64 greatest_id_in(Oid table, const char* column) {
+    return read_number(table, format("SELECT max({}) FROM {} WHERE {} <= {}", column, only_sql(table), column,
+                                     kGreatestIdToPass))
+        .value_or(0);
+}
+
+// Passes the ids of a column. Returns whether a row has the load's.
+bool pass_ids_and_find(Oid table, const char* column, int64 load_id) {
+    const int64 greatest = greatest_id_in(table, column);
+    pass_load_id(greatest);
+    return greatest >= load_id && read_number(table, format("SELECT {} FROM {} WHERE {} = {} LIMIT 1", column,
+                                                            only_sql(table), column, load_id));
+}
+
+Error id_is_taken(const Target& target, int64 load_id) {
+    return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                 format("{} has rows from another database whose load id is {} too", target.name, load_id))
+        .with_hint("Load again. From now on, loads get greater ids than its rows have.");
+}
+
 }  // namespace
 
 int64 next_load_id() { return pg::call(nextval_internal, load_id_sequence(), false); }
 
-int64 pass_stored_load_ids(Oid table) {
-    const std::string sql =
-        format("SELECT max(row_load_id) FROM {} WHERE row_load_id <= {}", only_sql(table), kGreatestIdToPass);
-    const int64 greatest = read_number(table, sql).value_or(0);
-    pass_load_id(greatest);
-    return greatest;
+void pass_stored_load_ids(Oid table) { pass_load_id(greatest_id_in(table, kRowLoadId)); }
+
+void require_new_load_id(const Target& target, int64 load_id) {
+    if (pass_ids_and_find(target.relation, kRowLoadId, load_id)) throw id_is_taken(target, load_id);
 }
 
-void require_new_load_id(const TableDesc& desc, int64 load_id) {
-    if (pass_stored_load_ids(desc.id) < load_id ||
-        !read_number(desc.id, format("SELECT row_load_id FROM {} WHERE row_load_id = {} LIMIT 1",
-                                     only_sql(desc.id), load_id)))
-        return;
-    throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                format("{} has rows from another database whose row_load_id is {} too", desc.name, load_id))
-        .with_hint("Load again. From now on, loads get greater ids than its rows have.");
-}
-
-bool was_filled_from_elsewhere(const TableDesc& desc, const TargetState& state) {
-    if (state.load_id || is_remote(desc.id)) return false;
+void require_new_first_load_id(const Target& target, const TableDesc& desc, const TargetState& state,
+                               int64 load_id) {
+    if (is_remote(desc.id)) return;
     const Key none;
     const int64 blocks = TableReader(desc, none, nullptr).blocks();
-    if (blocks == 0 || (blocks == state.target_blocks && blocks > kBlocksOfSmallTable)) return false;
-    const double percent = std::min(100.0, 100.0 * kBlocksOfSmallTable / static_cast<double>(blocks));
-    return read_number(desc.id, format("SELECT row_load_id FROM {} TABLESAMPLE SYSTEM ({}) REPEATABLE (0)"
-                                       " WHERE row_load_id IS NOT NULL LIMIT 1",
-                                       only_sql(desc.id), std::to_string(percent)))
-        .has_value();
+    // Registering has read a table that is still of that size.
+    const bool was_filled = blocks > 0 && (blocks != state.target_blocks || blocks <= kBlocksOfSmallTable);
+    bool is_taken = was_filled && pass_ids_and_find(desc.id, kRowLoadId, load_id);
+    for (const auto& [artefact, column] :
+         {std::pair(Artefact::History, "ended_by_load_id"), std::pair(Artefact::Reject, "load_id"),
+          std::pair(Artefact::Reject, "resolved_by_load_id"), std::pair(Artefact::Tombstone, "load_id"),
+          std::pair(Artefact::Tombstone, "resolved_by_load_id")}) {
+        const Oid table = target.artefact(artefact);
+        if (table != InvalidOid && !has_no_pages(table) && pass_ids_and_find(table, column, load_id))
+            is_taken = true;
+    }
+    if (is_taken) throw id_is_taken(target, load_id);
 }
 
 }  // namespace loadguard

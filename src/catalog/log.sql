@@ -104,7 +104,8 @@ CREATE TABLE loadguard.withdrawn_loads (
     digest text NOT NULL,
     force boolean NOT NULL DEFAULT false,
     options text,
-    bookmark_at timestamptz
+    bookmark_at timestamptz,
+    watermark text
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.withdrawn_loads', '');
 COMMENT ON TABLE loadguard.withdrawn_loads IS 'Private: the arguments of an aborted load or a dry run that needed new columns, which approve repeats.';
@@ -112,6 +113,7 @@ COMMENT ON COLUMN loadguard.withdrawn_loads.effective_at IS 'As the load was giv
 COMMENT ON COLUMN loadguard.withdrawn_loads.digest IS 'A count and checksum of what the load read.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.force IS 'Whether it was forced, and so deleted absent keys beside a key in doubt.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.bookmark_at IS 'That it would have left. NULL unless loadguard.held_source_rows has the rows that it read.';
+COMMENT ON COLUMN loadguard.withdrawn_loads.watermark IS 'That it would have left, beside bookmark_at.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.options IS 'The options that decided its change. NULL for a load of 0.1.0.';
 
 CREATE TABLE loadguard.held_closures (

@@ -23,22 +23,21 @@ constexpr const char* kDecidingOptions =
 
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load) {
     static const std::string kSql =
-        format("INSERT INTO loadguard.withdrawn_loads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {}, $9)",
+        format("INSERT INTO loadguard.withdrawn_loads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {}, $9, $10)",
                kDecidingOptions);
     pg::catalog(kSql.c_str(), {load_id, target_id, load.source, load.delete_source, load.mode,
                                pg::Param::instant(load.effective_at), load.digest, load.force,
-                               pg::Param::instant(load.bookmark_at)});
+                               pg::Param::instant(load.bookmark_at), load.watermark});
 }
 
 std::optional<WithdrawnLoad> read_withdrawn(int64 load_id) {
     std::optional<WithdrawnLoad> found;
     pg::catalog(
-        "SELECT source, delete_source, mode, effective_at, digest, force, bookmark_at FROM "
-        "loadguard.withdrawn_loads"
-        " WHERE load_id = $1",
+        "SELECT source, delete_source, mode, effective_at, digest, force, bookmark_at, watermark"
+        " FROM loadguard.withdrawn_loads WHERE load_id = $1",
         {load_id}, [&](pg::Row row) {
-            found = {row.optional_text(0), row.optional_text(1), row.optional_text(2), row.optional_int64(3),
-                     row.as_text(4),       row.as_bool(5),       row.optional_int64(6)};
+            found = {row.optional_text(0), row.optional_text(1), row.optional_text(2),  row.optional_int64(3),
+                     row.as_text(4),       row.as_bool(5),       row.optional_int64(6), row.optional_text(7)};
         });
     return found;
 }

@@ -14,8 +14,9 @@ struct WithdrawnLoad {
     // Of what it read.
     std::string digest;
     bool force = false;
-    // That it would have left. Nothing unless the checksums of the rows that it read are kept.
+    // Those that it would have left. Nothing unless the checksums of the rows that it read are kept.
     std::optional<TimestampTz> bookmark_at = std::nullopt;
+    std::optional<std::string> watermark = std::nullopt;
 };
 
 void write_withdrawn(int64 target_id, int64 load_id, const WithdrawnLoad& load);

@@ -46,7 +46,7 @@ private:
     std::vector<Oid> sources_beside_;
     std::optional<Cluster> cluster_;
     std::vector<ShardReport> shard_reports_;
-    Routed routed_;
+    pg::Fields new_columns_;
     bool is_validated_ = false, has_rejects_ = false;
 };
 
@@ -68,7 +68,7 @@ ClusterEngine::ClusterEngine(const Job& job)
     opening.payload_column = job.target.payload_column;
     opening.has_read_json_lines = job.target.has_read_json_lines;
     opening.reads_plain_copy = job.target.reads_plain_copy;
-    routed_ = route_sources(job, key_, transit_, opening);
+    new_columns_ = route_sources(job, key_, transit_, opening);
     cluster_.emplace(job.target, Cluster::Use::Write, joined(sources_beside_, references_.neighbours()));
     open(opening);
 }
@@ -158,8 +158,7 @@ Error ClusterEngine::late_rejects(const char* consequence) const {
 
 Tally ClusterEngine::tally() {
     Tally total = total_of(job_, shard_reports_);
-    total.used_bookmark = routed_.used_bookmark;
-    total.new_columns = routed_.new_columns;
+    total.new_columns = new_columns_;
     return total;
 }
 

@@ -5,8 +5,10 @@
 #include "citus/trusted_types.hpp"
 #include "pg/names.hpp"
 #include "pg/packing.hpp"
+#include "resolve/delete_source.hpp"
 #include "source/bookmark.hpp"
 #include "source/feed.hpp"
+#include "source/unpacked_source.hpp"
 
 namespace loadguard {
 namespace {
@@ -97,11 +99,11 @@ private:
 };
 
 // The coordinator unpacks each payload for its key, and the shard does so again.
-Routed route_payloads(const Job& job, const ShardKey& key, Transit& transit, Feed& feed, Opening& opening) {
+ShardSource route_payloads(const Job& job, const ShardKey& key, Transit& transit, Feed& feed,
+                           const char* stream, ColumnSet& in_payloads) {
     const int column = key.is_reference() ? kNoColumn : job.desc.position_of(key.column());
     const Packer packer(feed.reader().raw_description());
     const std::string stand_in = key.stand_in();
-    ColumnSet in_payloads;
     const auto send = [&](int index) {
         const Reading& event = feed.reading(index);
         for (int given = 0; job.full && given < job.desc.width(); given++) {
@@ -109,8 +111,7 @@ Routed route_payloads(const Job& job, const ShardKey& key, Transit& transit, Fee
                 in_payloads.add(given);
         }
         const bool has_key = column != kNoColumn && !event.row.nulls[column];
-        transit.send(kSourceRows,
-                     has_key ? pg::value_text(event.row.values[column], key.field().type) : stand_in,
+        transit.send(stream, has_key ? pg::value_text(event.row.values[column], key.field().type) : stand_in,
                      packer.pack(feed.reader().source_row(index)));
     };
     const auto send_batch = [&] {
@@ -120,15 +121,11 @@ Routed route_payloads(const Job& job, const ShardKey& key, Transit& transit, Fee
             }
         });
     };
-    opening.source = routed(job, *job.source, kSourceRows, [&] {
+    return routed(job, *job.source, stream, [&] {
         feed.read(
             0, [] {}, send_batch);
         transit.flush();
     });
-    opening.columns_in_payloads = in_payloads.positions();
-    Tally found;
-    feed.report(found);
-    return {found.used_bookmark, found.new_columns};
 }
 
 // Without a watermark.
@@ -142,6 +139,13 @@ ShardSource route_at_bookmark(const Job& job, Router& router, const TableDesc& s
 
 void route_whole(const Job& job, const ShardKey& key, Transit& transit, const TableDesc& source,
                  Opening& opening) {
+    if (has_payloads(job.target, source)) {
+        const Job whole = reading_all_of(source, job);
+        Feed feed(whole);
+        ColumnSet unused;
+        opening.whole_source = route_payloads(whole, key, transit, feed, kWholeSourceRows, unused);
+        return;
+    }
     Router router(job, key, transit, source, kWholeSourceRows);
     opening.whole_source = route_at_bookmark(job, router, source, DT_NOBEGIN);
 }
@@ -157,8 +161,8 @@ bool has_blocked_deletes(const Job& job) {
 
 }  // namespace
 
-Routed route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening) {
-    if (job.whole_source != nullptr && job.target.payload_column.empty() && has_blocked_deletes(job))
+pg::Fields route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening) {
+    if (job.whole_source != nullptr && (job.delete_source != nullptr || has_blocked_deletes(job)))
         route_whole(job, key, transit, *job.whole_source, opening);
     if (job.source == nullptr) return {};
     Feed feed(job);
@@ -178,15 +182,21 @@ Routed route_sources(const Job& job, const ShardKey& key, Transit& transit, Open
         opening.source = {job.source->name, std::nullopt};
         return {};
     }
-    if (!job.target.payload_column.empty()) return route_payloads(job, key, transit, feed, opening);
-
-    opening.source = Router(job, key, transit, *job.source, kSourceRows)
-                         .route([&](const std::string& head, Callback<void(pg::Query&)> run) {
-                             feed.query_source(head, run);
-                         });
-    if (feed.read_only_part() && (tombstones > 0 || has_blocked_deletes(job)))
+    if (job.target.payload_column.empty()) {
+        opening.source = Router(job, key, transit, *job.source, kSourceRows)
+                             .route([&](const std::string& head, Callback<void(pg::Query&)> run) {
+                                 feed.query_source(head, run);
+                             });
+    } else {
+        ColumnSet in_payloads;
+        opening.source = route_payloads(job, key, transit, feed, kSourceRows, in_payloads);
+        opening.columns_in_payloads = in_payloads.positions();
+    }
+    if (!opening.whole_source && feed.read_only_part() && (tombstones > 0 || has_blocked_deletes(job)))
         route_whole(job, key, transit, *job.source, opening);
-    return {feed.used_bookmark()};
+    Tally found;
+    feed.report(found);
+    return found.new_columns;
 }
 
 }  // namespace loadguard

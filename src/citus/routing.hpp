@@ -6,13 +6,8 @@
 
 namespace loadguard {
 
-// What only the coordinator has learnt by reading the source.
-struct Routed {
-    bool used_bookmark = false;
-    pg::Fields new_columns{};
-};
-
-// Fills in the opening's sources, and routes those that do not lie beside the target.
-Routed route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening);
+// Fills in the opening's sources, and routes those that do not lie beside the target. Returns the keys of
+// payloads that the target has no column for, which only the coordinator learns.
+pg::Fields route_sources(const Job& job, const ShardKey& key, Transit& transit, Opening& opening);
 
 }  // namespace loadguard

@@ -14,6 +14,12 @@
 namespace loadguard {
 namespace {
 
+// That of the held load may be the one of a row that has now been rejected.
+std::optional<std::string> watermark_to_leave(const PastLoad& load, const std::optional<std::string>& held,
+                                              const Tally& tally) {
+    return tally.rejected > load.counts.rejected ? load.before.watermark : held;
+}
+
 class Approval final : public Steering {
 public:
     explicit Approval(PastLoad load) : load_(std::move(load)) {}
@@ -73,8 +79,7 @@ void Approval::conclude(const Job& job, Engine& engine, Tally& tally, TargetStat
 
 void Approval::move_state(const Tally& tally, TargetState& state) const {
     Progress reached = held_.progress;
-    // The watermark may be that of a row that has now been rejected.
-    if (tally.rejected > load_.counts.rejected) reached.watermark = load_.before.watermark;
+    reached.watermark = watermark_to_leave(load_, reached.watermark, tally);
     state.progress.move(load_.before, reached);
     state.supplied_columns = held_.supplied_columns;
 }
@@ -82,44 +87,45 @@ void Approval::move_state(const Tally& tally, TargetState& state) const {
 // The same source, against the same table, gives the same change.
 class Repetition final : public Steering {
 public:
-    explicit Repetition(PastLoad load) : load_(std::move(load)) {}
+    Repetition(PastLoad load, WithdrawnLoad withdrawn)
+        : load_(std::move(load)), withdrawn_(std::move(withdrawn)) {}
 
     int64 steered_load() const override { return load_.named_id; }
     void complete(const Job&, Engine&, Tally&) override {}
 
     void prepare(Job& job, Engine& engine) override {
-        const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load_.id);
-        if (!withdrawn || !has_same_options(job.target.id, load_.id)) throw changed();
+        // Another load may have applied while this one waited for its lock.
+        if (!read_withdrawn(load_.id) || !has_same_options(job.target.id, load_.id)) throw changed();
         const std::string digest = digest_of_sources(job, engine);
-        if (withdrawn->digest == digest) return;
-        bookmark_at_ = withdrawn->bookmark_at;
+        if (withdrawn_.digest == digest) return;
         // After reset_bookmark, the source shows other rows.
         const Progress& now = job.previous.progress;
         const bool reads_as_then =
             now.bookmark_at == load_.before.bookmark_at && now.watermark == load_.before.watermark;
-        if (!bookmark_at_ || !reads_as_then || !differ_only_in_rows(withdrawn->digest, digest) ||
+        if (!withdrawn_.bookmark_at || !reads_as_then || !differ_only_in_rows(withdrawn_.digest, digest) ||
             !keep_to_rows_read(job))
             throw changed();
     }
 
     void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override {
         if (job.rows_to_repeat == nullptr) return;
-        // The rows that have come since lie after it.
-        state.progress.bookmark_at = *bookmark_at_;
+        // The rows that have come since lie after these.
+        state.progress.bookmark_at = *withdrawn_.bookmark_at;
+        state.progress.watermark = watermark_to_leave(load_, withdrawn_.watermark, tally);
         if (!job.consumes_source) return;
         if (const std::optional<Error> warning = consume_held_rows(job, engine, load_.id, false, ""))
             tally.warnings.push_back(*warning);
     }
 
-    Request request(const WithdrawnLoad& withdrawn) {
+    Request request() {
         Request request = steered_request(load_, Purpose::Load, *this);
-        request.source = given_relation(withdrawn.source);
-        request.delete_source = given_relation(withdrawn.delete_source);
-        request.mode = withdrawn.mode;
+        request.source = given_relation(withdrawn_.source);
+        request.delete_source = given_relation(withdrawn_.delete_source);
+        request.mode = withdrawn_.mode;
         // Forcing it would also make the deletes that it withheld.
-        request.force = withdrawn.force;
+        request.force = withdrawn_.force;
         request.forgets_positions = load_.action == "resync";
-        request.effective_at = withdrawn.effective_at;
+        request.effective_at = withdrawn_.effective_at;
         if (const std::optional<LoggedFile> file = file_of_load(load_.id))
             request.file = &file_.emplace(InputFile{read_withdrawn_file(load_.id), *file});
         return request;
@@ -149,17 +155,17 @@ private:
     }
 
     PastLoad load_;
+    WithdrawnLoad withdrawn_;
     std::optional<InputFile> file_;
     std::optional<pg::RowStore> rows_read_;
-    std::optional<TimestampTz> bookmark_at_;
 };
 
 }  // namespace
 
 void with_approval(const PastLoad& load, Callback<void(Request)> use) {
     if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load.id)) {
-        Repetition repetition(load);
-        return use(repetition.request(*withdrawn));
+        Repetition repetition(load, *withdrawn);
+        return use(repetition.request());
     }
     Approval approval(load);
     Request request = steered_request(load, Purpose::Approve, approval);

@@ -231,6 +231,11 @@ Oid checked_relation(const Target& target, const std::string& name, bool is_new,
     return relation;
 }
 
+bool replays_key_changes(const Target& target) {
+    return !target.is_psa && !target.lookback.empty() &&
+           (!target.previous_key.empty() || target.has_envelopes()) && !stores_order(target);
+}
+
 }  // namespace
 
 void store_options(Target& target, const pg::Arguments& arguments) {
@@ -317,6 +322,13 @@ void check_sources(const Target& target, const Target& before) {
     if (target.delete_source != before.delete_source)
         other_bookmarks.search(pg::find_relation(target.delete_source));
     for (const Error& warning : other_bookmarks.warnings()) pg::warn(warning);
+    if (replays_key_changes(target) && !replays_key_changes(before)) {
+        pg::warn(Error(ERRCODE_WARNING, format("lookback reads events again, and {} does not store order_by, "
+                                               "so a key change can be applied twice",
+                                               target.name))
+                     .with_hint("Add the order_by columns to the table. Otherwise the new key can take over "
+                                "the values of a later row with the old key."));
+    }
     if (!target.watermark_column.empty() && target.watermark_column != before.watermark_column &&
         target.lookback.empty()) {
         pg::notice("a source row that commits late, with a value below the watermark, will never be read",

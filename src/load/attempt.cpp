@@ -93,7 +93,8 @@ void Attempt::start() {
     pg::call(LockRelationOid, request_.target, RowExclusiveLock);
     target_ = require_target(request_.target);
     upgrade_artefacts(target_);
-    has_new_files_ = note_lost_rows(target_);
+    // Even a load that is then skipped, as the next one will not notice the new partition.
+    if (note_lost_rows(target_) && request_.inspect == nullptr) require_new_load_id(target_, entry_.load_id);
     previous_ = read_state(target_.id);
     if (restart_if_emptied(target_.id, {target_.relation}, previous_)) report_restart(target_, warnings_);
     entry_.table_name = target_.name;
@@ -183,21 +184,21 @@ void Attempt::load(const Sources& sources) {
     require_supported(desc);
     adapter().require_supported(target_, desc);
     adapter().require_placed(target_);
-    if (request_.inspect == nullptr && (has_new_files_ || was_filled_from_elsewhere(desc, previous_)))
-        require_new_load_id(desc, entry_.load_id);
+    if (request_.inspect == nullptr && !previous_.load_id)
+        require_new_first_load_id(target_, desc, previous_, entry_.load_id);
     const Triggers triggers(desc.id);
     // Where a trigger may skip rows, a load could not tell that it had met a writer.
     const bool excludes_writers = precautions_.excludes_writers || triggers.before_row;
     if (excludes_writers) lock_out_writers(desc.id);
 
-    std::optional<TableDesc> source, delete_source;
+    std::optional<TableDesc> source, delete_source, whole_source;
     Job job{terms(sources, excludes_writers), target_, desc, triggers, previous_, catalog_for(request_)};
     owner_ = CurrentResourceOwner;
     if (sources.has_source()) job.source = &source.emplace(sources.describe_source());
     job.file = sources.file.get();
     if (sources.delete_source != InvalidOid)
         job.delete_source = &delete_source.emplace(sources.delete_source, NoLock);
-    if (sources.looked_up != InvalidOid) job.whole_source = &source.emplace(sources.looked_up, NoLock);
+    if (sources.looked_up != InvalidOid) job.whole_source = &whole_source.emplace(sources.looked_up, NoLock);
     if (sources.is_consumed) consumption_.emplace(target_, sources.source);
     job.attempt = &log_;
     pg::Moment moment(joined(relations_read(job), views_of(checks_)), &precautions_.also_read);
@@ -342,7 +343,7 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
     note_warnings(job, tally);
     const TargetState state = state_after(tally, sources);
     record_held(job, engine, consumption_, state, warnings_);
-    if (!added_columns_.empty()) withdrawal_.describe(request_, job, engine, state.progress.bookmark_at);
+    if (!added_columns_.empty()) withdrawal_.describe(request_, job, engine, state.progress);
     end_stopped(tally, instability);
 }
 
@@ -396,7 +397,7 @@ std::string Attempt::next_step(const Instability& instability) const {
 TargetState Attempt::state_after(const Tally& tally, const Sources& sources) const {
     TargetState state = previous_;
     Progress& progress = state.progress;
-    if (bookmark_ && may_move_bookmark(tally, sources)) progress.bookmark_at = *bookmark_;
+    if (bookmark_ && may_move_bookmark(sources)) progress.bookmark_at = *bookmark_;
     // Even if it is none: one that the load did not trust must not come to be trusted as time passes.
     if (tracks_watermark(sources)) progress.watermark = tally.watermark;
     if (derivation_) progress.inputs = derivation_->positions();
@@ -449,11 +450,13 @@ bool Attempt::tracks_watermark(const Sources& sources) const {
     return sources.is_registered_source && !target_.watermark_column.empty();
 }
 
-// The bookmark says how far the registered source has been read. Only a view can depend on it.
-bool Attempt::may_move_bookmark(const Tally& tally, const Sources& sources) const {
-    if (request_.purpose != Purpose::Load) return false;
-    return sources.is_registered_source || tally.used_bookmark ||
-           pg::relation_kind(pg::find_relation(target_.source)) != RELKIND_VIEW;
+// The bookmark says how far the registered sources have been read. Only a view can depend on it.
+bool Attempt::may_move_bookmark(const Sources& sources) const {
+    const auto is_view = [](Oid relation) { return pg::relation_kind(relation) == RELKIND_VIEW; };
+    const Oid deletes = pg::find_relation(target_.delete_source);
+    return request_.purpose == Purpose::Load &&
+           (sources.is_registered_source || !is_view(pg::find_relation(target_.source))) &&
+           (sources.delete_source == deletes || !is_view(deletes));
 }
 
 void Attempt::note_warnings(const Job& job, const Tally& tally) {

@@ -72,7 +72,7 @@ private:
     void succeed(const Job& job, Engine& engine, const Sources& sources, Tally tally);
     TargetState state_after(const Tally& tally, const Sources& sources) const;
     bool tracks_watermark(const Sources& sources) const;
-    bool may_move_bookmark(const Tally& tally, const Sources& sources) const;
+    bool may_move_bookmark(const Sources& sources) const;
     void note_warnings(const Job& job, const Tally& tally);
     void end(Status status, const Counts& counts, const std::string& message);
     void end_unchanged(Status status, const Tally& tally, const std::string& message);
@@ -96,7 +96,7 @@ private:
     std::vector<Check> checks_;
     // What opened the source.
     ResourceOwner owner_ = nullptr;
-    bool has_new_files_ = false, is_preparing_ = false, needs_columns_ = false;
+    bool is_preparing_ = false, needs_columns_ = false;
     // Whether the change has been written, and is not to stay.
     bool is_taken_back_ = false;
 };

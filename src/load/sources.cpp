@@ -70,9 +70,15 @@ Sources::Sources(const Request& request, const Target& target, InputFile* input)
                                                           : pg::find_relation(target.source));
         is_consumed = !is_given && target.consume_source;
     }
-    if (request.delete_source != InvalidOid || !target.delete_source.empty()) {
-        delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
+    if (request.delete_source == InvalidOid && target.delete_source.empty()) return;
+    // Only the registered source can say which of the registered delete source's keys have come back.
+    if (request.delete_source == InvalidOid && !is_registered_source && !request.is_full(target) &&
+        may_look_up(target)) {
+        // This load may waive the options that unpack it, so the deletes wait for one of its own.
+        if (!target.payload_column.empty()) return;
+        looked_up = lock_readable(target, InvalidOid, target.source_name(), "source");
     }
+    delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
 }
 
 Strings handle_new_columns(const Target& target, const Sources& sources, const pg::Fields& payload_keys) {

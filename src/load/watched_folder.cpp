@@ -39,6 +39,8 @@ std::string moved_to(const std::string& pattern, const std::string& path) {
     return folder + slashed.substr(start + 1);
 }
 
+std::string last_name_in(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
 // A folder that is missing or closed must not look like one that is empty. glob() reports only those that it
 // has to list.
 Strings paths_matching(const std::string& pattern) {
@@ -85,15 +87,6 @@ void require_loggable(const std::string& path) {
         .with_hint("Rename the file.");
 }
 
-bool stores_order(const Target& target) {
-    bool is_stored = false;
-    pg::with_scratch([&] {
-        is_stored =
-            named_in_order_by(target, TableDesc(target.relation, NoLock)).size() == target.order_by.size();
-    });
-    return is_stored && !target.order_by.empty();
-}
-
 class WatchedFolder {
 public:
     WatchedFolder(const Target& target, bool is_full, std::vector<Error>& warnings);
@@ -106,18 +99,27 @@ private:
         LoggedFile file;
     };
 
+    using Loads = std::map<std::string, std::vector<Loaded>>;
+    enum class Content : uint8 { New, AsLastLoaded, AsLoadedEarlier };
+
+    static Content compare(const Loads& loads, const std::string& name, const std::string& path,
+                           const struct stat& status);
     bool matches(const std::string& path) const;
+    bool is_here(const std::string& path) const;
     bool is_waiting(const std::string& path);
-    bool is_loaded(const std::string& path, const std::optional<std::string>& stamp);
+    const std::string& last_loaded();
     void pass_over(const std::string& path, const std::string& why);
 
     const Target& target_;
     bool takes_any_order_;
     Strings paths_;
     // By name, oldest first.
-    std::map<std::string, std::vector<Loaded>> loaded_;
-    // Likewise those from other folders, by the path that they would have here. They set no order.
-    std::map<std::string, std::vector<Loaded>> loaded_elsewhere_;
+    Loads loaded_;
+    // Likewise those from other folders, by the path that they would have here.
+    Loads loaded_elsewhere_;
+    // Those of them that are not at that path, by the last part of their name.
+    Loads strayed_;
+    std::optional<std::string> last_loaded_;
     std::vector<Error>& warnings_;
 };
 
@@ -126,16 +128,24 @@ WatchedFolder::WatchedFolder(const Target& target, bool is_full, std::vector<Err
       takes_any_order_(!is_full && stores_order(target)),
       paths_(paths_matching(target.source_path)),
       warnings_(warnings) {
+    // In */orders.csv it is the folder that names a file.
+    const bool names_differ = last_name_in(target.source_path).find_first_of("*?[") != std::string::npos;
     for_each_loaded_file(target.id, [&](int64 load_id, const LoggedFile& file) {
         if (!file.name) return;
         if (matches(*file.name)) return loaded_[*file.name].push_back({load_id, file});
-        loaded_elsewhere_[moved_to(target.source_path, *file.name)].push_back({load_id, file});
+        const std::string path = moved_to(target.source_path, *file.name);
+        loaded_elsewhere_[path].push_back({load_id, file});
+        if (names_differ && !is_here(path)) strayed_[last_name_in(path)].push_back({load_id, file});
     });
+}
+
+bool WatchedFolder::is_here(const std::string& path) const {
+    return std::binary_search(paths_.begin(), paths_.end(), path);
 }
 
 // fnmatch() is for files that have gone. It reads some escapes otherwise than glob() does.
 bool WatchedFolder::matches(const std::string& path) const {
-    return std::binary_search(paths_.begin(), paths_.end(), path) ||
+    return is_here(path) ||
            fnmatch(target_.source_path.c_str(), path.c_str(), FNM_PATHNAME | FNM_PERIOD) == 0;
 }
 
@@ -149,32 +159,55 @@ void WatchedFolder::pass_over(const std::string& path, const std::string& why) {
                 pg::quote_text(target_.name), pg::quote_text(shown(path)))));
 }
 
-bool WatchedFolder::is_loaded(const std::string& path, const std::optional<std::string>& stamp) {
-    const auto& loads = loaded_.count(path) > 0 ? loaded_ : loaded_elsewhere_;
-    const auto known = loads.find(path);
-    if (known == loads.end()) return false;
+// A file against the loads that go by a name.
+WatchedFolder::Content WatchedFolder::compare(const Loads& loads, const std::string& name,
+                                              const std::string& path, const struct stat& status) {
+    const auto known = loads.find(name);
+    if (known == loads.end()) return Content::New;
     const Loaded& latest = known->second.back();
-    if (stamp && latest.file.stamp == stamp) return true;
+    const std::optional<std::string> stamp = stamp_of(status);
+    if (stamp && latest.file.stamp == stamp) return Content::AsLastLoaded;
     // It may have been corrected. If it is not passed over, it fails the load in its turn.
-    if (access(path.c_str(), R_OK) != 0) return false;
+    if (access(path.c_str(), R_OK) != 0) return Content::New;
     const std::string checksum = checksum_of(*open_server_file(path));
     if (latest.file.checksum == checksum) {
         if (stamp) restamp_file(latest.load_id, *stamp);
-        return true;
+        return Content::AsLastLoaded;
     }
-    const bool is_earlier =
-        any_of(known->second, [&](const Loaded& load) { return load.file.checksum == checksum; });
-    if (is_earlier) pass_over(path, "it is again what an earlier load read");
-    return is_earlier;
+    const auto is_same = [&](const Loaded& load) { return load.file.checksum == checksum; };
+    return any_of(known->second, is_same) ? Content::AsLoadedEarlier : Content::New;
+}
+
+// A file of another folder counts only if it has come along: a new folder may number its files afresh.
+const std::string& WatchedFolder::last_loaded() {
+    if (last_loaded_) return *last_loaded_;
+    last_loaded_ = loaded_.empty() ? "" : loaded_.rbegin()->first;
+    for (auto path = paths_.rbegin(); path != paths_.rend() && *path > *last_loaded_; ++path) {
+        if (loaded_elsewhere_.count(*path) == 0 && strayed_.count(last_name_in(*path)) == 0) continue;
+        const std::optional<struct stat> status = status_of_file(*path, target_.source_path);
+        if (status && (compare(loaded_elsewhere_, *path, *path, *status) != Content::New ||
+                       compare(strayed_, last_name_in(*path), *path, *status) != Content::New))
+            last_loaded_ = *path;
+    }
+    return *last_loaded_;
 }
 
 bool WatchedFolder::is_waiting(const std::string& path) {
     pg::check_for_interrupts();
     const std::optional<struct stat> status = status_of_file(path, target_.source_path);
     if (!status) return false;
-    if (is_loaded(path, stamp_of(*status))) return false;
-    if (takes_any_order_ || loaded_.empty() || path >= loaded_.rbegin()->first) return true;
-    pass_over(path, format("it sorts before \"{}\", which has been loaded", loaded_.rbegin()->first));
+    const bool is_known_here = loaded_.count(path) > 0;
+    const Content content = compare(is_known_here ? loaded_ : loaded_elsewhere_, path, path, *status);
+    if (content == Content::AsLastLoaded) return false;
+    if (content == Content::AsLoadedEarlier) {
+        pass_over(path, "it is again what an earlier load read");
+    } else if (!is_known_here && compare(strayed_, last_name_in(path), path, *status) != Content::New) {
+        pass_over(path, "a file of that name and content has been loaded from another folder");
+    } else if (!takes_any_order_ && path < last_loaded()) {
+        pass_over(path, format("it sorts before \"{}\", which has been loaded", shown(last_loaded())));
+    } else {
+        return true;
+    }
     return false;
 }
 

@@ -15,14 +15,15 @@ bool can_find_rows_again(const Job& job) {
 
 }  // namespace
 
-void Withdrawal::describe(const Request& request, const Job& job, Engine& engine, TimestampTz bookmark_at) {
+void Withdrawal::describe(const Request& request, const Job& job, Engine& engine, const Progress& progress) {
     const auto name = [](Oid given) {
         return given != InvalidOid ? std::optional(pg::qualified_name(given)) : std::nullopt;
     };
     load_ = {name(request.source), name(request.delete_source),    job.full ? "full" : "incremental",
              request.effective_at, digest_of_sources(job, engine), request.force};
     if (!can_find_rows_again(job)) return;
-    load_->bookmark_at = bookmark_at;
+    load_->bookmark_at = progress.bookmark_at;
+    load_->watermark = progress.watermark;
     pg::in_context(context_, [&] {
         const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
         rows_read_.emplace(source_row_fields());

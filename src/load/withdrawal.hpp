@@ -9,8 +9,8 @@ namespace loadguard {
 // It lives outside the subtransaction that is rolled back.
 class Withdrawal {
 public:
-    // Inside, once the change is held. The bookmark is the one that the load would have left.
-    void describe(const Request& request, const Job& job, Engine& engine, TimestampTz bookmark_at);
+    // Inside, once the change is held. The progress is what the load would have left.
+    void describe(const Request& request, const Job& job, Engine& engine, const Progress& progress);
     // Afterwards. Does nothing unless a load was described. The file, if any, is the one that it read.
     void write(int64 target_id, int64 load_id, InputFile* file);
     // Instead, after an error.

@@ -151,7 +151,7 @@ struct Job : JobTerms {
     // A reject can be given any key, and so move to any shard.
     bool has_rejects_elsewhere = false;
     SharedScope* shared_scope = nullptr;
-    // All of a source of which only a part was routed here, or which a retry reads only to look keys up.
+    // All of a source of which only a part was routed here, or which is read only to look keys up.
     const TableDesc* whole_source = nullptr;
 };
 
@@ -178,7 +178,6 @@ struct Tally : Counts {
     std::optional<Strings> supplied_columns;
     Positions written_columns;
     WrittenRows written_rows;
-    bool used_bookmark = false;
     std::vector<Error> warnings;
 };
 

@@ -1,6 +1,7 @@
 #include "resolve/delete_source.hpp"
 
 #include "source/bookmark.hpp"
+#include "source/unpacked_source.hpp"
 #include "validate/row_checker.hpp"
 
 namespace loadguard {
@@ -39,14 +40,41 @@ std::string among_absent_keys(const Job& job, const TableDesc& source, const Key
     return format(" WHERE EXISTS (SELECT FROM absent_keys d WHERE {})", join(conditions, " AND "));
 }
 
+void look_up_in_payloads(const Job& whole, const Key& key, int width, EventSorter& events) {
+    Feed feed(whole);
+    const pg::Row row = pg::Row::allocate(width);
+    row.clear(width);
+    const auto note_keys = [&] {
+        for (int index = 0; index < feed.reader().batch_size(); index++) {
+            if (feed.is_unread(index)) continue;
+            const pg::Row values = feed.reading(index).row;
+            for (const int column : key.columns()) row.take(column, values, column);
+            if (!key.has_null(row)) events.add({row, {Origin::Kind::StillInSource}});
+        }
+    };
+    feed.read(
+        0, [] {}, note_keys);
+}
+
 }  // namespace
+
+Job reading_all_of(const TableDesc& source, Job job) {
+    job.source = &source;
+    job.file = nullptr;
+    job.rows_to_repeat = nullptr;
+    job.full = true;
+    job.tracks_watermark = false;
+    return job;
+}
 
 void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const pg::RowStore& absent_keys,
                        EventSorter& events) {
     if (absent_keys.empty() || (!feed.read_only_part() && job.whole_source == nullptr)) return;
-    // A landing of payloads has events, which say nothing of whether a key is still there.
-    if (!job.target.payload_column.empty()) return;
+    // A landing of envelopes has events, which say nothing of whether a key is still there.
+    if (job.target.has_envelopes()) return;
     const TableDesc& source = job.whole_source != nullptr ? *job.whole_source : *job.source;
+    if (has_payloads(job.target, source))
+        return look_up_in_payloads(reading_all_of(source, job), key, feed.width(), events);
     SourceReader reader(source, key_only(job, source, key, feed.fields()), job.target.text);
     pg::Query query(
         format("SELECT * FROM {} s{}", source.rows_sql, among_absent_keys(job, source, key, reader)));

@@ -15,4 +15,7 @@ void read_delete_source(const Job& job, const Key& key, Proposal& proposal, Even
 void look_up_in_source(const Job& job, const Key& key, const Feed& feed, const pg::RowStore& absent_keys,
                        EventSorter& events);
 
+// The job, but with a feed that gives every row of this source.
+Job reading_all_of(const TableDesc& source, Job job);
+
 }  // namespace loadguard

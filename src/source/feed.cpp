@@ -23,6 +23,15 @@ Positions named_in_order_by(const Target& target, const TableDesc& desc) {
     return positions;
 }
 
+bool stores_order(const Target& target) {
+    bool is_stored = false;
+    pg::with_scratch([&] {
+        is_stored =
+            named_in_order_by(target, TableDesc(target.relation, NoLock)).size() == target.order_by.size();
+    });
+    return is_stored && !target.order_by.empty();
+}
+
 void with_formats_of_source(const Target& target, Action action) {
     if (!target.is_derived()) return action();
     with_shared_settings(
@@ -68,7 +77,9 @@ void Feed::plan(const TableDesc& source) {
     }
     plan_key_changes(columns);
     events_.emplace(job_, source, layout_);
-    if (target.is_derived()) reader().keep_blank_rows();
+    // What a view shows as blank may be a row of consume_table that it could not read.
+    if (target.is_derived() || (job_.consumes_source && !target.consume_table.empty()))
+        reader().keep_blank_rows();
 }
 
 void Feed::plan_key_changes(const SourceColumns& columns) {
@@ -120,9 +131,9 @@ void Feed::query_source(const std::string& head, Callback<void(pg::Query&)> run)
     pg::Query query(sql, params);
     query.under(job_.snapshot).planned(pg::Planning::Source);
     const TimestampTz bookmark = job_.full ? DT_NOBEGIN : job_.previous.progress.bookmark_at;
-    used_bookmark_ = with_bookmark(job_.desc.id, bookmark,
-                                   [&] { with_formats_of_source(job_.target, [&] { run(query); }); });
-    read_only_part_ = read_only_part_ || (used_bookmark_ && bookmark != DT_NOBEGIN);
+    const bool used_bookmark = with_bookmark(
+        job_.desc.id, bookmark, [&] { with_formats_of_source(job_.target, [&] { run(query); }); });
+    read_only_part_ = read_only_part_ || (used_bookmark && bookmark != DT_NOBEGIN);
 }
 
 void Feed::read(int64 few, Action on_many, Action on_batch) {
@@ -196,7 +207,6 @@ void Feed::report(Tally& tally) const {
     if (events_) tally.supplied_columns = job_.desc.names(supplied_);
     if (events_) events_->report(tally);
     if (greatest_) greatest_->report(tally);
-    tally.used_bookmark = used_bookmark_;
 }
 
 }  // namespace loadguard

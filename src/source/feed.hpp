@@ -50,7 +50,6 @@ public:
     // Whether a watermark or bookmark may have kept rows from read().
     bool read_only_part() const { return read_only_part_; }
 
-    bool used_bookmark() const { return used_bookmark_; }
     bool tracks_watermark() const { return greatest_.has_value(); }
     void accept(pg::Row row);
 
@@ -74,7 +73,7 @@ private:
     int watermark_field_ = kNoColumn;
     std::optional<MovingWatermark> greatest_;
     std::optional<Greatest> skipped_before_;
-    bool read_only_part_ = false, used_bookmark_ = false;
+    bool read_only_part_ = false;
 };
 
 // A derived table's view must give the same rows to every session. Other sources are read under the caller's.
@@ -82,5 +81,7 @@ void with_formats_of_source(const Target& target, Action action);
 
 // The target columns that order_by starts with, by name alone.
 Positions named_in_order_by(const Target& target, const TableDesc& desc);
+// Whether it has an order_by, all of which are. The table must be locked.
+bool stores_order(const Target& target);
 
 }  // namespace loadguard

@@ -64,6 +64,10 @@ void add_in_payload(TableDesc& source, const pg::Field& field) {
     source.columns.push_back(column);
 }
 
+bool has_payloads(const Target& target, const TableDesc& source) {
+    return !target.payload_column.empty() && find_matching(source, target.payload_column) != kNoColumn;
+}
+
 bool lacks_payloads(const Target& target, const TableDesc& source) {
     return !target.payload_column.empty() && find_matching(source, target.payload_column) == kNoColumn;
 }

@@ -7,6 +7,8 @@ namespace loadguard {
 
 // Whether the target follows payloads, and the source has none.
 bool lacks_payloads(const Target& target, const TableDesc& source);
+// Whether it does, and the source has them.
+bool has_payloads(const Target& target, const TableDesc& source);
 
 // Throws unless the landing has that column, and it can hold JSON.
 int payload_column_of(const Target& target, const TableDesc& landing);

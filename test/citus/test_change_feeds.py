@@ -102,3 +102,18 @@ def test_polls_leave_the_held_change_of_a_live_feed(citus):
     citus.call("reset_option", "t", "load_every")
     assert citus.call("approve", held)[0].rows_updated == 12
     assert citus.column("SELECT id FROM t UNION ALL SELECT id FROM t_staging ORDER BY 1") == list(range(1, 14))
+
+
+@pytest.mark.parametrize("options", [{"source": "plain"}, {"source": "documents", "payload_column": "doc"}])
+def test_a_listed_key_stays_while_the_registered_source_has_it(citus, options):
+    citus.run("""CREATE TABLE t (id int PRIMARY KEY, seq int);
+                 CREATE TABLE plain AS SELECT i AS id, i AS seq FROM generate_series(1, 3) i;
+                 CREATE VIEW documents AS SELECT jsonb_build_object('id', id) AS doc, seq FROM plain;
+                 CREATE TABLE gone AS SELECT generate_series(1, 2) AS id""")
+    distribute(citus, "t", "id")
+    citus.register("t", delete_source="gone", mode="incremental", watermark_column="seq", **options)
+    assert citus.load("t").rows_inserted == 3
+    citus.run("DELETE FROM plain WHERE id = 2")
+    assert citus.call("load_file", "t", content=b"id,seq\n3,3\n")[0].status == "succeeded"
+    assert citus.load("t").status == "succeeded"
+    assert citus.column("SELECT id FROM t ORDER BY 1") == [1, 3]
