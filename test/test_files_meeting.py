@@ -216,3 +216,49 @@ def test_a_title_is_skipped_only_above_a_repeated_header(db, text, options):
     (load,) = db.call("load_file", "t", content=text.encode(), expected_rows=2)
     assert load.message is None
     assert db.rows("SELECT code, v FROM t ORDER BY 1") == [("A", 9), ("B", 2)]
+
+
+def test_other_titles_above_a_repeated_header_warn(db):
+    db.run("CREATE TABLE t (code text PRIMARY KEY, v int); SELECT loadguard.register('t')")
+    load_text(db, "North,\ncode,v\nA,1\ncode,v\nB,2\n")
+    assert not any("titles" in str(notice) for notice in db.notices)
+    load_text(db, "North,\ncode,v\nA,1\nSouth,\ncode,v\nB,2\n")
+    assert any("other titles" in str(notice) for notice in db.notices)
+
+
+@pytest.mark.parametrize("is_approved", [False, True])
+def test_only_the_same_file_again_is_a_rerun_of_a_psas_bad_record(db, is_approved):
+    db.run("CREATE TABLE t (id int, v numeric); SELECT loadguard.register_psa('t', key => '{id}')")
+    for day, value in [(1, "1,5"), (2, "2,5"), (3, "1,5"), (3, "1,5")]:
+        (load,) = db.call("load_file", "t", content=f"id;v\n1;{value}\n2;{day}\n".encode(), dry_run=is_approved)
+        if is_approved:
+            db.call("approve", load.load_id)
+    assert db.value("SELECT count(*) FROM t_reject WHERE resolved_by_load_id IS NULL") == 3
+    db.call("register_psa", "t", decimal_mark=",")
+    db.call("retry_rejects", "t")
+    assert db.value("SELECT v::text FROM t_current WHERE id = 1") == "1.5"
+
+
+@pytest.mark.parametrize("later_loads", [0, 1])
+def test_retry_of_a_row_without_a_key_warns_if_a_load_may_have_overtaken_it(db, later_loads):
+    db.run("CREATE TABLE t (d date PRIMARY KEY, v int); SELECT loadguard.register('t', mode => 'incremental')")
+    for line in ["2025-04-03,2", "03/04/2025,1"] + ["2025-04-03,2"] * later_loads:
+        load_text(db, f"d,v\n{line}\n")
+    db.register("t", date_order="DMY")
+    (retry,) = db.call("retry_rejects", "t")
+    assert retry.rows_updated == 1 and ("had no key" in (retry.message or "")) == bool(later_loads)
+
+
+def test_a_file_that_brings_a_listed_key_warns(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE gone AS SELECT 2 AS id")
+    db.register("t", mode="incremental", delete_source="gone")
+    assert "lists keys that this load brought" in load_text(db, "id,v\n2,5\n").message
+
+
+def test_a_key_that_a_line_of_an_extract_lacks_is_null_in_its_retry_too(db):
+    db.run("CREATE TABLE t (d date PRIMARY KEY, note text); INSERT INTO t VALUES ('2025-04-03', 'overdue')")
+    db.register("t")
+    assert load_text(db, '{"d": "03/04/2025"}\n{"d": "2025-04-04", "note": "x"}\n', name="t.jsonl").rows_rejected == 1
+    db.register("t", date_order="DMY")
+    db.call("retry_rejects", "t")
+    assert db.column("SELECT note FROM t ORDER BY d") == [None, "x"]

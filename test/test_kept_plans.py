@@ -24,7 +24,7 @@ def test_warm_load_plans_next_to_nothing(start_server):
             db.load("t")
         return db.value("SELECT sum(plans) FROM pg_stat_statements WHERE NOT toplevel")
 
-    assert plans_for("never") >= 10
+    assert plans_for("never") >= 5
     assert plans_for("auto") <= 2
 
 

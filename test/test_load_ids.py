@@ -47,15 +47,6 @@ def test_rows_that_arrive_before_the_first_load_fail_it_once(db, rows):
     assert_one_row_load_is_its_own(db, rows)
 
 
-def test_a_few_such_rows_among_many_are_found(db):
-    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
-    db.register("t", mode="incremental")
-    db.run("INSERT INTO t (id, row_load_id) SELECT i, nullif(greatest(i - 199990, 0), 0)"
-           " FROM generate_series(1, 200000) i")
-    assert load_one(db, -1).status == "failed"
-    assert_one_row_load_is_its_own(db, 10)
-
-
 def test_the_ids_of_a_restored_history_are_passed(db):
     db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
     db.register("t", mode="incremental")

@@ -65,7 +65,8 @@ def rows_read_here(db, table):
 @pytest.mark.parametrize("workers", [0, 1])
 def test_workers_read_both_tables_and_see_the_callers_writes(db, workers):
     make_table(db)
-    db.run("INSERT INTO t SELECT generate_series(1, 1000), 'a'")
+    db.run("INSERT INTO t_staging SELECT generate_series(1, 1000), 'a'")
+    db.load("t")
     with db.connect() as session, session.transaction():
         force_fast_paths(session, "always")
         session.run(f"""SET max_parallel_workers_per_gather = {workers};

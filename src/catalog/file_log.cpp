@@ -45,4 +45,13 @@ bool has_read_json_lines(int64 target_id) {
                        {target_id}) > 0;
 }
 
+bool may_be_rerun(const Target& target, const std::optional<LoggedFile>& file) {
+    if (!target.keeps_earlier_rejects()) return false;
+    return !file || !target.order_by.empty() ||
+           pg::catalog(
+               "SELECT FROM loadguard.files WHERE file_checksum = $2 AND load_id ="
+               " (SELECT max(load_id) FROM loadguard.files WHERE target_id = $1 AND status = 'succeeded')",
+               {target.id, file->checksum}) > 0;
+}
+
 }  // namespace loadguard

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/load_log.hpp"
+#include "catalog/target.hpp"
 
 namespace loadguard {
 
@@ -14,5 +15,9 @@ std::optional<LoggedFile> file_of_load(int64 load_id);
 void for_each_loaded_file(int64 target_id, Callback<void(int64 load_id, const LoggedFile&)> visit);
 void restamp_file(int64 load_id, const std::string& stamp);
 bool has_read_json_lines(int64 target_id);
+
+// Whether a delta that is not consumed, and is this file if any, may bring the events of open rejects again.
+// Without order_by, another file's equal row is a new event.
+bool may_be_rerun(const Target& target, const std::optional<LoggedFile>& file);
 
 }  // namespace loadguard

@@ -59,6 +59,19 @@ bool pass_ids_and_find(Oid table, const char* column, int64 load_id) {
                                                             only_sql(table), column, load_id));
 }
 
+// By a sample, so that a table that was filled by hand is not scanned. Registering has read one that is still
+// of its size.
+bool was_filled_from_elsewhere(const TableDesc& desc, const TargetState& state) {
+    const Key none;
+    const int64 blocks = TableReader(desc, none, nullptr).blocks();
+    if (blocks == 0 || blocks == state.target_blocks) return false;
+    const double percent = std::min(100.0, 100.0 * kBlocksOfSmallTable / static_cast<double>(blocks));
+    return read_number(desc.id, format("SELECT row_load_id FROM {} TABLESAMPLE SYSTEM ({}) REPEATABLE (0)"
+                                       " WHERE row_load_id IS NOT NULL LIMIT 1",
+                                       only_sql(desc.id), std::to_string(percent)))
+        .has_value();
+}
+
 Error id_is_taken(const Target& target, int64 load_id) {
     return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                  format("{} has rows from another database whose load id is {} too", target.name, load_id))
@@ -78,11 +91,7 @@ void require_new_load_id(const Target& target, int64 load_id) {
 void require_new_first_load_id(const Target& target, const TableDesc& desc, const TargetState& state,
                                int64 load_id) {
     if (is_remote(desc.id)) return;
-    const Key none;
-    const int64 blocks = TableReader(desc, none, nullptr).blocks();
-    // Registering has read a table that is still of that size.
-    const bool was_filled = blocks > 0 && (blocks != state.target_blocks || blocks <= kBlocksOfSmallTable);
-    bool is_taken = was_filled && pass_ids_and_find(desc.id, kRowLoadId, load_id);
+    bool is_taken = was_filled_from_elsewhere(desc, state) && pass_ids_and_find(desc.id, kRowLoadId, load_id);
     for (const auto& [artefact, column] :
          {std::pair(Artefact::History, "ended_by_load_id"), std::pair(Artefact::Reject, "load_id"),
           std::pair(Artefact::Reject, "resolved_by_load_id"), std::pair(Artefact::Tombstone, "load_id"),

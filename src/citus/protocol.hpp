@@ -104,8 +104,8 @@ inline void carry(pg::Wire& wire, AddedColumn& column) { wire(column.name, colum
 
 inline void carry(pg::Wire& wire, JobTerms& terms) {
     wire(terms.purpose, terms.full, terms.force, terms.dry_run, terms.only_blocked_deletes,
-         terms.forgets_positions, terms.consumes_source, terms.tracks_watermark, terms.excludes_writers,
-         terms.load_id, terms.instant, terms.replays_past);
+         terms.forgets_positions, terms.consumes_source, terms.reads_file, terms.may_be_rerun,
+         terms.tracks_watermark, terms.excludes_writers, terms.load_id, terms.instant, terms.replays_past);
 }
 
 // The arguments of Task::Open.

@@ -46,8 +46,8 @@ void Approval::prepare(Job& job, Engine& engine) {
     rows_.load_id = load_.id;
     rows_.instant = held_.instant;
     rows_.columns = load_.known_columns(job.desc, held_.written_columns);
-    rows_.may_be_rerun =
-        job.target.keeps_earlier_rejects() && load_.mode == "incremental" && !held_.source_digest;
+    rows_.may_be_rerun = load_.mode == "incremental" && !held_.source_digest &&
+                         may_be_rerun(job.target, file_of_load(load_.id));
     rows_.has_rejects = held_.reject_rows > 0;
     engine.prepare(rows_);
 }

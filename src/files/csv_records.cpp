@@ -22,6 +22,7 @@ bool CsvRecords::next() {
     } while (skip_repeated_top() || is_header());
     require_readable();
     find_problem();
+    if (top_.size() > 1) follows_title_ = looks_like_title();
     if (lines_.last_line() == lines_.first_line()) return true;
     if (!problem_.empty()) {
         problem_ += format(", in a record whose quotes run on to line {}", lines_.last_line());
@@ -75,6 +76,12 @@ bool CsvRecords::skip_repeated_top() {
     return true;
 }
 
+// As a spreadsheet fills it out with separators.
+bool CsvRecords::looks_like_title() const {
+    const std::vector<std::string_view>& fields = splitter_.fields();
+    return problem_.empty() && std::all_of(fields.begin() + 1, fields.end(), is_blank_text);
+}
+
 void CsvRecords::note_repeated_header() {
     if (columns_.size() == 1)
         note_doubt("the column's name was skipped as a repeated header", "It cannot be loaded as a value.");
@@ -93,6 +100,9 @@ bool CsvRecords::is_header() {
     }
     if (names == layout_.header) {
         note_repeated_header();
+        if (follows_title_)
+            note_doubt("the header is repeated below what may be other titles than the first",
+                       "They were read as records. If they are titles, load each part as a file of its own.");
         return true;
     }
     Strings expected = layout_.header;

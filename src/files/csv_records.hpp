@@ -26,6 +26,7 @@ private:
     bool is_blank_line(std::string_view line) const;
     bool skip_repeated_top();
     bool is_header();
+    bool looks_like_title() const;
     void note_repeated_header();
     void find_problem();
     bool lines_look_like_records() const;
@@ -38,6 +39,7 @@ private:
     Strings columns_;
     // The lines above the data, but for blank ones.
     Strings top_;
+    bool follows_title_ = false;
     // The positions of the fields that are columns, and of those that are not.
     std::vector<int> named_, unnamed_;
     // By first byte. It spares most records the comparison with the header.

@@ -172,6 +172,8 @@ JobTerms Attempt::terms(const Sources& sources, bool excludes_writers) const {
     terms.only_blocked_deletes = request_.only_blocked_deletes;
     terms.forgets_positions = request_.forgets_positions;
     terms.consumes_source = sources.is_consumed;
+    terms.reads_file = sources.file != nullptr;
+    terms.may_be_rerun = !terms.full && !sources.is_consumed && may_be_rerun(target_, entry_.file);
     terms.tracks_watermark = tracks_watermark(sources);
     terms.excludes_writers = excludes_writers;
     terms.load_id = entry_.load_id;

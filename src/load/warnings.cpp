@@ -61,6 +61,12 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
              "Add a column to order_by that rises with every change, or a replay can put the other version "
              "back.");
     }
+    if (tally.unplaced > 0) {
+        warn(format("{} of {} changed by a reject that had no key, and is older than the last load",
+                    counted(tally.unplaced, "row"), target.name),
+             "If a load since then brought that key unchanged, its values were the newer ones. Check with "
+             "loadguard.diff, and undo if need be.");
+    }
     // A full extract should be the present state, so its counter or clock may have started again.
     if (tally.stale > 0 && job.full) {
         warn(stale_rows_note(target, tally) + ", which only resync replaces",

@@ -108,7 +108,9 @@ struct JobTerms {
     bool only_blocked_deletes = false;  // of the open rejects
     // For resync: the source is newer than what is stored, whatever its positions say.
     bool forgets_positions = false;
-    bool consumes_source = false;
+    bool consumes_source = false, reads_file = false;
+    // Whether a bad row that equals an open reject is taken to be the same event, read again.
+    bool may_be_rerun = false;
     // Whether the source is the one that the watermark describes.
     bool tracks_watermark = false;
     // Whether a table lock keeps direct writers out. If not, a loader that meets one throws
@@ -167,6 +169,8 @@ struct Tally : Counts {
     int64 late = 0;
     // Changes at the position of the version that they replace.
     int64 tied = 0;
+    // Changes by old rejects that had no key, and so could not be closed by a load that brought it.
+    int64 unplaced = 0;
     // Stale events that were partial, or half of a key change.
     int64 unfolded = 0;
     // Of the unchanged rows, those that say nothing about any row.
@@ -199,6 +203,7 @@ constexpr int64 Tally::*kTallyCounts[] = {&Tally::staged,
                                           &Tally::sharing_key_accepted,
                                           &Tally::stale,
                                           &Tally::tied,
+                                          &Tally::unplaced,
                                           &Tally::late,
                                           &Tally::skipped,
                                           &Tally::unfolded};

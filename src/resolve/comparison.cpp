@@ -108,11 +108,13 @@ bool Comparison::run() {
     }
     read_deletes_and_rejects();
     truncates_.finish(tally_);
+    if (folder_) proposal_.rejects.note_columns_of_extract(folder_->columns_of_extract());
     if (folder_) folder_->fold(resolver_, [&](const Event& event) { events_.add(event); });
 
     events_.for_each_key([&](KeyGroup& group) { resolve_key(group); });
     if (must_repeat_) return false;
-    if (has_spared_listed_key_ && job_.consumes_source && !job_.full && !job_.target.delete_source.empty())
+    const bool forgets_its_keys = job_.consumes_source || (job_.reads_file && job_.whole_source == nullptr);
+    if (has_spared_listed_key_ && forgets_its_keys && !job_.full && !job_.target.delete_source.empty())
         tally_.warnings.push_back(keys_still_listed(job_.target));
     if (const Event* truncate = truncates_.latest_new()) truncate_rows(*truncate);
     if (proposal_.is_whole_extract) find_absent();

@@ -31,6 +31,8 @@ public:
 
     // An event of the source or a reject, with a key. `may_be_half` is that of its Reading.
     void add(Event event, bool may_be_half = false);
+    // In a full load, the columns that some payload has.
+    const ColumnSet& columns_of_extract() const { return seen_; }
     // For a PSA: a stored key, which a truncate may end.
     void add_key(pg::Row key);
     // Once only, after Truncates::finish(). Passes on all the events but the open rejects that are not

@@ -352,11 +352,19 @@ bool KeyResolver::shares_position_of_head(const Event& event, bool is_tied) cons
     return stored_ == nullptr && all_null(order_.stored_columns(), event.row);
 }
 
+// A later load that found the row unchanged has left no trace on it.
+bool KeyResolver::may_be_overtaken(const Event& event) const {
+    return event.origin.kind == Origin::Kind::Retry && stored_ != nullptr && !order_.is_stored() &&
+           event.arrived_at < job_.previous.stamped_at &&
+           proposal_.rejects.earlier().lacked_key(event.origin);
+}
+
 void KeyResolver::apply(const Event& event, bool is_tied) {
     Assert(!event.flaw && against_head(event) != Age::Older);
     has_applied_ = true;
     if (const std::optional<Change> change = maker_.make(event, stored_)) {
         if (shares_position_of_head(event, is_tied)) proposal_.tally.tied++;
+        if (may_be_overtaken(event)) proposal_.tally.unplaced++;
         return proposal_.changes.add(*change, stored_);
     }
     // A delete that finds no row is remembered all the same, unless it says no more than is known.

@@ -77,6 +77,7 @@ private:
     std::optional<Violation> violation_of(const Event& event);
     void reject(const Event& event, bool is_superseded);
     bool shares_position_of_head(const Event& event, bool is_tied) const;
+    bool may_be_overtaken(const Event& event) const;
     void apply(const Event& event, bool is_tied);
     void reject_filled(Event event, const Violation& violation);
     void note_stale(const Event& event);

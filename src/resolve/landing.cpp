@@ -265,6 +265,7 @@ void Landing::fold() {
         });
         if (!job_.full) batch_.tally.delete_base = live_keys;
     }
+    batch_.rejects.note_columns_of_extract(folder_->columns_of_extract());
     RecordPast past(job_, table_, batch_);
     folder_->fold(past, [&](const Event& record) {
         if (record.origin.is_derived()) record.row.set(psa_.indicator, delete_mark_);

@@ -34,6 +34,7 @@ public:
 
     Reason reason(Origin origin) const { return entries_.get(origin.number).reason; }
     ItemPointerData tid(Origin origin) const { return entries_.get(origin.number).tid; }
+    bool lacked_key(Origin origin) const { return entries_.get(origin.number).lacked_key; }
     // The links of those that changed a key and stay open.
     void for_each_key_change(Callback<void(int64)> visit) const;
     bool is_closed(Origin origin) const { return entries_.get(origin.number).closed; }
@@ -58,7 +59,7 @@ private:
         bool closed;
         bool is_kept;
         int64 key_change, line;
-        bool is_incomplete;
+        bool is_incomplete, lacked_key;
     };
 
     void set_closed(Origin origin, bool closed);

@@ -239,6 +239,14 @@ std::optional<FileLine> Rejects::line_of(const Event& event, const JsonWriter& j
                              json);
 }
 
+void Rejects::complete_cells(Event& event) const {
+    if (!event.partial || event.origin.kind != Origin::Kind::Source || event.kind != EventKind::Upsert)
+        return;
+    for (const int column : of_extract_) {
+        if (event.partial->cells[column] == Cell::Absent) event.partial->cells.set(column, Cell::Given);
+    }
+}
+
 // Adds source_row, the number and the note, in the order in which the rows arrived.
 void Rejects::complete(bool is_held, pg::RowCallback visit) {
     const int width = job_.desc.width();
@@ -250,6 +258,7 @@ void Rejects::complete(bool is_held, pg::RowCallback visit) {
         if (supersedes_keyless_ && any_of(key, [&](int column) { return row.nulls[column]; }))
             own.set(kRejectSuperseded, BoolGetDatum(true));
         Event event = EventFields::read(row, own);
+        complete_cells(event);
         const std::optional<FileLine> line = line_of(event, json);
         if (line) own.set_text(kRejectDetail, with_line(line->number, own.as_text(kRejectDetail)));
         if (line && line->form == FileLine::Form::Malformed)
@@ -275,8 +284,7 @@ void Rejects::insert(bool is_held) {
     const auto chunk_rows =
         std::max<int64>(static_cast<int64>(pg::memory_for(pg::MemoryUse::Store) / 2048), 256);
     // One statement then compares them all with the open rejects, and none with each other.
-    const bool may_be_rerun =
-        !is_held && job_.target.keeps_earlier_rejects() && !job_.full && !job_.consumes_source;
+    const bool may_be_rerun = !is_held && job_.may_be_rerun;
     pg::RowStore chunk(rows_.description());
     pg::with_fixed_formats(job_.target.text.time_zone.c_str(), [&] {
         complete(is_held, [&](pg::Row row) {

@@ -21,6 +21,10 @@ public:
     // Those without a key are to be closed from the start.
     void supersede_keyless() { supersedes_keyless_ = true; }
 
+    // In an extract of payloads, a row that lacks one of these columns has NULL there. A row without a key is
+    // rejected before they are known.
+    void note_columns_of_extract(const ColumnSet& columns) { of_extract_ = columns.positions(); }
+
     OpenRejects& earlier() { return earlier_; }
     // Until they are written. Each row starts with the target's columns.
     void for_each(pg::RowCallback visit) { rows_.for_each(visit); }
@@ -39,6 +43,7 @@ private:
     const Strings& source_names(Origin::Kind origin);
     Datum note_of(const Event& event, bool is_incomplete, bool is_held, const FileLine* line);
     std::optional<FileLine> line_of(const Event& event, const JsonWriter& json);
+    void complete_cells(Event& event) const;
     void complete(bool is_held, pg::RowCallback visit);
     void insert(bool is_held);
     void insert_rows(const pg::RowStore& rows, bool is_held, bool may_be_rerun);
@@ -46,6 +51,7 @@ private:
     const Job& job_;
     MemoryContext context_ = CurrentMemoryContext;
     ColumnSet supplied_;
+    Positions of_extract_;
     OpenRejects earlier_;
     std::optional<pg::RowStore> arrivals_[2];  // by Origin::Kind
     std::optional<FileLines> file_lines_;
