@@ -82,3 +82,14 @@ def test_plan_for_a_short_log_is_not_used_on_a_long_one(db):
     with db.transaction():
         load_rows(db, (1, "b"))
         assert db.value("SELECT seq_tup_read FROM pg_stat_xact_all_tables WHERE relname = 'loads'") < 100
+
+
+@pytest.mark.parametrize("default", ["", "DEFAULT 19"])
+def test_warm_load_follows_a_domains_default(db, default):
+    db.run(f"CREATE DOMAIN rate AS int {default} CHECK (VALUE >= 0); CREATE TABLE s (id int)")
+    make_table(db, "id int PRIMARY KEY, v rate", source="s", mode="incremental")
+    for n in range(12):
+        load_rows(db, (n,), source="s")
+    db.run("ALTER DOMAIN rate SET DEFAULT 21")
+    load_rows(db, (12,), source="s")
+    assert db.value("SELECT v FROM t WHERE id = 12") == 21

@@ -566,7 +566,8 @@ def test_ignored_key_does_not_stand_in_for_its_absent_twin(db):
 
 def test_wal2json_identity_without_the_key_warns(db):
     make_feed(db, "wal2json", "id int, v text PRIMARY KEY")
-    assert feed(db, wal2json_change("I", id=1, v="old"), wal2json_change("U", {"v": "old"}, id=2, v="old")).message is None
+    events = wal2json_change("I", id=1, v="old"), wal2json_change("U", {"v": "old"}, id=2, v="old")
+    assert feed(db, *events).message is None
     assert 'lacks the key column "v"' in feed(db, wal2json_change("U", {"id": 2}, id=2, v="new")).message
 
 

@@ -13,6 +13,7 @@ extern "C" {
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
+#include "utils/lsyscache.h"
 }
 
 namespace loadguard::pg {
@@ -81,13 +82,26 @@ std::vector<int> magnitudes_of(const std::vector<RangeTblEntry*>& tables) {
     return magnitudes;
 }
 
+// A plan is not told when the default of a domain changes.
+bool has_domain_column(Oid relation) {
+    return call([&] {
+        Relation table = table_open(relation, NoLock);
+        bool found = false;
+        for (int i = 0; i < table->rd_att->natts && !found; i++)
+            found = get_typtype(TupleDescAttr(table->rd_att, i)->atttypid) == TYPTYPE_DOMAIN;
+        table_close(table, NoLock);
+        return found;
+    });
+}
+
 // Users' functions and views can be planned by the session's settings, and partitions are chosen by the
 // values of the parameters. Another extension's plan is its own affair.
 bool is_self_contained(const PlannedStmt* plan) {
     return plan->invalItems == NIL && !plan->dependsOnRole && !plan->transientPlan &&
            !plan->parallelModeNeeded && !IsA(plan->planTree, CustomScan) &&
            all_of(tables_of(plan), [](const RangeTblEntry* named) {
-               return named->relkind == RELKIND_RELATION && !call(has_subclass, named->relid);
+               return named->relkind == RELKIND_RELATION && !call(has_subclass, named->relid) &&
+                      (named->rellockmode != RowExclusiveLock || !has_domain_column(named->relid));
            });
 }
 
