@@ -218,11 +218,13 @@ def test_a_title_is_skipped_only_above_a_repeated_header(db, text, options):
     assert db.rows("SELECT code, v FROM t ORDER BY 1") == [("A", 9), ("B", 2)]
 
 
-def test_other_titles_above_a_repeated_header_warn(db):
-    db.run("CREATE TABLE t (code text PRIMARY KEY, v int); SELECT loadguard.register('t')")
-    load_text(db, "North,\ncode,v\nA,1\ncode,v\nB,2\n")
+@pytest.mark.parametrize("title", ["{},,", "Region:,{},"])
+def test_other_titles_above_a_repeated_header_warn(db, title):
+    db.run("CREATE TABLE t (code text PRIMARY KEY, name text, v int); SELECT loadguard.register('t')")
+    first, second = title.format("North") + "\ncode,name,v\nA,a,1\n", "code,name,v\nB,b,2\n"
+    load_text(db, first + second)
     assert not any("titles" in str(notice) for notice in db.notices)
-    load_text(db, "North,\ncode,v\nA,1\nSouth,\ncode,v\nB,2\n")
+    load_text(db, first + title.format("South") + "\n" + second)
     assert any("other titles" in str(notice) for notice in db.notices)
 
 
@@ -240,19 +242,24 @@ def test_only_the_same_file_again_is_a_rerun_of_a_psas_bad_record(db, is_approve
 
 
 @pytest.mark.parametrize("later_loads", [0, 1])
-def test_retry_of_a_row_without_a_key_warns_if_a_load_may_have_overtaken_it(db, later_loads):
+@pytest.mark.parametrize("mend", ["SELECT loadguard.register('t', date_order => 'DMY')",
+                                  "UPDATE t_reject SET d = '2025-04-03'"])
+def test_retry_of_a_row_without_a_key_warns_if_a_load_may_have_overtaken_it(db, mend, later_loads):
     db.run("CREATE TABLE t (d date PRIMARY KEY, v int); SELECT loadguard.register('t', mode => 'incremental')")
     for line in ["2025-04-03,2", "03/04/2025,1"] + ["2025-04-03,2"] * later_loads:
         load_text(db, f"d,v\n{line}\n")
-    db.register("t", date_order="DMY")
+    db.run(mend)
     (retry,) = db.call("retry_rejects", "t")
     assert retry.rows_updated == 1 and ("had no key" in (retry.message or "")) == bool(later_loads)
 
 
-def test_a_file_that_brings_a_listed_key_warns(db):
-    db.run("CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE gone AS SELECT 2 AS id")
-    db.register("t", mode="incremental", delete_source="gone")
-    assert "lists keys that this load brought" in load_text(db, "id,v\n2,5\n").message
+@pytest.mark.parametrize("options", [{}, {"source": "s"}])
+def test_a_file_that_brings_a_listed_key_warns_unless_the_source_has_it(db, options):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE gone AS SELECT generate_series(1, 2) AS id;
+              CREATE TABLE s AS SELECT 1 AS id""")
+    db.register("t", mode="incremental", delete_source="gone", **options)
+    assert (load_text(db, "id\n1\n").message is None) == bool(options)
+    assert "lists keys that this load brought" in load_text(db, "id\n2\n").message
 
 
 def test_a_key_that_a_line_of_an_extract_lacks_is_null_in_its_retry_too(db):

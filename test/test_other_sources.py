@@ -59,3 +59,15 @@ def test_a_listed_key_stays_while_the_registered_source_has_it(db, has_payloads,
         assert db.load("t", source="correction").status == "succeeded"
     assert db.load("t").status == "succeeded"
     assert ids(db) == [1, 3]
+
+
+@pytest.mark.parametrize("given", [{}, {"delete_source": "gone"}])
+def test_a_full_load_of_one_scope_spares_the_listed_keys_of_others(db, given):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, day int);
+              CREATE TABLE s (id, day) AS VALUES (1, 1), (2, 2), (3, 2);
+              CREATE VIEW second_day AS SELECT * FROM s WHERE id = 2;
+              CREATE TABLE gone (id) AS VALUES (1), (3)""")
+    db.register("t", source="s", delete_source="gone", mode="incremental", scope_columns=["day"])
+    db.load("t")
+    assert db.load("t", source="second_day", mode="full", **given).status == "succeeded"
+    assert ids(db) == [1, 2]

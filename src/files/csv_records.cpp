@@ -76,10 +76,15 @@ bool CsvRecords::skip_repeated_top() {
     return true;
 }
 
-// As a spreadsheet fills it out with separators.
+// A spreadsheet fills a title out with separators, and this has no more values than the file's last title.
 bool CsvRecords::looks_like_title() const {
+    const char delimiter = layout_.dialect.delimiter;
+    const std::string& title = top_[top_.size() - 2];
+    const auto end =
+        title.begin() + static_cast<int64>(title.find_last_not_of(std::string{delimiter, ' ', '"'}) + 1);
     const std::vector<std::string_view>& fields = splitter_.fields();
-    return problem_.empty() && std::all_of(fields.begin() + 1, fields.end(), is_blank_text);
+    const int64 width = std::min<int64>(std::count(title.begin(), end, delimiter) + 1, count_of(fields));
+    return problem_.empty() && std::all_of(fields.begin() + width, fields.end(), is_blank_text);
 }
 
 void CsvRecords::note_repeated_header() {

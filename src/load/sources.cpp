@@ -21,6 +21,15 @@ bool may_look_up(const Target& target) {
     return source != InvalidOid && has_privileges(source, ACL_SELECT);
 }
 
+// Whether a load brings part of the table from another source, and has the registered delete source.
+bool loads_beside_source(const Request& request, const Target& target, const Sources& sources) {
+    const bool is_whole_table =
+        request.forgets_positions || (request.is_full(target) && target.scope_columns.empty());
+    return !sources.is_registered_source && !is_whole_table && may_look_up(target) &&
+           (request.delete_source == InvalidOid ||
+            request.delete_source == pg::find_relation(target.delete_source));
+}
+
 Error has_no_landing(const Target& psa) {
     return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format("{} has no source", psa.name))
         .with_hint(
@@ -72,11 +81,11 @@ Sources::Sources(const Request& request, const Target& target, InputFile* input)
     }
     if (request.delete_source == InvalidOid && target.delete_source.empty()) return;
     // Only the registered source can say which of the registered delete source's keys have come back.
-    if (request.delete_source == InvalidOid && !is_registered_source && !request.is_full(target) &&
-        may_look_up(target)) {
+    if (loads_beside_source(request, target, *this)) {
         // This load may waive the options that unpack it, so the deletes wait for one of its own.
-        if (!target.payload_column.empty()) return;
-        looked_up = lock_readable(target, InvalidOid, target.source_name(), "source");
+        if (!target.payload_column.empty() && request.delete_source == InvalidOid) return;
+        if (target.payload_column.empty())
+            looked_up = lock_readable(target, InvalidOid, target.source_name(), "source");
     }
     delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
 }

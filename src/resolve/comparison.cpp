@@ -113,7 +113,7 @@ bool Comparison::run() {
 
     events_.for_each_key([&](KeyGroup& group) { resolve_key(group); });
     if (must_repeat_) return false;
-    const bool forgets_its_keys = job_.consumes_source || (job_.reads_file && job_.whole_source == nullptr);
+    const bool forgets_its_keys = job_.consumes_source || job_.reads_file || job_.whole_source != nullptr;
     if (has_spared_listed_key_ && forgets_its_keys && !job_.full && !job_.target.delete_source.empty())
         tally_.warnings.push_back(keys_still_listed(job_.target));
     if (const Event* truncate = truncates_.latest_new()) truncate_rows(*truncate);
@@ -317,7 +317,9 @@ void Comparison::resolve_key(KeyGroup& group) {
         must_repeat_ = true;
     }
     if (must_repeat_) return;
-    if ((in_source || filtered) && group.count(Origin::Kind::DeleteSource) > 0) has_spared_listed_key_ = true;
+    if ((in_source || filtered) && group.count(Origin::Kind::DeleteSource) > 0 &&
+        group.count(Origin::Kind::StillInSource) == 0)
+        has_spared_listed_key_ = true;
 
     const int64 changes_before = proposal_.changes.size();
     const bool is_applied = resolver_.take(group, stored ? &*stored : nullptr, filtered);

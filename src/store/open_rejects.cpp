@@ -135,19 +135,16 @@ void OpenRejects::read(Callback<void(const Event&)> visit) {
     if (!keys_) select_into(rows, "true", pg::Planning::Free);
 
     const pg::Row values = pg::Row::allocate(job_.desc.width());
-    const Positions key = job_.desc.positions_of(job_.target.key);
     rows.for_each([&](pg::Row row) {
         const Reason reason = reason_named(row.as_text(kOpenReason));
         const bool is_retry = is_retried(reason, row.as_bool(kOpenIsDelete));
         values.take_all(row.from(kOpenColumns), job_.desc.width());
         const Origin origin{is_retry ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()};
-        const bool lacked_key =
-            reason == Reason::Malformed || any_of(key, [&](int column) { return values.nulls[column]; });
         const Event reject = reader_.read(origin, {values, row.from(kOpenNote), row.from(kOpenSourceRow),
                                                    row.as_bool(kOpenIsDelete), reason});
         entries_.push({row.as_tid(kOpenTid), reason, is_retry, false,
                        reject.changes_key() ? reject.link() : 0, reader_.line(), reader_.is_incomplete(),
-                       lacked_key});
+                       reader_.lacked_key()});
         if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
         visit(reject);
     });

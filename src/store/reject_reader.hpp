@@ -24,6 +24,7 @@ public:
     // Of the last that was read; 0 unless it came from a file.
     int64 line() const { return note_->line; }
     bool is_incomplete() const { return note_->is_incomplete; }
+    bool lacked_key() const { return note_->lacked_key; }
 
 private:
     void read_flag(Event& reject);

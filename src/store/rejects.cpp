@@ -214,7 +214,8 @@ const Strings& Rejects::source_names(Origin::Kind origin) {
 }
 
 // Most of a load's notes are alike.
-Datum Rejects::note_of(const Event& event, bool is_incomplete, bool is_held, const FileLine* line) {
+Datum Rejects::note_of(const Event& event, bool is_incomplete, bool lacks_key, bool is_held,
+                       const FileLine* line) {
     const auto written = [&] {
         const std::optional<TimestampTz> now = is_held ? std::nullopt : std::optional(job_.instant);
         EventNote note{event.kind, event.arrived_at == kArrivesNow ? now : event.arrived_at,
@@ -224,10 +225,12 @@ Datum Rejects::note_of(const Event& event, bool is_incomplete, bool is_held, con
             note = {EventKind::Upsert, now, Strings(note.columns.size())};
         note.line = line != nullptr ? line->number : 0;
         note.is_payload = line != nullptr && line->form == FileLine::Form::Payload;
+        note.lacked_key = lacks_key;
         return note.to_jsonb();
     };
     if (event.arrived_at != kArrivesNow || event.partial || line != nullptr) return written();
-    const auto [known, is_new] = notes_.try_emplace({event.origin.kind, event.kind, is_incomplete});
+    const auto [known, is_new] =
+        notes_.try_emplace({event.origin.kind, event.kind, is_incomplete, lacks_key});
     Datum& shared = known->second;
     if (is_new) pg::in_context(context_, [&] { shared = written(); });
     return shared;
@@ -255,8 +258,8 @@ void Rejects::complete(bool is_held, pg::RowCallback visit) {
     int64 number = job_.catalog.first_event_number();
     rows_.drain_by(width + EventFields::kPacked, [&](pg::Row row) {
         const pg::Row own = row.from(width);
-        if (supersedes_keyless_ && any_of(key, [&](int column) { return row.nulls[column]; }))
-            own.set(kRejectSuperseded, BoolGetDatum(true));
+        const bool lacks_key = any_of(key, [&](int column) { return row.nulls[column]; });
+        if (supersedes_keyless_ && lacks_key) own.set(kRejectSuperseded, BoolGetDatum(true));
         Event event = EventFields::read(row, own);
         complete_cells(event);
         const std::optional<FileLine> line = line_of(event, json);
@@ -273,7 +276,7 @@ void Rejects::complete(bool is_held, pg::RowCallback visit) {
         }
         own.set_int64(kRejectNumber, number++);
         const bool is_incomplete = shrink_to_fit(job_, event);
-        own.set(kRejectNote, note_of(event, is_incomplete, is_held, line ? &*line : nullptr));
+        own.set(kRejectNote, note_of(event, is_incomplete, lacks_key, is_held, line ? &*line : nullptr));
         visit(row);
     });
 }

@@ -41,7 +41,7 @@ public:
 private:
     JsonRow source_row_of(const Event& event, const JsonWriter& json);
     const Strings& source_names(Origin::Kind origin);
-    Datum note_of(const Event& event, bool is_incomplete, bool is_held, const FileLine* line);
+    Datum note_of(const Event& event, bool is_incomplete, bool lacks_key, bool is_held, const FileLine* line);
     std::optional<FileLine> line_of(const Event& event, const JsonWriter& json);
     void complete_cells(Event& event) const;
     void complete(bool is_held, pg::RowCallback visit);
@@ -59,7 +59,7 @@ private:
     pg::Row row_;
     // For an approve: the columns that it writes.
     TupleDesc held_description_ = nullptr;
-    std::map<std::tuple<Origin::Kind, EventKind, bool>, Datum> notes_;
+    std::map<std::tuple<Origin::Kind, EventKind, bool, bool>, Datum> notes_;
     std::map<Origin::Kind, Strings> source_names_;
     std::optional<Violation> obstacle_to_undo_;
     bool supersedes_keyless_ = false;

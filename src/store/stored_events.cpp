@@ -59,6 +59,8 @@ void read_member(EventNote& note, const std::string& key, const JsonbValue& valu
         note.line = integer_in(value);
     } else if (key == "payload") {
         note.is_payload = true;
+    } else if (key == "keyless") {
+        note.lacked_key = true;
     } else if (key == "incomplete") {
         note.is_incomplete = true;
     }
@@ -92,6 +94,7 @@ Datum EventNote::to_jsonb() const {
     if (is_incomplete) members.emplace_back(R"("incomplete": true)");
     if (line != 0) members.push_back(format(R"("line": {})", line));
     if (is_payload) members.emplace_back(R"("payload": true)");
+    if (lacked_key) members.emplace_back(R"("keyless": true)");
     if (partial) append(members, members_for(*partial));
     const auto name_or_null = [](const std::string& name) {
         return name.empty() ? "null" : json_string(name);
