@@ -269,3 +269,20 @@ def test_a_key_that_a_line_of_an_extract_lacks_is_null_in_its_retry_too(db):
     db.register("t", date_order="DMY")
     db.call("retry_rejects", "t")
     assert db.column("SELECT note FROM t ORDER BY d") == [None, "x"]
+
+
+def test_a_mended_line_warns_if_a_later_partial_event_needed_it(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, note text, seq int)")
+    db.register("t", mode="incremental", order_by=["seq"], unchanged_marker="(same)")
+    load_text(db, "id,note,seq\n1,first,1\n1,second, with a comma,2\n1,(same),3\n")
+    db.run("UPDATE t_reject SET id = 1, note = 'second, with a comma', seq = 2")
+    assert "could not be folded" in db.call("retry_rejects", "t")[0].message
+
+
+def test_a_malformed_line_of_a_feed_asks_for_its_operation(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES (1, 'Ann, Jr')")
+    db.register("t", mode="incremental", file_format="csv", delete_flag="op")
+    load_text(db, "op,id,name\nD,1,Ann, Jr\nI,2,Bo\nI,3,Cy\n")
+    assert "set operation" in db.value("SELECT reject_detail FROM t_reject")
+    db.run("UPDATE t_reject SET id = 1, operation = 'delete'")
+    assert db.call("retry_rejects", "t")[0].rows_deleted == 1

@@ -48,3 +48,17 @@ def test_refusals(db):
     make_psa(db)
     with refused("Persistent Staging Area"):
         db.call("resync", "p")
+
+
+@pytest.mark.parametrize("is_approved", [False, True])
+def test_rows_that_an_unreadable_key_spares_lose_their_positions(db, is_approved):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, seq int); INSERT INTO t VALUES (1, 900), (2, 901), (3, 902);
+              CREATE TABLE copy (id, seq) AS VALUES ('1', 1), ('#2', 2)""")
+    db.register("t", mode="incremental", order_by=["seq"])
+    (resync,) = db.call("resync", "t", source="copy", dry_run=is_approved)
+    if is_approved:
+        db.call("approve", resync.load_id)
+    db.run("UPDATE t_reject SET id = 2; INSERT INTO t_staging VALUES (3, 10)")
+    db.call("retry_rejects", "t")
+    db.load("t")
+    assert db.rows("SELECT id, seq FROM t ORDER BY 1") == [(1, 1), (2, 2), (3, 10)]

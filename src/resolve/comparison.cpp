@@ -51,6 +51,7 @@ private:
     void resolve_key(KeyGroup& group);
     void truncate_rows(const Event& truncate);
     void find_absent();
+    void forget_position(const StoredRow& stored);
     void find_absent_in_scope(Callback<void(RowAddress)> absent);
 
     const Job& job_;
@@ -350,12 +351,17 @@ void Comparison::truncate_rows(const Event& truncate) {
 }
 
 void Comparison::find_absent() {
-    if (withholds_deletes(job_, tally_)) return tally_.warnings.push_back(deletes_withheld(job_));
+    const bool withholds = withholds_deletes(job_, tally_);
+    if (withholds) tally_.warnings.push_back(deletes_withheld(job_));
+    // A row that a resync spares must still lose its position, which would hold back all that follows.
+    if (withholds && (!job_.forgets_positions || feed_.order_in_target().empty())) return;
     MemoryContext row_context = pg::new_context();
     const auto absent = [&](RowAddress address) {
         pg::check_for_interrupts();
-        pg::in_context(row_context,
-                       [&] { resolver_.delete_absent(table_.fetch(address), {Origin::Kind::Absence}); });
+        pg::in_context(row_context, [&] {
+            const StoredRow stored = table_.fetch(address);
+            withholds ? forget_position(stored) : resolver_.delete_absent(stored, {Origin::Kind::Absence});
+        });
         MemoryContextReset(row_context);
     };
     if (!scans_whole_target()) return find_absent_in_scope(absent);
@@ -364,6 +370,12 @@ void Comparison::find_absent() {
             absent(word * 64 + __builtin_ctzll(bits));
         }
     }
+}
+
+void Comparison::forget_position(const StoredRow& stored) {
+    const pg::Row key = pg::Row::allocate(job_.desc.width());
+    for (const int column : table_.key().columns()) key.take(column, stored.row, column);
+    proposal_.tombstones.replace({key, {Origin::Kind::Source}});
 }
 
 void Comparison::find_absent_in_scope(Callback<void(RowAddress)> absent) {

@@ -327,10 +327,13 @@ void KeyResolver::decide(const Event& event, Verdict verdict) {
 void KeyResolver::note_stale(const Event& event) {
     if (truncates_.is_before_new(event)) return;
     if (job_.is_staged(event.origin)) proposal_.tally.stale++;
-    const bool is_source = event.origin.kind == Origin::Kind::Source;
+    // Any other reject took part when the later events were folded.
+    const bool is_new =
+        event.origin.kind == Origin::Kind::Source ||
+        (event.origin.kind == Origin::Kind::Retry && proposal_.rejects.earlier().lacked_key(event.origin));
     // Even a whole event may have had values that a later, partial one was to keep.
     const bool needs_folding = event.lacks_values() || (job_.target.has_partial_events() && !job_.full);
-    if (event.origin.kind == Origin::Kind::OldKey || (is_source && needs_folding)) proposal_.tally.unfolded++;
+    if (event.origin.kind == Origin::Kind::OldKey || (is_new && needs_folding)) proposal_.tally.unfolded++;
 }
 
 // The earlier events that it was filled from count as unchanged, and are not kept.

@@ -124,6 +124,8 @@ bool EventReader::read_malformed(int index, Reading& reading) {
     if (problem_column_ == kNoColumn || rows_.source_row(index).nulls[problem_column_]) return false;
     reading.kind = EventKind::Unreadable;
     reading.problem = {Reason::Malformed, rows_.source_row(index).as_text(problem_column_)};
+    if (layout_.flag != kNoColumn)
+        reading.problem->detail += "; if it is a delete, set operation before a retry";
     return true;
 }
 

@@ -55,6 +55,8 @@ def assert_nothing_applied_and_rerun_succeeds(db):
 @pytest.mark.parametrize("mode", ["immediate", "fast"])
 def test_worker_stops(gated, cluster, mode):
     worker = cluster.workers[1]
+    # Otherwise its recovery would replay all the tests before this one.
+    worker.connect().run("CHECKPOINT")
     assert during_load(gated, worker, "CALL loadguard.run('t')", lambda loader: worker.stop(mode))
     assert gated.column("SELECT status FROM loadguard.load_log") == ["failed"]
     with gated.connect() as session, pytest.raises(psycopg.Error):
