@@ -235,3 +235,14 @@ def test_detached_partition_loses_its_guards(db, table, how):
     db.run(f"ALTER TABLE t DETACH PARTITION old.low {how}")
     assert db.column("SELECT tgname FROM pg_trigger WHERE tgrelid = 'old.low'::regclass") == []
     assert_lost(table, load, before)
+
+
+def test_approve_is_refused_once_the_rows_that_it_found_unchanged_have_gone(db):
+    db.run("CREATE TABLE kept (id int PRIMARY KEY); INSERT INTO kept VALUES (1)")
+    db.register("kept")
+    db.run("INSERT INTO kept_staging VALUES (1), (2)")
+    held = db.load("kept", dry_run=True)
+    db.run("TRUNCATE kept")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="left the table without history"):
+        db.call("approve", held.load_id)
+    assert db.load("kept").rows_inserted == 2

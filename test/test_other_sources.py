@@ -71,3 +71,27 @@ def test_a_full_load_of_one_scope_spares_the_listed_keys_of_others(db, given):
     db.load("t")
     assert db.load("t", source="second_day", mode="full", **given).status == "succeeded"
     assert ids(db) == [1, 2]
+
+
+def clerk_of(db):
+    clerk = db.as_role("clerk")
+    db.run("GRANT SELECT, INSERT, UPDATE, DELETE ON t TO clerk")
+    return clerk
+
+
+def test_a_role_that_may_not_read_the_source_leaves_the_listed_keys(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE s (id) AS VALUES (1), (2);
+              CREATE TABLE gone (id) AS VALUES (1); GRANT SELECT ON gone TO PUBLIC""")
+    db.register("t", source="s", delete_source="gone", mode="incremental")
+    db.load("t")
+    assert clerk_of(db).call("load_file", "t", content=b"id\n3\n")[0].status == "succeeded"
+    assert ids(db) == [1, 2, 3]
+
+
+def test_its_retry_of_a_blocked_delete_warns(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2); CREATE TABLE s (id) AS VALUES (1);
+              CREATE TABLE child (id int REFERENCES t); INSERT INTO child VALUES (2)""")
+    db.register("t", source="s")
+    assert db.load("t").rows_rejected == 1
+    db.run("DELETE FROM child")
+    assert "may have again" in clerk_of(db).call("retry_rejects", "t")[0].message

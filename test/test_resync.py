@@ -62,3 +62,26 @@ def test_rows_that_an_unreadable_key_spares_lose_their_positions(db, is_approved
     db.call("retry_rejects", "t")
     db.load("t")
     assert db.rows("SELECT id, seq FROM t ORDER BY 1") == [(1, 1), (2, 2), (3, 10)]
+
+
+def test_resync_of_one_scope_leaves_another_scopes_position_forgotten(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, area text, v int, seq int);
+              INSERT INTO t VALUES (1, 'north', 0, 900), (2, 'north', 0, 901), (3, 'south', 0, 902);
+              CREATE TABLE north (id, area, v, seq) AS VALUES (1, 'north', '0', 1), (2, 'north', 'bad', 2);
+              CREATE TABLE south (id, area, v, seq) AS VALUES (3, 'south', 0, 3)""")
+    db.register("t", mode="incremental", order_by=["seq"], scope_columns=["area"])
+    for source in ("north", "south"):
+        db.call("resync", "t", source=source)
+    db.run("INSERT INTO t_staging VALUES (2, 'north', 7, 10)")
+    assert db.load("t").rows_updated == 1
+
+
+def test_undo_leaves_a_position_forgotten_after_the_rejects_have_gone(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, seq int); INSERT INTO t VALUES (1, 900), (2, 901);
+              CREATE TABLE copy (id, seq) AS VALUES ('1', 1), ('#2', 2)""")
+    db.register("t", mode="incremental", order_by=["seq"])
+    db.call("resync", "t", source="copy")
+    db.run("DELETE FROM t_reject; INSERT INTO t_staging VALUES (2, 10)")
+    db.call("undo", db.load("t").load_id)
+    db.run("INSERT INTO t_staging VALUES (2, 12)")
+    assert db.load("t").rows_updated == 1

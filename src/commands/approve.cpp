@@ -2,6 +2,7 @@
 
 #include "catalog/checks.hpp"
 #include "catalog/file_log.hpp"
+#include "catalog/lost_rows.hpp"
 #include "commands/held_rows.hpp"
 #include "load/entry_points.hpp"
 #include "load/holding.hpp"
@@ -42,6 +43,13 @@ void Approval::prepare(Job& job, Engine& engine) {
     load_.target = job.target;
     held_ = require_held(load_, as_owner_of, job.snapshot);
     require_privileges_for_change();
+    // The rows that it found unchanged are not held, so nothing could put them back.
+    if (load_.counts.unchanged > 0 && has_lost_rows_since_load(load_.target, load_.ended_at)) {
+        throw refusal(
+            format("cannot approve {}, as rows have since left the table without history", load_.label()),
+            "Load again.")
+            .with_detail(kLostRowsDetail);
+    }
     require_held_rejects(load_, held_, job.snapshot);
     rows_.load_id = load_.id;
     rows_.instant = held_.instant;

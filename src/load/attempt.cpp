@@ -436,6 +436,9 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).known_blocks(previous_.target_blocks);
     write_state(target_.id, state);
 
+    const bool reads_deletes = job.source == nullptr || job.delete_source != nullptr;
+    if (sources.may_not_look_up && reads_deletes && tally.deleted > 0)
+        warnings_.push_back(deletes_not_looked_up(target_));
     note_warnings(job, tally);
     append(warnings_, check_warnings(entry_, false));
     Strings notes = strings_of(warnings_, [](const Error& warning) { return warning.message; });

@@ -15,17 +15,16 @@ Oid lock_readable(const Target& target, Oid given, const std::string& registered
     return relation;
 }
 
-bool may_look_up(const Target& target) {
-    if (target.is_psa || target.consume_source || !target.source_path.empty()) return false;
-    const Oid source = pg::find_relation(target.source_name());
-    return source != InvalidOid && has_privileges(source, ACL_SELECT);
+// The registered source, if it keeps its rows and so can say which deleted keys have come back.
+Oid source_to_look_up(const Target& target) {
+    if (target.is_psa || target.consume_source || !target.source_path.empty()) return InvalidOid;
+    return pg::find_relation(target.source_name());
 }
 
 // Whether a load brings part of the table from another source, and has the registered delete source.
 bool loads_beside_source(const Request& request, const Target& target, const Sources& sources) {
-    const bool is_whole_table =
-        request.forgets_positions || (request.is_full(target) && target.scope_columns.empty());
-    return !sources.is_registered_source && !is_whole_table && may_look_up(target) &&
+    const bool is_whole_table = request.is_full(target) && target.scope_columns.empty();
+    return !sources.is_registered_source && !is_whole_table && source_to_look_up(target) != InvalidOid &&
            (request.delete_source == InvalidOid ||
             request.delete_source == pg::find_relation(target.delete_source));
 }
@@ -64,8 +63,7 @@ std::string addition_of(const Column& column) {
 }  // namespace
 
 Sources::Sources(const Request& request, const Target& target, InputFile* input) {
-    if (request.purpose == Purpose::RetryRejects && !request.only_blocked_deletes && may_look_up(target))
-        looked_up = lock_readable(target, InvalidOid, target.source_name(), "source");
+    if (request.purpose == Purpose::RetryRejects && !request.only_blocked_deletes) look_up_in_source(target);
     if (request.purpose != Purpose::Load) return;
     if (input != nullptr) {
         file = std::make_unique<FileSource>(*input, target);
@@ -80,14 +78,20 @@ Sources::Sources(const Request& request, const Target& target, InputFile* input)
         is_consumed = !is_given && target.consume_source;
     }
     if (request.delete_source == InvalidOid && target.delete_source.empty()) return;
-    // Only the registered source can say which of the registered delete source's keys have come back.
     if (loads_beside_source(request, target, *this)) {
-        // This load may waive the options that unpack it, so the deletes wait for one of its own.
-        if (!target.payload_column.empty() && request.delete_source == InvalidOid) return;
-        if (target.payload_column.empty())
-            looked_up = lock_readable(target, InvalidOid, target.source_name(), "source");
+        // This load may waive the options that unpack payloads.
+        if (target.payload_column.empty()) look_up_in_source(target);
+        // The deletes then wait for a load of the registered source.
+        if (looked_up == InvalidOid && request.delete_source == InvalidOid) return;
     }
     delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");
+}
+
+void Sources::look_up_in_source(const Target& target) {
+    const Oid registered = source_to_look_up(target);
+    if (registered == InvalidOid) return;
+    may_not_look_up = !has_privileges(registered, ACL_SELECT);
+    if (!may_not_look_up) looked_up = lock_readable(target, InvalidOid, target.source_name(), "source");
 }
 
 Strings handle_new_columns(const Target& target, const Sources& sources, const pg::Fields& payload_keys) {

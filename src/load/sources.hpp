@@ -15,11 +15,17 @@ struct Sources {
     Oid source = InvalidOid, delete_source = InvalidOid;
     // In place of the source.
     std::unique_ptr<FileSource> file;
-    // For a retry: the source, in which a key that is to be deleted may have come back.
+    // For a retry or a load of another source: the registered one, in which a key that is to be deleted may
+    // have come back.
     Oid looked_up = InvalidOid;
+    // For lack of the privilege.
+    bool may_not_look_up = false;
     bool is_registered_source = false;
     bool is_consumed = false;
     bool is_watched_file = false;
+
+private:
+    void look_up_in_source(const Target& target);
 };
 
 // Acts on on_new_column, also for the keys that an earlier attempt found in payloads. Returns the columns

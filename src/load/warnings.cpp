@@ -38,6 +38,12 @@ void report_restart(const Target& target, std::vector<Error>& warnings) {
                            .with_hint("If rows are missing, load a full extract."));
 }
 
+Error deletes_not_looked_up(const Target& target) {
+    return Error(ERRCODE_WARNING, format("rows were deleted that {} may have again, as you may not read it",
+                                         target.source_name()))
+        .with_hint("A full load brings back any that it has.");
+}
+
 std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
     const Target& target = job.target;
     std::vector<Error> warnings = joined(warnings_of_lost_columns(job, tally), tally.warnings);

@@ -9,5 +9,6 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally);
 std::string stale_rows_note(const Target& target, const Tally& tally);
 // Of an unlogged target after a crash: a notice, or one more warning where its rows will not come back.
 void report_restart(const Target& target, std::vector<Error>& warnings);
+Error deletes_not_looked_up(const Target& target);
 
 }  // namespace loadguard

@@ -165,7 +165,7 @@ void Tombstones::replace(const Event& event) {
 
 void Tombstones::note_arrival(const Event& version) {
     Assert(!version.is_delete() && version.arrived_at != kArrivesNow);
-    if (has_rejects()) add(version, true);
+    if (has_rejects() || find(version.row)) add(version, true);
 }
 
 void Tombstones::add(const Event& event, bool is_closed) {
@@ -199,8 +199,12 @@ void Tombstones::close_replaced() {
             .run();
     }
     if (job_.forgets_positions && table_) {
+        // A row without a kind says that a stored position is forgotten, which may be in another scope.
+        const char* forgotten =
+            job_.target.scope_columns.empty() ? "true" : "_lg_event ? 'kind' IS NOT FALSE";
         pg::Query(
-            format("UPDATE ONLY {} SET resolved_by_load_id = $1 WHERE resolved_by_load_id IS NULL", table),
+            format("UPDATE ONLY {} SET resolved_by_load_id = $1 WHERE resolved_by_load_id IS NULL AND {}",
+                   table, forgotten),
             {job_.load_id})
             .run();
         // They are found by their positions, which the source will now use again.
