@@ -256,3 +256,41 @@ def test_repeated_load_leaves_the_watermark_before_the_rows_that_came_since(db):
     db.run("SELECT pg_sleep_until(max(at)) FROM landing")
     assert approve(db, held).rows_inserted == 2
     assert db.load("t").rows_inserted == 1
+
+
+def test_repeated_load_is_refused_after_a_reset(db):
+    drifting_feed(db, watermark_column="seq")
+    db.call("reset_bookmark", "t", watermark="1")
+    aborted = db.load("t")
+    db.call("reset_bookmark", "t")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has changed since"):
+        db.call("approve", aborted.load_id)
+
+
+def test_repeated_load_deletes_no_rows_that_were_added_since(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY)")
+    db.register("t", on_new_column="add")
+    (held,) = db.call("load_file", "t", content=b"id,n\n1,1\n", dry_run=True)
+    db.run("INSERT INTO t VALUES (2), (3)")
+    (approved,) = db.call("approve", held.load_id)
+    assert approved.status == "failed" and "has changed since" in approved.message
+    assert db.column("SELECT id FROM t ORDER BY 1") == [2, 3]
+
+
+def test_approve_is_refused_once_a_batch_has_been_erased(db):
+    db.run("CREATE TABLE t (id int, v text); SELECT loadguard.register_psa('t', key => '{id}')")
+    (bad,) = db.call("load_file", "t", content=b"id,v\n1,good\n2,bad\n")
+    (held,) = db.call("load_file", "t", content=b"id,v\n1,good\n2,mended\n", dry_run=True)
+    db.call("erase", "t", json.dumps({"row_load_id": bad.load_id}))
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="a batch has since been erased"):
+        db.call("approve", held.load_id)
+
+
+def test_approve_keeps_the_old_key_of_a_key_change_that_is_now_bad(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (4, 1);
+              CREATE TABLE landing (id, v, old_id) AS VALUES (14, 2, 4)""")
+    db.register("t", source="landing", mode="incremental", previous_key=["old_id"])
+    held = db.load("t", dry_run=True)
+    db.run("ALTER TABLE t ADD CHECK (v < 2)")
+    assert "key change" in db.call("approve", held.load_id)[0].message
+    assert db.column("SELECT id FROM t") == [4]

@@ -32,6 +32,7 @@ public:
 
 private:
     void require_privileges_for_change() const;
+    void require_unchanged_rows(const Job& job) const;
     void move_state(const Tally& tally, TargetState& state) const;
 
     PastLoad load_;
@@ -43,13 +44,7 @@ void Approval::prepare(Job& job, Engine& engine) {
     load_.target = job.target;
     held_ = require_held(load_, as_owner_of, job.snapshot);
     require_privileges_for_change();
-    // The rows that it found unchanged are not held, so nothing could put them back.
-    if (load_.counts.unchanged > 0 && has_lost_rows_since_load(load_.target, load_.ended_at)) {
-        throw refusal(
-            format("cannot approve {}, as rows have since left the table without history", load_.label()),
-            "Load again.")
-            .with_detail(kLostRowsDetail);
-    }
+    require_unchanged_rows(job);
     require_held_rejects(load_, held_, job.snapshot);
     rows_.load_id = load_.id;
     rows_.instant = held_.instant;
@@ -58,6 +53,24 @@ void Approval::prepare(Job& job, Engine& engine) {
                          may_be_rerun(job.target, file_of_load(load_.id));
     rows_.has_rejects = held_.reject_rows > 0;
     engine.prepare(rows_);
+}
+
+// The rows that it found unchanged are not held, so nothing could put them back.
+void Approval::require_unchanged_rows(const Job& job) const {
+    if (load_.counts.unchanged == 0) return;
+    if (has_lost_rows_since_load(load_.target, load_.ended_at)) {
+        throw refusal(
+            format("cannot approve {}, as rows have since left the table without history", load_.label()),
+            "Load again.")
+            .with_detail(kLostRowsDetail);
+    }
+    // Erasing a batch, unlike a person, starts a new generation: its rows are meant to be loaded again.
+    if (job.previous.progress.generation != load_.before.generation &&
+        pg::catalog(
+            "SELECT FROM loadguard.loads WHERE target_id = $1 AND load_id > $2 AND action = 'erase' LIMIT 1",
+            {load_.target.id, load_.id}) > 0)
+        throw refusal(format("cannot approve {}, as a batch has since been erased", load_.label()),
+                      "Load again.");
 }
 
 void Approval::require_privileges_for_change() const {
@@ -99,20 +112,27 @@ public:
         : load_(std::move(load)), withdrawn_(std::move(withdrawn)) {}
 
     int64 steered_load() const override { return load_.named_id; }
-    void complete(const Job&, Engine&, Tally&) override {}
 
     void prepare(Job& job, Engine& engine) override {
         // Another load may have applied while this one waited for its lock.
         if (!read_withdrawn(load_.id) || !has_same_options(job.target.id, load_.id)) throw changed();
-        const std::string digest = digest_of_sources(job, engine);
-        if (withdrawn_.digest == digest) return;
         // After reset_bookmark, the source shows other rows.
         const Progress& now = job.previous.progress;
-        const bool reads_as_then =
-            now.bookmark_at == load_.before.bookmark_at && now.watermark == load_.before.watermark;
-        if (!withdrawn_.bookmark_at || !reads_as_then || !differ_only_in_rows(withdrawn_.digest, digest) ||
+        if (!job.full && job.file == nullptr &&
+            (now.bookmark_at != load_.before.bookmark_at || now.watermark != load_.before.watermark))
+            throw changed();
+        const std::string digest = digest_of_sources(job, engine);
+        if (withdrawn_.digest == digest) return;
+        if (!withdrawn_.bookmark_at || !differ_only_in_rows(withdrawn_.digest, digest) ||
             !keep_to_rows_read(job))
             throw changed();
+    }
+
+    // After writes by hand it could do more than was reviewed. A row that was rejected may pass by now.
+    void complete(const Job&, Engine&, Tally& tally) override {
+        const int64 changes =
+            tally.inserted + tally.updated + tally.deleted - tally.retried_upserts - tally.retried_deletes;
+        if (changes > load_.changes() + load_.counts.rejected) throw changed();
     }
 
     void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override {
