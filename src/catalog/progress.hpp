@@ -32,9 +32,11 @@ struct Progress {
     // meanwhile.
     void move(const Progress& from, const Progress& to) {
         if (generation != from.generation) return;
-        // An undo has no inputs. The next load finds the keys that it took back in the table's own history.
-        if (bookmark_at == from.bookmark_at && to.inputs) inputs = to.inputs;
-        if (bookmark_at == from.bookmark_at) bookmark_at = to.bookmark_at;
+        if (bookmark_at == from.bookmark_at) {
+            bookmark_at = to.bookmark_at;
+            // An undo has none. The next load finds the keys that it took back in the table's own history.
+            if (to.inputs) inputs = to.inputs;
+        }
         if (watermark == from.watermark) watermark = to.watermark;
         newest_record = to.newest_record;
         snapshot_start = to.snapshot_start;

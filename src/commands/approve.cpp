@@ -15,7 +15,7 @@
 namespace loadguard {
 namespace {
 
-// That of the held load may be the one of a row that has now been rejected.
+// The held load's watermark may be that of a row that has now been rejected.
 std::optional<std::string> watermark_to_leave(const PastLoad& load, const std::optional<std::string>& held,
                                               const Tally& tally) {
     return tally.rejected > load.counts.rejected ? load.before.watermark : held;

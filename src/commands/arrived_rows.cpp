@@ -131,7 +131,6 @@ void read_rejected_rows(const Target& target, const TableDesc& desc, const Posit
     const auto convert = [&](pg::Row row) {
         const JsonMembers arrived = members_of(row.from(width + 1));
         const EventNote& note = notes.read(row.from(width + 2));
-        // Notes differ from row to row in much else.
         const bool has_other_names = key_of_column.empty() || note.columns != known_names;
         if (has_other_names) names = with_newer_columns(target, known_names = note.columns);
         if (has_other_names || arrived.keys != known_keys)

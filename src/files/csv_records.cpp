@@ -56,7 +56,7 @@ bool CsvRecords::is_blank_line(std::string_view line) const {
         line, [&](char c) { return c == ' ' || c == '\t' || c == '"' || c == layout_.dialect.delimiter; });
 }
 
-// Only the whole of it counts, as a title alone could be a record too.
+// Skips the titles and the header if they all come again here. A title alone could be a record.
 bool CsvRecords::skip_repeated_top() {
     if (top_.empty() || lines_.record().substr(0, top_[0].size()) != top_[0]) return false;
     lines_.unread();

@@ -39,6 +39,7 @@ private:
     Strings columns_;
     // The lines above the data, but for blank ones.
     Strings top_;
+    // Whether the last record could have been a title.
     bool follows_title_ = false;
     // The positions of the fields that are columns, and of those that are not.
     std::vector<int> named_, unnamed_;

@@ -79,9 +79,9 @@ Sources::Sources(const Request& request, const Target& target, InputFile* input)
     }
     if (request.delete_source == InvalidOid && target.delete_source.empty()) return;
     if (loads_beside_source(request, target, *this)) {
-        // This load may waive the options that unpack payloads.
+        // Payloads cannot be looked up, as this load may have waived the options that unpack them.
         if (target.payload_column.empty()) look_up_in_source(target);
-        // The deletes then wait for a load of the registered source.
+        // Without a look-up, the deletes wait for a load of the registered source.
         if (looked_up == InvalidOid && request.delete_source == InvalidOid) return;
     }
     delete_source = lock_readable(target, request.delete_source, target.delete_source, "delete_source");

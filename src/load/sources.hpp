@@ -18,7 +18,7 @@ struct Sources {
     // For a retry or a load of another source: the registered one, in which a key that is to be deleted may
     // have come back.
     Oid looked_up = InvalidOid;
-    // For lack of the privilege.
+    // Whether the caller lacks the privilege to read that one.
     bool may_not_look_up = false;
     bool is_registered_source = false;
     bool is_consumed = false;
