@@ -294,3 +294,13 @@ def test_approve_keeps_the_old_key_of_a_key_change_that_is_now_bad(db):
     db.run("ALTER TABLE t ADD CHECK (v < 2)")
     assert "key change" in db.call("approve", held.load_id)[0].message
     assert db.column("SELECT id FROM t") == [4]
+
+
+def test_repeated_load_applies_a_key_change_whose_parent_has_come(db):
+    db.run("""CREATE TABLE parent (p int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, p int REFERENCES parent);
+              INSERT INTO t VALUES (1)""")
+    db.register("t", mode="incremental", file_format="csv", previous_key=["old_id"], on_new_column="add")
+    (held,) = db.call("load_file", "t", content=b"id,p,old_id,n\n7,2,1,0\n", dry_run=True)
+    db.run("INSERT INTO parent VALUES (2)")
+    assert db.call("approve", held.load_id)[0].status == "succeeded"
+    assert db.column("SELECT id FROM t") == [7]

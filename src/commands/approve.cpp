@@ -128,11 +128,11 @@ public:
             throw changed();
     }
 
-    // After writes by hand it could do more than was reviewed. A row that was rejected may pass by now.
+    // After writes by hand it could do more than was reviewed. A reject may pass by now, and makes two
+    // changes if it changes a key.
     void complete(const Job&, Engine&, Tally& tally) override {
-        const int64 changes =
-            tally.inserted + tally.updated + tally.deleted - tally.retried_upserts - tally.retried_deletes;
-        if (changes > load_.changes() + load_.counts.rejected) throw changed();
+        const int64 of_rejects = 2 * (load_.counts.rejected + tally.retried_upserts) + tally.retried_deletes;
+        if (tally.inserted + tally.updated + tally.deleted > load_.changes() + of_rejects) throw changed();
     }
 
     void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override {
