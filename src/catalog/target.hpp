@@ -105,9 +105,8 @@ struct Target {
         return !payload_column.empty() || !unchanged_marker.empty() || !previous_key.empty() ||
                has_read_json_lines;
     }
-    bool has_delete_events() const {
-        return !delete_flag.empty() || has_envelopes() || !previous_key.empty();
-    }
+    bool can_change_keys() const { return !previous_key.empty() || has_envelopes(); }
+    bool has_delete_events() const { return !delete_flag.empty() || can_change_keys(); }
     // Whether a reject stays open although its key is rejected again, so that a rerun must not add another.
     bool keeps_earlier_rejects() const { return is_psa || has_partial_events(); }
 

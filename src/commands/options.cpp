@@ -232,8 +232,7 @@ Oid checked_relation(const Target& target, const std::string& name, bool is_new,
 }
 
 bool replays_key_changes(const Target& target) {
-    return !target.is_psa && !target.lookback.empty() &&
-           (!target.previous_key.empty() || target.has_envelopes()) && !stores_order(target);
+    return !target.is_psa && !target.lookback.empty() && target.can_change_keys() && !stores_order(target);
 }
 
 }  // namespace

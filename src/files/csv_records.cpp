@@ -1,6 +1,15 @@
 #include "files/csv_records.hpp"
 
 namespace loadguard {
+namespace {
+
+// Up to its last value. A spreadsheet fills a title out with separators.
+size_t width_of_title(const std::string& title, char delimiter) {
+    const size_t end = title.find_last_not_of(std::string{delimiter, ' ', '"'}) + 1;
+    return std::count(title.data(), title.data() + end, delimiter) + 1;
+}
+
+}  // namespace
 
 CsvRecords::CsvRecords(LineReader& lines, const CsvLayout& layout, const std::string& file_name)
     : lines_(lines),
@@ -14,6 +23,7 @@ CsvRecords::CsvRecords(LineReader& lines, const CsvLayout& layout, const std::st
     while (lines.last_line() < layout.lines_above_data && lines.next_line()) {
         if (!is_blank_line(lines.record())) top_.emplace_back(lines.record());
     }
+    if (top_.size() > 1) title_width_ = width_of_title(top_[top_.size() - 2], layout.dialect.delimiter);
 }
 
 bool CsvRecords::next() {
@@ -22,7 +32,7 @@ bool CsvRecords::next() {
     } while (skip_repeated_top() || is_header());
     require_readable();
     find_problem();
-    if (top_.size() > 1) follows_title_ = looks_like_title();
+    if (title_width_ > 0) follows_title_ = looks_like_title();
     if (lines_.last_line() == lines_.first_line()) return true;
     if (!problem_.empty()) {
         problem_ += format(", in a record whose quotes run on to line {}", lines_.last_line());
@@ -76,14 +86,10 @@ bool CsvRecords::skip_repeated_top() {
     return true;
 }
 
-// A spreadsheet fills a title out with separators, and this has no more values than the file's last title.
+// Whether the record has no more values than the file's last title.
 bool CsvRecords::looks_like_title() const {
-    const char delimiter = layout_.dialect.delimiter;
-    const std::string& title = top_[top_.size() - 2];
-    const auto end =
-        title.begin() + static_cast<int64>(title.find_last_not_of(std::string{delimiter, ' ', '"'}) + 1);
     const std::vector<std::string_view>& fields = splitter_.fields();
-    const int64 width = std::min<int64>(std::count(title.begin(), end, delimiter) + 1, count_of(fields));
+    const auto width = static_cast<int64>(std::min(title_width_, fields.size()));
     return problem_.empty() && std::all_of(fields.begin() + width, fields.end(), is_blank_text);
 }
 

@@ -39,6 +39,8 @@ private:
     Strings columns_;
     // The lines above the data, but for blank ones.
     Strings top_;
+    // Of the last line above the header, or 0 if there is none.
+    size_t title_width_ = 0;
     // Whether the last record could have been a title.
     bool follows_title_ = false;
     // The positions of the fields that are columns, and of those that are not.

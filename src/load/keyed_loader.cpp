@@ -58,7 +58,7 @@ private:
 
 void KeyedLoader::propose() {
     // Which rows are in scope, and which old keys go, depends on which source rows are accepted.
-    const bool changes_keys = !job_.target.previous_key.empty() || job_.target.has_envelopes();
+    const bool changes_keys = job_.target.can_change_keys();
     do {
         compare_afresh();
         if (changes_keys || proposal_->unchanged_scope) validate();
@@ -189,10 +189,8 @@ void KeyedLoader::write_tombstones() {
 // A key that a resync rejects keeps its stored row, whose position would hold back all that follows.
 void KeyedLoader::forget_rejected_positions() {
     if (!job_.forgets_positions || proposal_->feed.order_in_target().empty()) return;
-    const pg::Row key = pg::Row::allocate(job_.desc.width());
     proposal_->rejects.for_each([&](pg::Row reject) {
-        for (const int column : key_.columns()) key.take(column, reject, column);
-        if (table_.find(key)) proposal_->tombstones.replace({key, {Origin::Kind::Source}});
+        if (table_.find(reject)) proposal_->tombstones.forget_position(reject);
     });
     table_.close();
 }

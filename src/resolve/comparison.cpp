@@ -51,7 +51,6 @@ private:
     void resolve_key(KeyGroup& group);
     void truncate_rows(const Event& truncate);
     void find_absent();
-    void forget_position(const StoredRow& stored);
     void find_absent_in_scope(Callback<void(RowAddress)> absent);
 
     const Job& job_;
@@ -360,7 +359,8 @@ void Comparison::find_absent() {
         pg::check_for_interrupts();
         pg::in_context(row_context, [&] {
             const StoredRow stored = table_.fetch(address);
-            withholds ? forget_position(stored) : resolver_.delete_absent(stored, {Origin::Kind::Absence});
+            if (withholds) return proposal_.tombstones.forget_position(stored.row);
+            resolver_.delete_absent(stored, {Origin::Kind::Absence});
         });
         MemoryContextReset(row_context);
     };
@@ -370,12 +370,6 @@ void Comparison::find_absent() {
             absent(word * 64 + __builtin_ctzll(bits));
         }
     }
-}
-
-void Comparison::forget_position(const StoredRow& stored) {
-    const pg::Row key = pg::Row::allocate(job_.desc.width());
-    for (const int column : table_.key().columns()) key.take(column, stored.row, column);
-    proposal_.tombstones.replace({key, {Origin::Kind::Source}});
 }
 
 void Comparison::find_absent_in_scope(Callback<void(RowAddress)> absent) {

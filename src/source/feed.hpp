@@ -81,7 +81,7 @@ void with_formats_of_source(const Target& target, Action action);
 
 // The target columns that order_by starts with, by name alone.
 Positions named_in_order_by(const Target& target, const TableDesc& desc);
-// Whether it has an order_by, all of which are. The table must be locked.
+// Whether the target has an order_by, and every column of it. The table must be locked.
 bool stores_order(const Target& target);
 
 }  // namespace loadguard

@@ -7,7 +7,7 @@ namespace loadguard {
 
 // Whether the target follows payloads, and the source has none.
 bool lacks_payloads(const Target& target, const TableDesc& source);
-// Whether it does, and the source has them.
+// Whether the target follows payloads, and the source has them.
 bool has_payloads(const Target& target, const TableDesc& source);
 
 // Throws unless the landing has that column, and it can hold JSON.

@@ -57,8 +57,7 @@ bool OpenRejects::narrow(const Key& key) {
     constexpr int64 kBlocksOfFewRejects = 2, kMostKeys = 4096, kKeysPerBlock = 32;
     const Target& target = job_.target;
     // A rejected key change concerns its old key too.
-    if (job_.purpose != Purpose::Load || job_.full || !target.previous_key.empty() || target.has_envelopes())
-        return false;
+    if (job_.purpose != Purpose::Load || job_.full || target.can_change_keys()) return false;
     target.require(Artefact::Reject);
     const int64 blocks = count_blocks(target.artefact(Artefact::Reject));
     if (!pg::takes_fast_path(blocks > kBlocksOfFewRejects) || !can_hash_rejects(target, job_.desc, key))

@@ -58,8 +58,8 @@ Event RejectReader::read(Origin origin, const RejectRow& row) {
         reject.flaw = {Reason::Malformed, ""};
     restore(reject, row.reason == Reason::Conversion || note_->is_incomplete);
     if (reject.partial) reject.partial->is_in_doubt = !is_retry && row.reason == Reason::DuplicateKey;
-    const bool can_change_key = !job_.target.previous_key.empty() || job_.target.has_envelopes();
-    if (can_change_key && reject.kind == EventKind::Upsert && reject.link() == 0) read_old_key(reject);
+    if (job_.target.can_change_keys() && reject.kind == EventKind::Upsert && reject.link() == 0)
+        read_old_key(reject);
     return reject;
 }
 

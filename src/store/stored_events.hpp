@@ -36,7 +36,8 @@ struct EventNote {
     std::optional<Partial> partial = std::nullopt;
     int64 line = 0;
     bool is_payload = false;
-    // When it was rejected. The user may have filled the key in since.
+    // Whether its key was missing or unreadable when it was rejected. The user may have filled the key in
+    // since.
     bool lacked_key = false;
 };
 

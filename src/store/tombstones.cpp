@@ -163,8 +163,15 @@ void Tombstones::replace(const Event& event) {
     if (job_.target.is_psa || has_position || has_rejects()) add(event, false);
 }
 
+void Tombstones::forget_position(pg::Row row) {
+    const pg::Row key = pg::Row::allocate(job_.desc.width());
+    for (const int column : key_.columns()) key.take(column, row, column);
+    replace({key, {Origin::Kind::Source}});
+}
+
 void Tombstones::note_arrival(const Event& version) {
     Assert(!version.is_delete() && version.arrived_at != kArrivesNow);
+    // An open row of the key, such as a forgotten position, is compared by arrival too.
     if (has_rejects() || find(version.row)) add(version, true);
 }
 

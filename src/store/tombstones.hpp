@@ -38,6 +38,8 @@ public:
 
     // Takes the place of the key's open row of that sort, or of the open truncate.
     void replace(const Event& event);
+    // For a resync: from now on, the stored row with this row's key counts as having no position.
+    void forget_position(pg::Row row);
     // For a version that is written now, but arrived earlier.
     void note_arrival(const Event& version);
 
