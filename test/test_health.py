@@ -105,6 +105,14 @@ def test_skipped_loads_dry_runs_and_erasures_say_nothing(chain):
     assert health(chain)["a"] == ("failing",)
 
 
+def test_retry_in_which_nothing_passes_leaves_health_and_the_held_change(chain):
+    hold(chain, "a")
+    held = chain.value("SELECT max(load_id) FROM loadguard.load_log")
+    assert chain.call("retry_rejects", "a")[0].status == "succeeded"
+    assert health(chain)["a"] == ("held",)
+    assert chain.call("approve", held)[0].status == "succeeded"
+
+
 def test_running_load_says_nothing_until_it_is_interrupted(db):
     queue.make_table(db, "t")
     gate = queue.Gate(db, "t")
@@ -236,6 +244,17 @@ def test_mode_and_force_do_not_reach_a_table_that_only_references_one(db):
     queue.make_table(db, "child", columns="REFERENCES parent", mode="incremental")
     assert jobs(db, "'parent', downstream => true, mode => 'full', force => true") == [
         ("parent", "full", True), ("child", "incremental", False)]
+
+
+def test_full_mode_does_not_reach_a_table_that_has_a_delta_of_its_own(db):
+    db.run("""CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE staged (LIKE a INCLUDING ALL);
+              CREATE TABLE copied (LIKE a INCLUDING ALL); CREATE VIEW ids AS SELECT id FROM a""")
+    db.register("a")
+    db.register("staged", mode="incremental")
+    db.register("copied", mode="incremental", source="ids")
+    db.call("add_dependency", "staged", "a")
+    assert sorted(jobs(db, "'a', downstream => true, mode => 'full', force => true")) == [
+        ("a", "full", True), ("copied", "full", True), ("staged", "incremental", False)]
 
 
 def test_queued_load_has_the_note_and_force_of_its_enqueue(chain):

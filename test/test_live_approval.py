@@ -6,6 +6,7 @@ import subprocess
 import psycopg
 import pytest
 
+from support.feeds import Feed
 from support.server import scratch_folder
 
 SOURCES = {
@@ -294,6 +295,52 @@ def test_approve_keeps_the_old_key_of_a_key_change_that_is_now_bad(db):
     db.run("ALTER TABLE t ADD CHECK (v < 2)")
     assert "key change" in db.call("approve", held.load_id)[0].message
     assert db.column("SELECT id FROM t") == [4]
+
+
+def test_approve_of_a_psa_appends_no_half_of_a_key_change(db):
+    feed = Feed(db, "psa")
+    feed.land("U", 1, 1, "x").load()
+    feed.land("U", 2, 2, old=1)
+    held = db.load("t", dry_run=True)
+    db.run("ALTER TABLE t ADD CHECK (a < 2)")
+    assert db.call("approve", held.load_id)[0].status == "failed"
+    assert feed.rows() == [(1, 1, "x")]
+
+
+@pytest.mark.parametrize("options", [{}, {"unchanged_marker": "(same)"}], ids=["whole", "partial"])
+def test_approve_does_not_drop_an_older_event_that_would_now_count(db, options):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int, seq int)")
+    db.register("t", mode="incremental", order_by=["seq"], **options)
+    db.run("INSERT INTO t_staging VALUES (1, 1, 1), (1, -1, 2), (2, 100, 1)")
+    held = db.load("t", dry_run=True)
+    db.run("ALTER TABLE t ADD CONSTRAINT positive CHECK (v > 0)")
+    assert "older event" in db.call("approve", held.load_id)[0].message
+    db.run("ALTER TABLE t DROP CONSTRAINT positive, ADD CHECK (v < 100)")
+    assert db.call("approve", held.load_id)[0].rows_rejected == 1
+    assert db.rows("SELECT id, v FROM t") == [(1, -1)]
+
+
+def test_approve_leaves_an_edit_of_a_column_that_no_event_carried(db):
+    feed = Feed(db, "keyed")
+    feed.land("U", 1, 1, "x").land("U", 2, 1, "x").load()
+    feed.land("U", 1, 2).land("U", 2, b="y")
+    held = db.load("t", dry_run=True)
+    shown = db.rows("SELECT * FROM loadguard.diff(%s) ORDER BY key", [held.load_id])
+    db.run("UPDATE t SET b = 'by hand' WHERE id = 1")
+    assert db.rows("SELECT * FROM loadguard.diff(%s) ORDER BY key", [held.load_id]) == shown
+    db.call("approve", held.load_id)
+    assert feed.rows() == [(1, 2, "by hand"), (2, 1, "y")]
+
+
+@pytest.mark.parametrize("kind", ["keyed", "psa"])
+def test_approved_retry_leaves_a_reject_that_was_corrected_again(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, "bad", "x").land("U", 2, "bad", "y").load()
+    db.run("UPDATE t_reject SET a = 5")
+    (held,) = db.call("retry_rejects", "t", dry_run=True)
+    db.run("UPDATE t_reject SET a = 6 WHERE id = 1; ALTER TABLE t ADD later int")
+    db.call("approve", held.load_id)
+    assert (feed.rows(), feed.rejects()) == ([(1, 5, "x"), (2, 5, "y")], [(1, "conversion")])
 
 
 def test_repeated_load_applies_a_key_change_whose_parent_has_come(db):

@@ -91,15 +91,30 @@ def test_key_change_is_one_delete_and_one_insert_with_the_large_value(db):
     assert feed.rows() == [(1, 1, large)]
 
 
-def test_key_change_waits_whole_for_its_parent(db):
+@pytest.mark.parametrize("kind", ["keyed", "unstored"])
+@pytest.mark.parametrize("events", [
+    [("U", 2, 2, SAME, 1), ("U", 2, SAME, "y")],
+    [("U", 2, 2, SAME, 1), ("U", 2, SAME, "z"), ("U", 2, SAME, "y")],
+    [("U", 2, 2, SAME, 1), ("U", 2, SAME, "y", 1)],
+    [("U", 2, "bad", SAME, 1), ("U", 2, 2, "y")],
+], ids=["update", "two updates", "old key named again", "bad by itself"])
+def test_key_change_waits_whole_for_its_parent(db, kind, events):
     db.run("CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1)")
-    feed = Feed(db, "keyed", a="int REFERENCES parents")
-    feed.land("U", 1, 1, "x").load()
-    feed.land("U", 2, 2, old=1).land("U", 2, SAME, "y").load()
-    assert (feed.rows(), feed.rejects()) == ([], [(2, "foreign_key")])
-    db.run("INSERT INTO parents VALUES (2)")
-    feed.land("S").load()
-    assert (feed.rows(), feed.rejects()) == ([(2, 2, "y")], [])
+    for feed in in_every_cut(db, kind, [("U", 1, 1, "x")] + events, a="int REFERENCES parents"):
+        assert feed.rows() == [(1, 1, "x")]
+        feed.land("S").load()
+        assert feed.rows() == [(1, 1, "x")]
+        db.run("INSERT INTO parents VALUES (2)")
+        feed.land("S").load()
+        assert (feed.rows(), feed.rejects()) == ([(2, 2, "y")], [])
+
+
+def test_key_change_whose_row_was_deleted_does_not_wait_for_the_next_row(db):
+    db.run("CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1)")
+    events = [("U", 1, 1, "x"), ("U", 2, SAME, SAME, 1), ("D", 2), ("U", 2, 2, "y")]
+    for feed in in_every_cut(db, "keyed", events, a="int REFERENCES parents"):
+        assert feed.rejects() == [(2, "foreign_key")]
+        assert 1 not in [row.id for row in feed.rows()]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -199,6 +199,15 @@ def test_only_an_empty_artefact_of_the_same_owner_and_definition_is_taken_over(d
     assert not (is_taken and db.value("SELECT has_table_privilege('public', 't_staging', 'INSERT')"))
 
 
+def test_view_on_an_artefact_that_is_not_taken_over_is_warned_of(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    db.register("t")
+    db.run("CREATE VIEW gone AS SELECT id FROM t_history; ALTER TABLE t DROP v")
+    db.call("unregister", "t")
+    db.register("t")
+    assert any("will not fill public.t_history, which is read by public.gone" in notice for notice in db.notices)
+
+
 def test_dump_keeps_checks_notes_and_the_log_of_options(start_server):
     server = start_server()
     db = server.connect()

@@ -85,3 +85,14 @@ def test_undo_leaves_a_position_forgotten_after_the_rejects_have_gone(db):
     db.call("undo", db.load("t").load_id)
     db.run("INSERT INTO t_staging VALUES (2, 12)")
     assert db.load("t").rows_updated == 1
+
+
+def test_delete_without_a_position_does_not_take_back_a_forgotten_one(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, seq int); INSERT INTO t VALUES (1, 900), (3, 902);
+              CREATE TABLE s (id int, seq int, op text); CREATE TABLE extract (id, seq) AS VALUES ('1', 1), ('?', 2)""")
+    db.register("t", source="s", mode="incremental", consume_source=True, order_by=["seq"], delete_flag="op")
+    db.call("resync", "t", source="extract")
+    for event in ["3, NULL, 'D'", "3, 10, 'U'"]:
+        db.run(f"INSERT INTO s VALUES ({event})")
+        db.load("t")
+    assert db.rows("SELECT id, seq FROM t ORDER BY id") == [(1, 1), (3, 10)]

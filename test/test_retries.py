@@ -194,3 +194,38 @@ def test_retried_delete_adds_its_position_to_one_of_its_load_that_had_none(db):
     db.run("UPDATE t_reject SET id = 1")
     retry(db)
     assert feed(db, "('1', 4, 'u')").rows_inserted == 0
+
+
+def test_retry_warns_if_the_delete_source_may_have_listed_an_unreadable_key(db):
+    db.run("CREATE TABLE t (day date PRIMARY KEY); CREATE TABLE gone (day date)")
+    db.register("t", mode="incremental", delete_source="gone")
+    db.call("load_file", "t", content=b"day\n03/04/2025\n")
+    db.run("INSERT INTO gone VALUES ('2025-04-03')")
+    db.call("load_file", "t", content=b"day\n2025-01-02\n")
+    db.run("DELETE FROM gone")
+    db.register("t", date_order="DMY")
+    assert "a reject that had no key" in retry(db).message
+
+
+@pytest.mark.parametrize("is_set_first", [True, False])
+def test_epoch_unit_knows_a_renamed_column_by_its_new_name(db, is_set_first):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, at timestamp); CREATE TABLE s (p jsonb)")
+    db.register("t", source="s", mode="incremental", consume_source=True, payload_column="p", column_map='{"ts": "at"}')
+    feed(db, """('{"id": 1, "ts": 1700000000000}')""")
+    steps = [lambda: db.register("t", epoch_unit='{"at": "ms"}' if is_set_first else '{"seen_at": "ms"}'),
+             lambda: db.run("ALTER TABLE t RENAME at TO seen_at")]
+    for step in steps[::1 if is_set_first else -1]:
+        step()
+    retry(db)
+    assert db.column("SELECT seen_at::text FROM t") == ["2023-11-14 22:13:20"]
+
+
+def test_retry_in_which_nothing_passes_leaves_the_load_before_it_the_latest(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL); CREATE TABLE s (id int, n int, op text)")
+    db.register("t", **FEED)
+    feed(db, "(1, 1)")
+    feed(db, "(1, NULL)")
+    closing = feed(db, "(1, 1)")
+    assert (open_rejects(db), retry(db).rows_staged) == (0, 0)
+    undo(db, closing)
+    assert open_rejects(db) == 1

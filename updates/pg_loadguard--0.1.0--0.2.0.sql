@@ -746,6 +746,15 @@ BEGIN
     END LOOP;
 END $$;
 
+-- It gains ALTER DOMAIN.
+ALTER EXTENSION pg_loadguard DROP EVENT TRIGGER loadguard_after_ddl;
+DROP EVENT TRIGGER loadguard_after_ddl;
+CREATE EVENT TRIGGER loadguard_after_ddl ON ddl_command_end
+    WHEN TAG IN ('ALTER TABLE', 'ALTER INDEX', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE',
+                 'ALTER DOMAIN', 'ALTER SCHEMA', 'CREATE TABLE', 'CREATE SCHEMA', 'GRANT', 'REVOKE')
+    EXECUTE FUNCTION loadguard.follow_ddl();
+ALTER EVENT TRIGGER loadguard_after_ddl ENABLE ALWAYS;
+
 DROP PROCEDURE loadguard.copy_access, loadguard.drop_unless_used;
 
 -- Last, as it needs all of the above.

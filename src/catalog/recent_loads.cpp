@@ -54,7 +54,10 @@ void RecentLoads::for_each(int64 target_id, Status status, Callback<bool(const R
         return tuple != nullptr;
     };
     while (pg::call(read_next)) {
-        if (!row_.as_bool(at_.is_dry_run) && !has_action("erase") && !visit(load_in_row(status))) break;
+        if (row_.as_bool(at_.is_dry_run) || has_action("erase")) continue;
+        const RecentLoad load = load_in_row(status);
+        if (status == Status::Succeeded && load.changed == 0 && has_action("retry_rejects")) continue;
+        if (!visit(load)) break;
     }
     pg::call(systable_endscan_ordered, scan);
 }

@@ -21,7 +21,8 @@ class RecentLoads {
 public:
     explicit RecentLoads(Snapshot snapshot);
 
-    // Those that ended so, newest first, until the callback returns false. Leaves out dry runs and erasures.
+    // Those that ended so, newest first, until the callback returns false. Leaves out dry runs, erasures, and
+    // retries that changed no row.
     void for_each(int64 target_id, Status status, Callback<bool(const RecentLoad&)> visit) const;
 
 private:

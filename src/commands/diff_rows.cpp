@@ -36,6 +36,7 @@ private:
     std::string held_rows(Artefact table) const;
     std::vector<Transitions> of_applied() const;
     std::vector<Transitions> of_held(const Positions& written) const;
+    std::string held_upserts_sql(const Key& key, const Positions& written) const;
     Transitions stored_deletes(Artefact table, const Strings& extras, const std::string& condition) const;
     Transitions of_psa() const;
 
@@ -83,15 +84,41 @@ std::vector<Transitions> Diff::of_applied() const {
                        "o._lg_load = $1 AND o._lg_ended_by = 'delete'")};
 }
 
+// The row that the target has now for the key of another, as o.
+std::string stored_row_sql(const TableDesc& desc, const Key& key, const char* other) {
+    return format("LATERAL (SELECT * FROM {} o WHERE {} LIMIT 1) o",
+                  target_rows_sql(desc, {"true AS _lg_found"}), key.match_sql(desc, "o", other));
+}
+
+// The stored rows as o, and the held ones as n. A partial event leaves the columns that it does not carry.
+std::string Diff::held_upserts_sql(const Key& key, const Positions& written) const {
+    if (!target_.has_partial_events())
+        return format("{} n LEFT JOIN {} ON true", held_rows(Artefact::Upsert),
+                      stored_row_sql(desc_, key, "n"));
+    Strings values;
+    for (const int column : all_columns(desc_)) {
+        const std::string name = pg::quote_name(desc_.columns[column].name);
+        const int id = target_.column_id(desc_.columns[column].name);
+        values.push_back(id < 0 || !contains(written, column)
+                             ? "h." + name
+                             : format("CASE WHEN o._lg_found AND substr(h._lg_cells, {}, 1) IN ('{}', '{}') "
+                                      "THEN o.{} ELSE h.{} END AS {}",
+                                      id + 1, std::string(1, static_cast<char>(Cell::Absent)),
+                                      std::string(1, static_cast<char>(Cell::Marked)), name, name, name));
+    }
+    return format("(SELECT * FROM {} h WHERE _lg_load = $1) h LEFT JOIN {} ON true, LATERAL (SELECT {}) n",
+                  artefact_rows_sql(target_, desc_, Artefact::Upsert,
+                                    {"load_id AS _lg_load", "_lg_event ->> 'cells' AS _lg_cells"}),
+                  stored_row_sql(desc_, key, "h"), join(values));
+}
+
 // Against the rows as they are now, which is what approve would replace.
 std::vector<Transitions> Diff::of_held(const Positions& written) const {
     const Key key = require_key(target_, desc_);
-    const std::string stored =
-        format("LATERAL (SELECT * FROM {} o WHERE {} LIMIT 1) o",
-               target_rows_sql(desc_, {"true AS _lg_found"}), key.match_sql(desc_, "o", "n"));
+    const std::string stored = stored_row_sql(desc_, key, "n");
     std::vector<Transitions> parts = {
         {"CASE WHEN o._lg_found THEN 'update' ELSE 'insert' END",
-         format("{} n LEFT JOIN {} ON true WHERE true", held_rows(Artefact::Upsert), stored), "n", written},
+         held_upserts_sql(key, written) + " WHERE true", "n", written},
         {"'delete'::text", format("{} n, {} WHERE true", held_rows(Artefact::Delete), stored), "o",
          columns_}};
     // No probe finds a row by a NULL key.

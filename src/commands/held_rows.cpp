@@ -32,11 +32,11 @@ private:
 // In these, $1 is the approve, $2 the held load, and "closures" the rejects that it would have closed. For an
 // inspection, $1 and $2 are the same.
 
-std::string close_rejects_sql(const Job& job) {
+std::string close_rejects_sql(const Job& job, const std::string& known_by) {
     return format(
         "UPDATE ONLY {} t SET resolved_by_load_id = $1 WHERE t.resolved_by_load_id IS NULL AND t.load_id <> "
         "$1 AND {} IN (TABLE closures)",
-        job.target.artefact_name(Artefact::Reject), reject_identity_sql(job.target));
+        job.target.artefact_name(Artefact::Reject), known_by);
 }
 
 std::string reject_columns_sql(const Job& job) {
@@ -110,7 +110,8 @@ void HeldRows::conclude(const Job& job) const {
                      [&] { query.with("closures", closures).run(); });
         });
     };
-    if (!closures.empty()) run(close_rejects_sql(job));
+    if (!closures.empty()) run(close_rejects_sql(job, reject_identity_sql(job.target)));
+    if (!closures.empty() && is_retry) run(close_rejects_sql(job, reject_version_sql(job.target, job.desc)));
     if (!has_rejects) return;
     run(update_failed_retries_sql(job));
     run(copy_rejects_sql(job, may_be_rerun));

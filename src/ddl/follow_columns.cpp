@@ -43,6 +43,24 @@ void rename_mapped_column(Target& target, const std::string& before, const std::
     if (map != target.column_map) store(target, "column_map", as_jsonb(map));
 }
 
+void rename_in_epoch_unit(Target& target, const std::string& before, const std::string& after) {
+    if (!contains(target.text.epoch_unit, '{')) return;
+    Strings names, units;
+    pg::Query("SELECT key, value FROM jsonb_each_text($1::jsonb)", {target.text.epoch_unit})
+        .for_each([&](pg::Row row) {
+            names.push_back(row.as_text(0));
+            units.push_back(row.as_text(1));
+        });
+    const int entry = match_names(names, {before})[0];
+    if (entry == kNoColumn) return;
+    names[entry] = after;
+    std::string map;
+    pg::Query("SELECT jsonb_object($1::text[], $2::text[])::text", {names, units}).for_each([&](pg::Row row) {
+        map = row.as_text(0);
+    });
+    store(target, "epoch_unit", map);
+}
+
 // The entry that it had, if column_map has the source name.
 std::optional<MappedName> rename_mapped_source(Target& target, const std::string& before,
                                                const std::string& after) {
@@ -211,6 +229,7 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
     rename_in_list(target, "record_order", target.record_order, before, after);
     rename_in_source_options(target, before, after);
     rename_mapped_column(target, before, after);
+    rename_in_epoch_unit(target, before, after);
 
     // Only a PSA's landing, and rejects that await their upgrade, are matched by former names.
     if (!target.is_psa && !has_old_artefacts(target)) return;

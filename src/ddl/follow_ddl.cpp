@@ -264,6 +264,24 @@ void follow_grant(const InternalGrant& grant) {
     }
 }
 
+void follow_domain_default(Oid domain) {
+    for (const Target& target :
+         find_targets("SELECT * FROM loadguard.registry WHERE staging_table IS NOT NULL AND EXISTS (SELECT "
+                      "FROM pg_attribute"
+                      " WHERE attrelid = target AND atttypid = $1::oid AND NOT atthasdef) ORDER BY target_id",
+                      {std::to_string(domain)})) {
+        DdlLocks locks(target);
+        locks.for_default();
+        locks.acquire();
+        pg::with_scratch([&] {
+            const TableDesc desc(target.relation, NoLock);
+            for (int position = 0; position < desc.width(); position++) {
+                if (desc.columns[position].type == domain) copy_staging_default(target, desc, position);
+            }
+        });
+    }
+}
+
 void follow(const CollectedCommand& command) {
     if (command.type == SCT_AlterTable) return follow_alter_table(command);
     if (command.type == SCT_Grant) return follow_grant(*command.d.grant.istmt);
@@ -271,6 +289,10 @@ void follow(const CollectedCommand& command) {
     const ObjectAddress& address = command.d.simple.address;
     if (IsA(command.parsetree, RenameStmt))
         return follow_rename(*reinterpret_cast<RenameStmt*>(command.parsetree), address);
+    constexpr char kSetsDefault = 'T';
+    if (IsA(command.parsetree, AlterDomainStmt) &&
+        reinterpret_cast<AlterDomainStmt*>(command.parsetree)->subtype == kSetsDefault)
+        return follow_domain_default(address.objectId);
     if (address.classId != RelationRelationId) return;
     if (IsA(command.parsetree, CreateStmt) &&
         reinterpret_cast<CreateStmt*>(command.parsetree)->partbound != nullptr) {

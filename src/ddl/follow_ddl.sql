@@ -16,7 +16,7 @@ CREATE EVENT TRIGGER loadguard_before_ddl ON ddl_command_start WHEN TAG IN ('ALT
 -- A table can be altered or renamed under the tag of another kind of relation.
 CREATE EVENT TRIGGER loadguard_after_ddl ON ddl_command_end
     WHEN TAG IN ('ALTER TABLE', 'ALTER INDEX', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE',
-                 'ALTER SCHEMA', 'CREATE TABLE', 'CREATE SCHEMA', 'GRANT', 'REVOKE')
+                 'ALTER DOMAIN', 'ALTER SCHEMA', 'CREATE TABLE', 'CREATE SCHEMA', 'GRANT', 'REVOKE')
     EXECUTE FUNCTION loadguard.follow_ddl();
 -- No tags: tables also go with DROP SCHEMA, DROP OWNED and DROP TYPE.
 CREATE EVENT TRIGGER loadguard_on_drop ON sql_drop EXECUTE FUNCTION loadguard.follow_ddl();

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "catalog/artefacts.hpp"
+#include "ddl/dependent_views.hpp"
 #include "ddl/views.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
@@ -114,6 +115,26 @@ bool take_over_optional_view(Target& target, const ArtefactInfo& view) {
     return false;
 }
 
+// A check or a delete source on a leftover would never find a row again.
+void warn_of_views_on_leftovers(const Target& target) {
+    std::vector<Oid> leftovers;
+    for (const ArtefactInfo& artefact : kArtefacts) {
+        if (target.artefact(artefact.artefact) != InvalidOid)
+            append(leftovers, candidates_for(target, artefact));
+    }
+    for (const Oid leftover : leftovers) {
+        Strings readers;
+        for (const Oid view : views_reading(leftover)) {
+            if (!contains(leftovers, view)) readers.push_back(pg::qualified_name(view));
+        }
+        if (readers.empty()) continue;
+        pg::warn(Error(ERRCODE_WARNING, format("loads of {} will not fill {}, which is read by {}",
+                                               target.name, pg::qualified_name(leftover), join(readers)))
+                     .with_hint("If it was one of this table's artefacts, point those views at the new one, "
+                                "which loadguard.targets names."));
+    }
+}
+
 void announce_tables(const Target& target) {
     const TableDesc desc(target.relation, AccessShareLock);
     for (const ArtefactInfo& artefact : kArtefacts) {
@@ -144,6 +165,7 @@ void taking_over_leftovers(Target& target, Action set_up) {
         pg::notice(format("{} takes over {}", target.name, join(taken)));
     }
     pg::with_scratch([&] { announce_tables(target); });
+    warn_of_views_on_leftovers(target);
 }
 
 }  // namespace loadguard

@@ -425,7 +425,9 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     Assert(state.progress.generation == entry_.before.generation);
     Assert(!previous_.stamped_at || *previous_.stamped_at < job.instant);
     entry_.after = state.progress;
-    clear_held(target_, std::nullopt);
+    // A scheduled retry in which nothing passes must not cost a change that is under review.
+    if (request_.purpose != Purpose::RetryRejects || tally.staged > tally.rejected)
+        clear_held(target_, std::nullopt);
 
     entry_.written_rows = tally.written_rows;
     state.load_id = job.load_id;

@@ -35,7 +35,6 @@ public:
 private:
     void compare_afresh();
     void require_in_order();
-    void require_whole_key_changes();
     void count_scope();
     void reject_or_rethrow(const Error& error, const Statement& failed);
     bool propose_with_rehearsals();
@@ -62,19 +61,9 @@ void KeyedLoader::propose() {
     do {
         compare_afresh();
         if (changes_keys || proposal_->unchanged_scope) validate();
-        if (changes_keys && job_.purpose == Purpose::Approve) require_whole_key_changes();
-    } while (withheld_.revise(job_, proposal_->rejects));
+    } while (job_.prepared == nullptr && withheld_.revise(job_, proposal_->rejects, proposal_.get()));
     if (proposal_->unchanged_scope) count_scope();
     table_.close();
-}
-
-// The held delete of the old key does not say which key change it belongs to, so it cannot be withheld.
-void KeyedLoader::require_whole_key_changes() {
-    proposal_->rejects.for_each_key_change([&](int64) {
-        throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                    format("a held key change of {} now breaks a constraint", job_.desc.name))
-            .with_hint("Load again, and review that.");
-    });
 }
 
 void KeyedLoader::compare_afresh() {

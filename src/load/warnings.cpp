@@ -70,7 +70,8 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
     if (tally.unplaced > 0) {
         warn(format("{} of {} changed by a reject that had no key, and is older than the last load",
                     counted(tally.unplaced, "row"), target.name),
-             "If a load since then brought that key unchanged, its values were the newer ones. Check with "
+             "If a load since then brought that key unchanged, or its delete source listed it, that was the "
+             "newer word. Check with "
              "loadguard.diff, and undo if need be.");
     }
     // A full extract should be the present state, so its counter or clock may have started again.

@@ -87,6 +87,8 @@ struct Event {
     // The columns that it gives a value for, if those are not the source's.
     std::optional<ColumnSet> carried = std::nullopt;
     std::optional<Partial> partial = std::nullopt;
+    // Whether its load dropped an older event of its key, which would count if this one were bad.
+    bool hides_older = false;
 };
 
 // Makes the values that a partial event was filled with its own, for when their events will not be kept.
@@ -102,7 +104,8 @@ struct EventFields {
 
     static void write(const Event& event, pg::Row own) {
         own.set_int64(kPacked, int64{static_cast<uint8>(event.origin.kind)} << kOriginShift |
-                                   event.origin.number << kKindBits | static_cast<uint8>(event.kind));
+                                   event.origin.number << kNumberShift |
+                                   (event.hides_older ? kHidesOlder : 0) | static_cast<uint8>(event.kind));
         event.arrived_at == kArrivesNow ? own.set_null(kArrivedAt)
                                         : own.set_int64(kArrivedAt, event.arrived_at);
         event.partial ? own.set(kPartial, event.partial->to_datum()) : own.set_null(kPartial);
@@ -111,20 +114,20 @@ struct EventFields {
     static Origin origin_in(pg::Row own) {
         const int64 packed = own.as_int64(kPacked);
         return {static_cast<Origin::Kind>(packed >> kOriginShift),
-                (packed & ((int64{1} << kOriginShift) - 1)) >> kKindBits};
+                (packed & ((int64{1} << kOriginShift) - 1)) >> kNumberShift};
     }
 
     static Event read(pg::Row row, pg::Row own) {
-        Event event{row, origin_in(own),
-                    static_cast<EventKind>(own.as_int64(kPacked) & ((1 << kKindBits) - 1)),
+        Event event{row, origin_in(own), static_cast<EventKind>(own.as_int64(kPacked) & (kHidesOlder - 1)),
                     own.nulls[kArrivedAt] ? kArrivesNow : own.as_int64(kArrivedAt)};
         if (!own.nulls[kPartial]) event.partial = Partial::from_datum(own.values[kPartial]);
+        event.hides_older = (own.as_int64(kPacked) & kHidesOlder) != 0;
         return event;
     }
 
 private:
     // Sorting by the packed field gives the order in which a source's rows were kept.
-    static constexpr int kOriginShift = 56, kKindBits = 4;
+    static constexpr int kOriginShift = 56, kNumberShift = 5, kHidesOlder = 1 << 4;
 };
 
 }  // namespace loadguard

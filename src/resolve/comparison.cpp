@@ -86,7 +86,7 @@ Comparison::Comparison(const Job& job, TableReader& table, Proposal& proposal, F
       key_(table.key().columns()),
       has_nullable_key_(table.key().is_nullable(job.desc)),
       events_(feed_.fields(), table.key().sort_keys(), newest_first(feed_.fields(), feed_.order())),
-      resolver_(job, table, proposal, rehearses),
+      resolver_(job, table, proposal, withheld, rehearses),
       truncates_(resolver_.truncates()) {
     if (job.target.has_partial_events()) {
         folder_.emplace(job, Folder::Parts{feed_, table.key(), resolver_.order(), truncates_,

@@ -23,6 +23,16 @@ Positions columns_to_fold(const Job& job, const Feed& feed, const Positions& ord
     return columns;
 }
 
+// A source may go on naming the old key, and each such event deletes it again.
+int64 count_before_moving_out(KeyGroup& group) {
+    int64 count = group.size();
+    const auto moves_out = [](const Event& event) {
+        return event.is_delete() && event.link() != 0 && event.origin.kind != Origin::Kind::Source;
+    };
+    while (count > 0 && moves_out(group.at(count - 1))) count--;
+    return count;
+}
+
 bool is_passed_on(const Event& event) { return event.origin.kind != Origin::Kind::OpenReject; }
 
 Error late_delete(const Job& job) {
@@ -139,7 +149,10 @@ void Folder::collect_takeovers(Past& past) {
 // each large value that they were filled with.
 void Folder::fold_key(KeyGroup& group, Past& past, Outlet outlet) {
     put_in_order(group);
-    const bool may_skip = group.size() > 1 && !job_.target.is_psa && !job_.full;
+    bool may_skip = group.size() > 1 && !job_.target.is_psa && !job_.full;
+    // A key change is rejected along with the event that overtakes it.
+    if (may_skip && job_.target.can_change_keys())
+        group.for_each([&](const Event& event) { may_skip = may_skip && !event.changes_key(); });
     const bool has_source = group.count(Origin::Kind::Source) + group.count(Origin::Kind::OldKey) > 0;
     const auto is_skippable = [&](const Turn& turn) {
         return may_skip && turn.event.origin.is_record() && !turn.event.flaw && !turn.is_behind;
@@ -151,7 +164,9 @@ void Folder::fold_key(KeyGroup& group, Past& past, Outlet outlet) {
         if (!is_skippable(turn)) return outlet(event);
         if (turn.is_last && !has_final && !(has_source && event.origin.is_reject()) && past.is_final(event)) {
             has_final = true;
-            return outlet(event);
+            Event last = event;
+            last.hides_older = skipped > 0;
+            return outlet(last);
         }
         skipped++;
         staged += job_.is_staged(event.origin) ? 1 : 0;
@@ -187,6 +202,7 @@ void Folder::walk(KeyGroup& group, Past& past, Visit visit) {
     step_ = 0;
     row_.clear();
     is_delete_withheld_ = has_moved_in_ = false;
+    if (is_collecting_) events_of_key_ = count_before_moving_out(group);
     const Event earliest = group.at(0);
     past.open(group, earliest);
     next_truncate_ =
@@ -225,6 +241,7 @@ int64 Folder::walk_tie(KeyGroup& group, int64 start, Past& past, Visit visit) {
             row_.end(true);
     }
     const bool is_last = end == group.size();
+    has_ended_ = is_last || start >= events_of_key_;
     take_turn({std::move(first), is_behind, is_last}, is_in_conflict, past, visit);
     for (int64 index = start + 1; index < end; index++)
         take_turn({group.at(index), is_behind, is_last}, is_in_conflict, past, visit);
@@ -306,7 +323,7 @@ void Folder::take_turn(Turn turn, bool is_in_conflict, Past& past, Visit visit) 
     if (turn.is_behind && !job_.target.is_psa) return;
     if (is_in_doubt) row_.doubt(event);
     if (event.is_delete()) {
-        if (event.link() != 0) hand_over(event, turn.is_last);
+        if (event.link() != 0) hand_over(event);
         const bool only_hands_over = job_.full && !is_passed_on(event) && event.link() != 0;
         is_delete_withheld_ = !is_passed_on(event) && (is_delete_withheld_ || row_.is_live());
         if (!is_in_doubt && !only_hands_over) row_.end(past.has_row());
@@ -353,11 +370,11 @@ void Folder::take_over(Event& event) {
     }
 }
 
-void Folder::hand_over(const Event& deleted, bool is_last) {
+void Folder::hand_over(const Event& deleted) {
     const std::optional<int64> wanted = wanted_.find(deleted.link());
     if (is_collecting_) {
         LastValues values = row_.last_values();
-        values.last_step = is_last && !has_moved_in_ ? step_ : 0;
+        values.last_step = has_ended_ && !has_moved_in_ ? step_ : 0;
         if (wanted && (row_.is_live() || deleted.origin.is_derived()))
             takeovers_.add(deleted.link(), key_changes_.hash_of_key(key_), values);
     } else if (deleted.origin.kind == Origin::Kind::Source && row_.is_live() && wanted != kPassedOn) {

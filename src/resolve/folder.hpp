@@ -62,7 +62,7 @@ private:
     void take_turn(Turn turn, bool is_in_conflict, Past& past, Visit visit);
     void complete_cells(Event& event);
     void take_over(Event& event);
-    void hand_over(const Event& deleted, bool is_last);
+    void hand_over(const Event& deleted);
     void remember_last_values(const Event& deleted);
 
     const Job& job_;
@@ -87,6 +87,10 @@ private:
     pg::Row key_;
     int64 step_ = 0;
     size_t next_truncate_ = 0;
+    // For the first walk: its events but for the key changes away from it at the end, and whether all of
+    // those are past.
+    int64 events_of_key_ = 0;
+    bool has_ended_ = false;
     // The key has ended in the walk, but by a rejected event. So the target still has it, for a truncate to
     // end.
     bool is_delete_withheld_ = false;

@@ -1,17 +1,33 @@
 #include "resolve/key_changes.hpp"
 
 namespace loadguard {
+namespace {
 
-bool WithheldDeletes::revise(const Job& job, Rejects& rejects) {
+constexpr int64 kRejectedItself = 255;
+
+}  // namespace
+
+std::optional<Reason> WithheldDeletes::reason_of_later_event(int64 link) const {
+    const int64 reason = links_.find(link).value_or(kRejectedItself);
+    return reason != kRejectedItself ? std::optional(static_cast<Reason>(reason)) : std::nullopt;
+}
+
+bool WithheldDeletes::revise(const Job& job, Rejects& rejects, const Proposal* keyed) {
     // Each revision can uncover one more rejected key change in a chain of them.
     constexpr int kMostRevisions = 5;
     if (!job.target.has_partial_events() || revisions_ == kMostRevisions) return false;
     pg::PagedMap rejected;
     bool has_new = false;
-    rejects.for_each_key_change([&](int64 link) {
-        rejected.set(link, 0);
-        has_new = has_new || !has(link);
-    });
+    const auto note = [&](int64 link, int64 reason) {
+        rejected.set(link, reason);
+        has_new = has_new || !has(link) || (reason != kRejectedItself && !reason_of_later_event(link));
+    };
+    rejects.for_each_key_change([&](int64 link) { note(link, kRejectedItself); });
+    for (int64 index = 0; keyed != nullptr && index < keyed->overtaken_key_changes.size(); index++) {
+        const OvertakenKeyChange overtaken = keyed->overtaken_key_changes.get(index);
+        if (const std::optional<Reason> reason = keyed->changes.reason(overtaken.change))
+            note(overtaken.link, static_cast<int64>(*reason));
+    }
     if (!has_new && rejected.size() == links_.size()) return false;
     // In the end every delete applies. The rejects have the values that the old rows had.
     links_ = ++revisions_ < kMostRevisions ? std::move(rejected) : pg::PagedMap();

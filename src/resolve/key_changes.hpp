@@ -4,19 +4,24 @@
 #include "checksum/encoder.hpp"
 #include "pg/paged_map.hpp"
 #include "source/feed.hpp"
-#include "store/rejects.hpp"
+#include "store/proposal.hpp"
 
 namespace loadguard {
 
 // A rejected event changes nothing, so the old key of a rejected key change must stay. Which are rejected is
 // known only at the end of a comparison, which is then made again without their deletes.
+//
+// A key change that a later event overtakes is rejected along with that event, or the row would have no key.
 class WithheldDeletes {
 public:
     bool has(int64 link) const { return links_.find(link).has_value(); }
-    // Whether the comparison that left these rejects must be made again.
-    bool revise(const Job& job, Rejects& rejects);
+    // If the event that overtook this key change was rejected, why.
+    std::optional<Reason> reason_of_later_event(int64 link) const;
+    // Whether the comparison that left these must be made again. A PSA's events overtake none.
+    bool revise(const Job& job, Rejects& rejects, const Proposal* keyed = nullptr);
 
 private:
+    // Each with that reason, or kRejectedItself.
     pg::PagedMap links_;
     int revisions_ = 0;
 };

@@ -36,10 +36,12 @@ pg::SortKeys newest_first(const pg::Fields& fields, const Positions& order) {
     return keys;
 }
 
-KeyResolver::KeyResolver(const Job& job, TableReader& table, Proposal& proposal, bool rehearses)
+KeyResolver::KeyResolver(const Job& job, TableReader& table, Proposal& proposal,
+                         const WithheldDeletes& withheld, bool rehearses)
     : job_(job),
       table_(table),
       proposal_(proposal),
+      withheld_(withheld),
       rehearses_(rehearses),
       order_(job, proposal.feed.fields(), proposal.feed.order()),
       truncates_(job, proposal.feed, order_, proposal.tombstones),
@@ -53,8 +55,10 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
     has_applied_ = false;
     taken_ = Kind::Source;
     awaits_delete_ = group.count(Kind::Withheld) > 0;
+    const int64 changes_before = proposal_.changes.size();
+    const int64 overtaken_before = proposal_.overtaken_key_changes.size();
+    find_key_changes(group);
     if (group.count(Kind::Source) + group.count(Kind::OldKey) > 0) {
-        const int64 changes_before = proposal_.changes.size();
         take_events(group, Kind::Source, stored);
         if (proposal_.changes.size() == changes_before) retry_newer_rejects(group, stored);
     } else if (is_filtered) {
@@ -66,8 +70,44 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
         take_events(group, Kind::Retry, stored);
     }
     if (truncates_.latest_new() != nullptr) close_truncated_rejects(group);
-    awaits_delete_ = false;
+    settle_overtaken(overtaken_before, changes_before);
+    awaits_delete_ = has_moved_in_ = false;
     return has_applied_;
+}
+
+void KeyResolver::find_key_changes(KeyGroup& group) {
+    if (group.size() == 1 || job_.full || !job_.target.can_change_keys()) return;
+    std::optional<Event> last_delete;
+    group.for_each([&](const Event& event) {
+        if (event.is_delete() && event.origin.is_record() &&
+            (!last_delete || against(event, *last_delete) == Age::Newer))
+            last_delete = keep(0, event);
+    });
+    group.for_each([&](const Event& event) {
+        if (!event.changes_key() || (last_delete && against(event, *last_delete) == Age::Older)) return;
+        moves_in_.set(event.link(), 0);
+        has_moved_in_ = true;
+    });
+}
+
+// For an event that gives way to a later one. Returns a reason if it is a key change that must stay a reject.
+std::optional<Reason> KeyResolver::overtake(const Event& event) {
+    if (!has_moved_in_ || !event.changes_key() || !moves_in_.find(event.link()) ||
+        against_head(event) == Age::Older)
+        return std::nullopt;
+    proposal_.overtaken_key_changes.push({event.link(), kNoChange});
+    return withheld_.reason_of_later_event(event.link());
+}
+
+// Ties those of the key in hand to its change, if it has made one. A copy of that event is not overtaken.
+void KeyResolver::settle_overtaken(int64 first_overtaken, int64 change) {
+    pg::PagedArray<OvertakenKeyChange>& overtaken = proposal_.overtaken_key_changes;
+    int64 kept = first_overtaken;
+    for (int64 index = kept; index < overtaken.size() && change < proposal_.changes.size(); index++) {
+        const int64 link = overtaken.get(index).link;
+        if (link != applied_link_) overtaken.set(kept++, {link, change});
+    }
+    while (overtaken.size() > kept) overtaken.pop();
 }
 
 void KeyResolver::take(const Event& event, const StoredRow* stored) {
@@ -95,6 +135,7 @@ void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRo
         for_each([&](const Event& event) { take(event, stored); });
     } else {
         find_head(group.first_row(), stored, kind == Origin::Kind::Retry || derived > 0);
+        const Override<bool> hiding(has_older_events_, events > 1 && can_older_win());
         resolve<Event>(*this);
         proposal_.has_older_events = proposal_.has_older_events || can_older_win();
     }
@@ -102,7 +143,7 @@ void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRo
         proposal_.tally.sharing_key += events;
         proposal_.tally.sharing_key_accepted += events - (proposal_.rejects.count() - rejected_before);
     }
-    if ((kind == Origin::Kind::Source || derived > 0) &&
+    if ((kind == Origin::Kind::Source || derived > 0 || has_moved_in_) &&
         group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) > 0)
         close_overtaken_rejects(group);
 }
@@ -219,7 +260,7 @@ void KeyResolver::close_rejects(KeyGroup& group, const Event& brought, const std
             (relates_rows(rejects.reason(event.origin)) && is_other_event) || !supersedes(brought, event)
                 ? good && is_overtaken(event, *good)
                 : is_overtaken(event, brought);
-        closes ? rejects.close(event.origin) : rejects.keep_open(event.origin);
+        closes && !overtake(event) ? rejects.close(event.origin) : rejects.keep_open(event.origin);
     });
 }
 
@@ -309,13 +350,15 @@ void KeyResolver::decide(const Event& event, Verdict verdict) {
         case Verdict::ApplyTied:
             return apply(event, verdict == Verdict::ApplyTied);
         case Verdict::Unchanged:
+            if (const std::optional<Reason> reason = overtake(event))
+                return reject_filled(event, {*reason, "the key changes, and its next version is rejected"});
             return proposal_.count_unchanged(event.origin);
         case Verdict::Stale:
             note_stale(event);
             return proposal_.accept_unchanged(event.origin, event.row, !event.is_delete());
         case Verdict::Reject:
         case Verdict::RejectSuperseded:
-            return reject(event, verdict == Verdict::RejectSuperseded);
+            return reject(event, verdict == Verdict::RejectSuperseded && !overtake(event));
         case Verdict::Conflict:
             return reject_filled(event, differing_versions(job_, event));
         case Verdict::Unordered:
@@ -355,17 +398,29 @@ bool KeyResolver::shares_position_of_head(const Event& event, bool is_tied) cons
     return stored_ == nullptr && all_null(order_.stored_columns(), event.row);
 }
 
-// A later load that found the row unchanged has left no trace on it.
+// A later load that found the row unchanged has left no trace on it, nor has a delete source that listed a
+// key with no row.
 bool KeyResolver::may_be_overtaken(const Event& event) const {
-    return event.origin.kind == Origin::Kind::Retry && stored_ != nullptr && !order_.is_stored() &&
+    const bool leaves_no_trace =
+        stored_ != nullptr ? !order_.is_stored() : !job_.target.delete_source.empty();
+    return event.origin.kind == Origin::Kind::Retry && leaves_no_trace &&
            event.arrived_at < job_.previous.stamped_at &&
            proposal_.rejects.earlier().lacked_key(event.origin);
+}
+
+// A delete without a position is remembered at that of its row, but not at one that a resync has forgotten.
+Event KeyResolver::as_applied(Event event) {
+    if (event.kind != EventKind::BareDelete || !head_ || !is_ordered()) return event;
+    if (forget_position_of_head() || !head_->version.has_position) event.kind = EventKind::Delete;
+    return event;
 }
 
 void KeyResolver::apply(const Event& event, bool is_tied) {
     Assert(!event.flaw && against_head(event) != Age::Older);
     has_applied_ = true;
-    if (const std::optional<Change> change = maker_.make(event, stored_)) {
+    applied_link_ = event.link();
+    if (std::optional<Change> change = maker_.make(as_applied(event), stored_)) {
+        change->hides_older = event.hides_older || has_older_events_;
         if (shares_position_of_head(event, is_tied)) proposal_.tally.tied++;
         if (may_be_overtaken(event)) proposal_.tally.unplaced++;
         return proposal_.changes.add(*change, stored_);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "resolve/change_maker.hpp"
+#include "resolve/key_changes.hpp"
 #include "resolve/past.hpp"
 #include "resolve/truncates.hpp"
 #include "validate/change_checker.hpp"
@@ -14,7 +15,8 @@ pg::SortKeys newest_first(const pg::Fields& fields, const Positions& order);
 class KeyResolver final : public Past {
 public:
     // If asked to rehearse, it writes an event and rolls back before letting it hide an older one.
-    KeyResolver(const Job& job, TableReader& table, Proposal& proposal, bool rehearses);
+    KeyResolver(const Job& job, TableReader& table, Proposal& proposal, const WithheldDeletes& withheld,
+                bool rehearses);
 
     EventOrder& order() { return order_; }
     Truncates& truncates() { return truncates_; }
@@ -72,12 +74,16 @@ private:
     void close_truncated_rejects(KeyGroup& group);
     void close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good);
     bool is_overtaken(const Event& reject, const Event& brought);
+    void find_key_changes(KeyGroup& group);
+    std::optional<Reason> overtake(const Event& event);
+    void settle_overtaken(int64 first_overtaken, int64 change);
     bool is_retry_needed(KeyGroup& group) const;
     void note_if_writing_may_fail(const Event& event);
     std::optional<Violation> violation_of(const Event& event);
     void reject(const Event& event, bool is_superseded);
     bool shares_position_of_head(const Event& event, bool is_tied) const;
     bool may_be_overtaken(const Event& event) const;
+    Event as_applied(Event event);
     void apply(const Event& event, bool is_tied);
     void reject_filled(Event event, const Violation& violation);
     void note_stale(const Event& event);
@@ -87,6 +93,7 @@ private:
     const Job& job_;
     TableReader& table_;
     Proposal& proposal_;
+    const WithheldDeletes& withheld_;
     bool rehearses_;
     MemoryContext context_ = CurrentMemoryContext;
     EventOrder order_;
@@ -94,6 +101,9 @@ private:
     ChangeMaker maker_;
     std::optional<ChangeChecker> checker_;
     pg::KeptRow kept_[2];
+
+    // The links of the key changes that have led to a key since its last delete.
+    pg::PagedMap moves_in_;
 
     // For the key in hand.
     KeyGroup* group_ = nullptr;
@@ -103,7 +113,8 @@ private:
     std::optional<TimestampTz> absent_at_;
     // Whether a resync may have forgotten the position of the head, which is asked only if that matters.
     bool may_be_forgotten_ = false;
-    bool has_applied_ = false;
+    bool has_applied_ = false, has_moved_in_ = false, has_older_events_ = false;
+    int64 applied_link_ = 0;
     // Whether a rejected key change has yet to delete it.
     bool awaits_delete_ = false;
     // Only for the Folder.

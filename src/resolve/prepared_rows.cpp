@@ -34,12 +34,22 @@ void delete_keyless(const Job& job, TableReader& table, KeyResolver& resolver, c
     });
 }
 
+// A held row has the stored values in its other columns, which may have been edited since.
+ColumnSet columns_given(const Event& event, const Positions& written) {
+    ColumnSet given;
+    for (const int column : written) {
+        if (has_value(event.partial->cells[column])) given.add(column);
+    }
+    return given;
+}
+
 }  // namespace
 
 void propose_prepared(const Job& job, TableReader& table, Proposal& proposal) {
     Tally& tally = proposal.tally;
     tally.upsert_base = tally.delete_base = tally.rows_before = known_row_count(table, job.previous);
-    KeyResolver resolver(job, table, proposal, false);
+    const WithheldDeletes none;
+    KeyResolver resolver(job, table, proposal, none, false);
     pg::RowStore keyless(job.desc.fields());
     job.prepared->for_each([&](Event event, PreparedChange::Effect effect) {
         if (effect == PreparedChange::kRemember) return proposal.tombstones.replace(event);
@@ -50,6 +60,7 @@ void propose_prepared(const Job& job, TableReader& table, Proposal& proposal) {
         if (event.kind == EventKind::Absence || event.kind == EventKind::Truncated)
             event.origin.kind = Origin::Kind::Absence;
         const std::optional<StoredRow> stored = table.find(event.row);
+        if (stored && event.partial) event.carried = columns_given(event, job.prepared->columns);
         resolver.take(event, stored ? &*stored : nullptr);
     });
     if (!keyless.empty()) delete_keyless(job, table, resolver, keyless);

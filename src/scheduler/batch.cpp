@@ -45,6 +45,16 @@ bool is_asked(const pg::Arguments& arguments, const char* name) {
     return has_argument(arguments, name) && arguments.flag(name);
 }
 
+// A full load would take such a delta for the whole table, and delete the rest.
+bool has_delta_of_its_own(Oid table) {
+    const std::optional<Target> target = find_target(table);
+    if (!target || target->mode != "incremental") return false;
+    const Oid source = pg::find_relation(target->source);
+    const bool is_fed_from_upstream = pg::relation_kind(source) == RELKIND_VIEW ||
+                                      pg::relation_kind(source) == RELKIND_MATVIEW || find_target(source);
+    return target->consume_source || !target->source_path.empty() || !is_fed_from_upstream;
+}
+
 // Anyone can register a table downstream of another, so only those that enqueue_all would take are added.
 void add_related(std::vector<Oid>& tables, const pg::Arguments& arguments, BatchOptions& options) {
     const bool adds_upstream = is_asked(arguments, "upstream"),
@@ -57,7 +67,8 @@ void add_related(std::vector<Oid>& tables, const pg::Arguments& arguments, Batch
     if (adds_downstream && (options.mode || options.force)) {
         for (const Oid reader :
              Dependencies::read(Dependencies::Kinds::ButForeignKeys).downstream_of(tables)) {
-            if (upstream.count(reader) == 0) options.steered.insert(reader);
+            if (upstream.count(reader) == 0 && !(options.mode == "full" && has_delta_of_its_own(reader)))
+                options.steered.insert(reader);
         }
     }
     const auto is_related = [&](Oid table) {

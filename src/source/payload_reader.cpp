@@ -15,7 +15,7 @@ Strings names_of_fields(const std::vector<PayloadField>& fields, bool only_posit
     Strings names;
     for (const PayloadField& field : fields) {
         const bool counts = !only_positions || field.role == PayloadField::Role::Position;
-        if (counts && !contains(names, field.field.name)) names.push_back(field.field.name);
+        if (counts && !contains(names, field.key())) names.push_back(field.key());
     }
     return names;
 }
@@ -102,7 +102,7 @@ PayloadReader::State::State(const Target& target, Oid type, std::vector<PayloadF
     const Strings names = names_of_fields(fields_, false);
     for (const PayloadField& field : fields_) {
         names_.push_back(
-            static_cast<int>(std::find(names.begin(), names.end(), field.field.name) - names.begin()));
+            static_cast<int>(std::find(names.begin(), names.end(), field.key()) - names.begin()));
         may_be_toasted_.push_back(field.role == Role::Value && pg::call(get_typlen, field.field.type) == -1);
         converters_.emplace_back(format_, field, target.text);
     }

@@ -19,10 +19,13 @@ struct PayloadField {
         OldValue,
     };
 
-    // Its name is the one to look for.
+    const std::string& key() const { return former_name ? *former_name : field.name; }
+
     pg::Field field;
     Role role = Role::Value;
     bool must_be_exact = false;
+    // For a kept payload: what the column was called when that arrived.
+    std::optional<std::string> former_name = std::nullopt;
 };
 
 struct Unpacked {

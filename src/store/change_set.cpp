@@ -108,6 +108,9 @@ void ChangeSet::strike_out(int64 number) {
 
 void ChangeSet::reject(const Change& change, const Violation& violation) {
     strike_out(change.number);
+    State state = states_.get(change.number);
+    state.reason = violation.reason;
+    states_.set(change.number, state);
     rejects_.add(change, violation);
 }
 

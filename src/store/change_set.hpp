@@ -70,6 +70,8 @@ public:
     void strike_out(int64 number);
     // Strikes the change out, if it is not already, and sets its row aside.
     void reject(const Change& change, const Violation& violation);
+    // Nothing unless it has been rejected.
+    std::optional<Reason> reason(int64 number) const { return states_.get(number).reason; }
     // The numbers struck out so far, in order.
     const pg::PagedArray<int64>& struck_out() const { return struck_out_; }
 
@@ -79,6 +81,7 @@ private:
         bool is_retry;
         bool struck_out;
         bool makes_way;
+        std::optional<Reason> reason = std::nullopt;
     };
 
     void count(const State& state, int by);

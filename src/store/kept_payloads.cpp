@@ -25,7 +25,7 @@ void KeptPayloads::start_reader() {
     std::vector<PayloadField> fields;
     for (const auto& [field, column] : fields_) {
         fields.push_back(field);
-        if (column != kNoColumn) fields.back().field.name = name_then(column);
+        if (column != kNoColumn) fields.back().former_name = name_then(column);
     }
     pg::in_context(context_, [&] { reader_.emplace(options_, TEXTOID, fields, 0, Strings{}); });
 }

@@ -36,6 +36,12 @@ std::string reject_identity_sql(const Target& target) {
         join(key));
 }
 
+std::string reject_version_sql(const Target& target, const TableDesc& desc) {
+    return format(
+        "loadguard.checksum(ROW({}, t.operation, t.source_row, {}))", reject_identity_sql(target),
+        artefact_column_list(Artefact::Reject, desc, artefact_columns(Artefact::Reject, target, desc), "t."));
+}
+
 OpenRejects::OpenRejects(const Job& job)
     : job_(job),
       columns_(artefact_columns(Artefact::Reject, job.target, job.desc)),
@@ -195,11 +201,13 @@ void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* t
     const std::string chosen =
         kept.empty() ? condition : condition + " AND NOT EXISTS (SELECT FROM kept k WHERE k.tid = t.ctid)";
     const std::string table = job_.target.artefact_name(Artefact::Reject);
-    const std::string sql =
-        is_held_ ? format("SELECT {} FROM ONLY {} t{} WHERE {}", reject_identity_sql(job_.target), table,
-                          tids != nullptr ? ", closed c" : "", chosen)
-                 : format("UPDATE ONLY {} t SET resolved_by_load_id = $1{} WHERE {}", table,
-                          tids != nullptr ? " FROM closed c" : "", chosen);
+    const std::string known_by = job_.purpose == Purpose::RetryRejects
+                                     ? reject_version_sql(job_.target, job_.desc)
+                                     : reject_identity_sql(job_.target);
+    const std::string sql = is_held_ ? format("SELECT {} FROM ONLY {} t{} WHERE {}", known_by, table,
+                                              tids != nullptr ? ", closed c" : "", chosen)
+                                     : format("UPDATE ONLY {} t SET resolved_by_load_id = $1{} WHERE {}",
+                                              table, tids != nullptr ? " FROM closed c" : "", chosen);
     pg::RowStore noted({{"reject", UUIDOID}});
     pg::as_role(job_.desc.owner, [&] {
         pg::Query query(sql, {job_.load_id});

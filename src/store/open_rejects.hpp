@@ -13,6 +13,8 @@ namespace loadguard {
 
 // A uuid by which a row of the reject table, aliased as t, is known again after a correction or a restore.
 std::string reject_identity_sql(const Target& target);
+// One that also changes with a correction. Approving a retry must not close a reject that it did not try.
+std::string reject_version_sql(const Target& target, const TableDesc& desc);
 
 class OpenRejects {
 public:

@@ -16,6 +16,11 @@ struct Renewal {
     RowAddress address;
 };
 
+// A key change that is not applied itself, as a later event of its new key makes that change.
+struct OvertakenKeyChange {
+    int64 link, change;
+};
+
 struct Proposal {
     Proposal(const Job& job, const Key& key)
         : terms(job),
@@ -70,6 +75,7 @@ struct Proposal {
     bool may_fail_to_write = false;
     // The updates of rows that a truncate would otherwise delete.
     pg::PagedArray<Renewal> renewals;
+    pg::PagedArray<OvertakenKeyChange> overtaken_key_changes;
     // The counts that the change set and the rejects do not keep.
     Tally tally;
 };

@@ -81,6 +81,15 @@ bool has_source_row(Origin::Kind origin) {
     return origin != Origin::Kind::Absence && origin != Origin::Kind::Implied;
 }
 
+// A load would apply the older event instead, but that was neither held nor reviewed.
+Error older_event_lost(const Job& job, const Violation& violation) {
+    return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                 format("a held row of {} now breaks a constraint, and its key had an older event",
+                        job.desc.name))
+        .with_detail(job.catalog.in_users_terms(violation.detail))
+        .with_hint("Load again, and review that.");
+}
+
 }  // namespace
 
 std::string is_unseen_sql(const Target& target, const char* source_row, const char* note) {
@@ -126,6 +135,8 @@ Origin Rejects::keep(Origin::Kind kind, MinimalTuple raw) {
 void Rejects::add(const Event& event, const Violation& violation, bool is_superseded) {
     Assert(event.origin.kind != Origin::Kind::OpenReject && event.origin.kind != Origin::Kind::StillInSource);
     if (job_.purpose == Purpose::Undo && !obstacle_to_undo_) obstacle_to_undo_ = violation;
+    if (job_.purpose == Purpose::Approve && event.hides_older && !relates_rows(violation.reason))
+        throw older_event_lost(job_, violation);
     if (event.origin.kind == Origin::Kind::Retry) {
         if (is_superseded) return;
         if (job_.purpose == Purpose::RetryRejects) count_++;

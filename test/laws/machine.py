@@ -103,6 +103,8 @@ class Machine(RuleBasedStateMachine):
         allowed += ["aborted"] * (may_abort or self.options.thresholds or self.options.checked)
         assert result.status in allowed, f"{result.status}: {result.message}"
         if result.status == "succeeded":
+            if function == "retry_rejects" and result.rows_staged == result.rows_rejected:
+                self.abandoned = 0  # Nothing has passed, so that change is still held.
             state = self.table.observe()
             assert not (self.options.checked and offending_keys(self.state, state)), "a check let its rows through"
             return result, state
@@ -127,6 +129,8 @@ class Machine(RuleBasedStateMachine):
     def approve(self, held: Any, route: str, unstopped: State | None) -> tuple[Any, State]:
         if route == "renamed":
             ddl.swap_names(self.table, 0, 1)
+        if route == "retried" and not has_open_rejects(self):
+            self.table.call("retry_rejects", "'t'")
         purges = route == "purged" and "tombstone" not in self.options.retentions
         if purges:
             self.purge()
