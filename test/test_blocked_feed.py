@@ -9,6 +9,8 @@ from support.feeds import SAME, Feed
 
 HISTORIES = int(os.environ.get("LOADGUARD_HISTORIES", 200)) // 5
 PARENTS = [1, 2, 3]
+# After more rejected key changes in a row, the old key goes all the same.
+MOST_MOVES = 4
 
 
 class Source:
@@ -16,9 +18,11 @@ class Source:
 
     def __init__(self, feed, chance):
         self.feed, self.chance, self.rows, self.keys = feed, chance, {}, iter(range(1, 1000))
+        self.moves = 0
 
     def change(self):
-        operation = self.chance.choice(["insert", "update", "update", "move", "move", "delete"])
+        operation = self.chance.choice(["insert", "update", "update", "delete"] + ["move"] * 2 * (self.moves < MOST_MOVES))
+        self.moves += operation == "move"
         parent = self.chance.choice(PARENTS)
         if operation == "insert" or not self.rows:
             key = next(self.keys)
