@@ -217,7 +217,8 @@ def test_check_rejects_one_row_of_a_very_wide_table(db):
     assert open_rejects(db, "id, reject_reason") == [(2, "check")]
 
 
-def test_unlogged_target_starts_again_after_a_crash(start_server):
+@pytest.mark.parametrize("after_crash", ["SELECT", "ALTER TABLE t SET LOGGED"])
+def test_unlogged_target_starts_again_after_a_crash(start_server, after_crash):
     server = start_server()
     db = server.connect()
     db.run("CREATE UNLOGGED TABLE t (id int PRIMARY KEY, seq int);"
@@ -227,6 +228,7 @@ def test_unlogged_target_starts_again_after_a_crash(start_server):
     server.restart("immediate")
     db = server.connect()
     assert content(db, "id") == []
+    db.run(after_crash)
     db.load("t")
     assert content(db, "id") == [(1,), (2,), (3,)]
 

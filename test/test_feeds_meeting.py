@@ -187,3 +187,29 @@ def test_erasing_a_key_takes_the_key_change_that_has_its_values(db, kind, is_hel
     assert db.column(waiting) == ["secret", "other"]
     db.call("erase", "t", '{"id": 1}')
     assert db.column(waiting) == ["other"]
+
+
+def test_rejected_delete_of_a_truncate_in_a_psa_passes_its_retry(db):
+    feed = Feed(db, "psa")
+    feed.land("U", 1, 1, "x").load()
+    db.run("ALTER TABLE t ADD CONSTRAINT early CHECK (seq < 2)")
+    feed.land("T").load()
+    db.run("ALTER TABLE t DROP CONSTRAINT early")
+    assert feed.retry().rows_deleted == 1
+    assert (feed.rows(), feed.rejects()) == ([], [])
+
+
+@pytest.mark.parametrize("register", ["register", "register_psa"])
+def test_debezium_delete_with_a_stand_in_for_a_part_of_the_key_warns(db, register):
+    db.run(f"CREATE TABLE t (id int, part int, lsn bigint{', PRIMARY KEY (id, part)' * (register == 'register')})")
+    db.call(register, "t", key=["id", "part"], mode="incremental", file_format="jsonl", payload_format="debezium",
+            order_by=["lsn"])
+
+    def load(*events):
+        lines = [json.dumps({"op": op, "after" if op == "c" else "before": {"id": key, "part": part},
+                             "source": {"lsn": lsn}}) for lsn, op, key, part in events]
+        return db.call("load_file", "t", content="\n".join(lines).encode())[0].message or ""
+
+    assert "zero" not in load((1, "c", 1, 7), (2, "c", 2, 0), (3, "c", 3, 0), (4, "d", 3, 0))
+    assert "zero" not in load((5, "d", 2, 0))
+    assert "zero or empty value in the key" in load((6, "d", 1, 0))

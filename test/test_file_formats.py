@@ -209,3 +209,16 @@ def test_options_are_checked_at_registration(table):
                           ("file_columns", ["id", ""])]:
         with pytest.raises(psycopg.errors.InvalidParameterValue, match=option):
             table.db.register("t", **{option: value})
+
+
+@pytest.mark.parametrize("again, status, says", [
+    ("SYMBOL,Name,Sector", "succeeded", ""),
+    ("Name,Symbol,Sector", "failed", "another order"),
+    ("Symbol,Company,Sector", "succeeded", "most of the header's names"),
+])
+def test_header_is_known_again_in_another_spelling(db, again, status, says):
+    db.run("CREATE TABLE listed (symbol text PRIMARY KEY, name text, sector text)")
+    db.register("listed")
+    (result,) = db.call("load_file", "listed", content=f"symbol,name,sector\nA,a,x\n{again}\nB,b,y\n".encode())
+    assert (result.status, says in (result.message or "")) == (status, True)
+    assert says or db.column("SELECT symbol FROM listed ORDER BY 1") == ["A", "B"]

@@ -253,8 +253,11 @@ def test_full_mode_does_not_reach_a_table_that_has_a_delta_of_its_own(db):
     db.register("staged", mode="incremental")
     db.register("copied", mode="incremental", source="ids")
     db.call("add_dependency", "staged", "a")
+    db.run("""CREATE TABLE joined (id int PRIMARY KEY); CREATE TABLE delta (id int);
+              CREATE VIEW known AS SELECT id FROM delta JOIN a USING (id)""")
+    db.register("joined", mode="incremental", source="known")
     assert sorted(jobs(db, "'a', downstream => true, mode => 'full', force => true")) == [
-        ("a", "full", True), ("copied", "full", True), ("staged", "incremental", False)]
+        ("a", "full", True), ("copied", "full", True), ("joined", "incremental", False), ("staged", "incremental", False)]
 
 
 def test_queued_load_has_the_note_and_force_of_its_enqueue(chain):

@@ -343,6 +343,44 @@ def test_approved_retry_leaves_a_reject_that_was_corrected_again(db, kind):
     assert (feed.rows(), feed.rejects()) == ([(1, 5, "x"), (2, 5, "y")], [(1, "conversion")])
 
 
+@pytest.mark.parametrize("edit, still_open", [
+    ("UPDATE t_reject SET b = 'corrected'", [(1, "foreign_key")]), ("ALTER TABLE t DROP spare", [])])
+def test_approve_leaves_an_edited_reject_that_its_load_retried_unasked(db, edit, still_open):
+    db.run("CREATE TABLE parents (id int PRIMARY KEY)")
+    feed = Feed(db, "keyed", a="int REFERENCES parents", b="text, spare int")
+    feed.land("U", 1, 1, "typo").load()
+    db.run("INSERT INTO parents VALUES (1)")
+    feed.land("U", 2, 1, "x")
+    held = db.load("t", dry_run=True)
+    db.run(edit)
+    db.call("approve", held.load_id)
+    assert (feed.rows(), feed.rejects()) == ([(1, 1, "typo"), (2, 1, "x")], still_open)
+
+
+def test_approve_rejects_a_blocked_delete_of_a_feed_that_can_change_keys(db):
+    feed = Feed(db, "keyed")
+    feed.land("U", 1, 1, "x").load()
+    feed.land("D", 1)
+    held = db.load("t", dry_run=True)
+    db.run("CREATE TABLE child (id int REFERENCES t); INSERT INTO child VALUES (1)")
+    assert db.call("approve", held.load_id)[0].status == "succeeded"
+    assert feed.rejects() == [(1, "foreign_key")]
+
+
+def test_retry_that_applies_half_of_a_key_change_ends_the_hold(db):
+    db.run("CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1)")
+    feed = Feed(db, "keyed", a="int REFERENCES parents")
+    feed.land("U", 1, 1, "x").load()
+    db.run("CREATE TABLE child (id int REFERENCES t); INSERT INTO child VALUES (1)")
+    feed.land("U", 2, 2, old=1).load()
+    feed.land("D", 2)
+    held = db.load("t", dry_run=True)
+    db.run("INSERT INTO parents VALUES (2)")
+    assert feed.retry().rows_inserted == 1
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
+        db.call("approve", held.load_id)
+
+
 def test_repeated_load_applies_a_key_change_whose_parent_has_come(db):
     db.run("""CREATE TABLE parent (p int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, p int REFERENCES parent);
               INSERT INTO t VALUES (1)""")

@@ -246,3 +246,16 @@ def test_approve_is_refused_once_the_rows_that_it_found_unchanged_have_gone(db):
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="left the table without history"):
         db.call("approve", held.load_id)
     assert db.load("kept").rows_inserted == 2
+
+
+def test_load_warns_if_a_truncate_has_taken_what_lies_behind_the_watermark(db):
+    db.run("CREATE TABLE refilled (id int PRIMARY KEY); CREATE TABLE s AS SELECT generate_series(1, 5) AS id")
+    db.register("refilled", source="s", mode="incremental", watermark_column="id")
+    db.load("refilled")
+    db.run("TRUNCATE refilled")
+    db.load("refilled", dry_run=True)
+    assert "has been emptied since its last load" in db.load("refilled").message
+    db.run("TRUNCATE refilled")
+    db.call("reset_bookmark", "refilled")
+    result = db.load("refilled")
+    assert (result.rows_inserted, result.message) == (5, None)

@@ -37,7 +37,7 @@ void write_source_rows(int64 load_id, pg::RowStore& rows);
 // Returns false if they were not kept.
 bool read_source_rows(int64 load_id, pg::RowStore& rows);
 
-// The rejects that a held load would have closed, each as a uuid.
+// The rejects that a held load would have closed, each as a uuid, and their RejectMarks.
 void add_closures(int64 load_id, const pg::RowStore& rejects);
 void read_closures(int64 load_id, pg::RowStore& rejects);
 

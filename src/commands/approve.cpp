@@ -33,7 +33,6 @@ public:
 private:
     void require_privileges_for_change() const;
     void require_unchanged_rows(const Job& job) const;
-    void require_whole_key_changes(const Tally& tally) const;
     void move_state(const Tally& tally, TargetState& state) const;
 
     PastLoad load_;
@@ -53,7 +52,6 @@ void Approval::prepare(Job& job, Engine& engine) {
     rows_.may_be_rerun = load_.mode == "incremental" && !held_.source_digest &&
                          may_be_rerun(job.target, file_of_load(load_.id));
     rows_.has_rejects = held_.reject_rows > 0;
-    rows_.is_retry = load_.action == "retry_rejects";
     engine.prepare(rows_);
 }
 
@@ -80,19 +78,7 @@ void Approval::require_privileges_for_change() const {
     require_privileges(load_.target.relation, ACL_INSERT | (load_.target.is_psa ? 0 : keyed));
 }
 
-// A held delete does not say which key change it belongs to, so it cannot be withheld if that is now
-// rejected.
-void Approval::require_whole_key_changes(const Tally& tally) const {
-    if (tally.rejected == 0 || load_.counts.deleted == 0 || load_.mode == "full" ||
-        !load_.target.can_change_keys())
-        return;
-    throw refusal(
-        format("a held row of {} now breaks a constraint, and may belong to a key change", load_.target.name),
-        "Load again, and review that.");
-}
-
 void Approval::complete(const Job&, Engine& engine, Tally& tally) {
-    require_whole_key_changes(tally);
     engine.conclude(rows_);
     for (size_t i = 0; i + 1 < held_.warnings.size(); i += 2)
         tally.warnings.push_back(Error(ERRCODE_WARNING, held_.warnings[i]).with_hint(held_.warnings[i + 1]));

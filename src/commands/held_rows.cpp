@@ -32,11 +32,21 @@ private:
 // In these, $1 is the approve, $2 the held load, and "closures" the rejects that it would have closed. For an
 // inspection, $1 and $2 are the same.
 
-std::string close_rejects_sql(const Job& job, const std::string& known_by) {
+std::string close_rejects_sql(const Job& job) {
     return format(
         "UPDATE ONLY {} t SET resolved_by_load_id = $1 WHERE t.resolved_by_load_id IS NULL AND t.load_id <> "
         "$1 AND {} IN (TABLE closures)",
-        job.target.artefact_name(Artefact::Reject), known_by);
+        job.target.artefact_name(Artefact::Reject), reject_identity_sql(job.target));
+}
+
+// The held load has not tried the values that they have now.
+std::string reopen_edited_sql(const Job& job) {
+    const RejectMarks marks(job.target, job.desc);
+    return format(
+        "UPDATE ONLY {} t SET resolved_by_load_id = NULL WHERE t.resolved_by_load_id = $1 AND {} IN (TABLE "
+        "closures)"
+        " AND NOT EXISTS (SELECT FROM closures c WHERE c.reject = {})",
+        job.target.artefact_name(Artefact::Reject), marks.was_tried, marks.values);
 }
 
 std::string reject_columns_sql(const Job& job) {
@@ -110,8 +120,8 @@ void HeldRows::conclude(const Job& job) const {
                      [&] { query.with("closures", closures).run(); });
         });
     };
-    if (!closures.empty()) run(close_rejects_sql(job, reject_identity_sql(job.target)));
-    if (!closures.empty() && is_retry) run(close_rejects_sql(job, reject_version_sql(job.target, job.desc)));
+    if (!closures.empty()) run(close_rejects_sql(job));
+    if (!closures.empty()) run(reopen_edited_sql(job));
     if (!has_rejects) return;
     run(update_failed_retries_sql(job));
     run(copy_rejects_sql(job, may_be_rerun));

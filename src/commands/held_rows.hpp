@@ -17,11 +17,11 @@ struct HeldRows final : Preparation {
     Strings columns;
     // Whether it is a PSA's delta that is not consumed, whose bad records may have been rejected before.
     bool may_be_rerun = false;
-    bool has_rejects = false, is_retry = false;
+    bool has_rejects = false;
 };
 
 inline void carry(pg::Wire& wire, HeldRows& rows) {
-    wire(rows.load_id, rows.instant, rows.columns, rows.may_be_rerun, rows.has_rejects, rows.is_retry);
+    wire(rows.load_id, rows.instant, rows.columns, rows.may_be_rerun, rows.has_rejects);
 }
 
 }  // namespace loadguard

@@ -115,6 +115,7 @@ std::string suggested_statements(const std::string& table, FileReader& file) {
     const SuggestedNames names(file.columns());
     const SuggestedTypes types = suggest_types(file);
     const std::vector<int> key = suggest_key(file, types, names.columns);
+    if (file.doubt()) pg::warn(*file.doubt());
     std::string notes;
     if (types.malformed_records > 0) {
         notes += format("-- Left out: {}, the first at line {}.\n",

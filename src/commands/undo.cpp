@@ -136,7 +136,8 @@ std::vector<int64> Reversal::read_harmless_loads() {
         "SELECT l.load_id, u.stamped_at > $2, u.load_id FROM loadguard.loads l"
         " LEFT JOIN loadguard.loads u ON l.action = 'undo' AND u.load_id = l.of_load_id"
         " WHERE l.target_id = $1 AND l.stamped_at >= $2"
-        " AND (l.load_id = $3 OR l.action <> 'retry_rejects' OR l.rows_staged > l.rows_rejected) ORDER BY "
+        " AND (l.load_id = $3 OR l.action <> 'retry_rejects' OR l.rows_inserted + l.rows_updated + "
+        "l.rows_deleted + l.rows_unchanged > 0) ORDER BY "
         "l.stamped_at DESC",
         {load_.target.id, pg::Param::instant(load_.stamped_at), load_.id}, judge);
     return harmless;

@@ -10,6 +10,7 @@
 #include "ddl/follow_drop.hpp"
 #include "ddl/keyed_setup.hpp"
 #include "ddl/views.hpp"
+#include "load/warnings.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/partition_tree.hpp"
@@ -22,6 +23,7 @@ extern "C" {
 #include "catalog/namespace.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
+#include "storage/lmgr.h"
 #include "tcop/deparse_utility.h"
 #include "utils/aclchk_internal.h"
 }
@@ -73,8 +75,22 @@ void choose_locks(const AlterTableCmd& command, DdlLocks& locks) {
     }
 }
 
+// Once the table is logged, no load could tell that a crash had emptied it.
+void before_set_logged(Oid table) {
+    if (table == InvalidOid || is_catalog_old() || !pg::call(pg::owns_relation, GetUserId(), table)) return;
+    const std::optional<Target> target = find_target(pg::partition_root(table));
+    if (!target) return;
+    pg::call(LockRelationOid, target->relation, ShareRowExclusiveLock);
+    TargetState state = read_state(target->id);
+    std::vector<Error> warnings;
+    if (restart_if_emptied(target->id, {target->relation}, state)) report_restart(*target, warnings);
+    for (const Error& warning : warnings) pg::warn(warning);
+}
+
 void before_alter_table(const AlterTableStmt& alter) {
     const std::vector<AlterTableCmd*> commands = pg::items<AlterTableCmd>(alter.cmds);
+    if (any_of(commands, [](const AlterTableCmd* command) { return command->subtype == AT_SetLogged; }))
+        pg::with_scratch([&] { before_set_logged(find_by_name(alter.relation)); });
     std::optional<Target> target = lock_own_target(alter.relation, [&](DdlLocks& locks) {
         for (const AlterTableCmd* command : commands) choose_locks(*command, locks);
     });

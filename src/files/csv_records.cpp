@@ -1,5 +1,7 @@
 #include "files/csv_records.hpp"
 
+#include "pg/loose_form.hpp"
+
 namespace loadguard {
 namespace {
 
@@ -9,6 +11,18 @@ size_t width_of_title(const std::string& title, char delimiter) {
     return std::count(title.data(), title.data() + end, delimiter) + 1;
 }
 
+// A name such as # is nothing but punctuation.
+std::string form_of_name(std::string_view name) {
+    const std::string form = loose_form(name);
+    return form.empty() ? std::string(name) : form;
+}
+
+// The first and last byte of a text that is not empty, in any case.
+size_t ends_of(std::string_view text) {
+    constexpr int kCaseBit = 0x20;
+    return (static_cast<uint8>(text.front()) | kCaseBit) << 8 | static_cast<uint8>(text.back()) | kCaseBit;
+}
+
 }  // namespace
 
 CsvRecords::CsvRecords(LineReader& lines, const CsvLayout& layout, const std::string& file_name)
@@ -16,10 +30,11 @@ CsvRecords::CsvRecords(LineReader& lines, const CsvLayout& layout, const std::st
       layout_(layout),
       file_name_(file_name),
       splitter_(lines, layout.dialect),
-      columns_(layout.columns()) {
+      columns_(layout.columns()),
+      header_(strings_of(layout.header, form_of_name)) {
     for (int i = 0; i < count_of(layout.names); i++)
         (layout.names[i].empty() ? unnamed_ : named_).push_back(i);
-    for (const std::string& name : columns_) begins_a_name_[static_cast<uint8>(name[0])] = true;
+    for (const std::string& name : layout.header) ends_of_names_.set(ends_of(name));
     while (lines.last_line() < layout.lines_above_data && lines.next_line()) {
         if (!is_blank_line(lines.record())) top_.emplace_back(lines.record());
     }
@@ -98,28 +113,44 @@ void CsvRecords::note_repeated_header() {
         note_doubt("the column's name was skipped as a repeated header", "It cannot be loaded as a value.");
 }
 
+// Whether it could have more than half of the header's names.
+bool CsvRecords::may_be_header() const {
+    size_t most_alike = splitter_.fields().size();
+    for (const std::string_view field : splitter_.fields()) {
+        const std::string_view name = without_outer_spaces(field);
+        if (name.empty() || !ends_of_names_.test(ends_of(name))) most_alike--;
+        if (2 * most_alike <= header_.size()) return false;
+    }
+    return splitter_.fault() == CsvSplitter::Fault::None;
+}
+
 // Throws for the header's names in another order, below which every value would be misplaced.
 bool CsvRecords::is_header() {
-    if (splitter_.fault() != CsvSplitter::Fault::None) return false;
+    if (!may_be_header()) return false;
     Strings names;
     for (const std::string_view field : splitter_.fields()) {
         const std::string_view name = without_outer_spaces(field);
-        if (name.empty()) continue;
-        if (!begins_a_name_[static_cast<uint8>(name[0])]) return false;
-        if (names.empty() && !contains(columns_, name)) return false;
-        names.emplace_back(name);
+        if (!name.empty()) names.push_back(form_of_name(name));
     }
-    if (names == layout_.header) {
+    if (names == header_) {
         note_repeated_header();
         if (follows_title_)
             note_doubt("the header is repeated below what may be other titles than the first",
                        "They were read as records. If they are titles, load each part as a file of its own.");
         return true;
     }
-    Strings expected = layout_.header;
+    Strings expected = header_, shared;
     std::sort(names.begin(), names.end());
     std::sort(expected.begin(), expected.end());
-    if (names != expected) return false;
+    if (names != expected) {
+        std::set_intersection(names.begin(), names.end(), expected.begin(), expected.end(),
+                              std::back_inserter(shared));
+        if (shared.size() > 1 && 2 * shared.size() > expected.size())
+            note_doubt(
+                "a record has most of the header's names",
+                "If it is the header of a part with other columns, load each part as a file of its own.");
+        return false;
+    }
     throw error_at_line(
         file_name_, lines_.first_line(),
         Error(ERRCODE_BAD_COPY_FILE_FORMAT, "the header is repeated with its columns in another order")

@@ -1,6 +1,8 @@
 // The data records of a CSV, each judged against its layout.
 #pragma once
 
+#include <bitset>
+
 #include "files/csv_layout.hpp"
 
 namespace loadguard {
@@ -25,6 +27,7 @@ private:
     void require_readable() const;
     bool is_blank_line(std::string_view line) const;
     bool skip_repeated_top();
+    bool may_be_header() const;
     bool is_header();
     bool looks_like_title() const;
     void note_repeated_header();
@@ -37,6 +40,8 @@ private:
     const std::string& file_name_;
     CsvSplitter splitter_;
     Strings columns_;
+    // The header's names, however they are spelt.
+    Strings header_;
     // The lines above the data, but for blank ones.
     Strings top_;
     // Of the last line above the header, or 0 if there is none.
@@ -45,8 +50,8 @@ private:
     bool follows_title_ = false;
     // The positions of the fields that are columns, and of those that are not.
     std::vector<int> named_, unnamed_;
-    // By first byte. It spares most records the comparison with the header.
-    bool begins_a_name_[UCHAR_MAX + 1] = {};
+    // By first and last byte. It spares most records the comparison with the header.
+    std::bitset<1 << 16> ends_of_names_;
     std::vector<std::string_view> named_fields_;
     std::string problem_;
     std::optional<Error> doubt_;

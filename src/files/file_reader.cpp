@@ -80,8 +80,7 @@ public:
             visit_record(visit, {lines.first_line(), problem != nullptr ? nullptr : records.fields(), problem,
                                  lines.record()});
         }
-        const std::optional<Error>& doubt = records.doubt();
-        if (doubt && !std::exchange(has_warned, true)) pg::warn(*doubt);
+        doubt = records.doubt();
         return count;
     }
 
@@ -90,7 +89,7 @@ public:
     bool is_json_lines;
     CsvLayout layout{};
     Strings columns{};
-    bool has_warned = false;
+    std::optional<Error> doubt = std::nullopt;
 };
 
 FileReader::FileReader(FileBytes& bytes, std::string name, const FileOptions& options,
@@ -109,6 +108,8 @@ FileReader::~FileReader() = default;
 bool FileReader::is_json_lines() const { return state_->is_json_lines; }
 
 const Strings& FileReader::columns() const { return state_->columns; }
+
+const std::optional<Error>& FileReader::doubt() const { return state_->doubt; }
 
 int64 FileReader::for_each(RecordVisitor visit) {
     const int64 count = is_json_lines() ? state_->visit_json_lines(visit) : state_->visit_csv(visit);

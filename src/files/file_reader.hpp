@@ -48,6 +48,8 @@ public:
     // Every data record, from the start each time it is called. A record lasts only for its call. The
     // callback is called outside any gate, and may throw. Returns how many there were.
     int64 for_each(Callback<void(const FileRecord&)> visit);
+    // After that: a warning about the first place where what was read may not be what the writer meant.
+    const std::optional<Error>& doubt() const;
 
 private:
     class State;

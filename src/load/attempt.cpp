@@ -215,6 +215,8 @@ void Attempt::load(const Sources& sources) {
 
     pg::call(PushCopiedSnapshot, job.snapshot);
     entry_.data_as_of = data_as_of(job, request_, sources);
+    if (const std::optional<Error> emptied = warnings_.empty() ? warning_if_emptied(job) : std::nullopt)
+        warnings_.push_back(*emptied);
     other_bookmarks_.emplace(desc.id);
     if (derivation_) timed("comparing", entry_.times.compare, [&] { derive(job); });
     checks_.empty() ? pass(job, sources, moment) : pass_with_checks(job, sources, moment);
@@ -426,7 +428,8 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     Assert(!previous_.stamped_at || *previous_.stamped_at < job.instant);
     entry_.after = state.progress;
     // A scheduled retry in which nothing passes must not cost a change that is under review.
-    if (request_.purpose != Purpose::RetryRejects || tally.staged > tally.rejected)
+    if (request_.purpose != Purpose::RetryRejects ||
+        tally.inserted + tally.updated + tally.deleted + tally.unchanged > 0)
         clear_held(target_, std::nullopt);
 
     entry_.written_rows = tally.written_rows;

@@ -26,6 +26,7 @@ public:
 
     void for_each(Callback<void(MinimalTuple)> visit) override;
     const std::string& checksum() const override { return file_.logged.checksum; }
+    const std::optional<Error>& doubt() const override { return reader_.doubt(); }
 
 private:
     MinimalTuple tuple_of(int64 line, const std::string_view* fields, int count);

@@ -107,12 +107,13 @@ bool PsaLoader::apply() {
 
 void PsaLoader::hold() {
     EventWriter upserts(job_, Artefact::Upsert), deletes(job_, Artefact::Delete);
+    // A record does not say whether it is half of a key change.
+    const bool may_change_keys = job_.target.can_change_keys() && !job_.full && batch_->tally.deleted > 0;
     batch_->appended.for_each([&](pg::Row record) {
         const pg::Row own = record.from(batch_->feed.width());
-        const bool is_delete = own.as_bool(1);
-        (is_delete ? deletes : upserts)
-            .add({record, {Origin::Kind::Source}, is_delete ? EventKind::Delete : EventKind::Upsert},
-                 own.as_bool(0));
+        Event held{record, {Origin::Kind::Source}, own.as_bool(1) ? EventKind::Delete : EventKind::Upsert};
+        if (may_change_keys) held.hides = Hides::OldKey;
+        (held.is_delete() ? deletes : upserts).add(held, own.as_bool(0));
     });
     upserts.write(true);
     deletes.write(true);

@@ -1,6 +1,8 @@
 #include "load/warnings.hpp"
 
 #include "catalog/file_log.hpp"
+#include "catalog/lost_rows.hpp"
+#include "pg/names.hpp"
 #include "source/matching.hpp"
 
 namespace loadguard {
@@ -38,6 +40,27 @@ void report_restart(const Target& target, std::vector<Error>& warnings) {
                            .with_hint("If rows are missing, load a full extract."));
 }
 
+std::optional<Error> warning_if_emptied(const Job& job) {
+    const Target& target = job.target;
+    const TargetState& state = job.previous;
+    if (job.purpose != Purpose::Load || job.full || job.consumes_source || state.target_rows > 0 ||
+        !state.stamped_at)
+        return std::nullopt;
+    const bool is_watched = !target.source_path.empty();
+    const bool may_use_bookmark = job.source != nullptr && !job.reads_file &&
+                                  pg::relation_kind(job.source->id) == RELKIND_VIEW &&
+                                  state.progress.bookmark_at != DT_NOBEGIN;
+    const bool skips_rows =
+        is_watched || may_use_bookmark || (job.tracks_watermark && state.progress.watermark);
+    if (!skips_rows || !has_lost_rows_since_load(target, *state.stamped_at)) return std::nullopt;
+    return Error(ERRCODE_WARNING,
+                 format("{} has been emptied since its last load, and what that had read is not read again",
+                        target.name))
+        .with_hint(is_watched ? "If rows are missing, load a full extract."
+                              : format("To fill it again, call loadguard.reset_bookmark({}) and load.",
+                                       pg::quote_text(target.name)));
+}
+
 Error deletes_not_looked_up(const Target& target) {
     return Error(ERRCODE_WARNING, format("rows were deleted that {} may have again, as you may not read it",
                                          target.source_name()))
@@ -47,6 +70,7 @@ Error deletes_not_looked_up(const Target& target) {
 std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
     const Target& target = job.target;
     std::vector<Error> warnings = joined(warnings_of_lost_columns(job, tally), tally.warnings);
+    if (job.file != nullptr && job.file->doubt()) warnings.push_back(*job.file->doubt());
     const auto warn = [&](const std::string& message, const std::string& hint) {
         warnings.push_back(Error(ERRCODE_WARNING, message).with_hint(hint));
     };
@@ -66,6 +90,12 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
                     counted(tally.tied, "row"), target.name),
              "Add a column to order_by that rises with every change, or a replay can put the other version "
              "back.");
+    }
+    if (tally.stand_ins > 0) {
+        warn(format("{} of {} found no row, and had a zero or empty value in the key",
+                    counted(tally.stand_ins, "delete"), target.name),
+             "Debezium sends that for a column that the source's replica identity lacks, and then deletes "
+             "and key changes are lost. Give the source's table REPLICA IDENTITY FULL, and run resync.");
     }
     if (tally.unplaced > 0) {
         warn(format("{} of {} changed by a reject that had no key, and is older than the last load",

@@ -71,6 +71,15 @@ struct Partial {
     Strings old_key{};
 };
 
+// What a load has dropped for the sake of an event, and would do otherwise if that were rejected.
+enum class Hides : uint8 {
+    Nothing,
+    // An older event of its key, which would count if this one were bad by itself.
+    OlderEvent,
+    // The row under an old key.
+    OldKey,
+};
+
 struct Event {
     bool is_delete() const { return kind >= EventKind::Delete && kind <= EventKind::Truncated; }
     bool changes_key() const { return partial && !partial->old_key.empty(); }
@@ -87,8 +96,7 @@ struct Event {
     // The columns that it gives a value for, if those are not the source's.
     std::optional<ColumnSet> carried = std::nullopt;
     std::optional<Partial> partial = std::nullopt;
-    // Whether its load dropped an older event of its key, which would count if this one were bad.
-    bool hides_older = false;
+    Hides hides = Hides::Nothing;
 };
 
 // Makes the values that a partial event was filled with its own, for when their events will not be kept.
@@ -105,7 +113,8 @@ struct EventFields {
     static void write(const Event& event, pg::Row own) {
         own.set_int64(kPacked, int64{static_cast<uint8>(event.origin.kind)} << kOriginShift |
                                    event.origin.number << kNumberShift |
-                                   (event.hides_older ? kHidesOlder : 0) | static_cast<uint8>(event.kind));
+                                   static_cast<uint8>(event.hides) << kKindBits |
+                                   static_cast<uint8>(event.kind));
         event.arrived_at == kArrivesNow ? own.set_null(kArrivedAt)
                                         : own.set_int64(kArrivedAt, event.arrived_at);
         event.partial ? own.set(kPartial, event.partial->to_datum()) : own.set_null(kPartial);
@@ -118,16 +127,17 @@ struct EventFields {
     }
 
     static Event read(pg::Row row, pg::Row own) {
-        Event event{row, origin_in(own), static_cast<EventKind>(own.as_int64(kPacked) & (kHidesOlder - 1)),
+        Event event{row, origin_in(own),
+                    static_cast<EventKind>(own.as_int64(kPacked) & ((1 << kKindBits) - 1)),
                     own.nulls[kArrivedAt] ? kArrivesNow : own.as_int64(kArrivedAt)};
         if (!own.nulls[kPartial]) event.partial = Partial::from_datum(own.values[kPartial]);
-        event.hides_older = (own.as_int64(kPacked) & kHidesOlder) != 0;
+        event.hides = static_cast<Hides>((own.as_int64(kPacked) & ((1 << kNumberShift) - 1)) >> kKindBits);
         return event;
     }
 
 private:
     // Sorting by the packed field gives the order in which a source's rows were kept.
-    static constexpr int kOriginShift = 56, kNumberShift = 5, kHidesOlder = 1 << 4;
+    static constexpr int kOriginShift = 56, kNumberShift = 6, kKindBits = 4;
 };
 
 }  // namespace loadguard

@@ -27,6 +27,7 @@ public:
     // From the start each time. A tuple lasts only for its call.
     virtual void for_each(Callback<void(MinimalTuple)> visit) = 0;
     virtual const std::string& checksum() const = 0;
+    virtual const std::optional<Error>& doubt() const = 0;
 };
 
 }  // namespace loadguard

@@ -171,6 +171,8 @@ struct Tally : Counts {
     int64 tied = 0;
     // Changes by old rejects that had no key, and so could not be closed by a load that brought it.
     int64 unplaced = 0;
+    // Debezium deletes that found no row, and may have had a stand-in for a part of the key.
+    int64 stand_ins = 0;
     // Stale events that were partial, or half of a key change.
     int64 unfolded = 0;
     // Of the unchanged rows, those that say nothing about any row.
@@ -204,6 +206,7 @@ constexpr int64 Tally::*kTallyCounts[] = {&Tally::staged,
                                           &Tally::stale,
                                           &Tally::tied,
                                           &Tally::unplaced,
+                                          &Tally::stand_ins,
                                           &Tally::late,
                                           &Tally::skipped,
                                           &Tally::unfolded};

@@ -165,7 +165,7 @@ void Folder::fold_key(KeyGroup& group, Past& past, Outlet outlet) {
         if (turn.is_last && !has_final && !(has_source && event.origin.is_reject()) && past.is_final(event)) {
             has_final = true;
             Event last = event;
-            last.hides_older = skipped > 0;
+            if (skipped > 0) last.hides = Hides::OlderEvent;
             return outlet(last);
         }
         skipped++;

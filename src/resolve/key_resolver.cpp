@@ -1,6 +1,7 @@
 #include "resolve/key_resolver.hpp"
 
 #include "resolve/intake.hpp"
+#include "source/stand_in.hpp"
 
 extern "C" {
 #include "access/detoast.h"
@@ -160,7 +161,7 @@ void KeyResolver::retry_newer_rejects(KeyGroup& group, const StoredRow* stored) 
     });
     if (!are_open) return;
     group.for_each([&](const Event& event) {
-        if (event.origin.kind == Kind::Retry) rejects.close(event.origin);
+        if (event.origin.kind == Kind::Retry) rejects.try_again(event.origin);
     });
     take_events(group, Kind::Retry, stored);
 }
@@ -408,6 +409,12 @@ bool KeyResolver::may_be_overtaken(const Event& event) const {
            proposal_.rejects.earlier().lacked_key(event.origin);
 }
 
+Hides KeyResolver::hidden_by(const Event& event) const {
+    if (event.is_delete()) return Hides::Nothing;
+    if (has_moved_in_ || (event.changes_key() && !job_.full)) return Hides::OldKey;
+    return has_older_events_ ? Hides::OlderEvent : event.hides;
+}
+
 // A delete without a position is remembered at that of its row, but not at one that a resync has forgotten.
 Event KeyResolver::as_applied(Event event) {
     if (event.kind != EventKind::BareDelete || !head_ || !is_ordered()) return event;
@@ -420,11 +427,14 @@ void KeyResolver::apply(const Event& event, bool is_tied) {
     has_applied_ = true;
     applied_link_ = event.link();
     if (std::optional<Change> change = maker_.make(as_applied(event), stored_)) {
-        change->hides_older = event.hides_older || has_older_events_;
+        change->hides = hidden_by(event);
         if (shares_position_of_head(event, is_tied)) proposal_.tally.tied++;
         if (may_be_overtaken(event)) proposal_.tally.unplaced++;
         return proposal_.changes.add(*change, stored_);
     }
+    const bool is_first_seen = !head_ && !has_older_events_ && event.hides == Hides::Nothing;
+    if (event.kind == EventKind::Delete && is_first_seen && may_have_stand_in(job_, event.row))
+        proposal_.tally.stand_ins++;
     // A delete that finds no row is remembered all the same, unless it says no more than is known.
     const bool adds_nothing =
         event.kind == EventKind::Absence ||

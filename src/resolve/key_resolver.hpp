@@ -83,6 +83,7 @@ private:
     void reject(const Event& event, bool is_superseded);
     bool shares_position_of_head(const Event& event, bool is_tied) const;
     bool may_be_overtaken(const Event& event) const;
+    Hides hidden_by(const Event& event) const;
     Event as_applied(Event event);
     void apply(const Event& event, bool is_tied);
     void reject_filled(Event event, const Violation& violation);

@@ -268,8 +268,11 @@ void Landing::fold() {
     batch_.rejects.note_columns_of_extract(folder_->columns_of_extract());
     RecordPast past(job_, table_, batch_);
     folder_->fold(past, [&](const Event& record) {
-        if (record.origin.is_derived()) record.row.set(psa_.indicator, delete_mark_);
-        take(record);
+        if (!record.origin.is_derived()) return take(record);
+        Event deleted = record;
+        deleted.row.set(psa_.indicator, delete_mark_);
+        deleted.partial->cells.set(psa_.indicator, Cell::Given);
+        take(deleted);
     });
 }
 

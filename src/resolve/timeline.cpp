@@ -1,5 +1,6 @@
 #include "resolve/timeline.hpp"
 
+#include "source/stand_in.hpp"
 #include "store/control_values.hpp"
 
 namespace loadguard {
@@ -328,6 +329,7 @@ bool Timeline::append_record(const Event& record) {
         return false;
     }
     if (is_late(record)) batch_.tally.late++;
+    if (record.is_delete() && !has_previous_ && may_have_stand_in(job_, record.row)) batch_.tally.stand_ins++;
     add_to_batch(record.is_delete(), has_previous_ && !previous_is_delete_);
     batch_.accept(record.origin, record.row);
     remember(row_, record.is_delete());

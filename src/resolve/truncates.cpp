@@ -88,7 +88,10 @@ void Truncates::finish(Tally& tally) {
                     "Nothing says which rows were that table's. Unless all were truncated, run resync."));
     }
     if (remembered_) all_.insert(all_.begin() + static_cast<int64>(first_new_++), *remembered_);
-    if (!is_latest_new_ || tally.staged == 1 || !feed_.order().empty() || order_.columns().size() > 1) return;
+    const bool is_ordered = !feed_.order().empty() || any_of(order_.columns(), [&](int column) {
+        return contains(feed_.supplied(), column);
+    });
+    if (!is_latest_new_ || tally.staged == 1 || is_ordered) return;
     tally.warnings.push_back(
         Error(ERRCODE_WARNING,
               format("without order_by, the other events of this load of {} count as later than "

@@ -45,14 +45,40 @@ bool is_asked(const pg::Arguments& arguments, const char* name) {
     return has_argument(arguments, name) && arguments.flag(name);
 }
 
-// A full load would take such a delta for the whole table, and delete the rest.
-bool has_delta_of_its_own(Oid table) {
+bool reads_unregistered_table(Oid source) {
+    return pg::catalog(
+               "WITH RECURSIVE reads (relation) AS (SELECT $1::oid UNION SELECT d.refobjid FROM reads"
+               " JOIN pg_rewrite w ON w.ev_class = reads.relation JOIN pg_depend d ON d.objid = w.oid"
+               " AND d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass)"
+               " SELECT FROM reads JOIN pg_class c ON c.oid = reads.relation WHERE c.relkind IN ('r', 'p', "
+               "'f') AND NOT EXISTS"
+               " (SELECT FROM loadguard.registry WHERE coalesce(pg_partition_root(c.oid), c.oid::regclass) "
+               "IN (target, history_table))",
+               {pg::Param::relation(source)}) > 0;
+}
+
+// A full load would take a delta for the whole table, and delete the rest.
+bool may_read_delta(Oid table) {
     const std::optional<Target> target = find_target(table);
     if (!target || target->mode != "incremental") return false;
-    const Oid source = pg::find_relation(target->source);
-    const bool is_fed_from_upstream = pg::relation_kind(source) == RELKIND_VIEW ||
-                                      pg::relation_kind(source) == RELKIND_MATVIEW || find_target(source);
-    return target->consume_source || !target->source_path.empty() || !is_fed_from_upstream;
+    return target->consume_source || !target->source_path.empty() || target->source.empty() ||
+           reads_unregistered_table(pg::find_relation(target->source));
+}
+
+// A table that only references another has an extract of its own, which may well be partial.
+void steer_downstream(const std::vector<Oid>& tables, const std::set<Oid>& upstream, BatchOptions& options) {
+    Strings passed_over;
+    for (const Oid reader : Dependencies::read(Dependencies::Kinds::ButForeignKeys).downstream_of(tables)) {
+        if (upstream.count(reader) + options.named.count(reader) > 0) continue;
+        if (options.mode != "full" || !may_read_delta(reader)) {
+            options.steered.insert(reader);
+        } else if (can_read(reader)) {
+            passed_over.push_back(pg::qualified_name(reader));
+        }
+    }
+    if (passed_over.empty()) return;
+    pg::notice(format("left incremental, as the source may hold only a delta: {}", join(passed_over)),
+               "To load one in full all the same, name it in loadguard.enqueue(...).");
 }
 
 // Anyone can register a table downstream of another, so only those that enqueue_all would take are added.
@@ -63,14 +89,7 @@ void add_related(std::vector<Oid>& tables, const pg::Arguments& arguments, Batch
     const Dependencies dependencies = Dependencies::read();
     const std::set<Oid> upstream = adds_upstream ? dependencies.upstream_of(tables) : std::set<Oid>{};
     const std::set<Oid> downstream = adds_downstream ? dependencies.downstream_of(tables) : std::set<Oid>{};
-    // A table that only references another has an extract of its own, which may well be partial.
-    if (adds_downstream && (options.mode || options.force)) {
-        for (const Oid reader :
-             Dependencies::read(Dependencies::Kinds::ButForeignKeys).downstream_of(tables)) {
-            if (upstream.count(reader) == 0 && !(options.mode == "full" && has_delta_of_its_own(reader)))
-                options.steered.insert(reader);
-        }
-    }
+    if (adds_downstream && (options.mode || options.force)) steer_downstream(tables, upstream, options);
     const auto is_related = [&](Oid table) {
         return options.named.count(table) == 0 && upstream.count(table) + downstream.count(table) > 0;
     };

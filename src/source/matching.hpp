@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/target.hpp"
+#include "pg/loose_form.hpp"
 #include "table/table_desc.hpp"
 
 namespace loadguard {
@@ -16,9 +17,6 @@ constexpr const char* kChangeDataIndicator = "change_data_indicator";
 constexpr const char* kAuditTrailId = "audit_trail_id";
 constexpr const char* kChecksum = "checksum";
 bool is_control_column(const std::string& name);
-
-// A name without its case, spaces and punctuation. Names match if that is equal and not empty.
-std::string loose_form(std::string_view name);
 
 // For each wanted name, the index of the offered name that matches: exactly, or else ignoring case, spaces
 // and punctuation, or else as a former name. An offered name matches once at most. Throws if there is doubt.

@@ -36,9 +36,13 @@ std::string reject_identity_sql(const Target& target) {
         join(key));
 }
 
-std::string reject_version_sql(const Target& target, const TableDesc& desc) {
-    return format(
-        "loadguard.checksum(ROW({}, t.operation, t.source_row, {}))", reject_identity_sql(target),
+// A column that is added later is NULL and comes last, and so does not change a checksum.
+RejectMarks::RejectMarks(const Target& target, const TableDesc& desc) {
+    const std::string identity = reject_identity_sql(target);
+    const int64 dropped_columns = std::count(target.column_names.begin(), target.column_names.end(), "");
+    was_tried = format("loadguard.checksum(ROW({}, {}))", identity, dropped_columns);
+    values = format(
+        "loadguard.checksum(ROW({}, t.operation, t.source_row, {}))", identity,
         artefact_column_list(Artefact::Reject, desc, artefact_columns(Artefact::Reject, target, desc), "t."));
 }
 
@@ -147,7 +151,7 @@ void OpenRejects::read(Callback<void(const Event&)> visit) {
         const Origin origin{is_retry ? Origin::Kind::Retry : Origin::Kind::OpenReject, entries_.size()};
         const Event reject = reader_.read(origin, {values, row.from(kOpenNote), row.from(kOpenSourceRow),
                                                    row.as_bool(kOpenIsDelete), reason});
-        entries_.push({row.as_tid(kOpenTid), reason, is_retry, false,
+        entries_.push({row.as_tid(kOpenTid), reason, is_retry, is_retry, false,
                        reject.changes_key() ? reject.link() : 0, reader_.line(), reader_.is_incomplete(),
                        reader_.lacked_key()});
         if (job_.purpose == Purpose::RetryRejects) restored_.add(values);
@@ -163,9 +167,10 @@ void OpenRejects::for_each_key_change(Callback<void(int64)> visit) const {
     }
 }
 
-void OpenRejects::set_closed(Origin origin, bool closed) {
+void OpenRejects::set_closed(Origin origin, bool closed, bool has_passed) {
     Entry entry = entries_.get(origin.number);
     entry.closed = closed;
+    entry.has_passed = has_passed;
     entry.is_kept = !closed && !job_.forgets_positions;
     entries_.set(origin.number, entry);
 }
@@ -191,7 +196,20 @@ void OpenRejects::write() {
     pg::RowStore closed({{"tid", TIDOID}});
     collect_tids(&Entry::closed, closed);
     if (!closed.empty()) close_rows("t.ctid = c.tid", &closed, nullptr);
+    if (!closed.empty() && is_held_) mark_tried();
     if (!failures_.empty()) write_failures();
+}
+
+void OpenRejects::mark_tried() {
+    pg::RowStore tried({{"tid", TIDOID}}), noted({{"reject", UUIDOID}});
+    collect_tids(&Entry::has_passed, tried);
+    if (tried.empty()) return;
+    const RejectMarks marks(job_.target, job_.desc);
+    pg::Query query(format("SELECT unnest(ARRAY[{}, {}]) FROM ONLY {} t, tried c WHERE t.ctid = c.tid",
+                           marks.was_tried, marks.values, job_.target.artefact_name(Artefact::Reject)));
+    query.with("tried", tried).under(job_.snapshot).planned(pg::Planning::ByTupleId);
+    pg::as_role(job_.desc.owner, [&] { query.into(noted); });
+    job_.catalog.add_closures(job_.load_id, noted);
 }
 
 void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* tids,
@@ -201,13 +219,11 @@ void OpenRejects::close_rows(const std::string& condition, const pg::RowStore* t
     const std::string chosen =
         kept.empty() ? condition : condition + " AND NOT EXISTS (SELECT FROM kept k WHERE k.tid = t.ctid)";
     const std::string table = job_.target.artefact_name(Artefact::Reject);
-    const std::string known_by = job_.purpose == Purpose::RetryRejects
-                                     ? reject_version_sql(job_.target, job_.desc)
-                                     : reject_identity_sql(job_.target);
-    const std::string sql = is_held_ ? format("SELECT {} FROM ONLY {} t{} WHERE {}", known_by, table,
-                                              tids != nullptr ? ", closed c" : "", chosen)
-                                     : format("UPDATE ONLY {} t SET resolved_by_load_id = $1{} WHERE {}",
-                                              table, tids != nullptr ? " FROM closed c" : "", chosen);
+    const std::string sql =
+        is_held_ ? format("SELECT {} FROM ONLY {} t{} WHERE {}", reject_identity_sql(job_.target), table,
+                          tids != nullptr ? ", closed c" : "", chosen)
+                 : format("UPDATE ONLY {} t SET resolved_by_load_id = $1{} WHERE {}", table,
+                          tids != nullptr ? " FROM closed c" : "", chosen);
     pg::RowStore noted({{"reject", UUIDOID}});
     pg::as_role(job_.desc.owner, [&] {
         pg::Query query(sql, {job_.load_id});

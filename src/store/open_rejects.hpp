@@ -13,8 +13,15 @@ namespace loadguard {
 
 // A uuid by which a row of the reject table, aliased as t, is known again after a correction or a restore.
 std::string reject_identity_sql(const Target& target);
-// One that also changes with a correction. Approving a retry must not close a reject that it did not try.
-std::string reject_version_sql(const Target& target, const TableDesc& desc);
+
+// Two more, which a held load notes for each reject that it has tried and would close. If the first still
+// fits and the second does not, the user has edited the reject since. Neither fits once a column has been
+// dropped.
+struct RejectMarks {
+    RejectMarks(const Target& target, const TableDesc& desc);
+
+    std::string was_tried, values;
+};
 
 class OpenRejects {
 public:
@@ -41,6 +48,8 @@ public:
     void for_each_key_change(Callback<void(int64)> visit) const;
     bool is_closed(Origin origin) const { return entries_.get(origin.number).closed; }
     void close(Origin origin) { set_closed(origin, true); }
+    // As after read(), for a retry that has been kept open.
+    void try_again(Origin origin) { set_closed(origin, true, true); }
     void keep_open(Origin origin) { set_closed(origin, false); }
     void keep_open(Origin origin, const Violation& violation);
 
@@ -59,15 +68,18 @@ private:
         ItemPointerData tid;
         Reason reason;
         bool closed;
+        // Closed by its own retry, and not by another event.
+        bool has_passed;
         bool is_kept;
         int64 key_change, line;
         bool is_incomplete, lacked_key;
     };
 
-    void set_closed(Origin origin, bool closed);
+    void set_closed(Origin origin, bool closed, bool has_passed = false);
     void select_into(pg::RowStore& rows, const std::string& condition, pg::Planning planning);
     void select_of_noted_keys(pg::RowStore& rows);
     bool is_retried(Reason reason, bool is_delete) const;
+    void mark_tried();
     void write_failures();
     std::string filled_in_sql() const;
     std::string update_failures_sql() const;

@@ -81,11 +81,14 @@ bool has_source_row(Origin::Kind origin) {
     return origin != Origin::Kind::Absence && origin != Origin::Kind::Implied;
 }
 
-// A load would apply the older event instead, but that was neither held nor reviewed.
-Error older_event_lost(const Job& job, const Violation& violation) {
-    return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                 format("a held row of {} now breaks a constraint, and its key had an older event",
-                        job.desc.name))
+// What a load would do instead was neither held nor reviewed.
+void require_nothing_hidden(const Job& job, const Event& held, const Violation& violation) {
+    if (held.hides == Hides::Nothing || (held.hides == Hides::OlderEvent && relates_rows(violation.reason)))
+        return;
+    throw Error(
+        ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        format("a held row of {} now breaks a constraint, and {}", job.desc.name,
+               held.hides == Hides::OldKey ? "may belong to a key change" : "its key had an older event"))
         .with_detail(job.catalog.in_users_terms(violation.detail))
         .with_hint("Load again, and review that.");
 }
@@ -135,8 +138,7 @@ Origin Rejects::keep(Origin::Kind kind, MinimalTuple raw) {
 void Rejects::add(const Event& event, const Violation& violation, bool is_superseded) {
     Assert(event.origin.kind != Origin::Kind::OpenReject && event.origin.kind != Origin::Kind::StillInSource);
     if (job_.purpose == Purpose::Undo && !obstacle_to_undo_) obstacle_to_undo_ = violation;
-    if (job_.purpose == Purpose::Approve && event.hides_older && !relates_rows(violation.reason))
-        throw older_event_lost(job_, violation);
+    if (job_.purpose == Purpose::Approve) require_nothing_hidden(job_, event, violation);
     if (event.origin.kind == Origin::Kind::Retry) {
         if (is_superseded) return;
         if (job_.purpose == Purpose::RetryRejects) count_++;

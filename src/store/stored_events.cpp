@@ -61,8 +61,8 @@ void read_member(EventNote& note, const std::string& key, const JsonbValue& valu
         note.is_payload = true;
     } else if (key == "keyless") {
         note.lacked_key = true;
-    } else if (key == "hides_older") {
-        note.hides_older = true;
+    } else if (key == "hides") {
+        note.hides = string_in(value) == "old_key" ? Hides::OldKey : Hides::OlderEvent;
     } else if (key == "incomplete") {
         note.is_incomplete = true;
     }
@@ -97,7 +97,8 @@ Datum EventNote::to_jsonb() const {
     if (line != 0) members.push_back(format(R"("line": {})", line));
     if (is_payload) members.emplace_back(R"("payload": true)");
     if (lacked_key) members.emplace_back(R"("keyless": true)");
-    if (hides_older) members.emplace_back(R"("hides_older": true)");
+    if (hides != Hides::Nothing)
+        members.push_back(format(R"("hides": "{}")", hides == Hides::OldKey ? "old_key" : "older_event"));
     if (partial) append(members, members_for(*partial));
     const auto name_or_null = [](const std::string& name) {
         return name.empty() ? "null" : json_string(name);
@@ -185,8 +186,8 @@ void EventWriter::write(bool is_held) {
         const bool arrives_now = event.arrived_at == kArrivesNow;
         EventNote note{event.kind, arrives_now ? now : event.arrived_at, {}};
         note.partial = partial_to_store(job_, event.partial);
-        note.hides_older = event.hides_older;
-        const bool is_usual = arrives_now && !note.partial && !note.hides_older;
+        note.hides = event.hides;
+        const bool is_usual = arrives_now && !note.partial && note.hides == Hides::Nothing;
         own.set(kWrittenNote, is_usual ? arriving_now[static_cast<int>(event.kind)] : note.to_jsonb());
         noted.add(row);
     });
@@ -217,7 +218,7 @@ void read_events(const Job& job, Artefact artefact, const std::string& condition
         const EventNote& note = notes.read(own);
         Event event{row, {Origin::Kind::Source}, note.kind, note.arrived_at.value_or(kArrivesNow)};
         event.partial = partial_as_stored(job, note.partial);
-        event.hides_older = note.hides_older;
+        event.hides = note.hides;
         visit(event, own.as_bool(1));
     };
     pg::as_role(job.desc.owner, [&] { query.under(job.snapshot).for_each(read); });

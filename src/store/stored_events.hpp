@@ -12,7 +12,7 @@
 // - step, link, old_key: the rest of its Partial.
 // - line: in a reject from a file, its line. payload: true if source_row is itself a payload.
 // - keyless: true in a reject whose key was missing or unreadable.
-// - hides_older: true in a held event for which its load dropped an older one.
+// - hides: in a held event, "older_event" or "old_key" if its load dropped that for its sake.
 // - retry_of: in a reject that a held retry wrote, the identity of the open reject that failed again.
 // - closed_by: the loads whose closing of the row has been undone.
 // - opened_by: the undos that opened it.
@@ -41,7 +41,7 @@ struct EventNote {
     // Whether its key was missing or unreadable when it was rejected. The user may have filled the key in
     // since.
     bool lacked_key = false;
-    bool hides_older = false;
+    Hides hides = Hides::Nothing;
 };
 
 // From cells by column position to cells by column id, and back.

@@ -103,7 +103,8 @@ class Machine(RuleBasedStateMachine):
         allowed += ["aborted"] * (may_abort or self.options.thresholds or self.options.checked)
         assert result.status in allowed, f"{result.status}: {result.message}"
         if result.status == "succeeded":
-            if function == "retry_rejects" and result.rows_staged == result.rows_rejected:
+            if function == "retry_rejects" and not (
+                    result.rows_inserted + result.rows_updated + result.rows_deleted + result.rows_unchanged):
                 self.abandoned = 0  # Nothing has passed, so that change is still held.
             state = self.table.observe()
             assert not (self.options.checked and offending_keys(self.state, state)), "a check let its rows through"
