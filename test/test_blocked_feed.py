@@ -21,7 +21,8 @@ class Source:
         self.moves = 0
 
     def change(self):
-        operation = self.chance.choice(["insert", "update", "update", "delete"] + ["move"] * 2 * (self.moves < MOST_MOVES))
+        moves = ["move", "move"] if self.moves < MOST_MOVES else []
+        operation = self.chance.choice(["insert", "update", "update", "delete", *moves])
         self.moves += operation == "move"
         parent = self.chance.choice(PARENTS)
         if operation == "insert" or not self.rows:

@@ -257,7 +257,8 @@ def test_full_mode_does_not_reach_a_table_that_has_a_delta_of_its_own(db):
               CREATE VIEW known AS SELECT id FROM delta JOIN a USING (id)""")
     db.register("joined", mode="incremental", source="known")
     assert sorted(jobs(db, "'a', downstream => true, mode => 'full', force => true")) == [
-        ("a", "full", True), ("copied", "full", True), ("joined", "incremental", False), ("staged", "incremental", False)]
+        ("a", "full", True), ("copied", "full", True), ("joined", "incremental", False),
+        ("staged", "incremental", False)]
 
 
 def test_queued_load_has_the_note_and_force_of_its_enqueue(chain):
