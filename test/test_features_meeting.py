@@ -212,7 +212,10 @@ def test_replayed_snapshot_that_a_later_delete_dates_opens_no_keyless_reject(db)
 def test_staging_table_follows_the_default_of_a_domain(db):
     db.run("CREATE DOMAIN rate AS int DEFAULT 19; CREATE TABLE t (id int PRIMARY KEY, vat rate, own rate DEFAULT 7)")
     db.register("t", mode="incremental")
-    db.run("ALTER DOMAIN rate SET DEFAULT 21; INSERT INTO t_staging (id) VALUES (1)")
+    stranger = db.as_role("domain_owner")
+    db.run("ALTER DOMAIN rate OWNER TO domain_owner")
+    stranger.run("ALTER DOMAIN rate SET DEFAULT 21")
+    db.run("INSERT INTO t_staging (id) VALUES (1)")
     db.run("ALTER DOMAIN rate DROP DEFAULT; INSERT INTO t_staging (id) VALUES (2)")
     db.load("t")
     assert db.rows("SELECT id, vat, own FROM t ORDER BY id") == [(1, 21, 7), (2, None, 7)]

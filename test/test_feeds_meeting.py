@@ -212,4 +212,37 @@ def test_debezium_delete_with_a_stand_in_for_a_part_of_the_key_warns(db, registe
 
     assert "zero" not in load((1, "c", 1, 7), (2, "c", 2, 0), (3, "c", 3, 0), (4, "d", 3, 0))
     assert "zero" not in load((5, "d", 2, 0))
-    assert "zero or empty value in the key" in load((6, "d", 1, 0))
+    assert "zero or empty value in its key" in load((6, "d", 1, 0), (7, "d", 1, 0))
+
+
+@pytest.mark.parametrize("kind, zero", [("char(2)", ""), ("numeric(9)", 0), ("date", 0), ("uuid", "0" * 32)])
+def test_stand_in_is_known_in_any_usual_type_of_key(db, kind, zero):
+    db.run(f"CREATE TABLE t (id {kind} PRIMARY KEY)")
+    db.register("t", mode="incremental", file_format="jsonl", payload_format="debezium", epoch_unit="us")
+    (result,) = db.call("load_file", "t", content=json.dumps({"op": "d", "before": {"id": zero}}).encode())
+    assert "zero or empty value" in result.message
+
+
+def test_psa_warns_of_a_payload_key_that_names_a_control_column(db):
+    db.run("""CREATE TABLE t (id int, digest text); CREATE TABLE s (body) AS VALUES ('{"id": 1, "checksum": "a"}')""")
+    db.call("register_psa", "t", source="s", key="{id}", payload_column="body", mode="full")
+    assert 'key "checksum" is not stored' in db.load("t").message
+    db.call("register_psa", "t", column_map='{"checksum": "digest"}')
+    assert db.load("t").message is None
+    assert db.column("SELECT digest FROM t_current") == ["a"]
+
+
+def test_marker_in_a_payload_outranks_a_column_of_the_landing(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, v int, notes text); INSERT INTO t VALUES (1, 1, 'long');
+              CREATE TABLE s (notes, body) AS VALUES ('landed', '{"id": 1, "v": 2, "notes": "(same)"}')""")
+    db.register("t", source="s", mode="incremental", payload_column="body", unchanged_marker="(same)")
+    db.load("t")
+    assert db.rows("SELECT v, notes FROM t") == [(2, "long")]
+
+
+def test_wal2json_warns_of_a_large_column_that_the_landing_has_too(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, notes text); CREATE TABLE s (notes text, body jsonb)")
+    db.register("t", source="s", mode="incremental", payload_column="body", payload_format="wal2json")
+    columns = [{"name": "id", "value": 1}, {"name": "notes", "value": "long"}]
+    db.run("INSERT INTO s VALUES (NULL, %s)", [json.dumps({"action": "I", "columns": columns})])
+    assert 'its payloads have "notes"' in db.load("t").message

@@ -212,7 +212,7 @@ def test_options_are_checked_at_registration(table):
 
 
 @pytest.mark.parametrize("again, status, says", [
-    ("SYMBOL,Name,Sector", "succeeded", ""),
+    ("SYMBOL,Name,Sector", "succeeded", "skipped as a repeated header"),
     ("Name,Symbol,Sector", "failed", "another order"),
     ("Symbol,Company,Sector", "succeeded", "most of the header's names"),
 ])
@@ -221,4 +221,4 @@ def test_header_is_known_again_in_another_spelling(db, again, status, says):
     db.register("listed")
     (result,) = db.call("load_file", "listed", content=f"symbol,name,sector\nA,a,x\n{again}\nB,b,y\n".encode())
     assert (result.status, says in (result.message or "")) == (status, True)
-    assert says or db.column("SELECT symbol FROM listed ORDER BY 1") == ["A", "B"]
+    assert "skipped" not in says or db.column("SELECT symbol FROM listed ORDER BY 1") == ["A", "B"]

@@ -256,9 +256,13 @@ def test_full_mode_does_not_reach_a_table_that_has_a_delta_of_its_own(db):
     db.run("""CREATE TABLE joined (id int PRIMARY KEY); CREATE TABLE delta (id int);
               CREATE VIEW known AS SELECT id FROM delta JOIN a USING (id)""")
     db.register("joined", mode="incremental", source="known")
+    db.run("""CREATE TABLE called (id int PRIMARY KEY);
+              CREATE FUNCTION todays() RETURNS SETOF int LANGUAGE sql STABLE AS 'TABLE delta';
+              CREATE VIEW hidden AS SELECT id FROM todays() id JOIN a USING (id)""")
+    db.register("called", mode="incremental", source="hidden")
     assert sorted(jobs(db, "'a', downstream => true, mode => 'full', force => true")) == [
-        ("a", "full", True), ("copied", "full", True), ("joined", "incremental", False),
-        ("staged", "incremental", False)]
+        ("a", "full", True), ("called", "incremental", False), ("copied", "full", True),
+        ("joined", "incremental", False), ("staged", "incremental", False)]
 
 
 def test_queued_load_has_the_note_and_force_of_its_enqueue(chain):

@@ -248,14 +248,19 @@ def test_approve_is_refused_once_the_rows_that_it_found_unchanged_have_gone(db):
     assert db.load("kept").rows_inserted == 2
 
 
-def test_load_warns_if_a_truncate_has_taken_what_lies_behind_the_watermark(db):
-    db.run("CREATE TABLE refilled (id int PRIMARY KEY); CREATE TABLE s AS SELECT generate_series(1, 5) AS id")
+@pytest.mark.parametrize("loss, warns", [
+    ("TRUNCATE refilled", True), ("TRUNCATE early", True), ("DROP TABLE early", False),
+    ("TRUNCATE refilled; INSERT INTO refilled VALUES (0)", True),
+    ("TRUNCATE refilled; SELECT loadguard.retry_rejects('refilled')", True),
+    ("TRUNCATE refilled; SELECT loadguard.load('refilled', dry_run => true)", True),
+    ("TRUNCATE refilled; SELECT loadguard.reset_bookmark('refilled')", False),
+])
+def test_load_warns_once_if_a_truncate_has_taken_what_lies_behind_the_watermark(db, loss, warns):
+    db.run("""CREATE TABLE refilled (id int PRIMARY KEY) PARTITION BY RANGE (id);
+              CREATE TABLE early PARTITION OF refilled FOR VALUES FROM (0) TO (3);
+              CREATE TABLE late PARTITION OF refilled DEFAULT; CREATE TABLE s AS SELECT generate_series(1, 5) AS id""")
     db.register("refilled", source="s", mode="incremental", watermark_column="id")
     db.load("refilled")
-    db.run("TRUNCATE refilled")
-    db.load("refilled", dry_run=True)
-    assert "has been emptied since its last load" in db.load("refilled").message
-    db.run("TRUNCATE refilled")
-    db.call("reset_bookmark", "refilled")
-    result = db.load("refilled")
-    assert (result.rows_inserted, result.message) == (5, None)
+    db.run(loss)
+    assert ("has lost rows since its last load" in (db.load("refilled").message or "")) == warns
+    assert db.load("refilled").message is None

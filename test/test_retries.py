@@ -229,3 +229,11 @@ def test_retry_in_which_nothing_passes_leaves_the_load_before_it_the_latest(db):
     assert (open_rejects(db), retry(db).rows_staged) == (0, 0)
     undo(db, closing)
     assert open_rejects(db) == 1
+
+
+def test_retry_in_which_nothing_passes_leaves_a_held_load_of_the_past_approvable(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE s (id) AS VALUES (1)")
+    db.register("t", source="s")
+    held = db.load("t", dry_run=True, effective_at="2020-01-01")
+    retry(db)
+    assert db.call("approve", held.load_id)[0].rows_inserted == 1

@@ -198,6 +198,22 @@ def test_poll_replaces_a_held_change_whose_rows_are_gone(db, statement):
     assert db.call("approve", newer)[0].rows_updated == 2
 
 
+@pytest.mark.parametrize("call", [
+    "load('t', mode => 'full')", "resync('t')", "load('t', source => 'other')",
+    "load_file('t', content => 'id,v\n1,7')"])
+def test_idle_polls_leave_a_change_that_was_held_in_another_way(db, call):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE feed (id, v) AS VALUES (1, 1), (2, 2);"
+           "CREATE TABLE other (id, v) AS VALUES (1, 7)")
+    db.register("t", source="feed", mode="incremental", watermark_column="v", threshold_floor=0)
+    db.load("t")
+    db.run("DELETE FROM feed WHERE id = 1")
+    held = db.value(f"SELECT load_id FROM loadguard.{call} WHERE status = 'aborted'")
+    db.register("t", load_every=OFTEN)
+    await_polls(db, "t")
+    assert db.value("SELECT health FROM loadguard.status") == "held"
+    assert db.call("approve", held)[0].status == "succeeded"
+
+
 def test_failed_poll_does_not_end_a_review(db):
     held = aborted_feed(db, consume_source=True)
     db.run("ALTER TABLE feed RENAME TO away; INSERT INTO away VALUES (3, 1)")

@@ -93,7 +93,8 @@ ALTER TABLE loadguard.loads
     ADD note text,
     ADD forced boolean,
     ADD is_dry_run boolean NOT NULL DEFAULT false,
-    ADD data_as_of timestamptz;
+    ADD data_as_of timestamptz,
+    ADD is_like_poll boolean NOT NULL DEFAULT true;
 CREATE INDEX loads_by_status ON loadguard.loads (target_id, status COLLATE "C", coalesce(ended_at, started_at), load_id);
 CREATE INDEX loads_by_stamp ON loadguard.loads (target_id, stamped_at) WHERE stamped_at IS NOT NULL;
 COMMENT ON COLUMN loadguard.loads.bookmark_after IS 'The bookmark that it left.';
@@ -101,6 +102,7 @@ COMMENT ON COLUMN loadguard.loads.watermark_after IS 'The watermark that it left
 COMMENT ON COLUMN loadguard.loads.generation IS 'That of loadguard.target_state when the load began.';
 COMMENT ON COLUMN loadguard.loads.is_dry_run IS 'Whether it was asked to be one, however it ended.';
 COMMENT ON COLUMN loadguard.loads.data_as_of IS 'When the oldest data that it read entered the warehouse. NULL if that is with this load, at stamped_at.';
+COMMENT ON COLUMN loadguard.loads.is_like_poll IS 'Whether it read the registered source in the registered mode.';
 COMMENT ON COLUMN loadguard.loads.is_purged IS 'Whether purging has removed a reject or a remembered delete that its undo would need.';
 COMMENT ON COLUMN loadguard.loads.action IS NULL;
 

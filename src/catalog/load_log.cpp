@@ -68,10 +68,10 @@ void write_log(const LogEntry& entry) {
         " rows_updated, rows_deleted, rows_unchanged, rows_rejected, target_rows, compare_time, check_time,"
         " apply_time, of_load_id, upsert_base, delete_base, bookmark_before, watermark_before, writer,"
         " storage, inserted_blocks, rows_stale, bookmark_after, watermark_after, generation, note, forced,"
-        " is_dry_run, data_as_of)"
+        " is_dry_run, data_as_of, is_like_poll)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,"
         " $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31::bigint[], $32, $33, $34, $35, $36, $37, "
-        "$38, $39)",
+        "$38, $39, $40)",
         {entry.load_id,
          entry.target_id,
          entry.table_name,
@@ -110,7 +110,8 @@ void write_log(const LogEntry& entry) {
          entry.note,
          entry.is_forced,
          entry.is_dry_run,
-         pg::Param::instant(entry.data_as_of)});
+         pg::Param::instant(entry.data_as_of),
+         entry.is_like_poll});
 }
 
 void finish_entry(LogEntry& entry) {

@@ -18,6 +18,13 @@ struct Counts {
     int64 stale = 0;
 };
 
+// An idle retry is one in which no reject passed. It is logged, but is no load to a held change, to undo, to
+// health or to the target's state, so that retries can be scheduled. This is a condition on loadguard.loads
+// l.
+constexpr const char* kIsIdleRetrySql =
+    "(l.action = 'retry_rejects' AND l.status = 'succeeded' AND l.rows_inserted + l.rows_updated + "
+    "l.rows_deleted + l.rows_unchanged = 0)";
+
 // In microseconds.
 struct PhaseTimes {
     int64 compare = 0, check = 0, apply = 0;
@@ -56,6 +63,8 @@ struct LogEntry {
     // Whether the thresholds are waived.
     bool is_forced = false;
     bool is_dry_run = false;
+    // Whether it reads the registered source in the registered mode.
+    bool is_like_poll = false;
     // Nothing if the data enters the warehouse with this load, at its instant.
     std::optional<TimestampTz> data_as_of;
     TimestampTz started_at = 0;

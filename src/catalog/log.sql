@@ -40,7 +40,8 @@ CREATE TABLE loadguard.loads (
     note text,
     forced boolean,
     is_dry_run boolean NOT NULL DEFAULT false,
-    data_as_of timestamptz
+    data_as_of timestamptz,
+    is_like_poll boolean NOT NULL DEFAULT true
 );
 CREATE INDEX ON loadguard.loads (target_id, load_id);
 CREATE INDEX ON loadguard.loads (target_id) WHERE status = 'running';
@@ -63,6 +64,7 @@ COMMENT ON COLUMN loadguard.loads.watermark_after IS 'The watermark that it left
 COMMENT ON COLUMN loadguard.loads.generation IS 'That of loadguard.target_state when the load began.';
 COMMENT ON COLUMN loadguard.loads.is_dry_run IS 'Whether it was asked to be one, however it ended.';
 COMMENT ON COLUMN loadguard.loads.data_as_of IS 'When the oldest data that it read entered the warehouse. NULL if that is with this load, at stamped_at.';
+COMMENT ON COLUMN loadguard.loads.is_like_poll IS 'Whether it read the registered source in the registered mode.';
 COMMENT ON COLUMN loadguard.loads.is_purged IS 'Whether purging has removed a reject or a remembered delete that its undo would need.';
 
 CREATE TABLE loadguard.held_changes (

@@ -243,6 +243,12 @@ bool has_lost_rows_since_load(const Target& target, TimestampTz ended_at, Snapsh
     return ended_at < FileCheck(target, snapshot).rows_lost_at().value_or(DT_NOBEGIN);
 }
 
+// Only a partition's going is dated before the count that finds its rows missing.
+bool has_been_truncated_since(const Target& target, TimestampTz instant) {
+    const RememberedFiles remembered(target.id, nullptr);
+    return remembered.rows_lost_at > instant && remembered.rows_lost_at == remembered.counted_at;
+}
+
 bool has_lost_rows_since_instant(const Target& target, TimestampTz instant, Snapshot snapshot) {
     const FileCheck check(target, snapshot);
     const std::optional<TimestampTz> lost_at = check.rows_lost_at();

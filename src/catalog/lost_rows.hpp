@@ -25,6 +25,8 @@ void note_departed_tables(const std::vector<Oid>& tables);
 // These write nothing. A load is given by when it ended.
 bool has_lost_rows_since_load(const Target& target, TimestampTz ended_at, Snapshot snapshot = nullptr);
 bool has_lost_rows_since_instant(const Target& target, TimestampTz instant, Snapshot snapshot);
+// After note_lost_rows(). Rows that left with a partition do not count, as those were meant to go.
+bool has_been_truncated_since(const Target& target, TimestampTz instant);
 
 // For a message about such a loss.
 constexpr const char* kLostRowsDetail =

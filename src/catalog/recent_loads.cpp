@@ -18,9 +18,10 @@ RecentLoads::RecentLoads(Snapshot snapshot)
       index_(pg::call(index_open, pg::find_relation("loadguard.loads_by_status"), AccessShareLock)),
       row_(pg::Row::allocate(RelationGetNumberOfAttributes(log_))) {
     const auto at = [&](const char* name) { return pg::call(get_attnum, RelationGetRelid(log_), name) - 1; };
-    at_ = {at("target_id"),    at("status"),        at("load_id"),    at("action"),        at("is_dry_run"),
-           at("ended_at"),     at("stamped_at"),    at("data_as_of"), at("rows_inserted"), at("rows_updated"),
-           at("rows_deleted"), at("rows_rejected"), at("target_rows")};
+    at_ = {at("target_id"),     at("status"),       at("load_id"),      at("action"),
+           at("is_dry_run"),    at("ended_at"),     at("stamped_at"),   at("data_as_of"),
+           at("rows_inserted"), at("rows_updated"), at("rows_deleted"), at("rows_unchanged"),
+           at("rows_rejected"), at("target_rows")};
 }
 
 bool RecentLoads::has_action(std::string_view action) const {
@@ -56,7 +57,8 @@ void RecentLoads::for_each(int64 target_id, Status status, Callback<bool(const R
     while (pg::call(read_next)) {
         if (row_.as_bool(at_.is_dry_run) || has_action("erase")) continue;
         const RecentLoad load = load_in_row(status);
-        if (status == Status::Succeeded && load.changed == 0 && has_action("retry_rejects")) continue;
+        const bool has_passed_any = load.changed + row_.optional_int64(at_.unchanged).value_or(0) > 0;
+        if (status == Status::Succeeded && !has_passed_any && has_action("retry_rejects")) continue;
         if (!visit(load)) break;
     }
     pg::call(systable_endscan_ordered, scan);

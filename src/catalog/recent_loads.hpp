@@ -22,13 +22,13 @@ public:
     explicit RecentLoads(Snapshot snapshot);
 
     // Those that ended so, newest first, until the callback returns false. Leaves out dry runs, erasures, and
-    // retries that changed no row.
+    // idle retries.
     void for_each(int64 target_id, Status status, Callback<bool(const RecentLoad&)> visit) const;
 
 private:
     struct Columns {
         int target_id, status, load_id, action, is_dry_run, ended_at, stamped_at, data_as_of;
-        int inserted, updated, deleted, rejected, target_rows;
+        int inserted, updated, deleted, unchanged, rejected, target_rows;
     };
 
     bool has_action(std::string_view action) const;

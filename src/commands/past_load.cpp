@@ -24,13 +24,14 @@ void read_load(const char* select, int64 load_id, Snapshot snapshot, pg::RowCall
 
 Error no_longer_held(const PastLoad& load) {
     std::optional<int64> applied, approved;
-    pg::catalog(
-        "SELECT load_id, of_load_id FROM loadguard.loads WHERE target_id = $1 AND ended_at > $2"
-        " AND status = 'succeeded' AND action <> 'erase' ORDER BY ended_at LIMIT 1",
-        {load.target.id, pg::Param::instant(load.ended_at)}, [&](pg::Row row) {
-            applied = row.as_int64(0);
-            approved = row.optional_int64(1);
-        });
+    const std::string sql = format(
+        "SELECT load_id, of_load_id FROM loadguard.loads l WHERE target_id = $1 AND ended_at > $2"
+        " AND status = 'succeeded' AND action <> 'erase' AND NOT {} ORDER BY ended_at LIMIT 1",
+        kIsIdleRetrySql);
+    pg::catalog(sql.c_str(), {load.target.id, pg::Param::instant(load.ended_at)}, [&](pg::Row row) {
+        applied = row.as_int64(0);
+        approved = row.optional_int64(1);
+    });
     if (applied && approved && holder_of(*approved) == load.id) {
         return refusal(format("{} has been approved already, as load {}", load.label(), *applied),
                        format("See its change with loadguard.diff({}).", *applied));

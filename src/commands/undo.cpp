@@ -116,7 +116,6 @@ void Reversal::require_values_kept(const Job& job) const {
     }
 }
 
-// A retry in which nothing passed has left nothing that stands.
 std::vector<int64> Reversal::read_harmless_loads() {
     enum { kLoad, kUndoesLater, kUndoes };
     std::vector<int64> harmless;
@@ -132,14 +131,13 @@ std::vector<int64> Reversal::read_harmless_loads() {
         throw refusal(format("{} has been undone already, by load {}", load_.label(), id),
                       format("To apply it again, run loadguard.undo({}).", id));
     };
-    pg::catalog(
+    const std::string sql = format(
         "SELECT l.load_id, u.stamped_at > $2, u.load_id FROM loadguard.loads l"
         " LEFT JOIN loadguard.loads u ON l.action = 'undo' AND u.load_id = l.of_load_id"
-        " WHERE l.target_id = $1 AND l.stamped_at >= $2"
-        " AND (l.load_id = $3 OR l.action <> 'retry_rejects' OR l.rows_inserted + l.rows_updated + "
-        "l.rows_deleted + l.rows_unchanged > 0) ORDER BY "
-        "l.stamped_at DESC",
-        {load_.target.id, pg::Param::instant(load_.stamped_at), load_.id}, judge);
+        " WHERE l.target_id = $1 AND l.stamped_at >= $2 AND (l.load_id = $3 OR NOT {}) ORDER BY l.stamped_at "
+        "DESC",
+        kIsIdleRetrySql);
+    pg::catalog(sql.c_str(), {load_.target.id, pg::Param::instant(load_.stamped_at), load_.id}, judge);
     return harmless;
 }
 

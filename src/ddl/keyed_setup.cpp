@@ -2,6 +2,7 @@
 
 #include "catalog/state.hpp"
 #include "ddl/artefact_setup.hpp"
+#include "ddl/follow_columns.hpp"
 #include "ddl/row_columns.hpp"
 #include "load/keyed_loader.hpp"
 #include "pg/names.hpp"
@@ -72,8 +73,9 @@ void copy_staging_default(const Target& target, const TableDesc& desc, int posit
         !has_column(target.artefact(Artefact::Staging), name))
         return;
     const std::optional<std::string> constant = staging_default(target, desc, position);
-    own_ddl(format("ALTER TABLE {} ALTER {} {}", target.artefact_name(Artefact::Staging),
-                   pg::quote_name(name), constant ? "SET DEFAULT " + *constant : "DROP DEFAULT"));
+    alter_artefact(
+        target, Artefact::Staging,
+        format("ALTER {} {}", pg::quote_name(name), constant ? "SET DEFAULT " + *constant : "DROP DEFAULT"));
 }
 
 void create_derived_table(const std::string& name, Oid view, const Target& options) {

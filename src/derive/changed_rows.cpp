@@ -110,9 +110,11 @@ std::optional<Loads> loads_between(const Position& from, const Position& to, Sna
     if (count == left_out) return loads;
     // The limit ends the search long before the start of a long log.
     pg::Query query(
-        "SELECT load_id, rows_inserted, rows_updated, rows_deleted, inserted_blocks::text[], stamped_at"
-        " FROM (SELECT * FROM loadguard.loads WHERE target_id = $1 AND stamped_at > $2"
-        "  ORDER BY load_id DESC LIMIT $3) l ORDER BY stamped_at",
+        format(
+            "SELECT load_id, rows_inserted, rows_updated, rows_deleted, inserted_blocks::text[], stamped_at"
+            " FROM (SELECT * FROM loadguard.loads l WHERE target_id = $1 AND stamped_at > $2 AND NOT {}"
+            "  ORDER BY load_id DESC LIMIT $3) l ORDER BY stamped_at",
+            kIsIdleRetrySql),
         {from.target_id, pg::Param::instant(from.stamped_at), count});
     std::set<std::string> blocks;
     int64 found = 0;

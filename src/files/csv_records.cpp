@@ -17,10 +17,12 @@ std::string form_of_name(std::string_view name) {
     return form.empty() ? std::string(name) : form;
 }
 
-// The first and last byte of a text that is not empty, in any case.
+// The first and last byte of a text that is not empty, in any case. Beyond ASCII only its length stays so.
 size_t ends_of(std::string_view text) {
-    constexpr int kCaseBit = 0x20;
-    return (static_cast<uint8>(text.front()) | kCaseBit) << 8 | static_cast<uint8>(text.back()) | kCaseBit;
+    constexpr int kCaseBit = 0x20, kBeyondAscii = 0x8000;
+    if (IS_HIGHBIT_SET(text.front()) || IS_HIGHBIT_SET(text.back()))
+        return kBeyondAscii | text.size() % kBeyondAscii;
+    return (text.front() | kCaseBit) << 8 | text.back() | kCaseBit;
 }
 
 }  // namespace
@@ -127,12 +129,16 @@ bool CsvRecords::may_be_header() const {
 // Throws for the header's names in another order, below which every value would be misplaced.
 bool CsvRecords::is_header() {
     if (!may_be_header()) return false;
-    Strings names;
+    Strings spelt;
     for (const std::string_view field : splitter_.fields()) {
         const std::string_view name = without_outer_spaces(field);
-        if (!name.empty()) names.push_back(form_of_name(name));
+        if (!name.empty()) spelt.emplace_back(name);
     }
+    Strings names = strings_of(spelt, form_of_name);
     if (names == header_) {
+        if (spelt != layout_.header)
+            note_doubt("the header's names in another spelling were skipped as a repeated header",
+                       "They cannot be loaded as values.");
         note_repeated_header();
         if (follows_title_)
             note_doubt("the header is repeated below what may be other titles than the first",

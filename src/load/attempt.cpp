@@ -215,7 +215,7 @@ void Attempt::load(const Sources& sources) {
 
     pg::call(PushCopiedSnapshot, job.snapshot);
     entry_.data_as_of = data_as_of(job, request_, sources);
-    if (const std::optional<Error> emptied = warnings_.empty() ? warning_if_emptied(job) : std::nullopt)
+    if (const std::optional<Error> emptied = warnings_.empty() ? warning_if_truncated(job) : std::nullopt)
         warnings_.push_back(*emptied);
     other_bookmarks_.emplace(desc.id);
     if (derivation_) timed("comparing", entry_.times.compare, [&] { derive(job); });
@@ -427,19 +427,12 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     Assert(state.progress.generation == entry_.before.generation);
     Assert(!previous_.stamped_at || *previous_.stamped_at < job.instant);
     entry_.after = state.progress;
-    // A scheduled retry in which nothing passes must not cost a change that is under review.
-    if (request_.purpose != Purpose::RetryRejects ||
-        tally.inserted + tally.updated + tally.deleted + tally.unchanged > 0)
-        clear_held(target_, std::nullopt);
-
     entry_.written_rows = tally.written_rows;
-    state.load_id = job.load_id;
-    state.loads++;
-    state.stamped_at = entry_.stamped_at = job.instant;
+    entry_.stamped_at = job.instant;
     if (job.replays_past && !entry_.data_as_of) entry_.data_as_of = entry_.started_at;
-    state.target_rows = tally.target_rows;
-    state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).known_blocks(previous_.target_blocks);
-    write_state(target_.id, state);
+    const bool is_idle_retry = request_.purpose == Purpose::RetryRejects &&
+                               tally.inserted + tally.updated + tally.deleted + tally.unchanged == 0;
+    if (!is_idle_retry) leave_state(job, tally, state);
 
     const bool reads_deletes = job.source == nullptr || job.delete_source != nullptr;
     if (sources.may_not_look_up && reads_deletes && tally.deleted > 0)
@@ -454,6 +447,16 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
         notes.push_back(format("{} set aside in {}", counted(tally.rejected, "row"),
                                target_.artefact_name(Artefact::Reject)));
     end(Status::Succeeded, tally, join(notes, "; "));
+}
+
+void Attempt::leave_state(const Job& job, const Tally& tally, TargetState state) {
+    clear_held(target_, std::nullopt);
+    state.load_id = job.load_id;
+    state.loads++;
+    state.stamped_at = job.instant;
+    state.target_rows = tally.target_rows;
+    state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).known_blocks(previous_.target_blocks);
+    write_state(target_.id, state);
 }
 
 bool Attempt::tracks_watermark(const Sources& sources) const {

@@ -71,6 +71,7 @@ private:
     void end_stopped(const Tally& tally, const Instability& instability);
     void succeed(const Job& job, Engine& engine, const Sources& sources, Tally tally);
     TargetState state_after(const Tally& tally, const Sources& sources) const;
+    void leave_state(const Job& job, const Tally& tally, TargetState state);
     bool tracks_watermark(const Sources& sources) const;
     bool may_move_bookmark(const Sources& sources) const;
     void note_warnings(const Job& job, const Tally& tally);

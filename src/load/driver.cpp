@@ -69,6 +69,9 @@ LogEntry new_entry(const Request& request, const Target& target) {
     entry.note = current_note();
     entry.is_forced = request.force || request.steering != nullptr;
     entry.is_dry_run = request.dry_run;
+    entry.is_like_poll = entry.action == "load" && request.source == InvalidOid &&
+                         request.delete_source == InvalidOid && request.file == nullptr &&
+                         request.mode.value_or(target.mode) == target.mode;
     entry.started_at = GetCurrentTimestamp();
     return entry;
 }

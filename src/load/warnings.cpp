@@ -40,11 +40,10 @@ void report_restart(const Target& target, std::vector<Error>& warnings) {
                            .with_hint("If rows are missing, load a full extract."));
 }
 
-std::optional<Error> warning_if_emptied(const Job& job) {
+std::optional<Error> warning_if_truncated(const Job& job) {
     const Target& target = job.target;
     const TargetState& state = job.previous;
-    if (job.purpose != Purpose::Load || job.full || job.consumes_source || state.target_rows > 0 ||
-        !state.stamped_at)
+    if (job.purpose != Purpose::Load || job.full || job.consumes_source || !state.stamped_at)
         return std::nullopt;
     const bool is_watched = !target.source_path.empty();
     const bool may_use_bookmark = job.source != nullptr && !job.reads_file &&
@@ -52,12 +51,12 @@ std::optional<Error> warning_if_emptied(const Job& job) {
                                   state.progress.bookmark_at != DT_NOBEGIN;
     const bool skips_rows =
         is_watched || may_use_bookmark || (job.tracks_watermark && state.progress.watermark);
-    if (!skips_rows || !has_lost_rows_since_load(target, *state.stamped_at)) return std::nullopt;
+    if (!skips_rows || !has_been_truncated_since(target, *state.stamped_at)) return std::nullopt;
     return Error(ERRCODE_WARNING,
-                 format("{} has been emptied since its last load, and what that had read is not read again",
+                 format("{} has lost rows since its last load, as by TRUNCATE, and they are not read again",
                         target.name))
         .with_hint(is_watched ? "If rows are missing, load a full extract."
-                              : format("To fill it again, call loadguard.reset_bookmark({}) and load.",
+                              : format("To read them again, call loadguard.reset_bookmark({}) and load.",
                                        pg::quote_text(target.name)));
 }
 
@@ -92,8 +91,7 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
              "back.");
     }
     if (tally.stand_ins > 0) {
-        warn(format("{} of {} found no row, and had a zero or empty value in the key",
-                    counted(tally.stand_ins, "delete"), target.name),
+        warn(format("a delete of {} found no row, and had a zero or empty value in its key", target.name),
              "Debezium sends that for a column that the source's replica identity lacks, and then deletes "
              "and key changes are lost. Give the source's table REPLICA IDENTITY FULL, and run resync.");
     }

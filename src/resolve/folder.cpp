@@ -158,17 +158,18 @@ void Folder::fold_key(KeyGroup& group, Past& past, Outlet outlet) {
         return may_skip && turn.event.origin.is_record() && !turn.event.flaw && !turn.is_behind;
     };
     int64 skipped = 0, staged = 0;
-    bool has_final = false;
+    bool has_final = false, has_skipped_upsert = false;
     walk(group, past, [&](const Turn& turn) {
         const Event& event = turn.event;
         if (!is_skippable(turn)) return outlet(event);
         if (turn.is_last && !has_final && !(has_source && event.origin.is_reject()) && past.is_final(event)) {
             has_final = true;
             Event last = event;
-            if (skipped > 0) last.hides = Hides::OlderEvent;
+            if (event.is_delete() ? has_skipped_upsert : skipped > 0) last.hides = Hides::OlderEvent;
             return outlet(last);
         }
         skipped++;
+        has_skipped_upsert = has_skipped_upsert || !event.is_delete();
         staged += job_.is_staged(event.origin) ? 1 : 0;
     });
     if (has_final) parts_.tally.unchanged += staged;

@@ -71,9 +71,19 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
         take_events(group, Kind::Retry, stored);
     }
     if (truncates_.latest_new() != nullptr) close_truncated_rejects(group);
+    if (stored == nullptr && may_have_stand_in(job_, group.first_row())) note_stand_ins(group);
     settle_overtaken(overtaken_before, changes_before);
     awaits_delete_ = has_moved_in_ = false;
     return has_applied_;
+}
+
+// A key that the load has also brought is a real one.
+void KeyResolver::note_stand_ins(KeyGroup& group) {
+    bool has_only_deletes = true;
+    group.for_each([&](const Event& event) {
+        has_only_deletes = has_only_deletes && event.is_delete() && event.hides == Hides::Nothing;
+    });
+    if (has_only_deletes) proposal_.tally.stand_ins += group.count(Origin::Kind::Source);
 }
 
 void KeyResolver::find_key_changes(KeyGroup& group) {
@@ -432,9 +442,6 @@ void KeyResolver::apply(const Event& event, bool is_tied) {
         if (may_be_overtaken(event)) proposal_.tally.unplaced++;
         return proposal_.changes.add(*change, stored_);
     }
-    const bool is_first_seen = !head_ && !has_older_events_ && event.hides == Hides::Nothing;
-    if (event.kind == EventKind::Delete && is_first_seen && may_have_stand_in(job_, event.row))
-        proposal_.tally.stand_ins++;
     // A delete that finds no row is remembered all the same, unless it says no more than is known.
     const bool adds_nothing =
         event.kind == EventKind::Absence ||

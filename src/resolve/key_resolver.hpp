@@ -74,6 +74,7 @@ private:
     void close_truncated_rejects(KeyGroup& group);
     void close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good);
     bool is_overtaken(const Event& reject, const Event& brought);
+    void note_stand_ins(KeyGroup& group);
     void find_key_changes(KeyGroup& group);
     std::optional<Reason> overtake(const Event& event);
     void settle_overtaken(int64 first_overtaken, int64 change);

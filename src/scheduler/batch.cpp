@@ -45,16 +45,19 @@ bool is_asked(const pg::Arguments& arguments, const char* name) {
     return has_argument(arguments, name) && arguments.flag(name);
 }
 
-bool reads_unregistered_table(Oid source) {
-    return pg::catalog(
-               "WITH RECURSIVE reads (relation) AS (SELECT $1::oid UNION SELECT d.refobjid FROM reads"
-               " JOIN pg_rewrite w ON w.ev_class = reads.relation JOIN pg_depend d ON d.objid = w.oid"
-               " AND d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass)"
-               " SELECT FROM reads JOIN pg_class c ON c.oid = reads.relation WHERE c.relkind IN ('r', 'p', "
-               "'f') AND NOT EXISTS"
-               " (SELECT FROM loadguard.registry WHERE coalesce(pg_partition_root(c.oid), c.oid::regclass) "
-               "IN (target, history_table))",
-               {pg::Param::relation(source)}) > 0;
+// A function that is not immutable may read any.
+bool may_read_unregistered_table(Oid source) {
+    constexpr const char* kSql =
+        "WITH RECURSIVE reads (class, object) AS (SELECT 'pg_class'::regclass::oid, $1::oid"
+        "  UNION SELECT d.refclassid, d.refobjid FROM reads"
+        "  JOIN pg_rewrite w ON class = 'pg_class'::regclass AND w.ev_class = object"
+        "  JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid)"
+        " SELECT FROM reads JOIN pg_class c ON class = 'pg_class'::regclass AND c.oid = object"
+        " WHERE c.relkind IN ('r', 'p', 'f') AND NOT EXISTS (SELECT FROM loadguard.registry"
+        "  WHERE coalesce(pg_partition_root(c.oid), c.oid::regclass) IN (target, history_table))"
+        " UNION ALL SELECT FROM reads JOIN pg_proc p ON class = 'pg_proc'::regclass AND p.oid = object"
+        " WHERE p.provolatile <> 'i' AND p.pronamespace <> 'loadguard'::regnamespace";
+    return pg::catalog(kSql, {pg::Param::relation(source)}) > 0;
 }
 
 // A full load would take a delta for the whole table, and delete the rest.
@@ -62,7 +65,7 @@ bool may_read_delta(Oid table) {
     const std::optional<Target> target = find_target(table);
     if (!target || target->mode != "incremental") return false;
     return target->consume_source || !target->source_path.empty() || target->source.empty() ||
-           reads_unregistered_table(pg::find_relation(target->source));
+           may_read_unregistered_table(pg::find_relation(target->source));
 }
 
 // A table that only references another has an extract of its own, which may well be partial.

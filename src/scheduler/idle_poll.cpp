@@ -18,16 +18,19 @@ IdlePoll::IdlePoll(const Target& target)
       open_rejects_(digest_of_open_rejects(target)),
       rows_under_review_(source_row_fields()) {
     std::optional<int64> aborted_load;
-    pg::catalog(
+    // That the poll would succeed says nothing of a change that was held, or a load that failed, with another
+    // source or mode.
+    const std::string sql = format(
         "SELECT CASE status WHEN 'succeeded' THEN rows_staged END, CASE status WHEN 'aborted' THEN load_id "
         "END, rows_stale"
-        " FROM loadguard.loads WHERE target_id = $1 AND status NOT IN ('dry_run', 'skipped')"
-        " ORDER BY load_id DESC LIMIT 1",
-        {target.id}, [&](pg::Row row) {
-            rows_staged_ = row.optional_int64(0);
-            aborted_load = row.optional_int64(1);
-            rows_stale_ = row.as_int64(2);
-        });
+        " FROM loadguard.loads l WHERE target_id = $1 AND status NOT IN ('dry_run', 'skipped') AND NOT {}"
+        " AND (status = 'succeeded' OR is_like_poll) ORDER BY load_id DESC LIMIT 1",
+        kIsIdleRetrySql);
+    pg::catalog(sql.c_str(), {target.id}, [&](pg::Row row) {
+        rows_staged_ = row.optional_int64(0);
+        aborted_load = row.optional_int64(1);
+        rows_stale_ = row.as_int64(2);
+    });
     if (aborted_load) held_change_ = digest_of_held_change(target, holder_of(*aborted_load));
     if (target.mode == "incremental") read_rows_under_review();
 }

@@ -77,7 +77,11 @@ int64 delete_loads(const char* condition, std::vector<pg::Param> params) {
 
 int64 purge_log(const Target& target, TimestampTz cutoff) {
     fail_interrupted_loads(target.id);
-    return delete_loads(
+    const std::string verdicts = format(
+        "loadguard.loads l WHERE target_id = $2 AND status IN ('succeeded', 'aborted', 'failed')"
+        " AND NOT is_dry_run AND action <> 'erase' AND NOT {}",
+        kIsIdleRetrySql);
+    const std::string condition = format(
         "target_id = $2 AND status <> 'running' AND load_id <> ALL ($3::bigint[])"
         " AND (stamped_at > (SELECT min(read_until) FROM loadguard.derived_reads WHERE input_id = $2))"
         "  IS NOT TRUE AND load_id < (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $2)"
@@ -85,16 +89,16 @@ int64 purge_log(const Target& target, TimestampTz cutoff) {
         "  WHERE target_id = $2 AND status IN ('succeeded', 'aborted', 'dry_run') GROUP BY status)"
         " AND load_id IS DISTINCT FROM (SELECT load_id FROM loadguard.target_state WHERE target_id = $2)"
         // The table's health goes by this one.
-        " AND load_id IS DISTINCT FROM (SELECT max(load_id) FROM loadguard.loads WHERE target_id = $2"
-        "  AND status IN ('succeeded', 'aborted', 'failed') AND NOT is_dry_run AND action <> 'erase')"
+        " AND load_id IS DISTINCT FROM (SELECT max(load_id) FROM {})"
         // Or by this one, if it waited for its turn.
-        " AND load_id IS DISTINCT FROM (SELECT load_id FROM loadguard.loads WHERE target_id = $2"
-        "  AND status IN ('succeeded', 'aborted', 'failed') AND NOT is_dry_run AND action <> 'erase'"
-        "  ORDER BY ended_at DESC NULLS LAST, load_id DESC LIMIT 1)"
+        " AND load_id IS DISTINCT FROM (SELECT load_id FROM {} ORDER BY ended_at DESC NULLS LAST, load_id "
+        "DESC LIMIT 1)"
         // An aborted approve leads to the load that holds its change.
         " AND load_id NOT IN (SELECT of_load_id FROM loadguard.loads"
         "  WHERE target_id = $2 AND action = 'approve' AND status = 'aborted')",
-        {pg::Param::instant(cutoff), target.id, loads_with_open_rejects(target)});
+        verdicts, verdicts);
+    return delete_loads(condition.c_str(),
+                        {pg::Param::instant(cutoff), target.id, loads_with_open_rejects(target)});
 }
 
 // One table that cannot be purged stops no other.

@@ -74,6 +74,8 @@ void EventReader::plan_payloads() {
                           : is_position ? PayloadField::Role::Position
                                         : PayloadField::Role::Value,
                           wanted.must_be_exact});
+        fields.back().is_in_landing =
+            !is_only_here && wanted.source_column != kNoColumn && !says_which_event(field);
         if (is_only_here) fields.back().field.name = source_.columns[wanted.source_column].name;
         unpacked_fields_.push_back(field);
     };
@@ -90,6 +92,10 @@ void EventReader::plan_payloads() {
     payload_values_ = pg::Row::allocate(SourceReader::kBatchRows);
     payloads_.emplace(target, job_.source->columns[payload_column_].base_type, fields, key_fields,
                       joined(ignored_keys(target, job_.desc), source_.names()));
+}
+
+bool EventReader::says_which_event(int field) const {
+    return field >= job_.desc.width() || contains(layout_.key, field) || contains(layout_.order, field);
 }
 
 void EventReader::begin_batch() {
@@ -186,7 +192,10 @@ void EventReader::take_payload(const Unpacked& payload, Reading& reading, Flaws&
         const int field = unpacked_fields_[from];
         const Cell cell = payload.cells[from];
         const bool is_in_landing = reading.cells[field] != Cell::Absent;
-        if (cell == Cell::Absent || (cell == Cell::Marked && is_in_landing)) continue;
+        // wal2json marks a value by leaving it out, as it does a column that only the landing has.
+        if (cell == Cell::Absent || (cell == Cell::Marked && is_in_landing &&
+                                     (job_.target.payload_format == "wal2json" || says_which_event(field))))
+            continue;
         if (is_in_landing) forget_flaws(flaws, field);
         reading.row.take(field, payload.values, from);
         reading.cells.set(field, cell);

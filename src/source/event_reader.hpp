@@ -54,6 +54,7 @@ public:
 
 private:
     void plan_payloads();
+    bool says_which_event(int field) const;
     bool read_malformed(int index, Reading& reading);
     void read_partial(int index);
     void take_landing(int index, Reading& reading, Flaws& flaws);

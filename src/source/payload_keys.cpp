@@ -34,8 +34,11 @@ PayloadKeys::Match PayloadKeys::match(const std::string& key) const {
     const MappedName* mapped = target_ != nullptr ? find_mapped_name(*target_, key) : nullptr;
     // An entry for "_notes" must leave the column notes its own key.
     if (mapped == nullptr ||
-        (contains(names_, key) && pg_strcasecmp(mapped->source.c_str(), key.c_str()) != 0))
-        return match_name(key);
+        (contains(names_, key) && pg_strcasecmp(mapped->source.c_str(), key.c_str()) != 0)) {
+        Match match = match_name(key);
+        match.is_control = match.is_ignored && is_control_column(key);
+        return match;
+    }
     const std::string name = mapped_names(*target_, {key})[0];
     if (name.empty()) return {kNoColumn, false, true};
     Match match = match_name(name);

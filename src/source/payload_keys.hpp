@@ -17,6 +17,8 @@ public:
         bool is_ignored = false;
         // Its entry in column_map, if it has one.
         const MappedName* mapped = nullptr;
+        // Whether it is ignored unasked, for having the name of a PSA's control column.
+        bool is_control = false;
     };
 
     // For the keys of a row, to which the target's column_map and former names apply.

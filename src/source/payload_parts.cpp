@@ -91,6 +91,7 @@ void PayloadParts::place(const Member& member, size_t number, Part& part) {
     const bool is_row = &part == &row_;
     if (match.name == kNoColumn || (!match.is_exact && match.mapped == nullptr && is_twin(member.key))) {
         if (is_row && !match.is_ignored) unknown_.push_back(member);
+        if (match.is_control && control_key_.empty()) control_key_ = member.key;
         return;
     }
     Part::Entry& entry = part.entries[match.name];

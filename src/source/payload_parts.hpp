@@ -33,6 +33,8 @@ public:
     // name.
     using Twins = std::map<std::string, std::string, std::less<>>;
     const Twins& twins() const { return twins_; }
+    // A key that has been ignored for having the name of a PSA's control column, or "".
+    const std::string& control_key() const { return control_key_; }
 
 private:
     struct Part {
@@ -70,6 +72,7 @@ private:
     std::vector<Position> positions_;
     std::vector<Member> unknown_;
     Twins twins_;
+    std::string control_key_;
 };
 
 }  // namespace loadguard

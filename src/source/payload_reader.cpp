@@ -85,6 +85,8 @@ private:
     Strings tables_;
     // A key column that an update has, and its identity lacks.
     std::string beyond_identity_;
+    // A column that both the landing and wal2json have, and that wal2json may leave out.
+    std::string shadowed_;
 };
 
 PayloadReader::State::State(const Target& target, Oid type, std::vector<PayloadField> fields, int key_fields,
@@ -208,6 +210,9 @@ void PayloadReader::State::convert_field(Unpacked& result) {
             beyond_identity_ = fields_[field_].field.name;
         return;
     }
+    if (format_ == PayloadFormat::Wal2json && may_be_toasted_[field_] && fields_[field_].is_in_landing &&
+        shadowed_.empty())
+        shadowed_ = fields_[field_].field.name;
     PayloadConverter& converter = converters_[field_];
     if (marker_.is(value->json, converter.is_binary(*value))) return result.cells.set(field_, Cell::Marked);
     const Parsed parsed = converter.convert(*value);
@@ -238,6 +243,16 @@ std::vector<Error> PayloadReader::State::warnings() const {
                     beyond_identity_),
              "A row whose key changes stays under its old key too. Give the source's table REPLICA IDENTITY "
              "FULL.");
+    }
+    if (!shadowed_.empty()) {
+        warn(format("both the landing of {} and its payloads have \"{}\"", target_.name, shadowed_),
+             "Where wal2json leaves out a large value that did not change, the landing's takes its place. "
+             "Rename the landing's column.");
+    }
+    if (target_.is_psa && !parts_.control_key().empty()) {
+        warn(format("the payload key \"{}\" is not stored, as {} has a control column of that name",
+                    shorten(parts_.control_key()), target_.name),
+             "Map it to another column in column_map, or to null.");
     }
     if (target_.on_new_column == "ignore" && !parts_.twins().empty()) {
         const auto& [key, column] = *parts_.twins().begin();

@@ -24,6 +24,8 @@ struct PayloadField {
     pg::Field field;
     Role role = Role::Value;
     bool must_be_exact = false;
+    // Whether a column of the landing supplies it where a payload does not.
+    bool is_in_landing = false;
     // For a kept payload: what the column was called when that arrived.
     std::optional<std::string> former_name = std::nullopt;
 };

@@ -1,9 +1,11 @@
 #include "source/stand_in.hpp"
 
+#include "pg/numeric.hpp"
 #include "pg/varlena.hpp"
 
 extern "C" {
 #include "utils/date.h"
+#include "utils/uuid.h"
 }
 
 namespace loadguard {
@@ -19,7 +21,14 @@ bool is_zero(Oid type, Datum value) {
             return DatumGetTimestamp(value) == kDaysOf1970 * USECS_PER_DAY;
         case TEXTOID:
         case VARCHAROID:
-            return pg::call(pg::bytes_of, value).empty();
+        case BPCHAROID:
+        case BYTEAOID:
+            return pg::call(pg::bytes_of, value).find_first_not_of(' ') == std::string_view::npos;
+        case NUMERICOID:
+            return pg::call([&] { return pg::as_integer(pg::read_numeric(pg::bytes_of(value))) == 0; });
+        case UUIDOID:
+            return all_of(std::string_view(DatumGetPointer(value), UUID_LEN),
+                          [](char byte) { return byte == 0; });
         case BOOLOID:
         case INT2OID:
         case INT4OID:
