@@ -253,6 +253,11 @@ def test_approve_is_refused_once_the_rows_that_it_found_unchanged_have_gone(db):
     ("TRUNCATE refilled; INSERT INTO refilled VALUES (0)", True),
     ("TRUNCATE refilled; SELECT loadguard.retry_rejects('refilled')", True),
     ("TRUNCATE refilled; SELECT loadguard.load('refilled', dry_run => true)", True),
+    ("TRUNCATE refilled; SELECT loadguard.load_file('refilled', content => 'id\n1')", True),
+    ("TRUNCATE refilled; SELECT loadguard.retry_rejects('refilled'); CLUSTER late USING late_pkey", True),
+    ("TRUNCATE refilled; SELECT loadguard.load('refilled', mode => 'full')", False),
+    ("TRUNCATE refilled; SELECT loadguard.approve(load_id)"
+     " FROM loadguard.load('refilled', mode => 'full', dry_run => true)", False),
     ("TRUNCATE refilled; SELECT loadguard.reset_bookmark('refilled')", False),
 ])
 def test_load_warns_once_if_a_truncate_has_taken_what_lies_behind_the_watermark(db, loss, warns):
@@ -262,5 +267,5 @@ def test_load_warns_once_if_a_truncate_has_taken_what_lies_behind_the_watermark(
     db.register("refilled", source="s", mode="incremental", watermark_column="id")
     db.load("refilled")
     db.run(loss)
-    assert ("has lost rows since its last load" in (db.load("refilled").message or "")) == warns
+    assert ("has lost rows" in (db.load("refilled").message or "")) == warns
     assert db.load("refilled").message is None

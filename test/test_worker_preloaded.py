@@ -209,9 +209,31 @@ def test_idle_polls_leave_a_change_that_was_held_in_another_way(db, call):
     db.run("DELETE FROM feed WHERE id = 1")
     held = db.value(f"SELECT load_id FROM loadguard.{call} WHERE status = 'aborted'")
     db.register("t", load_every=OFTEN)
+    db.call("erase", "t", '{"id": 9}')
     await_polls(db, "t")
     assert db.value("SELECT health FROM loadguard.status") == "held"
+    db.run("ALTER TABLE feed RENAME v TO away")
+    db.wait_for("SELECT count(*) FROM loadguard.load_log WHERE status = 'failed'")
+    db.run("ALTER TABLE feed RENAME away TO v")
+    await_polls(db, "t")
     assert db.call("approve", held)[0].status == "succeeded"
+
+
+def test_poll_that_aborts_leaves_a_corrected_file_held(db):
+    aborted_feed(db)
+    (held,) = db.call("load_file", "t", content=b"id,v\n1,5\n2,5\n")
+    await_polls(db, "t")
+    assert db.call("approve", held.load_id)[0].rows_updated == 2
+
+
+def test_poll_logs_that_the_table_has_lost_rows(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE feed (id) AS VALUES (1), (2);"
+           "CREATE VIEW fresh AS SELECT id FROM feed WHERE loadguard.bookmark('t') < '2000-01-01'")
+    db.register("t", source="fresh", mode="incremental", load_every=OFTEN)
+    db.wait_for("SELECT count(*) FROM t")
+    db.run("TRUNCATE t")
+    await_polls(db, "t")
+    assert db.value("SELECT count(*) FROM loadguard.load_log WHERE message LIKE '%has lost rows%'") == 1
 
 
 def test_failed_poll_does_not_end_a_review(db):

@@ -65,6 +65,8 @@ struct LogEntry {
     bool is_dry_run = false;
     // Whether it reads the registered source in the registered mode.
     bool is_like_poll = false;
+    // Not stored: whether its message says that the table has lost rows.
+    bool reports_loss = false;
     // Nothing if the data enters the warehouse with this load, at its instant.
     std::optional<TimestampTz> data_as_of;
     TimestampTz started_at = 0;

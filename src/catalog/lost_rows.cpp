@@ -24,7 +24,7 @@ std::string system_identifier() { return std::to_string(GetSystemIdentifier()); 
 // A row of loadguard.target_files.
 struct RememberedFiles {
     RememberedFiles(int64 target_id, Snapshot snapshot) {
-        enum { kSystem = 1, kFiles, kCountedAt, kPartitionLeftAt, kRowsLostAt };
+        enum { kSystem = 1, kFiles, kCountedAt, kPartitionLeftAt, kRowsLostAt, kIsUnreported };
         look_up_row(kTargetFiles, target_id, snapshot, [&](TupleDesc, pg::Row row) {
             are_known = row.as_text(kSystem) == system_identifier();
             names = pg::datum_text_array(row.values[kFiles], "files");
@@ -32,6 +32,7 @@ struct RememberedFiles {
             counted_at = row.as_int64(kCountedAt);
             partition_left_at = row.optional_int64(kPartitionLeftAt);
             rows_lost_at = row.optional_int64(kRowsLostAt);
+            is_loss_unreported = row.as_bool(kIsUnreported);
         });
     }
 
@@ -39,6 +40,7 @@ struct RememberedFiles {
     bool are_known = false;
     Strings names;  // sorted
     std::optional<TimestampTz> counted_at, partition_left_at, rows_lost_at;
+    bool is_loss_unreported = false;
 };
 
 struct HeapFile {
@@ -77,12 +79,12 @@ const std::vector<HeapFile>& heap_files(pg::PartitionTree& tree) {
 }
 
 void store_files(int64 target_id, const std::vector<HeapFile>& files, TimestampTz counted_at,
-                 std::optional<TimestampTz> rows_lost_at) {
+                 std::optional<TimestampTz> rows_lost_at, bool is_loss_unreported) {
     forget_files(target_id);
     pg::catalog(
-        "INSERT INTO loadguard.target_files VALUES ($1, $2, $3, $4, NULL, $5)",
+        "INSERT INTO loadguard.target_files VALUES ($1, $2, $3, $4, NULL, $5, $6)",
         {target_id, system_identifier(), strings_of(files, [](const HeapFile& file) { return file.name; }),
-         pg::Param::instant(counted_at), pg::Param::instant(rows_lost_at)});
+         pg::Param::instant(counted_at), pg::Param::instant(rows_lost_at), is_loss_unreported});
 }
 
 // The rows that the target should have, and the last time at which that was so.
@@ -116,7 +118,8 @@ public:
         return any_of(files_, [&](const HeapFile& file) { return is_new(file) && !file.is_empty(); });
     }
 
-    void bring_up_to_date() const;
+    // Returns whether a loss is unreported.
+    bool bring_up_to_date() const;
     ExpectedRows expected() const;
 
 private:
@@ -187,8 +190,9 @@ RowCensus FileCheck::count() const {
     return census;
 }
 
-void FileCheck::bring_up_to_date() const {
-    if (!may_lack_rows() && files_.size() == remembered_.names.size()) return;
+bool FileCheck::bring_up_to_date() const {
+    bool is_unreported = remembered_.is_loss_unreported;
+    if (!may_lack_rows() && files_.size() == remembered_.names.size()) return is_unreported;
     std::optional<TimestampTz> lost_at = remembered_.rows_lost_at;
     TimestampTz counted_at = remembered_.counted_at.value_or(DT_NOBEGIN);
     // Uncounted, the rows of an attached partition would hide a later loss.
@@ -196,10 +200,12 @@ void FileCheck::bring_up_to_date() const {
         const RowCensus census = count();
         counted_at = GetCurrentTimestamp();
         if (may_lack_rows() && census.lacks_rows) lost_at = std::min(latest_change(), counted_at);
+        is_unreported = is_unreported || (has_undated_change_ && census.lacks_rows);
         pg::catalog("UPDATE loadguard.target_state SET target_rows = $2 WHERE target_id = $1",
                     {target_.id, census.rows});
     }
-    store_files(target_.id, files_, counted_at, lost_at);
+    store_files(target_.id, files_, counted_at, lost_at, is_unreported);
+    return is_unreported;
 }
 
 // With effective_at, a load that ran after a time can have an instant before it.
@@ -216,17 +222,24 @@ bool has_later_load_up_to(const Target& target, TimestampTz time, TimestampTz in
 
 void remember_files(const Target& target) {
     store_files(target.id, heap_files(*pg::PartitionTree::of(target.relation)), GetCurrentTimestamp(),
-                std::nullopt);
+                std::nullopt, false);
 }
 
 void forget_files(int64 target_id) {
     pg::catalog("DELETE FROM loadguard.target_files WHERE target_id = $1", {target_id});
 }
 
-bool note_lost_rows(const Target& target) {
+FileNews note_lost_rows(const Target& target) {
     const FileCheck check(target, nullptr);
-    check.bring_up_to_date();
-    return check.has_new_rows();
+    const bool is_loss_unreported = check.bring_up_to_date();
+    return {check.has_new_rows(), is_loss_unreported};
+}
+
+void dismiss_loss(int64 target_id) {
+    pg::catalog(
+        "UPDATE loadguard.target_files SET is_loss_unreported = false WHERE target_id = $1 AND "
+        "is_loss_unreported",
+        {target_id});
 }
 
 void note_departed_tables(const std::vector<Oid>& tables) {
@@ -241,12 +254,6 @@ void note_departed_tables(const std::vector<Oid>& tables) {
 
 bool has_lost_rows_since_load(const Target& target, TimestampTz ended_at, Snapshot snapshot) {
     return ended_at < FileCheck(target, snapshot).rows_lost_at().value_or(DT_NOBEGIN);
-}
-
-// Only a partition's going is dated before the count that finds its rows missing.
-bool has_been_truncated_since(const Target& target, TimestampTz instant) {
-    const RememberedFiles remembered(target.id, nullptr);
-    return remembered.rows_lost_at > instant && remembered.rows_lost_at == remembered.counted_at;
 }
 
 bool has_lost_rows_since_instant(const Target& target, TimestampTz instant, Snapshot snapshot) {

@@ -16,8 +16,14 @@ void forget_files(int64 target_id);
 
 // Call at the start of every load, before its state is read and before it is marked in intact_targets. If the
 // files have changed, records any loss and corrects the state's row count. Otherwise it runs no query.
-// Returns whether a new file, such as that of an attached partition, has rows.
-bool note_lost_rows(const Target& target);
+struct FileNews {
+    // Whether a new file, such as that of an attached partition, has rows.
+    bool has_new_rows = false;
+    // Until dismiss_loss(). Rows that left with a partition do not count, as those were meant to go.
+    bool is_loss_unreported = false;
+};
+FileNews note_lost_rows(const Target& target);
+void dismiss_loss(int64 target_id);
 
 // Tables have been dropped or detached. Any that was a target's partition dates the loss, if there is one.
 void note_departed_tables(const std::vector<Oid>& tables);
@@ -25,8 +31,6 @@ void note_departed_tables(const std::vector<Oid>& tables);
 // These write nothing. A load is given by when it ended.
 bool has_lost_rows_since_load(const Target& target, TimestampTz ended_at, Snapshot snapshot = nullptr);
 bool has_lost_rows_since_instant(const Target& target, TimestampTz instant, Snapshot snapshot);
-// After note_lost_rows(). Rows that left with a partition do not count, as those were meant to go.
-bool has_been_truncated_since(const Target& target, TimestampTz instant);
 
 // For a message about such a loss.
 constexpr const char* kLostRowsDetail =

@@ -92,6 +92,8 @@ void Approval::complete(const Job&, Engine& engine, Tally& tally) {
 
 void Approval::conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) {
     move_state(tally, state);
+    if (load_.mode == "full" && !has_lost_rows_since_load(job.target, load_.ended_at))
+        dismiss_loss(job.target.id);
     if (!held_.source_digest || !job.target.consume_source) return;
     const std::optional<Error> warning =
         consume_held_rows(job, engine, load_.id, load_.mode == "full", *held_.source_digest);

@@ -94,9 +94,14 @@ void Attempt::start() {
     target_ = require_target(request_.target);
     upgrade_artefacts(target_);
     // Even a load that is then skipped, as the next one will not notice the new partition.
-    if (note_lost_rows(target_) && request_.inspect == nullptr) require_new_load_id(target_, entry_.load_id);
+    const FileNews news = note_lost_rows(target_);
+    if (news.has_new_rows && request_.inspect == nullptr) require_new_load_id(target_, entry_.load_id);
     previous_ = read_state(target_.id);
-    if (restart_if_emptied(target_.id, {target_.relation}, previous_)) report_restart(target_, warnings_);
+    is_loss_unreported_ = news.is_loss_unreported;
+    if (restart_if_emptied(target_.id, {target_.relation}, previous_)) {
+        report_restart(target_, warnings_);
+        if (std::exchange(is_loss_unreported_, false)) dismiss_loss(target_.id);
+    }
     entry_.table_name = target_.name;
     entry_.counts.target_rows = previous_.target_rows;
     entry_.before = entry_.after = previous_.progress;
@@ -215,8 +220,8 @@ void Attempt::load(const Sources& sources) {
 
     pg::call(PushCopiedSnapshot, job.snapshot);
     entry_.data_as_of = data_as_of(job, request_, sources);
-    if (const std::optional<Error> emptied = warnings_.empty() ? warning_if_truncated(job) : std::nullopt)
-        warnings_.push_back(*emptied);
+    entry_.reports_loss = is_loss_unreported_ && reads_only_what_is_new(job, sources);
+    if (entry_.reports_loss) warnings_.push_back(lost_rows_not_read_again(target_));
     other_bookmarks_.emplace(desc.id);
     if (derivation_) timed("comparing", entry_.times.compare, [&] { derive(job); });
     checks_.empty() ? pass(job, sources, moment) : pass_with_checks(job, sources, moment);
@@ -433,6 +438,8 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     const bool is_idle_retry = request_.purpose == Purpose::RetryRejects &&
                                tally.inserted + tally.updated + tally.deleted + tally.unchanged == 0;
     if (!is_idle_retry) leave_state(job, tally, state);
+    if (is_loss_unreported_ && (job.full || sources.is_registered_source || watched_file_))
+        dismiss_loss(target_.id);
 
     const bool reads_deletes = job.source == nullptr || job.delete_source != nullptr;
     if (sources.may_not_look_up && reads_deletes && tally.deleted > 0)
@@ -457,6 +464,16 @@ void Attempt::leave_state(const Job& job, const Tally& tally, TargetState state)
     state.target_rows = tally.target_rows;
     state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).known_blocks(previous_.target_blocks);
     write_state(target_.id, state);
+}
+
+// Any view may depend on the bookmark.
+bool Attempt::reads_only_what_is_new(const Job& job, const Sources& sources) const {
+    if (job.full || job.consumes_source) return false;
+    const Progress& progress = previous_.progress;
+    const bool may_use_bookmark = sources.is_registered_source &&
+                                  pg::relation_kind(sources.source) == RELKIND_VIEW &&
+                                  progress.bookmark_at != DT_NOBEGIN;
+    return watched_file_ || may_use_bookmark || (job.tracks_watermark && progress.watermark);
 }
 
 bool Attempt::tracks_watermark(const Sources& sources) const {

@@ -72,6 +72,7 @@ private:
     void succeed(const Job& job, Engine& engine, const Sources& sources, Tally tally);
     TargetState state_after(const Tally& tally, const Sources& sources) const;
     void leave_state(const Job& job, const Tally& tally, TargetState state);
+    bool reads_only_what_is_new(const Job& job, const Sources& sources) const;
     bool tracks_watermark(const Sources& sources) const;
     bool may_move_bookmark(const Sources& sources) const;
     void note_warnings(const Job& job, const Tally& tally);
@@ -85,6 +86,7 @@ private:
     AttemptLog log_;
     Target target_;
     TargetState previous_;
+    bool is_loss_unreported_ = false;
     std::optional<InputFile> watched_file_;
     InputFile* file_ = nullptr;
     std::optional<TimestampTz> bookmark_;

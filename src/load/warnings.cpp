@@ -1,7 +1,6 @@
 #include "load/warnings.hpp"
 
 #include "catalog/file_log.hpp"
-#include "catalog/lost_rows.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
 
@@ -40,24 +39,13 @@ void report_restart(const Target& target, std::vector<Error>& warnings) {
                            .with_hint("If rows are missing, load a full extract."));
 }
 
-std::optional<Error> warning_if_truncated(const Job& job) {
-    const Target& target = job.target;
-    const TargetState& state = job.previous;
-    if (job.purpose != Purpose::Load || job.full || job.consumes_source || !state.stamped_at)
-        return std::nullopt;
-    const bool is_watched = !target.source_path.empty();
-    const bool may_use_bookmark = job.source != nullptr && !job.reads_file &&
-                                  pg::relation_kind(job.source->id) == RELKIND_VIEW &&
-                                  state.progress.bookmark_at != DT_NOBEGIN;
-    const bool skips_rows =
-        is_watched || may_use_bookmark || (job.tracks_watermark && state.progress.watermark);
-    if (!skips_rows || !has_been_truncated_since(target, *state.stamped_at)) return std::nullopt;
+Error lost_rows_not_read_again(const Target& target) {
     return Error(ERRCODE_WARNING,
-                 format("{} has lost rows since its last load, as by TRUNCATE, and they are not read again",
-                        target.name))
-        .with_hint(is_watched ? "If rows are missing, load a full extract."
-                              : format("To read them again, call loadguard.reset_bookmark({}) and load.",
-                                       pg::quote_text(target.name)));
+                 format("{} has lost rows, as by TRUNCATE, and they are not read again", target.name))
+        .with_hint(target.source_path.empty()
+                       ? format("To read them again, call loadguard.reset_bookmark({}) and load.",
+                                pg::quote_text(target.name))
+                       : "If rows are missing, load a full extract.");
 }
 
 Error deletes_not_looked_up(const Target& target) {

@@ -9,8 +9,7 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally);
 std::string stale_rows_note(const Target& target, const Tally& tally);
 // Of an unlogged target after a crash: a notice, or one more warning where its rows will not come back.
 void report_restart(const Target& target, std::vector<Error>& warnings);
-// For a target that has lost rows which its source will not show again.
-std::optional<Error> warning_if_truncated(const Job& job);
+Error lost_rows_not_read_again(const Target& target);
 Error deletes_not_looked_up(const Target& target);
 
 }  // namespace loadguard

@@ -17,41 +17,45 @@ IdlePoll::IdlePoll(const Target& target)
       state_(read_state(target.id)),
       open_rejects_(digest_of_open_rejects(target)),
       rows_under_review_(source_row_fields()) {
-    std::optional<int64> aborted_load;
-    // That the poll would succeed says nothing of a change that was held, or a load that failed, with another
-    // source or mode.
+    const std::optional<int64> holder = latest_holder(target.id, Status::Aborted);
+    if (holder) held_change_ = digest_of_held_change(target, *holder);
+    is_other_change_held_ =
+        held_change_ &&
+        pg::catalog("SELECT FROM loadguard.loads WHERE load_id = $1 AND NOT is_like_poll", {*holder}) > 0;
+    read_previous_load();
+    if (holder && target.mode == "incremental") read_rows_under_review(*holder);
+}
+
+// That a poll succeeds again says nothing of a change that is held from another source or mode.
+void IdlePoll::read_previous_load() {
     const std::string sql = format(
-        "SELECT CASE status WHEN 'succeeded' THEN rows_staged END, CASE status WHEN 'aborted' THEN load_id "
-        "END, rows_stale"
-        " FROM loadguard.loads l WHERE target_id = $1 AND status NOT IN ('dry_run', 'skipped') AND NOT {}"
-        " AND (status = 'succeeded' OR is_like_poll) ORDER BY load_id DESC LIMIT 1",
+        "SELECT CASE status WHEN 'succeeded' THEN rows_staged END, rows_stale FROM loadguard.loads l"
+        " WHERE target_id = $1 AND action <> 'erase' AND NOT {}"
+        " AND (status = 'succeeded' OR (status NOT IN ('dry_run', 'skipped') AND NOT $2)) ORDER BY load_id "
+        "DESC LIMIT 1",
         kIsIdleRetrySql);
-    pg::catalog(sql.c_str(), {target.id}, [&](pg::Row row) {
+    if (is_other_change_held_) rows_staged_ = 0;
+    pg::catalog(sql.c_str(), {target_.id, is_other_change_held_}, [&](pg::Row row) {
         rows_staged_ = row.optional_int64(0);
-        aborted_load = row.optional_int64(1);
-        rows_stale_ = row.as_int64(2);
+        rows_stale_ = row.as_int64(1);
     });
-    if (aborted_load) held_change_ = digest_of_held_change(target, holder_of(*aborted_load));
-    if (target.mode == "incremental") read_rows_under_review();
 }
 
 // A change that can no longer be approved is not worth keeping.
-void IdlePoll::read_rows_under_review() {
-    const std::optional<int64> aborted_load = latest_holder(target_.id, Status::Aborted);
-    if (!aborted_load) return;
-    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(*aborted_load)) {
-        is_under_review_ = withdrawn->bookmark_at && has_same_options(target_.id, *aborted_load) &&
-                           read_source_rows(*aborted_load, rows_under_review_);
+void IdlePoll::read_rows_under_review(int64 aborted_load) {
+    if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(aborted_load)) {
+        is_under_review_ = withdrawn->bookmark_at && has_same_options(target_.id, aborted_load) &&
+                           read_source_rows(aborted_load, rows_under_review_);
         return;
     }
-    if (!contains(held_loads(target_.id), *aborted_load)) return;
+    if (!contains(held_loads(target_.id), aborted_load)) return;
     const auto require_approvable = [&] {
-        const PastLoad load(*aborted_load);
+        const PastLoad load(aborted_load);
         require_held_rejects(load, require_held(load, as_owner_of, nullptr), nullptr);
         is_under_review_ = load.mode == "incremental";
     };
     pg::attempt(require_approvable);
-    is_under_review_ = is_under_review_ && read_source_rows(*aborted_load, rows_under_review_);
+    is_under_review_ = is_under_review_ && read_source_rows(aborted_load, rows_under_review_);
 }
 
 bool IdlePoll::read_all_under_review(const LogEntry& entry) {
@@ -66,7 +70,7 @@ bool IdlePoll::was_idle(const Request& request, const LogEntry& entry) {
     // Holding the same change again, or with more rows of a live feed, would take it from under whoever is
     // reviewing it.
     if (entry.status == Status::Aborted) {
-        return read_all_under_review(entry) ||
+        return is_other_change_held_ || read_all_under_review(entry) ||
                (held_change_ && held_change_ == digest_of_held_change(target_, entry.load_id));
     }
     if (entry.status != Status::Succeeded) return entry.status == Status::Skipped;
@@ -81,7 +85,8 @@ bool IdlePoll::was_idle(const Request& request, const LogEntry& entry) {
 bool IdlePoll::read_nothing_new(const LogEntry& entry) const {
     if (!rows_staged_) return false;
     const TargetState state = read_state(target_.id);
-    if (state.supplied_columns != state_.supplied_columns) return false;
+    if (!is_other_change_held_ && (entry.reports_loss || state.supplied_columns != state_.supplied_columns))
+        return false;
     if (target_.is_derived())
         return derive::have_same_inputs(target_.relation, state_.progress.inputs, state.progress.inputs);
     if (entry.counts.staged == 0) return true;

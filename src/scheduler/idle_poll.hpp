@@ -12,7 +12,8 @@ public:
     bool was_idle(const Request& request, const LogEntry& entry);
 
 private:
-    void read_rows_under_review();
+    void read_previous_load();
+    void read_rows_under_review(int64 aborted_load);
     bool read_all_under_review(const LogEntry& entry);
     bool read_nothing_new(const LogEntry& entry) const;
 
@@ -22,8 +23,9 @@ private:
     // Of the previous load, if it succeeded.
     std::optional<int64> rows_staged_;
     int64 rows_stale_ = 0;
-    // Of the previous load, if it aborted.
+    // Of the aborted load that is held, and whether that was unlike a poll.
     std::optional<std::string> held_change_;
+    bool is_other_change_held_ = false;
     // Whether an incremental load is held for approval, and the source rows that it read.
     bool is_under_review_ = false;
     pg::RowStore rows_under_review_;
