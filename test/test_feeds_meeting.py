@@ -246,3 +246,25 @@ def test_wal2json_warns_of_a_large_column_that_the_landing_has_too(db):
     columns = [{"name": "id", "value": 1}, {"name": "notes", "value": "long"}]
     db.run("INSERT INTO s VALUES (NULL, %s)", [json.dumps({"action": "I", "columns": columns})])
     assert 'its payloads have "notes"' in db.load("t").message
+
+
+@pytest.mark.parametrize("mode", ["incremental", "full"])
+@pytest.mark.parametrize("surrogate", [
+    "int GENERATED ALWAYS AS IDENTITY", "bigserial PRIMARY KEY", "uuid DEFAULT gen_random_uuid() UNIQUE"])
+def test_each_record_of_payloads_gets_a_surrogate_of_its_own(db, mode, surrogate):
+    db.run(f"CREATE TABLE t (sk {surrogate}, id int, v int)")
+    db.call("register_psa", "t", key="{id}", mode=mode, file_format="jsonl")
+    for line in ['{"id": 1, "v": 1}', '{"id": 1, "v": 2}', '{"id": 1, "v": 2}', '{"id": 1, "v": "x"}', '{"id": 2}']:
+        assert db.call("load_file", "t", content=line.encode(), force=True)[0].status == "succeeded"
+    db.run("UPDATE t_reject SET v = 3")
+    assert db.call("retry_rejects", "t")[0].status == "succeeded"
+    records = 5 if mode == "full" else 4
+    assert db.row("SELECT count(*), count(DISTINCT sk) AS sks FROM t") == (records, records)
+
+
+def test_time_of_arrival_is_not_taken_from_the_record_before_a_debezium_event(db):
+    db.run("CREATE TABLE t (id int, v int, loaded_at timestamptz DEFAULT now())")
+    db.call("register_psa", "t", key="{id}", file_format="jsonl", payload_format="debezium")
+    for v in 1, 2:
+        db.call("load_file", "t", content=json.dumps({"op": "u", "after": {"id": 1, "v": v}}).encode())
+    assert db.value("SELECT count(DISTINCT loaded_at) FROM t") == 2

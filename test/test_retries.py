@@ -237,3 +237,34 @@ def test_retry_in_which_nothing_passes_leaves_a_held_load_of_the_past_approvable
     held = db.load("t", dry_run=True, effective_at="2020-01-01")
     retry(db)
     assert db.call("approve", held.load_id)[0].rows_inserted == 1
+
+
+def test_retry_of_a_psa_rounds_nothing(db):
+    db.run("""CREATE TABLE t (id int, n numeric(9, 2), at timestamp(0)); CREATE TABLE s (id, n, at) AS
+              VALUES (1, 1.255, NULL), (2, NULL, timestamp '2025-12-31 23:59:59.6')""")
+    db.call("register_psa", "t", source="s", key="{id}", consume_source=True)
+    assert (db.load("t").rows_rejected, retry(db).rows_rejected) == (2, 2)
+    db.run("ALTER TABLE t ALTER n TYPE numeric, ALTER at TYPE timestamp")
+    retry(db)
+    assert db.rows("SELECT n::text, at::text FROM t ORDER BY id") == [("1.255", None), (None, "2025-12-31 23:59:59.6")]
+
+
+def test_retry_drops_the_padding_of_a_char_and_of_nothing_else(db):
+    db.run("""CREATE TABLE t (id varchar(4) PRIMARY KEY, name varchar(4));
+              CREATE TABLE s (id, name) AS VALUES ('LONGER'::char(9), 'Bernard ')""")
+    db.register("t", source="s", mode="incremental")
+    db.load("t")
+    db.run("ALTER TABLE t ALTER id TYPE text, ALTER name TYPE text")
+    retry(db)
+    assert db.rows("SELECT id, name FROM t") == [("LONGER", "Bernard ")]
+    assert db.load("t").rows_unchanged == 1
+
+
+def test_retry_of_a_psa_gives_a_volatile_default_to_the_records_that_lack_the_column(db):
+    db.run("CREATE TABLE t (id int, v int, draw float DEFAULT random())")
+    db.call("register_psa", "t", key="{id}")
+    db.call("load_file", "t", content=b"id,v\n1,x\n")
+    db.call("load_file", "t", content=b"id,v,draw\n2,x,7\n")
+    db.run("UPDATE t_reject SET v = 1")
+    retry(db)
+    assert db.column("SELECT floor(draw) FROM t ORDER BY id") == [0, 7]

@@ -39,7 +39,10 @@ private:
 void PsaLoader::propose() {
     require_appendable(psa_, job_.triggers);
     const auto new_batch = [&]() -> Batch& {
-        return *(batch_ = std::make_unique<Batch>(job_, psa_, timeline_));
+        const ColumnSet written = batch_ ? batch_->written : ColumnSet();
+        batch_ = std::make_unique<Batch>(job_, psa_, timeline_);
+        batch_->written.add_all(written);
+        return *batch_;
     };
     if (job_.prepared != nullptr) {
         propose_prepared(job_, table_, new_batch());

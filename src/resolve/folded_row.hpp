@@ -59,6 +59,8 @@ private:
 
     const Job& job_;
     Positions columns_;
+    // In a PSA, those that get their default where they are absent: in any record, and in an upsert.
+    ColumnSet surrogates_, self_filled_;
     TupleDesc description_;
     MemoryContext context_ = pg::new_context();
     pg::Row row_;

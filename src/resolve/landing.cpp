@@ -121,7 +121,7 @@ bool Landing::run() {
         });
     });
     if (job_.is_whole_extract(tally.staged)) find_absent();
-    return true;
+    return !timeline_.lacks_defaults();
 }
 
 // The filter needs all the open rejects first. A small landing needs only those of its keys, and so goes

@@ -22,7 +22,7 @@ Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
       sequence_order_(job.target, job.desc.fields(), batch.sequence),
       order_check_(job, batch.position),
       content_(job, batch),
-      checker_(job.desc, table, batch.supplied),
+      checker_(job.desc, table, batch.written),
       previous_(stored_description_),
       run_start_(pg::describe(batch.feed.fields())),
       dropped_row_(stored_description_),
@@ -417,7 +417,18 @@ void Timeline::append_delete(pg::Row latest, TimestampTz at) {
     for (const int column : psa_.tracked) {
         if (!row_.nulls[column] && !checker_.unknown_in_new_rows().has(column)) batch_.written.add(column);
     }
+    if (job_.source == nullptr || job_.target.has_partial_events()) fill_surrogates();
     add_to_batch(true, true);
+}
+
+// Payloads and rejects may give any column, so the insert names these too, and would copy the last record's.
+void Timeline::fill_surrogates() {
+    if (!surrogates_) surrogates_ = surrogate_columns(job_.target, job_.desc);
+    ColumnSet given;
+    for (int column = 0; column < job_.desc.width(); column++) {
+        if (!surrogates_->has(column)) given.add(column);
+    }
+    checker_.fill(row_, &given);
 }
 
 // A reject closes when its own record is accepted: the one at its position, or else one with its content.

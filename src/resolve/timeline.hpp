@@ -26,6 +26,9 @@ public:
     // The timestamp of the latest stored record that follows all the incoming ones of its key.
     TimestampTz later_record() const { return later_record_; }
 
+    // Whether some record gives a value for a column whose default the others were leaving to the insert.
+    bool lacks_defaults() const { return checker_.unknown_in_new_rows().has_any(batch_.written.positions()); }
+
 private:
     // The events from `start` up to `end` share a position.
     struct Run {
@@ -56,6 +59,7 @@ private:
     void take_last_values(const Cells& cells, const ColumnSet& given);
     bool take_identity();
     void derive(const ColumnSet& given);
+    void fill_surrogates();
     void add_to_batch(bool is_delete, bool was_live);
     void close_rejects(KeyGroup& group, const Run& run, const Event& accepted);
     bool is_repeat(const Event& record);
@@ -76,6 +80,7 @@ private:
     OrderCheck order_check_;
     RecordContent content_;
     RowChecker checker_;
+    std::optional<ColumnSet> surrogates_;
     pg::KeptRow previous_, run_start_, dropped_row_, new_latest_row_;
 
     pg::Row row_;

@@ -104,16 +104,26 @@ JsonMembers members_of(pg::Row jsonb) {
     return JsonContainerIsObject(root) ? members_in(root) : JsonMembers{};
 }
 
+TextOptions options_for(const pg::Field& to, bool must_be_exact, TextOptions options) {
+    // No wider column could keep nanoseconds, so those are left to the option.
+    int32 typmod = to.typmod;
+    const Oid type = pg::call(getBaseTypeAndTypmod, to.type, &typmod);
+    const bool is_widest = typmod < 0 && is_temporal_type(scalar_type_of(type));
+    if (must_be_exact && !is_widest) options.on_rounding = "reject";
+    return options;
+}
+
 JsonConverter::JsonConverter(const pg::Field& to, const TextOptions& options, Spelling spelling)
     : to_(to),
       base_type_(pg::call(getBaseType, to.type)),
       scalar_type_(scalar_type_of(to.type)),
+      options_(options),
       json_options_(without_local_habits(options)),
-      from_string_({to.name, TEXTOID}, to, options, spelling),
+      from_string_({to.name, TEXTOID}, to, options_, spelling),
       from_other_({to.name, TEXTOID}, to, json_options_) {
-    if (is_integer_type(base_type_)) from_number_.emplace(pg::Field{to.name, INT8OID}, to, options);
+    if (is_integer_type(base_type_)) from_number_.emplace(pg::Field{to.name, INT8OID}, to, options_);
     if (base_type_ == NUMERICOID || is_date_or_timestamp(base_type_))
-        from_number_.emplace(pg::Field{to.name, NUMERICOID}, to, options);
+        from_number_.emplace(pg::Field{to.name, NUMERICOID}, to, options_);
 }
 
 Conversion JsonConverter::convert(const JsonbValue& value) {

@@ -20,6 +20,9 @@ JsonMembers members_in(JsonbContainer* container);
 JsonMembers members_of(pg::Row jsonb);
 
 // A string is read as a source's text is. Numbers, arrays and objects mean what to_jsonb() means by them.
+// JSON has no types to compare, so a value that must be exact is read as under on_rounding.
+TextOptions options_for(const pg::Field& to, bool must_be_exact, TextOptions options);
+
 class JsonConverter {
 public:
     JsonConverter(const pg::Field& to, const TextOptions& options, Spelling spelling = Spelling::People);
@@ -37,7 +40,8 @@ private:
 
     pg::Field to_;
     Oid base_type_, scalar_type_;
-    TextOptions json_options_;
+    // The converters point at these.
+    TextOptions options_, json_options_;
     Converter from_string_, from_other_;
     // For the types that take a number without its text: from bigint for integers, and else from numeric.
     std::optional<Converter> from_number_;

@@ -4,18 +4,7 @@
 #include "source/rounding.hpp"
 
 namespace loadguard {
-namespace {
-
-TextOptions options_for(const PayloadField& field, TextOptions options) {
-    // No wider column could keep nanoseconds, so those are left to the option.
-    int32 typmod = field.field.typmod;
-    const Oid type = pg::call(getBaseTypeAndTypmod, field.field.type, &typmod);
-    const bool is_widest = typmod < 0 && is_temporal_type(scalar_type_of(type));
-    if (field.must_be_exact && !is_widest) options.on_rounding = "reject";
-    return options;
-}
-
-}  // namespace
+namespace {}  // namespace
 
 std::string_view type_name_for(PayloadFormat format, const PayloadValue& value) {
     const std::string_view described = format == PayloadFormat::Debezium
@@ -29,7 +18,7 @@ PayloadConverter::PayloadConverter(PayloadFormat format, const PayloadField& fie
     : format_(format),
       base_type_(pg::call(getBaseType, field.field.type)),
       scalar_type_(scalar_type_of(base_type_)),
-      options_(options_for(field, options)),
+      options_(options_for(field.field, field.must_be_exact, options)),
       converter_(field.field, options_, format == PayloadFormat::Row ? Spelling::People : Spelling::Server) {
     if (format == PayloadFormat::Debezium) debezium_.emplace(field.field, options_);
 }

@@ -230,10 +230,16 @@ Conversion RejectReader::read_again(int column) {
 }
 
 Conversion RejectReader::convert_arrived(int column, const JsonbValue& value) {
+    const Column& to = job_.desc.columns[column];
     std::optional<JsonConverter>& converter = from_arrived_[column];
     if (!converter)
-        pg::in_context(context_, [&] { converter.emplace(job_.desc.columns[column], job_.target.text); });
-    return converter->convert(value);
+        pg::in_context(context_, [&] {
+            converter.emplace(to, options_for(to, must_be_exact(job_.target, to), job_.target.text));
+        });
+    if (value.type != jbvString || !contains(note_->padded, job_.target.column_id(to.name)))
+        return converter->convert(value);
+    const std::string_view padded = string_in(value);
+    return converter->convert(json_string(padded.substr(0, padded.find_last_not_of(' ') + 1)));
 }
 
 Conversion RejectReader::check_domain(int column, pg::Row row) {

@@ -203,27 +203,30 @@ JsonRow Rejects::source_row_of(const Event& event, const JsonWriter& json) {
     return json.write(values, held_description_);
 }
 
-// By column id.
-const Strings& Rejects::source_names(Origin::Kind origin) {
-    const auto [known, is_new] = source_names_.try_emplace(origin);
-    Strings& names = known->second;
-    if (!is_new || !has_source_row(origin)) return names;
-    names.resize(job_.target.column_names.size());
-    const auto note = [&](int column, const std::string& name) {
-        if (const int id = job_.target.column_id(job_.desc.columns[column].name); id >= 0) names[id] = name;
+// The part of a note that says what fed each column.
+const EventNote& Rejects::note_of_columns(Origin::Kind origin) {
+    const auto [known, is_new] = notes_of_columns_.try_emplace(origin);
+    EventNote& note = known->second;
+    if (!is_new || !has_source_row(origin)) return note;
+    note.columns.resize(job_.target.column_names.size());
+    const auto add = [&](int column, const Column& from) {
+        const int id = job_.target.column_id(job_.desc.columns[column].name);
+        if (id < 0) return;
+        note.columns[id] = from.name;
+        if (from.base_type == BPCHAROID && !from.in_payload) note.padded.push_back(id);
     };
     if (job_.prepared != nullptr) {
-        for (const int column : job_.prepared->columns) note(column, job_.desc.columns[column].name);
-        return names;
+        for (const int column : job_.prepared->columns) add(column, job_.desc.columns[column]);
+        return note;
     }
     const TableDesc source = origin == Origin::Kind::DeleteSource
                                  ? *job_.delete_source
                                  : unpacked_source(job_.target, job_.desc, *job_.source);
     const std::vector<int> fed_by = match_columns(job_.target, job_.desc, source).of_target;
     for (int column = 0; column < job_.desc.width(); column++) {
-        if (fed_by[column] != kNoColumn) note(column, source.columns[fed_by[column]].name);
+        if (fed_by[column] != kNoColumn) add(column, source.columns[fed_by[column]]);
     }
-    return names;
+    return note;
 }
 
 // Most of a load's notes are alike.
@@ -231,8 +234,11 @@ Datum Rejects::note_of(const Event& event, bool is_incomplete, bool lacks_key, b
                        const FileLine* line) {
     const auto written = [&] {
         const std::optional<TimestampTz> now = is_held ? std::nullopt : std::optional(job_.instant);
-        EventNote note{event.kind, event.arrived_at == kArrivesNow ? now : event.arrived_at,
-                       source_names(event.origin.kind), is_incomplete, partial_to_store(job_, event.partial)};
+        EventNote note = note_of_columns(event.origin.kind);
+        note.kind = event.kind;
+        note.arrived_at = event.arrived_at == kArrivesNow ? now : event.arrived_at;
+        note.is_incomplete = is_incomplete;
+        note.partial = partial_to_store(job_, event.partial);
         // Only the user can fill in what a malformed line meant.
         if (line != nullptr && line->form == FileLine::Form::Malformed)
             note = {EventKind::Upsert, now, Strings(note.columns.size())};

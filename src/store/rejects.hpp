@@ -40,7 +40,7 @@ public:
 
 private:
     JsonRow source_row_of(const Event& event, const JsonWriter& json);
-    const Strings& source_names(Origin::Kind origin);
+    const EventNote& note_of_columns(Origin::Kind origin);
     Datum note_of(const Event& event, bool is_incomplete, bool lacks_key, bool is_held, const FileLine* line);
     std::optional<FileLine> line_of(const Event& event, const JsonWriter& json);
     void complete_cells(Event& event) const;
@@ -60,7 +60,7 @@ private:
     // For an approve: the columns that it writes.
     TupleDesc held_description_ = nullptr;
     std::map<std::tuple<Origin::Kind, EventKind, bool, bool>, Datum> notes_;
-    std::map<Origin::Kind, Strings> source_names_;
+    std::map<Origin::Kind, EventNote> notes_of_columns_;
     std::optional<Violation> obstacle_to_undo_;
     bool supersedes_keyless_ = false;
     int64 count_ = 0, count_from_source_ = 0;

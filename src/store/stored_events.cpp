@@ -55,6 +55,9 @@ void read_member(EventNote& note, const std::string& key, const JsonbValue& valu
         partial().old_key = strings_of(members_in(value.val.binary.data).values, string_in);
     } else if (key == "columns" && value.type == jbvBinary) {
         note.columns = strings_of(members_in(value.val.binary.data).values, string_in);
+    } else if (key == "padded" && value.type == jbvBinary) {
+        for (const JsonbValue& id : members_in(value.val.binary.data).values)
+            note.padded.push_back(static_cast<int>(integer_in(id)));
     } else if (key == "line") {
         note.line = integer_in(value);
     } else if (key == "payload") {
@@ -99,6 +102,8 @@ Datum EventNote::to_jsonb() const {
     if (lacked_key) members.emplace_back(R"("keyless": true)");
     if (hides != Hides::Nothing)
         members.push_back(format(R"("hides": "{}")", hides == Hides::OldKey ? "old_key" : "older_event"));
+    if (!padded.empty())
+        members.push_back(format(R"("padded": [{}])", join(strings_of(padded, to_piece<int>))));
     if (partial) append(members, members_for(*partial));
     const auto name_or_null = [](const std::string& name) {
         return name.empty() ? "null" : json_string(name);

@@ -27,7 +27,9 @@ public:
     // Fills in the row's generated columns and, if `given` says that it is new, the defaults of the others.
     // The values last until the next call.
     std::optional<Violation> check(pg::Row row, const ColumnSet* given);
-    // Likewise, but bad data is a violation too, at the cost of a subtransaction.
+    // Only the filling in.
+    void fill(pg::Row row, const ColumnSet* given);
+    // Like check(), but bad data is a violation too, at the cost of a subtransaction.
     std::optional<Violation> check_safely(pg::Row row, const ColumnSet* given);
     // The violation behind bad data that check() raised.
     Violation explain(const Error& error) const;
@@ -52,7 +54,6 @@ private:
     PartitionRules prepare_rules(const Partition& partition);
     const PartitionRules& rules_of(const Partition& partition);
     Datum evaluate(const Expression& expression, TupleTableSlot* slot, bool& is_null);
-    void fill(pg::Row row, const ColumnSet* given);
     std::optional<Violation> check_not_null(const Positions& columns, pg::Row row, bool is_new) const;
     std::optional<Violation> check_expressions(const Partition& partition, const PartitionRules& rules,
                                                pg::Row row, bool is_new);
