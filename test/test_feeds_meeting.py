@@ -268,3 +268,40 @@ def test_time_of_arrival_is_not_taken_from_the_record_before_a_debezium_event(db
     for v in 1, 2:
         db.call("load_file", "t", content=json.dumps({"op": "u", "after": {"id": 1, "v": v}}).encode())
     assert db.value("SELECT count(DISTINCT loaded_at) FROM t") == 2
+
+
+def wal2json_line(action, lsn, old=None, **row):
+    def listed(values):
+        return [{"name": name, "value": value} for name, value in values.items()]
+
+    identity = {"identity": listed({"id": old})} if old else {}
+    return json.dumps({"action": action, "lsn": f"0/{lsn}", "columns": listed(row), **identity}).encode()
+
+
+def test_wal2json_fills_what_its_source_has_and_leaves_the_rest_to_defaults(db):
+    db.run("""CREATE TABLE t (sk text PRIMARY KEY DEFAULT gen_random_uuid(), id int, v int,
+              doc jsonb DEFAULT jsonb_build_object(), system text DEFAULT 'crm', lsn pg_lsn)""")
+    db.call("register_psa", "t", key="{id}", file_format="jsonl", payload_format="wal2json", order_by=["lsn"])
+    for line in [wal2json_line("I", 1, id=1, v=1, doc='{"a": 1}'), wal2json_line("U", 2, id=1, v=2),
+                 wal2json_line("U", 3, id=1, v=1), wal2json_line("U", 4, old=1, id=2, v=1)]:
+        assert db.call("load_file", "t", content=line)[0].message is None
+    assert db.rows("SELECT DISTINCT doc, system FROM t") == [({"a": 1}, "crm")]
+    assert db.value("SELECT count(DISTINCT checksum) FROM t WHERE lsn IN ('0/1', '0/3')") == 1
+    assert db.column("SELECT id FROM t_current") == [2]
+
+
+def test_whole_event_may_come_late_to_a_psa_that_has_a_surrogate(db):
+    db.run("CREATE TABLE t (sk bigserial, id int, v int, lsn bigint)")
+    db.call("register_psa", "t", key="{id}", file_format="jsonl", payload_format="debezium", order_by=["lsn"])
+    for lsn in 1, 3, 2:
+        event = {"op": "u", "after": {"id": 1, "v": lsn}, "source": {"lsn": lsn}}
+        db.call("load_file", "t", content=json.dumps(event).encode())
+    assert db.column("SELECT v FROM t ORDER BY lsn") == [1, 2, 3]
+
+
+def test_delete_of_a_snapshot_keeps_a_serial_that_its_payloads_supply(db):
+    db.run("CREATE TABLE t (id int, number serial)")
+    db.call("register_psa", "t", key="{id}", mode="full", file_format="jsonl")
+    db.call("load_file", "t", content=b'{"id": 1, "number": 501}\n{"id": 2, "number": 502}')
+    db.call("load_file", "t", content=b'{"id": 2, "number": 502}', force=True)
+    assert db.column("SELECT number FROM t WHERE id = 1") == [501, 501]

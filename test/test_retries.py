@@ -260,6 +260,18 @@ def test_retry_drops_the_padding_of_a_char_and_of_nothing_else(db):
     assert db.load("t").rows_unchanged == 1
 
 
+@pytest.mark.parametrize("value", [
+    "timestamp '2025-01-01 10:00'", "timestamptz '2025-01-01 10:00+01'", "ARRAY[1, 2, 3]", "true", "1.50", "1e30::float8",
+    "interval '1 day 2 hours'", "'\\x0102'::bytea", """'{"a": [1]}'::jsonb""", """'"quoted"'::jsonb""", "12.5::money"])
+def test_retry_spells_a_typed_value_as_a_load_does(db, value):
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, v varchar(2)); CREATE TABLE s (id, v) AS VALUES (1, {value})")
+    db.register("t", source="s", mode="incremental")
+    assert db.load("t").rows_rejected == 1
+    db.run("ALTER TABLE t ALTER v TYPE text")
+    assert retry(db).rows_inserted == 1
+    assert db.load("t").rows_unchanged == 1
+
+
 def test_retry_of_a_psa_gives_a_volatile_default_to_the_records_that_lack_the_column(db):
     db.run("CREATE TABLE t (id int, v int, draw float DEFAULT random())")
     db.call("register_psa", "t", key="{id}")

@@ -86,6 +86,11 @@ void comment_own_columns(const Target& target, Artefact artefact) {
     }
 }
 
+bool fills_itself(const TableDesc& desc, int position) {
+    Node* value = reinterpret_cast<Node*>(desc.default_of(position));
+    return value != nullptr && pg::call(contain_mutable_functions, value);
+}
+
 bool has_column(Artefact artefact, const Target& target, const TableDesc& desc, int position) {
     const Column& column = desc.columns[position];
     if (info(artefact).is_internal()) return false;
@@ -157,11 +162,6 @@ Positions artefact_columns(Artefact artefact, const Target& target, const TableD
 
 std::string artefact_column_type(Artefact artefact, const Target& target, const Column& column) {
     return artefact == Artefact::Staging && target.text_staging ? "text" : plain_type_sql(column);
-}
-
-bool fills_itself(const TableDesc& desc, int position) {
-    Node* value = reinterpret_cast<Node*>(desc.default_of(position));
-    return value != nullptr && pg::call(contain_mutable_functions, value);
 }
 
 std::optional<std::string> staging_default(const Target& target, const TableDesc& desc, int position) {

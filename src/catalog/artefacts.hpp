@@ -58,7 +58,4 @@ void place_artefacts(const Target& target, bool rename);
 void index_artefact(const Target& target, Artefact artefact, const Strings& columns);
 void index_table(Oid relation, const Strings& columns, const std::string& predicate = "");
 
-// Whether the column has a default that is not constant.
-bool fills_itself(const TableDesc& desc, int position);
-
 }  // namespace loadguard

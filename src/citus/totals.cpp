@@ -23,13 +23,16 @@ std::optional<std::string> greatest_of(const std::vector<ShardReport>& shard_rep
 
 Tally total_of(const Job& job, const std::vector<ShardReport>& shard_reports) {
     Tally total;
-    ColumnSet written;
+    ColumnSet written, supplied;
     for (const ShardReport& shard_report : shard_reports) {
         const Tally& part = shard_report.tally;
         for (int64 Tally::*const count : kTallyCounts) total.*count += part.*count;
         written.add_all(ColumnSet(part.written_columns));
         total.extract.add(shard_report.discoveries.extract);
-        total.supplied_columns = part.supplied_columns;
+        if (part.supplied_columns) {
+            supplied.add_all(ColumnSet(job.desc.positions_of(*part.supplied_columns)));
+            total.supplied_columns = job.desc.names(supplied.positions());
+        }
         for (const Error& warning : part.warnings) {
             if (!any_of(total.warnings, [&](const Error& known) { return known.message == warning.message; }))
                 total.warnings.push_back(warning);

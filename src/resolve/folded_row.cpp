@@ -1,8 +1,5 @@
 #include "resolve/folded_row.hpp"
 
-#include "catalog/artefacts.hpp"
-#include "store/psa_desc.hpp"
-
 extern "C" {
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
@@ -36,20 +33,16 @@ void evaluate(Expr* value, const Column& column, pg::Row result) {
 FoldedRow::FoldedRow(const Job& job, Positions columns)
     : job_(job),
       columns_(std::move(columns)),
-      surrogates_(job.target.is_psa ? surrogate_columns(job.target, job.desc) : ColumnSet()),
-      self_filled_(surrogates_),
       description_(pg::describe(job.desc.fields())),
       row_(pg::Row::allocate(job.desc.width())),
       states_(job.desc.width()),
       is_copy_(job.desc.width()),
       is_awaited_(job.desc.width()),
       defaults_(pg::Row::allocate(job.desc.width())),
-      default_of_(job.desc.width()) {
-    // Such an upsert names all the columns of its source, so one that it lacks is the PSA's own.
-    if (!job.target.is_psa || !job.target.has_envelopes()) return;
-    for (const int column : columns_) {
-        if (fills_itself(job.desc, column)) self_filled_.add(column);
-    }
+      default_of_(job.desc.width()) {}
+
+void FoldedRow::leave_alone(const Positions& columns) {
+    for (const int column : columns) columns_.erase(std::find(columns_.begin(), columns_.end(), column));
 }
 
 void FoldedRow::set(int column, State state) {
@@ -175,14 +168,12 @@ bool FoldedRow::fill_default(pg::Row row, int column) {
 void FoldedRow::fill(Event& event) {
     if (!event.partial) return;
     const Cells& cells = event.partial->cells;
-    const ColumnSet& self_filled = event.is_delete() ? surrogates_ : self_filled_;
     ColumnSet& carried = event.carried.emplace();
     for (int column = 0; column < cells.size(); column++) {
         if (has_value(cells[column])) carried.add(column);
     }
     for (const int column : columns_) {
-        if (!is_left_out(cells[column]) || (cells[column] == Cell::Absent && self_filled.has(column)))
-            continue;
+        if (!is_left_out(cells[column])) continue;
         const State state = states_[column];
         event.row.take(column, row_, column);
         if (state == State::Known ||
@@ -195,7 +186,6 @@ LastValues FoldedRow::last_values() {
     LastValues values{row_, Cells(job_.desc.width(), Cell::Absent), awaited_link_};
     for (const int column : columns_) {
         const State state = states_[column];
-        if (self_filled_.has(column)) continue;
         if (state == State::Stored || state == State::Known ||
             (state == State::Defaulted && !default_of(column).failure && fill_default(row_, column)))
             values.cells.set(column, Cell::Given);

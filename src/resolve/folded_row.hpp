@@ -11,6 +11,8 @@ public:
     FoldedRow(const Job& job, Positions columns);
 
     const Positions& columns() const { return columns_; }
+    // Takes these out of its columns.
+    void leave_alone(const Positions& columns);
     bool is_live() const { return is_live_; }
 
     // For the next key.
@@ -59,8 +61,6 @@ private:
 
     const Job& job_;
     Positions columns_;
-    // In a PSA, those that get their default where they are absent: in any record, and in an upsert.
-    ColumnSet surrogates_, self_filled_;
     TupleDesc description_;
     MemoryContext context_ = pg::new_context();
     pg::Row row_;

@@ -266,6 +266,7 @@ void Landing::fold() {
         if (!job_.full) batch_.tally.delete_base = live_keys;
     }
     batch_.rejects.note_columns_of_extract(folder_->columns_of_extract());
+    batch_.own_columns = folder_->own_columns();
     RecordPast past(job_, table_, batch_);
     folder_->fold(past, [&](const Event& record) {
         if (!record.origin.is_derived()) return take(record);

@@ -417,16 +417,15 @@ void Timeline::append_delete(pg::Row latest, TimestampTz at) {
     for (const int column : psa_.tracked) {
         if (!row_.nulls[column] && !checker_.unknown_in_new_rows().has(column)) batch_.written.add(column);
     }
-    if (job_.source == nullptr || job_.target.has_partial_events()) fill_surrogates();
+    if (!batch_.own_columns.empty()) fill_own_columns();
     add_to_batch(true, true);
 }
 
-// Payloads and rejects may give any column, so the insert names these too, and would copy the last record's.
-void Timeline::fill_surrogates() {
-    if (!surrogates_) surrogates_ = surrogate_columns(job_.target, job_.desc);
+// The insert names them, and would copy the last record's.
+void Timeline::fill_own_columns() {
     ColumnSet given;
     for (int column = 0; column < job_.desc.width(); column++) {
-        if (!surrogates_->has(column)) given.add(column);
+        if (!contains(batch_.own_columns, column)) given.add(column);
     }
     checker_.fill(row_, &given);
 }

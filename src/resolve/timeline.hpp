@@ -59,7 +59,7 @@ private:
     void take_last_values(const Cells& cells, const ColumnSet& given);
     bool take_identity();
     void derive(const ColumnSet& given);
-    void fill_surrogates();
+    void fill_own_columns();
     void add_to_batch(bool is_delete, bool was_live);
     void close_rejects(KeyGroup& group, const Run& run, const Event& accepted);
     bool is_repeat(const Event& record);
@@ -80,7 +80,6 @@ private:
     OrderCheck order_check_;
     RecordContent content_;
     RowChecker checker_;
-    std::optional<ColumnSet> surrogates_;
     pg::KeptRow previous_, run_start_, dropped_row_, new_latest_row_;
 
     pg::Row row_;

@@ -42,6 +42,8 @@ struct Batch {
     // The records to append: the feed's fields, then whether the key was not live and whether it is a delete.
     pg::RowStore appended;
     ColumnSet written;
+    // Those of the supplied columns that only payloads could supply, and none ever has.
+    Positions own_columns;
 
     Tally tally;
 

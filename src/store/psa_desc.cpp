@@ -1,6 +1,5 @@
 #include "store/psa_desc.hpp"
 
-#include "catalog/artefacts.hpp"
 #include "pg/names.hpp"
 #include "pg/varlena.hpp"
 #include "source/text_parser.hpp"
@@ -8,7 +7,6 @@
 extern "C" {
 #include "access/stratnum.h"
 #include "catalog/pg_operator.h"
-#include "optimizer/optimizer.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 }
@@ -224,23 +222,6 @@ bool is_delete_indicator(std::string_view stored) {
 bool is_delete_record(const PsaDesc& psa, pg::Row stored) {
     return !stored.nulls[psa.indicator] &&
            is_delete_indicator(pg::call(pg::bytes_of, stored.values[psa.indicator]));
-}
-
-ColumnSet surrogate_columns(const Target& psa, const TableDesc& desc) {
-    ColumnSet columns;
-    for (int position = 0; position < desc.width(); position++) {
-        const Column& column = desc.columns[position];
-        if (column.generated || is_row_column(column.name) || is_control_column(column.name) ||
-            contains(psa.key, column.name) || !fills_itself(desc, position))
-            continue;
-        auto* value = reinterpret_cast<Node*>(desc.default_of(position));
-        const bool is_sequence = pg::call([&] {
-            return contain_volatile_functions(value) && !contain_volatile_functions_not_nextval(value);
-        });
-        const auto is_its_own = [&](const Uniqueness& rule) { return rule.columns == Positions{position}; };
-        if (is_sequence || any_of(read_uniqueness(desc), is_its_own)) columns.add(position);
-    }
-    return columns;
 }
 
 void require_appendable(const PsaDesc& psa, const Triggers& triggers) {

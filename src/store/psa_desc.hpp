@@ -2,7 +2,6 @@
 #pragma once
 
 #include "source/matching.hpp"
-#include "table/column_set.hpp"
 #include "table/constraints.hpp"
 
 namespace loadguard {
@@ -48,9 +47,6 @@ std::string is_live_sql(const PsaDesc& psa);
 
 // Throws if something on the table could refuse a record because of other rows.
 void require_appendable(const PsaDesc& psa, const Triggers& triggers);
-
-// Those that a sequence or another default numbers. A record never takes them from the one before.
-ColumnSet surrogate_columns(const Target& psa, const TableDesc& desc);
 
 bool is_delete_indicator(std::string_view stored);
 bool is_delete_record(const PsaDesc& psa, pg::Row stored);

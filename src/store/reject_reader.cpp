@@ -25,8 +25,7 @@ RejectReader::RejectReader(const Job& job)
       key_(job.desc.positions_of(job.target.key)),
       order_(named_in_order_by(job.target, job.desc)),
       indicator_(job.target.is_psa ? find_matching(job.desc, kChangeDataIndicator) : kNoColumn),
-      from_stored_(job.desc.width()),
-      from_arrived_(job.desc.width()) {}
+      from_stored_(job.desc.width()) {}
 
 Event RejectReader::read(Origin origin, const RejectRow& row) {
     note_ = &notes_.read(row.note);
@@ -231,15 +230,11 @@ Conversion RejectReader::read_again(int column) {
 
 Conversion RejectReader::convert_arrived(int column, const JsonbValue& value) {
     const Column& to = job_.desc.columns[column];
-    std::optional<JsonConverter>& converter = from_arrived_[column];
-    if (!converter)
-        pg::in_context(context_, [&] {
-            converter.emplace(to, options_for(to, must_be_exact(job_.target, to), job_.target.text));
-        });
-    if (value.type != jbvString || !contains(note_->padded, job_.target.column_id(to.name)))
-        return converter->convert(value);
-    const std::string_view padded = string_in(value);
-    return converter->convert(json_string(padded.substr(0, padded.find_last_not_of(' ') + 1)));
+    const int id = job_.target.column_id(to.name);
+    const std::pair key(column, id >= 0 && id < count_of(note_->types) ? note_->types[id] : "");
+    if (from_arrived_.count(key) == 0)
+        pg::in_context(context_, [&] { from_arrived_.try_emplace(key, job_.target, to, key.second); });
+    return from_arrived_.at(key).convert(value);
 }
 
 Conversion RejectReader::check_domain(int column, pg::Row row) {

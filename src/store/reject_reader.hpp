@@ -2,6 +2,7 @@
 #pragma once
 
 #include "source/operations.hpp"
+#include "store/arrived_value.hpp"
 #include "store/kept_payloads.hpp"
 
 namespace loadguard {
@@ -46,7 +47,8 @@ private:
     Positions columns_, key_, order_;
     int indicator_;
     std::vector<std::optional<Converter>> from_stored_;
-    std::vector<std::optional<JsonConverter>> from_arrived_;
+    // By column and the type that fed it.
+    std::map<std::pair<int, std::string>, ArrivedValue> from_arrived_;
     std::optional<Operations> operations_;
     // Its fields are the target's columns, the delete flag, and the parts of the old key.
     std::optional<KeptPayloads> payloads_;

@@ -1,11 +1,13 @@
 #include "store/rejects.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "pg/names.hpp"
 #include "source/unpacked_source.hpp"
 #include "store/artefact_rows.hpp"
 
 extern "C" {
 #include "access/htup_details.h"
+#include "access/transam.h"
 }
 
 namespace loadguard {
@@ -75,6 +77,13 @@ bool shrink_to_fit(const Job& job, Event& event) {
 // A key change's delete has the source row of its event.
 Origin::Kind relation_of(Origin::Kind origin) {
     return origin == Origin::Kind::OldKey ? Origin::Kind::Source : origin;
+}
+
+// Whether a retry must cast the value from its own type, as the load did. JSON spells it in another way.
+bool is_read_as_typed(const Column& from, const Column& to) {
+    const bool is_text = from.base_type == TEXTOID || from.base_type == VARCHAROID;
+    return !from.in_payload && !is_text && from.base_type != to.base_type &&
+           from.base_type < FirstUnpinnedObjectId;
 }
 
 bool has_source_row(Origin::Kind origin) {
@@ -213,7 +222,9 @@ const EventNote& Rejects::note_of_columns(Origin::Kind origin) {
         const int id = job_.target.column_id(job_.desc.columns[column].name);
         if (id < 0) return;
         note.columns[id] = from.name;
-        if (from.base_type == BPCHAROID && !from.in_payload) note.padded.push_back(id);
+        if (!is_read_as_typed(from, job_.desc.columns[column])) return;
+        note.types.resize(note.columns.size());
+        note.types[id] = pg::type_sql(from.base_type, -1);
     };
     if (job_.prepared != nullptr) {
         for (const int column : job_.prepared->columns) add(column, job_.desc.columns[column]);

@@ -53,11 +53,9 @@ void read_member(EventNote& note, const std::string& key, const JsonbValue& valu
         (key == "step" ? partial().step : partial().link) = integer_in(value);
     } else if (key == "old_key" && value.type == jbvBinary) {
         partial().old_key = strings_of(members_in(value.val.binary.data).values, string_in);
-    } else if (key == "columns" && value.type == jbvBinary) {
-        note.columns = strings_of(members_in(value.val.binary.data).values, string_in);
-    } else if (key == "padded" && value.type == jbvBinary) {
-        for (const JsonbValue& id : members_in(value.val.binary.data).values)
-            note.padded.push_back(static_cast<int>(integer_in(id)));
+    } else if ((key == "columns" || key == "types") && value.type == jbvBinary) {
+        (key == "columns" ? note.columns : note.types) =
+            strings_of(members_in(value.val.binary.data).values, string_in);
     } else if (key == "line") {
         note.line = integer_in(value);
     } else if (key == "payload") {
@@ -102,14 +100,13 @@ Datum EventNote::to_jsonb() const {
     if (lacked_key) members.emplace_back(R"("keyless": true)");
     if (hides != Hides::Nothing)
         members.push_back(format(R"("hides": "{}")", hides == Hides::OldKey ? "old_key" : "older_event"));
-    if (!padded.empty())
-        members.push_back(format(R"("padded": [{}])", join(strings_of(padded, to_piece<int>))));
     if (partial) append(members, members_for(*partial));
     const auto name_or_null = [](const std::string& name) {
         return name.empty() ? "null" : json_string(name);
     };
     if (!columns.empty())
         members.push_back(format(R"("columns": [{}])", join(strings_of(columns, name_or_null))));
+    if (!types.empty()) members.push_back(format(R"("types": [{}])", join(strings_of(types, name_or_null))));
     const std::string object = "{" + join(members) + "}";
     return pg::call([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(object.c_str())); });
 }
