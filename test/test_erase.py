@@ -211,3 +211,14 @@ def test_reject_is_found_by_a_value_whose_column_was_added_later(db, has_payload
     assert db.load("t").rows_rejected == 1
     db.run("ALTER TABLE t ADD email text")
     assert ("t_reject", 1) in db.call("erase", "t", '{"email": "secret"}')
+
+
+@pytest.mark.parametrize("kind, stored, given", [("char(6)", "ANN", "ANN"), ("numeric", "1.50", "1.5")])
+def test_detail_is_withheld_however_the_key_is_spelt(db, kind, stored, given):
+    db.run(f"CREATE TABLE spelt (id {kind} PRIMARY KEY, phone int UNIQUE)")
+    db.register("spelt", mode="incremental")
+    for row in f"{stored},1", "7,1":
+        db.call("load_file", "spelt", content=f"id,phone\n{row}".encode())
+    assert stored in db.value("SELECT reject_detail FROM spelt_reject")
+    db.call("erase", "spelt", f'{{"id": "{given}"}}')
+    assert "withheld" in db.value("SELECT reject_detail FROM spelt_reject")

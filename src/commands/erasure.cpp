@@ -60,7 +60,8 @@ public:
           desc_(target.relation, NoLock),
           match_(target, desc_, match, "match"),
           key_(desc_.positions_of(target.key)),
-          whole_keys_(fields_at(desc_, key_)) {}
+          whole_keys_(fields_at(desc_, key_)),
+          spellings_(fields_at(desc_, key_)) {}
 
     Erased erase_all(bool lists_keys);
     int64 erase_staged(const Strings& whole_keys);
@@ -69,7 +70,8 @@ private:
     void as_owner(Action action) const;
     void find_whole_keys();
     Strings conditions(ValueOf value_of) const;
-    int64 remove(const std::string& table, const Strings& conditions, const pg::RowStore* arrived = nullptr);
+    int64 remove(const std::string& table, const Strings& conditions, const std::string& key_sql,
+                 const pg::RowStore* arrived = nullptr);
     int64 erase_from_target();
     int64 erase_from_artefact(Artefact artefact);
     int64 erase_as_arrived(Artefact artefact);
@@ -83,6 +85,8 @@ private:
     Positions key_;
     // The keys of which every version goes.
     pg::RowStore whole_keys_;
+    // Those of the rows that have gone. An equal key can be spelt in another way, as in citext.
+    pg::RowStore spellings_;
 };
 
 // A row's earlier versions may lack the value that it is found by, but are traces of it all the same. A PSA's
@@ -143,16 +147,21 @@ Strings Erasure::conditions(ValueOf value_of) const {
     return found;
 }
 
-int64 Erasure::remove(const std::string& table, const Strings& conditions, const pg::RowStore* arrived) {
+// The key, if any is given, is noted as each row spells it.
+int64 Erasure::remove(const std::string& table, const Strings& conditions, const std::string& key_sql,
+                      const pg::RowStore* arrived) {
     int64 removed = 0;
     for (const std::string& condition : conditions) {
-        const auto run = [&](const char* verb) {
-            pg::Query query(format("{} FROM {} t WHERE {}", verb, table, condition), match_.params());
+        const auto run = [&](const char* verb, const std::string& returning) {
+            pg::Query query(format("{} FROM {} t WHERE {}{}", verb, table, condition, returning),
+                            match_.params());
             if (arrived != nullptr) query.with("arrived", *arrived);
-            return query.with("whole_keys", whole_keys_).run();
+            query.with("whole_keys", whole_keys_);
+            return returning.empty() ? query.run()
+                                     : query.for_each([&](pg::Row key) { spellings_.add(key); });
         };
-        removed += run("DELETE");
-        if (run("SELECT") == 0) continue;
+        removed += run("DELETE", key_sql.empty() || whole_keys_.empty() ? "" : " RETURNING " + key_sql);
+        if (run("SELECT", "") == 0) continue;
         throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION, "a trigger kept rows from being erased")
             .with_detail(format("They are still there after DELETE FROM {}.", table))
             .with_hint("Disable the trigger for the erasure.");
@@ -164,7 +173,7 @@ int64 Erasure::erase_from_target() {
     const Strings tests =
         conditions([&](int position) { return "t." + pg::quote_name(desc_.columns[position].name); });
     int64 removed = 0;
-    writing_to(desc_.id, [&] { removed = remove(only_sql(desc_.id), tests); });
+    writing_to(desc_.id, [&] { removed = remove(only_sql(desc_.id), tests, desc_.column_list(key_, "t.")); });
     return removed;
 }
 
@@ -176,7 +185,12 @@ int64 Erasure::erase_from_artefact(Artefact artefact) {
         if (name == kRowLoadId) return "t.load_id";
         return std::nullopt;
     };
-    return remove("ONLY " + target_.artefact_name(artefact), conditions(value_of));
+    // Cast, because the owner is free to alter the table.
+    const Strings key = strings_of(key_, [&](int position) {
+        return format("{}::{}", value_of(position).value_or("NULL"),
+                      pg::type_sql(desc_.columns[position].base_type, -1));
+    });
+    return remove("ONLY " + target_.artefact_name(artefact), conditions(value_of), join(key));
 }
 
 // From the staging table or the rejects.
@@ -223,7 +237,7 @@ int64 Erasure::remove_arrived(Artefact artefact, const Strings& tests, const pg:
     const auto by_tid = [](const std::string& test) {
         return format("t.ctid IN (SELECT _lg_tid FROM arrived t WHERE {})", test);
     };
-    return remove("ONLY " + target_.artefact_name(artefact), strings_of(tests, by_tid), &arrived);
+    return remove("ONLY " + target_.artefact_name(artefact), strings_of(tests, by_tid), "", &arrived);
 }
 
 // The detail of a clash names the other key.
@@ -231,7 +245,8 @@ void Erasure::withhold_details() {
     if (whole_keys_.empty()) return;
     const pg::Fields fields = fields_at(desc_, key_);
     Mentions mentions;
-    whole_keys_.for_each([&](pg::Row key) { mentions.add(describe_fields({}, fields, key)); });
+    for (pg::RowStore* keys : {&whole_keys_, &spellings_})
+        keys->for_each([&](pg::Row key) { mentions.add(describe_fields({}, fields, key)); });
 
     const std::string table = target_.artefact_name(Artefact::Reject);
     pg::RowStore details({{"detail", TEXTOID}});
@@ -265,9 +280,9 @@ Erased Erasure::erase_all(bool lists_keys) {
                 removed += erase_as_arrived(table.artefact);
             if (table.artefact == Artefact::Reject || table.artefact == Artefact::Upsert)
                 removed += erase_key_changes(table.artefact);
-            if (table.artefact == Artefact::Reject) withhold_details();
         });
     }
+    if (target_.artefact(Artefact::Reject) != InvalidOid) as_owner([&] { withhold_details(); });
     if (lists_keys) {
         const Packer packer(pg::fields_of(whole_keys_.description()));
         whole_keys_.for_each([&](pg::Row key) { erased.whole_keys.push_back(packer.pack(key)); });

@@ -4,6 +4,7 @@
 #include "resolve/prepared_rows.hpp"
 #include "store/deferred.hpp"
 #include "validate/executor_rejects.hpp"
+#include "validate/trigger_effects.hpp"
 #include "validate/validation.hpp"
 
 extern "C" {
@@ -119,6 +120,7 @@ bool KeyedLoader::apply() {
         statement.clear();
         return false;
     }
+    if (job_.triggers.before_row) review_trigger_effects(job_, table_, *proposal_, statement);
     for (const Operation operation : {Operation::Insert, Operation::Update, Operation::Delete}) {
         skipped_[static_cast<int>(operation)] =
             proposal_->changes.live(operation) - statement.written(operation);

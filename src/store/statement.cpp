@@ -141,6 +141,11 @@ void Statement::run() {
     }
 }
 
+void Statement::take_as_skipped(int64 change) {
+    no_ops_.set(change);
+    written_[static_cast<int>(Step::Update)]--;
+}
+
 void Statement::clear() {
     for (const auto& rows : rows_) {
         if (rows) rows->clear();
@@ -159,7 +164,7 @@ void Statement::write_history(TableReader& table) {
     for (const Step step : {Step::Delete, Step::TakeOut, Step::Update}) {
         if (rows(step) == nullptr) continue;
         rows(step)->for_each([&](pg::Row change) {
-            if (!ended_.test(changes.number_of(change))) return;
+            if (!has_ended(changes.number_of(change))) return;
             history.add(changes.address_of(change), changes.event_of(change));
         });
     }

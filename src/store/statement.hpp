@@ -28,6 +28,10 @@ public:
     void run();
     // What run() really wrote: a trigger may have skipped rows.
     int64 written(Operation operation) const;
+    // By change number: whether its stored row was replaced or deleted.
+    bool has_ended(int64 change) const { return ended_.test(change) && !no_ops_.test(change); }
+    // For an update that has left its row as it was.
+    void take_as_skipped(int64 change);
     const WrittenRows& written_rows() const { return written_rows_; }
     // Copies the versions that run() ended into the history.
     void write_history(TableReader& table);
@@ -56,7 +60,7 @@ private:
     Positions left_out_[kStepCount];
     pg::Row row_;
     int64 written_[kStepCount] = {};
-    pg::PagedBits ended_;  // by change number: whether its stored row was replaced or deleted
+    pg::PagedBits ended_, no_ops_;
     WrittenRows written_rows_;
 };
 
