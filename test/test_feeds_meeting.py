@@ -305,3 +305,20 @@ def test_delete_of_a_snapshot_keeps_a_serial_that_its_payloads_supply(db):
     db.call("load_file", "t", content=b'{"id": 1, "number": 501}\n{"id": 2, "number": 502}')
     db.call("load_file", "t", content=b'{"id": 2, "number": 502}', force=True)
     assert db.column("SELECT number FROM t WHERE id = 1") == [501, 501]
+
+
+def test_column_is_the_own_of_a_psa_only_while_no_event_has_ever_named_it(db):
+    db.run("CREATE TABLE t (id int, v int, tier text DEFAULT 'basic', uid uuid, seq int)")
+    db.call("register_psa", "t", key="{id}", order_by=["seq"])
+
+    def load(name, content):
+        assert db.call("load_file", "t", name=name, content=content)[0].status == "succeeded"
+
+    load("a.jsonl", b'{"id": 1, "v": 1, "tier": "gold", "seq": "?"}')
+    db.run("UPDATE t_reject SET seq = 1")
+    db.call("retry_rejects", "t")
+    load("b.csv", b"id,v,seq\n2,1,2")
+    db.run("ALTER TABLE t ALTER uid SET DEFAULT gen_random_uuid()")
+    load("c.jsonl", b'{"id": 1, "v": 2, "seq": 3}\n{"id": 1, "v": 3, "seq": 4}')
+    assert db.column("SELECT DISTINCT tier FROM t WHERE id = 1") == ["gold"]
+    assert db.value("SELECT count(DISTINCT uid) FROM t") == 2

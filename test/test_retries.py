@@ -249,8 +249,9 @@ def test_retry_of_a_psa_rounds_nothing(db):
     assert db.rows("SELECT n::text, at::text FROM t ORDER BY id") == [("1.255", None), (None, "2025-12-31 23:59:59.6")]
 
 
-def test_retry_drops_the_padding_of_a_char_and_of_nothing_else(db):
-    db.run("""CREATE TABLE t (id varchar(4) PRIMARY KEY, name varchar(4));
+@pytest.mark.parametrize("narrow", ["varchar(4)", "char(4)"])
+def test_retry_drops_the_padding_of_a_char_and_of_nothing_else(db, narrow):
+    db.run(f"""CREATE TABLE t (id {narrow} PRIMARY KEY, name varchar(4));
               CREATE TABLE s (id, name) AS VALUES ('LONGER'::char(9), 'Bernard ')""")
     db.register("t", source="s", mode="incremental")
     db.load("t")
@@ -261,9 +262,12 @@ def test_retry_drops_the_padding_of_a_char_and_of_nothing_else(db):
 
 
 @pytest.mark.parametrize("value", [
-    "timestamp '2025-01-01 10:00'", "timestamptz '2025-01-01 10:00+01'", "ARRAY[1, 2, 3]", "true", "1.50", "1e30::float8",
-    "interval '1 day 2 hours'", "'\\x0102'::bytea", """'{"a": [1]}'::jsonb""", """'"quoted"'::jsonb""", "12.5::money"])
+    "timestamp '2025-01-01 10:00'", "timestamptz '2025-01-01 10:00+01'", "ARRAY[1, 2, 3]", "true", "1.50",
+    "1e30::float8", "interval '1 day 2 hours'",
+    "'\\x0102'::bytea", """'{"a": [1]}'::jsonb""", """'"quoted"'::jsonb""", "12.5::money",
+    "ROW(1, 'a b')::pair", "'{happy}'::mood[]"])
 def test_retry_spells_a_typed_value_as_a_load_does(db, value):
+    db.run("CREATE TYPE pair AS (a int, b text); CREATE TYPE mood AS ENUM ('happy')")
     db.run(f"CREATE TABLE t (id int PRIMARY KEY, v varchar(2)); CREATE TABLE s (id, v) AS VALUES (1, {value})")
     db.register("t", source="s", mode="incremental")
     assert db.load("t").rows_rejected == 1

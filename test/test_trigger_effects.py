@@ -55,10 +55,13 @@ def test_cascade_that_a_trigger_sets_off_is_warned_of(db):
     assert "rows of public.child may have changed without history" in load(db, "id,name", "1,Games").message
 
 
-def test_skipped_update_lets_no_cascade_through(db):
-    db.run("CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t ON DELETE CASCADE)")
+@pytest.mark.parametrize("action", ["CASCADE", "SET NULL"])
+@pytest.mark.parametrize("body", ["RETURN NULL", "RETURN old", "new.parent = old.parent"])
+def test_row_that_is_kept_with_its_parent_lets_no_cascade_through(db, action, body):
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t ON DELETE {action})")
     db.register("t")
-    add_trigger(db, "RETURN NULL")
-    load(db, "id,parent", "1,", "2,", "3,1")
-    assert load(db, "id,parent", "2,", "3,2").status == "failed"
-    assert db.column("SELECT id FROM t ORDER BY id") == [1, 2, 3]
+    add_trigger(db, f"IF new.parent IS NOT NULL THEN {body}; END IF")
+    load(db, "id,parent", "1,", "2,", "3,1", "4,")
+    assert load(db, "id,parent", "2,", "3,2", "4,").status == "failed"
+    assert load(db, "id,parent", "1,", "2,", "3,2").rows_deleted == 1
+    assert db.rows("SELECT id, parent FROM t ORDER BY id") == [(1, None), (2, None), (3, 1)]

@@ -115,8 +115,10 @@ ALTER TABLE loadguard.held_changes
 COMMENT ON COLUMN loadguard.held_changes.all_deletes_flagged IS 'Only from 0.1.0, for the upgrade: whether only delete_flag can have caused its deletes.';
 COMMENT ON COLUMN loadguard.held_changes.warnings IS 'What the load warned of, as pairs of a message and a hint.';
 
-ALTER TABLE loadguard.target_state ADD generation bigint NOT NULL DEFAULT 0, ADD loads bigint NOT NULL DEFAULT 0, ADD inputs text;
+ALTER TABLE loadguard.target_state ADD generation bigint NOT NULL DEFAULT 0, ADD loads bigint NOT NULL DEFAULT 0, ADD inputs text,
+    ADD named_columns int[] NOT NULL DEFAULT '{}';
 COMMENT ON COLUMN loadguard.target_state.loads IS 'How many loads have succeeded, by which a gap in the log is known.';
+COMMENT ON COLUMN loadguard.target_state.named_columns IS 'For a PSA: the ids of the columns that some event has named.';
 COMMENT ON COLUMN loadguard.target_state.inputs IS 'For a derived table: how far it has read each input, as JSON.';
 COMMENT ON COLUMN loadguard.target_state.undone_loads IS 'Only from 0.1.0, for the upgrade: the loads that have been taken back, and those that took them back.';
 COMMENT ON COLUMN loadguard.target_state.generation IS 'Rises when reading starts again from the beginning, so that no earlier bookmark or watermark is put back.';

@@ -170,7 +170,8 @@ CREATE TABLE loadguard.target_state (
     key_changed_at timestamptz,
     generation bigint NOT NULL DEFAULT 0,
     loads bigint NOT NULL DEFAULT 0,
-    inputs text
+    inputs text,
+    named_columns int[] NOT NULL DEFAULT '{}'
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.target_state', '');
 COMMENT ON TABLE loadguard.target_state IS 'Private: what a target''s last successful load left for the next. Read loadguard.refresh_bookmark.';
@@ -179,6 +180,7 @@ COMMENT ON COLUMN loadguard.target_state.target_blocks IS 'The size of the table
 COMMENT ON COLUMN loadguard.target_state.supplied_columns IS 'The columns that the source had.';
 COMMENT ON COLUMN loadguard.target_state.undone_loads IS 'Only from 0.1.0, for the upgrade: the loads that have been taken back, and those that took them back.';
 COMMENT ON COLUMN loadguard.target_state.loads IS 'How many loads have succeeded, by which a gap in the log is known.';
+COMMENT ON COLUMN loadguard.target_state.named_columns IS 'For a PSA: the ids of the columns that some event has named.';
 COMMENT ON COLUMN loadguard.target_state.inputs IS 'For a derived table: how far it has read each input, as JSON.';
 COMMENT ON COLUMN loadguard.target_state.generation IS 'Rises when reading starts again from the beginning, so that no earlier bookmark or watermark is put back.';
 COMMENT ON COLUMN loadguard.target_state.snapshot_start IS 'For a PSA: the earliest timestamp in its newest snapshot.';

@@ -33,11 +33,13 @@ TargetState read_state_row(int64 target_id, Snapshot snapshot,
                  row.as_int64(3),
                  row.nulls[4] ? Strings{} : pg::datum_text_array(row.values[4], "supplied_columns"),
                  row.as_int64(5),
-                 Progress::read(row.from(6))};
+                 Progress::read(row.from(7)),
+                 pg::datum_text_array(row.values[6], "named_columns")};
     };
-    pg::Query query(format("SELECT {}, {} FROM loadguard.target_state WHERE target_id = $1", kStateColumns,
-                           Progress::kColumns),
-                    {target_id});
+    pg::Query query(
+        format("SELECT {}, named_columns::text[], {} FROM loadguard.target_state WHERE target_id = $1",
+               kStateColumns, Progress::kColumns),
+        {target_id});
     pg::as_extension_owner([&] { query.under(snapshot).for_each(read); });
     return state;
 }
@@ -74,6 +76,12 @@ void write_state(int64 target_id, const TargetState& state) {
     };
     if (!write("UPDATE loadguard.target_state SET ({}, {}) = ({}) WHERE target_id = $1"))
         write("INSERT INTO loadguard.target_state (target_id, {}, {}) VALUES ($1, {})");
+}
+
+void note_named_columns(int64 target_id, const TargetState& before, const Strings& ids) {
+    if (all_of(ids, [&](const std::string& id) { return contains(before.named_columns, id); })) return;
+    pg::catalog("UPDATE loadguard.target_state SET named_columns = $2::int[] WHERE target_id = $1",
+                {target_id, ids});
 }
 
 bool restart_if_emptied(int64 target_id, const std::vector<Oid>& tables, TargetState& state) {

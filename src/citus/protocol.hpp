@@ -126,10 +126,11 @@ struct Opening {
 };
 inline void carry(pg::Wire& wire, Opening& opening) {
     TargetState& previous = opening.previous;
-    wire(opening.terms, previous.stamped_at, previous.progress, previous.supplied_columns, opening.source,
-         opening.delete_source, opening.whole_source, opening.shares_scope, opening.defaults,
-         opening.remote_keys, opening.registered, opening.added_columns, opening.payload_column,
-         opening.has_read_json_lines, opening.reads_plain_copy, opening.columns_in_payloads);
+    wire(opening.terms, previous.stamped_at, previous.progress, previous.supplied_columns,
+         previous.named_columns, opening.source, opening.delete_source, opening.whole_source,
+         opening.shares_scope, opening.defaults, opening.remote_keys, opening.registered,
+         opening.added_columns, opening.payload_column, opening.has_read_json_lines, opening.reads_plain_copy,
+         opening.columns_in_payloads);
 }
 
 // The reply to Task::Open: what the shard's reject table holds.
@@ -174,7 +175,8 @@ struct ShardReport {
 inline void carry(pg::Wire& wire, ShardReport& shard_report) {
     Tally& tally = shard_report.tally;
     for (int64 Tally::*const count : kTallyCounts) wire(tally.*count);
-    wire(tally.watermark, tally.newest_record, tally.supplied_columns, tally.written_columns, tally.warnings);
+    wire(tally.watermark, tally.newest_record, tally.supplied_columns, tally.named_columns,
+         tally.written_columns, tally.warnings);
     wire(shard_report.discoveries, shard_report.is_applied);
 }
 

@@ -23,15 +23,15 @@ std::optional<std::string> greatest_of(const std::vector<ShardReport>& shard_rep
 
 Tally total_of(const Job& job, const std::vector<ShardReport>& shard_reports) {
     Tally total;
-    ColumnSet written, supplied;
+    ColumnSet written;
     for (const ShardReport& shard_report : shard_reports) {
         const Tally& part = shard_report.tally;
         for (int64 Tally::*const count : kTallyCounts) total.*count += part.*count;
         written.add_all(ColumnSet(part.written_columns));
         total.extract.add(shard_report.discoveries.extract);
-        if (part.supplied_columns) {
-            supplied.add_all(ColumnSet(job.desc.positions_of(*part.supplied_columns)));
-            total.supplied_columns = job.desc.names(supplied.positions());
+        total.supplied_columns = part.supplied_columns;
+        for (const std::string& id : part.named_columns) {
+            if (!contains(total.named_columns, id)) total.named_columns.push_back(id);
         }
         for (const Error& warning : part.warnings) {
             if (!any_of(total.warnings, [&](const Error& known) { return known.message == warning.message; }))

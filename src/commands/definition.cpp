@@ -62,8 +62,25 @@ Strings declared_dependencies_of(const Target& target) {
     return names;
 }
 
+// A PSA learns these from DDL, and no option says them.
+std::string drift_comments(const Target& target) {
+    if (!target.is_psa) return "";
+    std::string comments;
+    const auto add = [&](const std::string& name, const std::string& column) {
+        std::string line =
+            format("-- If the landing has {}, a new registration needs column_map to map it to {}.",
+                   pg::quote_name(name), column);
+        std::replace_if(
+            line.begin(), line.end(), [](char c) { return c == '\n' || c == '\r'; }, ' ');
+        comments += line + "\n";
+    };
+    for (const FormerName& name : target.former_names) add(name.former, pg::quote_name(name.current));
+    for (const std::string& name : target.retired_columns) add(name, "null");
+    return comments;
+}
+
 std::string definition_of(const Target& target) {
-    std::string sql = register_sql(target);
+    std::string sql = drift_comments(target) + register_sql(target);
     if (target.artefact(Artefact::Versions) != InvalidOid || target.artefact(Artefact::Changes) != InvalidOid)
         sql += call_sql("create_views", target, {});
     for (const Check& check : read_checks(target)) {

@@ -12,11 +12,13 @@
 #include "commands/options.hpp"
 #include "ddl/check_index.hpp"
 #include "ddl/keyed_setup.hpp"
+#include "ddl/left_behind.hpp"
 #include "ddl/leftovers.hpp"
 #include "ddl/psa_setup.hpp"
 #include "derive/derivation.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
+#include "store/open_rejects.hpp"
 #include "store/tombstones.hpp"
 #include "table/identity.hpp"
 #include "table/table_reader.hpp"
@@ -100,7 +102,10 @@ void take_effect(Target& target, const Target& before) {
         adapter().place_artefacts(target);
     });
     adapter().require_placed(target);
-    if (has_new_key && !before.key.empty()) pg::with_scratch([&] { rekey_tombstones(target, before.key); });
+    if (has_new_key && !before.key.empty()) {
+        pg::with_scratch([&] { rekey_tombstones(target, before.key); });
+        forget_old_keys(target);
+    }
     check_sources(target, before);
     warn_of_unplaced_deletes(target, before.order_by);
     place_guards(target);
@@ -266,6 +271,8 @@ SQL_FUNCTION(loadguard_unregister) {
     if (arguments.flag("drop_tables")) {
         // Backwards, as the views read the tables.
         for (size_t i = std::size(kArtefacts); i-- > 0;) drop_artefact(target, kArtefacts[i].artefact);
+    } else {
+        warn_of_forgotten_state(target);
     }
     forget_target(target);
     if (target.is_derived()) remove_idle_watches();

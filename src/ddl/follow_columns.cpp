@@ -3,6 +3,7 @@
 #include <set>
 
 #include "catalog/column_changes.hpp"
+#include "ddl/left_behind.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
 #include "upgrade/upgrade.hpp"
@@ -173,6 +174,7 @@ void follow_added_columns(Target& target, const Strings& names) {
                 alter_artefact(target, artefact,
                                "ADD COLUMN " + artefact_column_definition(artefact, target, desc, position));
         }
+        warn_of_unfilled_rejects(target, name);
     }
 }
 
@@ -191,6 +193,7 @@ void follow_dropped_column(Target& target, const std::string& name) {
     if (contains(target.untracked_columns, name))
         store(target, "untracked_columns", without(target.untracked_columns, name));
 
+    warn_of_lost_positions(target, name, "NULL::int");
     const bool source_needs_it = contains(joined(target.order_by, target.previous_key), name) ||
                                  target.delete_flag == name || target.watermark_column == name ||
                                  target.payload_column == name;
@@ -222,6 +225,7 @@ void follow_renamed_column(Target& target, const std::string& before, const std:
         retire_history_column(target, kept, artefact_column_name(Artefact::History, after), kBeforeRetype);
     note_renamed_column(target.id, before, after);
     rename_in_list(target, "column_names", target.column_names, before, after);
+    warn_of_unfilled_rejects(target, after);
     rename_in_list(target, "key", target.key, before, after);
     rename_in_list(target, "untracked_columns", target.untracked_columns, before, after);
     rename_in_list(target, "scope_columns", target.scope_columns, before, after);

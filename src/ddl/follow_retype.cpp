@@ -7,6 +7,7 @@
 #include "ddl/artefact_setup.hpp"
 #include "ddl/follow_columns.hpp"
 #include "ddl/keyed_setup.hpp"
+#include "ddl/left_behind.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
@@ -59,6 +60,7 @@ public:
 
     // A value that is cleared is still in source_row, from where only a conversion reject is read again.
     void follow_in_rejects() {
+        if (!retyping_.is_cast()) warn_of_unconverted_rejects(target_, column_.name);
         if (try_to_alter()) return;
         // One that fits as it arrived would then miss the USING clause.
         if (!retyping_.is_cast()) {
@@ -82,6 +84,7 @@ public:
 
     // A position that the new type cannot hold is forgotten.
     void follow_in_tombstones() {
+        warn_of_lost_positions(target_, column_.name, what_fits());
         if (!try_to_alter()) alter(what_fits());
     }
 
@@ -148,7 +151,7 @@ private:
     }
 
     void require_all(const std::string& condition, const char* hint) const {
-        if (holds_for_all_rows(condition)) return;
+        if (holds_for_all_rows(target_, artefact_, condition)) return;
         throw Error(
             ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
             format("cannot convert column \"{}\" of the rows in {}", name_, target_.artefact_name(artefact_)))
@@ -156,15 +159,10 @@ private:
     }
 
     bool survives_round_trip(const std::string& old_value, const std::string& new_value) const {
-        return holds_for_all_rows(format("loadguard.checksum(ROW({})) = loadguard.checksum(ROW({}::{}))",
-                                         old_value, new_value,
-                                         pg::type_sql(old_.base_type, old_.base_typmod)));
-    }
-
-    // By a constraint, as Citus gives no rows to any SELECT while an ALTER TABLE runs.
-    bool holds_for_all_rows(const std::string& condition) const {
-        const std::string check = format("ADD CONSTRAINT _lg_test CHECK ({})", condition);
-        return !pg::rehearse([&] { alter_artefact(target_, artefact_, check); });
+        return holds_for_all_rows(
+            target_, artefact_,
+            format("loadguard.checksum(ROW({})) = loadguard.checksum(ROW({}::{}))", old_value, new_value,
+                   pg::type_sql(old_.base_type, old_.base_typmod)));
     }
 
     Target& target_;

@@ -349,6 +349,7 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
     clear_held(target_, latest_holder(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
     engine.hold();
     const Tally tally = engine.tally();
+    note_named_columns(target_.id, previous_, tally.named_columns);
     note_warnings(job, tally);
     const TargetState state = state_after(tally, sources);
     record_held(job, engine, consumption_, state, warnings_);
@@ -464,6 +465,7 @@ void Attempt::leave_state(const Job& job, const Tally& tally, TargetState state)
     state.target_rows = tally.target_rows;
     state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).known_blocks(previous_.target_blocks);
     write_state(target_.id, state);
+    note_named_columns(target_.id, previous_, tally.named_columns);
 }
 
 // Any view may depend on the bookmark.

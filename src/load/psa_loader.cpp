@@ -132,10 +132,7 @@ Tally PsaLoader::tally() {
     tally.target_rows = tally.rows_before + tally.inserted + tally.updated + tally.deleted;
     tally.written_columns = written_columns(*batch_);
     batch_->feed.report(tally);
-    if (Strings* supplied = tally.supplied_columns ? &*tally.supplied_columns : nullptr) {
-        for (const std::string& own : job_.desc.names(batch_->own_columns))
-            supplied->erase(std::find(supplied->begin(), supplied->end(), own));
-    }
+    if (job_.prepared == nullptr) tally.named_columns = batch_->own.named_ids();
     if (batch_->newest) tally.newest_record = batch_->newest->text();
     return tally;
 }

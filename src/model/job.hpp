@@ -182,6 +182,8 @@ struct Tally : Counts {
     Extract extract;
     std::optional<std::string> watermark, newest_record;
     std::optional<Strings> supplied_columns;
+    // As in TargetState.
+    Strings named_columns;
     Positions written_columns;
     WrittenRows written_rows;
     std::vector<Error> warnings;

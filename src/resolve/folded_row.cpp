@@ -42,7 +42,8 @@ FoldedRow::FoldedRow(const Job& job, Positions columns)
       default_of_(job.desc.width()) {}
 
 void FoldedRow::leave_alone(const Positions& columns) {
-    for (const int column : columns) columns_.erase(std::find(columns_.begin(), columns_.end(), column));
+    const auto is_given = [&](int column) { return contains(columns, column); };
+    columns_.erase(std::remove_if(columns_.begin(), columns_.end(), is_given), columns_.end());
 }
 
 void FoldedRow::set(int column, State state) {
@@ -68,7 +69,8 @@ void FoldedRow::end(bool outlives_row) {
     for (const int column : columns_) set(column, State::Unknown);
     awaited_link_ = 0;
     is_live_ = false;
-    needs_defaults_ = outlives_row;
+    // A record's checksum is taken before it is inserted.
+    needs_defaults_ = outlives_row || job_.target.is_psa;
 }
 
 void FoldedRow::take_stored(pg::Row row) {

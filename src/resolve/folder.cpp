@@ -59,7 +59,6 @@ Folder::Folder(const Job& job, const Parts& parts)
       sorter_(new_sorter()),
       key_changes_(job, parts.feed, parts.key, parts.order.columns()),
       row_(job, columns_to_fold(job, parts.feed, parts.order.columns())),
-      own_(job, row_.columns()),
       encoder_(job.desc.fields()),
       supplied_(job.source != nullptr ? parts.feed.supplied() : row_.columns()),
       seen_(job.columns_elsewhere),
@@ -87,7 +86,7 @@ void Folder::add(Event event, bool may_be_half) {
     if (may_be_half && !old_key) key_changes_.link_by_position(event);
 
     const Cells& cells = event.partial->cells;
-    own_.note(cells);
+    if (parts_.own != nullptr) parts_.own->note(cells);
     bool needs_old_key = event.changes_key() && !parts_.order.is_stored();
     for (const int column : row_.columns()) {
         needs_old_key = needs_old_key || !has_value(cells[column]);
@@ -121,7 +120,7 @@ void Folder::add_key(pg::Row key) {
 }
 
 void Folder::fold(Past& past, Outlet outlet) {
-    row_.leave_alone(own_.positions());
+    if (parts_.own != nullptr) row_.leave_alone(parts_.own->positions());
     if (!wanted_.empty()) collect_takeovers(past);
     sorter_->for_each_key([&](KeyGroup& group) { fold_key(group, past, outlet); });
     if (has_late_delete_) parts_.tally.warnings.push_back(late_delete(job_));

@@ -8,9 +8,9 @@
 
 #include "resolve/folded_row.hpp"
 #include "resolve/key_changes.hpp"
-#include "resolve/own_columns.hpp"
 #include "resolve/past.hpp"
 #include "resolve/truncates.hpp"
+#include "store/own_columns.hpp"
 
 namespace loadguard {
 
@@ -26,6 +26,8 @@ public:
         Tombstones& tombstones;
         const WithheldDeletes& withheld;
         Tally& tally;
+        // Only for a PSA.
+        OwnColumns* own = nullptr;
     };
 
     Folder(const Job& job, const Parts& parts);
@@ -34,8 +36,6 @@ public:
     void add(Event event, bool may_be_half = false);
     // In a full load, the columns that some payload has.
     const ColumnSet& columns_of_extract() const { return seen_; }
-    // Once all the events have been added.
-    const Positions& own_columns() const { return own_.positions(); }
     // For a PSA: a stored key, which a truncate may end.
     void add_key(pg::Row key);
     // Once only, after Truncates::finish(). Passes on all the events but the open rejects that are not
@@ -73,7 +73,6 @@ private:
     std::unique_ptr<EventSorter> sorter_;
     KeyChanges key_changes_;
     FoldedRow row_;
-    OwnColumns own_;
     RowEncoder encoder_;
     // The columns that the source can give, and those that some event of it has.
     ColumnSet supplied_, seen_;

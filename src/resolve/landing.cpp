@@ -92,8 +92,8 @@ Landing::Landing(const Job& job, TableReader& table, Batch& batch, const Withhel
     // A retry may turn out to be a truncate.
     if (job.target.has_partial_events() || feed_.can_truncate() || truncates_.remembers_one() ||
         (job.source == nullptr && !job.target.operations.empty())) {
-        folder_.emplace(
-            job, Folder::Parts{feed_, key_, order_, truncates_, batch.tombstones, withheld, batch.tally});
+        folder_.emplace(job, Folder::Parts{feed_, key_, order_, truncates_, batch.tombstones, withheld,
+                                           batch.tally, &batch.own});
         return;
     }
     // The order of text is checked among all of a key's records, repeats too.
@@ -266,7 +266,6 @@ void Landing::fold() {
         if (!job_.full) batch_.tally.delete_base = live_keys;
     }
     batch_.rejects.note_columns_of_extract(folder_->columns_of_extract());
-    batch_.own_columns = folder_->own_columns();
     RecordPast past(job_, table_, batch_);
     folder_->fold(past, [&](const Event& record) {
         if (!record.origin.is_derived()) return take(record);

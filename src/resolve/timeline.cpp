@@ -417,17 +417,20 @@ void Timeline::append_delete(pg::Row latest, TimestampTz at) {
     for (const int column : psa_.tracked) {
         if (!row_.nulls[column] && !checker_.unknown_in_new_rows().has(column)) batch_.written.add(column);
     }
-    if (!batch_.own_columns.empty()) fill_own_columns();
+    if (!job_.target.payload_column.empty()) fill_own_columns();
     add_to_batch(true, true);
 }
 
 // The insert names them, and would copy the last record's.
 void Timeline::fill_own_columns() {
-    ColumnSet given;
-    for (int column = 0; column < job_.desc.width(); column++) {
-        if (!contains(batch_.own_columns, column)) given.add(column);
+    if (!not_own_) {
+        const Positions own = batch_.own.positions();
+        not_own_.emplace();
+        for (int column = 0; column < job_.desc.width(); column++) {
+            if (!contains(own, column)) not_own_->add(column);
+        }
     }
-    checker_.fill(row_, &given);
+    checker_.fill(row_, &*not_own_);
 }
 
 // A reject closes when its own record is accepted: the one at its position, or else one with its content.

@@ -80,6 +80,7 @@ private:
     OrderCheck order_check_;
     RecordContent content_;
     RowChecker checker_;
+    std::optional<ColumnSet> not_own_;
     pg::KeptRow previous_, run_start_, dropped_row_, new_latest_row_;
 
     pg::Row row_;

@@ -53,7 +53,8 @@ Batch::Batch(const Job& job, const PsaDesc& psa, const Key& timeline)
       has_own_positions(job.source == nullptr || supplied.has(psa.timestamp) ||
                         (!psa.is_in_arrival_order() && !job.full)),
       appended(appended_fields(feed.fields())),
-      written(supplied) {
+      written(supplied),
+      own(job, feed.supplied()) {
     if (job.source != nullptr) require_registered_order(job);
     if (sequence.empty() && supplied.has(psa.source_timestamp)) sequence = {psa.source_timestamp};
     if (job.source == nullptr && job.prepared == nullptr) order_retries(job);

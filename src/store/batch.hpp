@@ -3,6 +3,7 @@
 
 #include "source/feed.hpp"
 #include "source/scope.hpp"
+#include "store/own_columns.hpp"
 #include "store/psa_desc.hpp"
 #include "store/rejects.hpp"
 #include "store/tombstones.hpp"
@@ -42,8 +43,7 @@ struct Batch {
     // The records to append: the feed's fields, then whether the key was not live and whether it is a delete.
     pg::RowStore appended;
     ColumnSet written;
-    // Those of the supplied columns that only payloads could supply, and none ever has.
-    Positions own_columns;
+    OwnColumns own;
 
     Tally tally;
 

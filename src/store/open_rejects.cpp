@@ -46,6 +46,13 @@ RejectMarks::RejectMarks(const Target& target, const TableDesc& desc) {
         artefact_column_list(Artefact::Reject, desc, artefact_columns(Artefact::Reject, target, desc), "t."));
 }
 
+void forget_old_keys(const Target& target) {
+    pg::Query forget(
+        format("UPDATE ONLY {} SET _lg_event = _lg_event - 'old_key' - 'link' WHERE _lg_event ? 'old_key'",
+               target.artefact_name(Artefact::Reject)));
+    as_owner_of(target.relation, [&] { forget.run(); });
+}
+
 OpenRejects::OpenRejects(const Job& job)
     : job_(job),
       columns_(artefact_columns(Artefact::Reject, job.target, job.desc)),

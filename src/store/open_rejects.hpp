@@ -23,6 +23,9 @@ struct RejectMarks {
     std::string was_tried, values;
 };
 
+// After the key option has changed. A retry then reads a key change's old key from source_row.
+void forget_old_keys(const Target& target);
+
 class OpenRejects {
 public:
     explicit OpenRejects(const Job& job);

@@ -7,7 +7,6 @@
 
 extern "C" {
 #include "access/htup_details.h"
-#include "access/transam.h"
 }
 
 namespace loadguard {
@@ -82,8 +81,7 @@ Origin::Kind relation_of(Origin::Kind origin) {
 // Whether a retry must cast the value from its own type, as the load did. JSON spells it in another way.
 bool is_read_as_typed(const Column& from, const Column& to) {
     const bool is_text = from.base_type == TEXTOID || from.base_type == VARCHAROID;
-    return !from.in_payload && !is_text && from.base_type != to.base_type &&
-           from.base_type < FirstUnpinnedObjectId;
+    return !from.in_payload && !is_text && (from.base_type != to.base_type || from.base_type == BPCHAROID);
 }
 
 bool has_source_row(Origin::Kind origin) {

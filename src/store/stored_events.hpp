@@ -7,8 +7,8 @@
 // - arrived_at: the instant of the load that first read it, in microseconds since 2000. A held event that
 //   arrived with its load has none.
 // - columns: in a reject, by column id, the key of source_row or of its payload that fed the column, or null.
-// - types: in a reject, by column id, the built-in type of the source column that fed it, unless that is text
-// or its own.
+// - types: in a reject, by column id, the type of the source column that fed it, unless that is text or needs
+// no cast.
 // - incomplete: true in a reject that was too wide for a page, so that some values are only in source_row.
 // - cells: of an event that may be partial, a Cell's letter for each column id.
 // - step, link, old_key: the rest of its Partial.

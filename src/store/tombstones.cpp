@@ -2,6 +2,7 @@
 
 #include "catalog/artefact_keys.hpp"
 #include "catalog/artefacts.hpp"
+#include "source/feed.hpp"
 #include "source/matching.hpp"
 #include "table/blocks.hpp"
 #include "table/identity.hpp"
@@ -42,6 +43,24 @@ Key require_key_index(const Job& job, const TableDesc& table, const Key& key) {
 // The test of the key lets the server use its index.
 std::string is_truncate_sql(const std::string& key_column) {
     return format("{} IS NULL AND _lg_event ->> 'kind' = 'truncate'", pg::quote_name(key_column));
+}
+
+// Keys that were apart may now be one.
+void keep_latest_deletes(const Target& target, const TableDesc& desc) {
+    const Positions order = named_in_order_by(target, desc);
+    if (order.empty() || is_remote(desc.id)) return;
+    const Strings latest_first = strings_of(order, [&](int column) {
+        return artefact_column_list(Artefact::Tombstone, desc, {column}) + " DESC NULLS LAST";
+    });
+    const std::string table = target.artefact_name(Artefact::Tombstone);
+    pg::Query remove(
+        format("DELETE FROM ONLY {} WHERE ctid IN (SELECT ctid FROM (SELECT ctid, row_number() OVER "
+               "(PARTITION BY {} ORDER BY {})"
+               " FROM ONLY {} WHERE resolved_by_load_id IS NULL AND _lg_event ->> 'kind' IN ('delete', "
+               "'bare_delete')) t WHERE row_number > 1)",
+               table, artefact_column_list(Artefact::Tombstone, desc, desc.positions_of(target.key)),
+               join(latest_first), table));
+    as_owner_of(target.relation, [&] { remove.run(); });
 }
 
 }  // namespace
@@ -273,6 +292,7 @@ void rekey_tombstones(const Target& target, const Strings& old_key) {
         if (!fills.empty()) fill.run();
         remove.for_each([&](pg::Row row) { forgotten += row.as_bool(0) ? 1 : 0; });
     });
+    keep_latest_deletes(target, desc);
     if (forgotten == 0) return;
     pg::warn(Error(ERRCODE_WARNING, format("{} of {} can no longer be told by its key",
                                            counted(forgotten, "remembered delete"), target.name))

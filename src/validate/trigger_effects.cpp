@@ -6,6 +6,10 @@
 #include "store/version_queries.hpp"
 #include "validate/referencing_rows.hpp"
 
+extern "C" {
+#include "utils/uuid.h"
+}
+
 namespace loadguard {
 namespace {
 
@@ -15,7 +19,7 @@ public:
         : job_(job), desc_(job.desc), table_(table), proposal_(proposal), statement_(statement) {}
 
     void find_kept_stamps();
-    void require_no_cascade_to_skipped();
+    void require_no_cascade();
     void warn_of_positions();
     void warn_of_cascades();
 
@@ -24,6 +28,7 @@ private:
     // the given columns.
     void for_each_written(const Positions& columns, bool only_updates, const std::string& condition,
                           pg::RowCallback visit);
+    bool has_acted(const ForeignKey& key);
     bool has_rewritten(const Positions& columns, bool only_updates);
 
     const Job& job_;
@@ -70,26 +75,48 @@ void TriggerEffects::find_kept_stamps() {
     table_.close();
 }
 
-// Its parent was let go because the row was to leave it.
-void TriggerEffects::require_no_cascade_to_skipped() {
-    if (statement_.written(Operation::Update) == proposal_.changes.live(Operation::Update) ||
-        statement_.written(Operation::Delete) == 0)
-        return;
+void TriggerEffects::require_no_cascade() {
+    if (statement_.written(Operation::Delete) == 0) return;
     const std::vector<Oid> own_tables = pg::partition_tree(desc_.id, NoLock);
     for (const ForeignKey& key : job_.triggers.incoming) {
-        if (!contains(own_tables, key.child) || !alters_children(key.on_delete)) continue;
-        const Positions columns = desc_.positions_of(key.child_names());
-        proposal_.changes.for_each_live([&](const Change& change) {
-            if (change.operation != Operation::Update || statement_.has_ended(change.number) ||
-                !change.touches(columns))
-                return;
-            throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
-                        format("a trigger on {} has kept a row from leaving its parent, so foreign key "
-                               "\"{}\" may act on it",
-                               desc_.name, key.name))
-                .with_hint("Let the trigger pass the row, or keep its parent in the source.");
-        });
+        if (!contains(own_tables, key.child) || !alters_children(key.on_delete) || !has_acted(key)) continue;
+        throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
+                    format("a trigger on {} has kept a row from leaving its parent, so foreign key \"{}\" "
+                           "would act on it",
+                           desc_.name, key.name))
+            .with_hint("Let the trigger pass the row, or keep its parent in the source.");
     }
+}
+
+// A parent is let go if its children are to leave it. This says whether one of those has gone instead, or now
+// has neither the old parent nor the new.
+bool TriggerEffects::has_acted(const ForeignKey& key) {
+    const Positions columns = desc_.positions_of(key.child_names());
+    const auto leavers =
+        proposal_.changes.select(joined(table_.key().columns(), columns), [&](const Change& change) {
+            return change.operation == Operation::Update && change.touches(columns);
+        });
+    const std::string parent = format("loadguard.checksum(ROW({}))", desc_.column_list(columns, "t."));
+    pg::RowStore strays({{"table", OIDOID}, {"tid", TIDOID}, {"parent", UUIDOID}});
+    pg::Query query(
+        format("SELECT c._lg_table, c._lg_tid, CASE WHEN t.ctid IS NOT NULL THEN {} END FROM leavers c LEFT "
+               "JOIN {} t ON {}"
+               " WHERE t.ctid IS NULL OR {} <> loadguard.checksum(ROW({}))",
+               parent, only_sql(desc_.id), table_.key().match_sql(desc_, "t", "c"), parent,
+               desc_.column_list(columns, "c.")));
+    pg::as_role(desc_.owner,
+                [&] { query.with("leavers", *leavers).under(pg::take_snapshot()).into(strays); });
+    leavers->clear();
+    RowEncoder encoder(desc_.fields());
+    bool has_acted = false;
+    strays.for_each([&](pg::Row stray) {
+        const pg::Row before = table_.fetch(table_.address_of(stray.as_oid(0), stray.as_tid(1))).row;
+        has_acted = has_acted || stray.nulls[2] ||
+                    memcmp(DatumGetPointer(stray.values[2]),
+                           DatumGetPointer(uuid_datum(encoder.hash(columns, before, 0))), UUID_LEN) != 0;
+    });
+    table_.close();
+    return has_acted;
 }
 
 bool TriggerEffects::has_rewritten(const Positions& columns, bool only_updates) {
@@ -130,7 +157,7 @@ void TriggerEffects::warn_of_cascades() {
 void review_trigger_effects(const Job& job, TableReader& table, Proposal& proposal, Statement& statement) {
     TriggerEffects effects(job, table, proposal, statement);
     effects.find_kept_stamps();
-    effects.require_no_cascade_to_skipped();
+    effects.require_no_cascade();
     effects.warn_of_positions();
     effects.warn_of_cascades();
 }

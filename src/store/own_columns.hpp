@@ -9,16 +9,21 @@ namespace loadguard {
 
 class OwnColumns {
 public:
-    // Of the given ones, which events can leave out. A keyed table has none.
-    OwnColumns(const Job& job, const Positions& columns);
+    // The columns are those that the load's source supplies, or that its payloads could.
+    OwnColumns(const Job& job, const Positions& supplied);
 
     void note(const Cells& cells);
-    const Positions& positions() const { return positions_; }
+    // Once all the events are noted.
+    Positions positions() const;
+    // For TargetState::named_columns.
+    Strings named_ids() const;
 
 private:
-    // It marks any column that it leaves out, if that could be large.
+    const Job& job_;
+    // It marks any column that it leaves out, if that could be large. So a mark names none, and a constant
+    // default is no sign.
     bool is_wal2json_;
-    Positions positions_;
+    Positions unnamed_;
 };
 
 }  // namespace loadguard

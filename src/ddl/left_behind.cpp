@@ -1,0 +1,104 @@
+#include "ddl/left_behind.hpp"
+
+#include "catalog/file_log.hpp"
+#include "ddl/follow_columns.hpp"
+#include "pg/names.hpp"
+#include "source/matching.hpp"
+#include "table/blocks.hpp"
+
+namespace loadguard {
+namespace {
+
+constexpr const char* kIsRememberedDelete = "_lg_event ->> 'kind' IN ('delete', 'bare_delete', 'truncate')";
+
+bool has_open_row(const Target& target, Artefact artefact, const std::string& condition) {
+    const Oid table = target.artefact(artefact);
+    if (table == InvalidOid || !artefact_has(target, artefact, "_lg_event") ||
+        (!is_remote(table) && has_no_pages(table)))
+        return false;
+    return !holds_for_all_rows(target, artefact,
+                               format("(resolved_by_load_id IS NULL AND ({})) IS NOT TRUE", condition));
+}
+
+bool is_position(const Target& target, const std::string& column) {
+    return !target.is_psa && is_named_in(target.order_by, column);
+}
+
+std::string in_reject(const std::string& column) {
+    return pg::quote_name(artefact_column_name(Artefact::Reject, column));
+}
+
+}  // namespace
+
+bool holds_for_all_rows(const Target& target, Artefact artefact, const std::string& condition) {
+    const std::string check = format("ADD CONSTRAINT _lg_test CHECK ({})", condition);
+    return !pg::rehearse([&] { alter_artefact(target, artefact, check); });
+}
+
+void warn_of_lost_positions(const Target& target, const std::string& column, const std::string& new_value) {
+    const std::string name = artefact_column_name(Artefact::Tombstone, column);
+    if (!is_position(target, column) || !artefact_has(target, Artefact::Tombstone, name) ||
+        !has_open_row(target, Artefact::Tombstone,
+                      format("{} AND num_nulls({}) < num_nulls({})", kIsRememberedDelete,
+                             pg::quote_name(name), new_value)))
+        return;
+    pg::warn(Error(ERRCODE_WARNING,
+                   format("remembered deletes of {} lose their position in \"{}\"", target.name, column))
+                 .with_hint("An older event of such a row would bring it back, so do not replay the feed."));
+}
+
+// It matters if the column is a position, or takes the place of one that they had a value for.
+void warn_of_unfilled_rejects(const Target& target, const std::string& column) {
+    Strings causes;
+    if (is_position(target, column)) causes.emplace_back("true");
+    for (int id = 0; id < count_of(target.column_names); id++) {
+        if (target.column_names[id].empty())
+            causes.push_back(
+                format("lower(_lg_event -> 'columns' ->> {}) = lower({})", id, pg::quote_text(column)));
+    }
+    if (causes.empty() ||
+        !artefact_has(target, Artefact::Reject, artefact_column_name(Artefact::Reject, column)) ||
+        !has_open_row(target, Artefact::Reject,
+                      format("num_nulls({}) = 1 AND ({})", in_reject(column), join(causes, " OR "))))
+        return;
+    pg::warn(
+        Error(ERRCODE_WARNING, format("open rejects of {} have no value in \"{}\"", target.name, column))
+            .with_hint(format("Fill it in {} from source_row before the next load, which may retry them.",
+                              target.artefact_name(Artefact::Reject))));
+}
+
+// What did not convert, and the old key of a key change, are kept only as they arrived.
+void warn_of_unconverted_rejects(const Target& target, const std::string& column) {
+    const int id = target.column_id(column);
+    const std::string is_read_again = format(
+        "reject_reason = 'conversion' AND num_nulls({}) = 1 AND coalesce(substr(_lg_event ->> 'cells', {}, "
+        "1) = 'x',"
+        " source_row -> (_lg_event -> 'columns' ->> {}) <> 'null')",
+        in_reject(column), id + 1, id);
+    const char* has_old_key = contains(target.key, column) ? "_lg_event ? 'old_key'" : "false";
+    if (!has_open_row(target, Artefact::Reject, format("({}) OR {}", is_read_again, has_old_key))) return;
+    pg::warn(
+        Error(ERRCODE_WARNING,
+              format(
+                  "open rejects of {} have values of \"{}\" that a retry would take without the USING clause",
+                  target.name, column))
+            .with_hint(format("Correct or resolve them in {} before the next load.",
+                              target.artefact_name(Artefact::Reject))));
+}
+
+void warn_of_forgotten_state(const Target& target) {
+    Strings forgotten;
+    if (!target.is_psa && has_open_row(target, Artefact::Tombstone, kIsRememberedDelete))
+        forgotten.emplace_back("its remembered deletes");
+    bool has_loaded_files = false;
+    if (!target.source_path.empty())
+        for_each_loaded_file(target.id, [&](int64, const LoggedFile&) { has_loaded_files = true; });
+    if (has_loaded_files) forgotten.emplace_back("which files it has loaded");
+    if (forgotten.empty()) return;
+    pg::warn(Error(ERRCODE_WARNING, format("if {} is registered again, it will not know {}", target.name,
+                                           join(forgotten, " or ")))
+                 .with_hint("Then do not let it read old events or files again. To change an option, "
+                            "register needs no unregister."));
+}
+
+}  // namespace loadguard
