@@ -251,13 +251,13 @@ def test_retry_of_a_psa_rounds_nothing(db):
 
 @pytest.mark.parametrize("narrow", ["varchar(4)", "char(4)"])
 def test_retry_drops_the_padding_of_a_char_and_of_nothing_else(db, narrow):
-    db.run(f"""CREATE TABLE t (id {narrow} PRIMARY KEY, name varchar(4));
-              CREATE TABLE s (id, name) AS VALUES ('LONGER'::char(9), 'Bernard ')""")
+    db.run(f"""CREATE TABLE t (id int PRIMARY KEY, code {narrow}, name varchar(4));
+              CREATE TABLE s (id, code, name) AS VALUES (1, 'LONGER'::char(9), 'Bernard ')""")
     db.register("t", source="s", mode="incremental")
     db.load("t")
-    db.run("ALTER TABLE t ALTER id TYPE text, ALTER name TYPE text")
+    db.run("ALTER TABLE t ALTER code TYPE text, ALTER name TYPE text")
     retry(db)
-    assert db.rows("SELECT id, name FROM t") == [("LONGER", "Bernard ")]
+    assert db.rows("SELECT code, name FROM t") == [("LONGER", "Bernard ")]
     assert db.load("t").rows_unchanged == 1
 
 

@@ -75,7 +75,8 @@ void Notes::forget_size() const {
 }
 
 void Notes::note_applied(const Job& job, const Tally& tally) const {
-    forget_held({});
+    // A retry may have been idle, which only the coordinator can tell.
+    if (job.purpose != Purpose::RetryRejects) forget_held({});
     forget_size();
     write("size", std::nullopt,
           pg::encode(ShardSize{tally.target_rows, TableReader(job.desc, Key{}, job.snapshot).blocks()}));

@@ -147,7 +147,7 @@ Strings Erasure::conditions(ValueOf value_of) const {
     return found;
 }
 
-// The key, if any is given, is noted as each row spells it.
+// Given the SQL for a row's key, it notes how the rows spell the whole keys.
 int64 Erasure::remove(const std::string& table, const Strings& conditions, const std::string& key_sql,
                       const pg::RowStore* arrived) {
     int64 removed = 0;
@@ -160,7 +160,8 @@ int64 Erasure::remove(const std::string& table, const Strings& conditions, const
             return returning.empty() ? query.run()
                                      : query.for_each([&](pg::Row key) { spellings_.add(key); });
         };
-        removed += run("DELETE", key_sql.empty() || whole_keys_.empty() ? "" : " RETURNING " + key_sql);
+        const bool takes_whole_keys = !whole_keys_.empty() && &condition == &conditions.back();
+        removed += run("DELETE", takes_whole_keys && !key_sql.empty() ? " RETURNING " + key_sql : "");
         if (run("SELECT", "") == 0) continue;
         throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION, "a trigger kept rows from being erased")
             .with_detail(format("They are still there after DELETE FROM {}.", table))
