@@ -10,6 +10,7 @@
 #include "load/checking.hpp"
 #include "load/data_age.hpp"
 #include "load/holding.hpp"
+#include "load/next_step.hpp"
 #include "load/relations_read.hpp"
 #include "load/warnings.hpp"
 #include "load/watched_folder.hpp"
@@ -374,33 +375,11 @@ void Attempt::end_stopped(const Tally& tally, const Instability& instability) {
         tally.rejected > 0 && added_columns_.empty()
             ? format(" Its rejects are in {}.", target_.artefact_name(Artefact::Reject))
             : "";
-    const std::string verdict = format("{}.{} {}", join(notes, "; "), rejects, next_step(instability));
+    const std::string verdict = format("{}.{} {}", join(notes, "; "), rejects,
+                                       next_step(request_, target_, entry_, instability, added_columns_));
     if (request_.dry_run) return end_unchanged(Status::DryRun, tally, "would abort: " + verdict);
     entry_.sqlstate = kLoadAborted;
     end_unchanged(Status::Aborted, tally, verdict);
-}
-
-std::string Attempt::next_step(const Instability& instability) const {
-    const std::string approve = format("SELECT * FROM loadguard.approve({});", entry_.load_id);
-    if (const std::optional<std::string> rows = failing_rows_sql(entry_)) {
-        const std::string columns =
-            added_columns_.empty()
-                ? ""
-                : format("It needs new columns, so there is no diff to see: {}. ", join(added_columns_));
-        return format("{}See {} with: {} If they are right, run: {}", columns,
-                      columns.empty() ? "them" : "the check's rows", *rows, approve);
-    }
-    if (!added_columns_.empty()) {
-        return format("It needs new columns, so there is no diff to see: {}. {}", join(added_columns_),
-                      instability.can_be_forced ? "If it is right, run: " + approve : "Check the source.");
-    }
-    if (!instability.can_be_forced)
-        return "Check the source: force never empties a table for an empty extract. If that is meant, run: " +
-               approve;
-    return format(
-        "See why with: SELECT * FROM loadguard.diff_summary({}); or loadguard.diff({}) for each row. If it "
-        "is right, run: {} To load the source afresh instead, run: {}",
-        entry_.load_id, entry_.load_id, approve, request_.forced_sql(target_));
 }
 
 // How far the source has been read, and what it supplied.

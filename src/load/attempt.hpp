@@ -78,7 +78,6 @@ private:
     void note_warnings(const Job& job, const Tally& tally);
     void end(Status status, const Counts& counts, const std::string& message);
     void end_unchanged(Status status, const Tally& tally, const std::string& message);
-    std::string next_step(const Instability& instability) const;
 
     const Request& request_;
     LogEntry& entry_;

@@ -46,6 +46,7 @@ KeyResolver::KeyResolver(const Job& job, TableReader& table, Proposal& proposal,
       rehearses_(rehearses),
       order_(job, proposal.feed.fields(), proposal.feed.order()),
       truncates_(job, proposal.feed, order_, proposal.tombstones),
+      overtaking_(job, proposal, order_),
       maker_(job, proposal),
       kept_{pg::KeptRow(pg::describe(proposal.feed.fields())),
             pg::KeptRow(pg::describe(proposal.feed.fields()))} {}
@@ -56,10 +57,9 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
     has_applied_ = false;
     taken_ = Kind::Source;
     awaits_delete_ = group.count(Kind::Withheld) > 0;
-    const int64 changes_before = proposal_.changes.size();
-    const int64 overtaken_before = proposal_.overtaken_key_changes.size();
-    find_key_changes(group);
+    overtaking_.begin_key(group);
     if (group.count(Kind::Source) + group.count(Kind::OldKey) > 0) {
+        const int64 changes_before = proposal_.changes.size();
         take_events(group, Kind::Source, stored);
         if (proposal_.changes.size() == changes_before) retry_newer_rejects(group, stored);
     } else if (is_filtered) {
@@ -72,8 +72,8 @@ bool KeyResolver::take(KeyGroup& group, const StoredRow* stored, bool is_filtere
     }
     if (truncates_.latest_new() != nullptr) close_truncated_rejects(group);
     if (stored == nullptr && may_have_stand_in(job_, group.first_row())) note_stand_ins(group);
-    settle_overtaken(overtaken_before, changes_before);
-    awaits_delete_ = has_moved_in_ = false;
+    overtaking_.end_key(applied_link_);
+    awaits_delete_ = false;
     return has_applied_;
 }
 
@@ -86,39 +86,11 @@ void KeyResolver::note_stand_ins(KeyGroup& group) {
     if (has_only_deletes) proposal_.tally.stand_ins += group.count(Origin::Kind::Source);
 }
 
-void KeyResolver::find_key_changes(KeyGroup& group) {
-    if (group.size() == 1 || job_.full || !job_.target.can_change_keys()) return;
-    std::optional<Event> last_delete;
-    group.for_each([&](const Event& event) {
-        if (event.is_delete() && event.origin.is_record() &&
-            (!last_delete || against(event, *last_delete) == Age::Newer))
-            last_delete = keep(0, event);
-    });
-    group.for_each([&](const Event& event) {
-        if (!event.changes_key() || (last_delete && against(event, *last_delete) == Age::Older)) return;
-        moves_in_.set(event.link(), 0);
-        has_moved_in_ = true;
-    });
-}
-
 // For an event that gives way to a later one. Returns a reason if it is a key change that must stay a reject.
 std::optional<Reason> KeyResolver::overtake(const Event& event) {
-    if (!has_moved_in_ || !event.changes_key() || !moves_in_.find(event.link()) ||
-        against_head(event) == Age::Older)
+    if (!overtaking_.has_moved_in() || against_head(event) == Age::Older || !overtaking_.note(event))
         return std::nullopt;
-    proposal_.overtaken_key_changes.push({event.link(), kNoChange});
     return withheld_.reason_of_later_event(event.link());
-}
-
-// Ties those of the key in hand to its change, if it has made one. A copy of that event is not overtaken.
-void KeyResolver::settle_overtaken(int64 first_overtaken, int64 change) {
-    pg::PagedArray<OvertakenKeyChange>& overtaken = proposal_.overtaken_key_changes;
-    int64 kept = first_overtaken;
-    for (int64 index = kept; index < overtaken.size() && change < proposal_.changes.size(); index++) {
-        const int64 link = overtaken.get(index).link;
-        if (link != applied_link_) overtaken.set(kept++, {link, change});
-    }
-    while (overtaken.size() > kept) overtaken.pop();
 }
 
 void KeyResolver::take(const Event& event, const StoredRow* stored) {
@@ -154,7 +126,7 @@ void KeyResolver::take_events(KeyGroup& group, Origin::Kind kind, const StoredRo
         proposal_.tally.sharing_key += events;
         proposal_.tally.sharing_key_accepted += events - (proposal_.rejects.count() - rejected_before);
     }
-    if ((kind == Origin::Kind::Source || derived > 0 || has_moved_in_) &&
+    if ((kind == Origin::Kind::Source || derived > 0 || overtaking_.has_moved_in()) &&
         group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) > 0)
         close_overtaken_rejects(group);
 }
@@ -421,7 +393,7 @@ bool KeyResolver::may_be_overtaken(const Event& event) const {
 
 Hides KeyResolver::hidden_by(const Event& event) const {
     if (event.is_delete()) return Hides::Nothing;
-    if (has_moved_in_ || (event.changes_key() && !job_.full)) return Hides::OldKey;
+    if (overtaking_.has_moved_in() || (event.changes_key() && !job_.full)) return Hides::OldKey;
     return has_older_events_ ? Hides::OlderEvent : event.hides;
 }
 

@@ -3,6 +3,7 @@
 
 #include "resolve/change_maker.hpp"
 #include "resolve/key_changes.hpp"
+#include "resolve/overtaking.hpp"
 #include "resolve/past.hpp"
 #include "resolve/truncates.hpp"
 #include "validate/change_checker.hpp"
@@ -75,9 +76,7 @@ private:
     void close_rejects(KeyGroup& group, const Event& brought, const std::optional<Event>& good);
     bool is_overtaken(const Event& reject, const Event& brought);
     void note_stand_ins(KeyGroup& group);
-    void find_key_changes(KeyGroup& group);
     std::optional<Reason> overtake(const Event& event);
-    void settle_overtaken(int64 first_overtaken, int64 change);
     bool is_retry_needed(KeyGroup& group) const;
     void note_if_writing_may_fail(const Event& event);
     std::optional<Violation> violation_of(const Event& event);
@@ -100,12 +99,10 @@ private:
     MemoryContext context_ = CurrentMemoryContext;
     EventOrder order_;
     Truncates truncates_;
+    Overtaking overtaking_;
     ChangeMaker maker_;
     std::optional<ChangeChecker> checker_;
     pg::KeptRow kept_[2];
-
-    // The links of the key changes that have led to a key since its last delete.
-    pg::PagedMap moves_in_;
 
     // For the key in hand.
     KeyGroup* group_ = nullptr;
@@ -115,7 +112,7 @@ private:
     std::optional<TimestampTz> absent_at_;
     // Whether a resync may have forgotten the position of the head, which is asked only if that matters.
     bool may_be_forgotten_ = false;
-    bool has_applied_ = false, has_moved_in_ = false, has_older_events_ = false;
+    bool has_applied_ = false, has_older_events_ = false;
     int64 applied_link_ = 0;
     // Whether a rejected key change has yet to delete it.
     bool awaits_delete_ = false;
