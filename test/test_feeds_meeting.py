@@ -322,3 +322,15 @@ def test_column_is_the_own_of_a_psa_only_while_no_event_has_ever_named_it(db):
     load("c.jsonl", b'{"id": 1, "v": 2, "seq": 3}\n{"id": 1, "v": 3, "seq": 4}')
     assert db.column("SELECT DISTINCT tier FROM t WHERE id = 1") == ["gold"]
     assert db.value("SELECT count(DISTINCT uid) FROM t") == 2
+
+
+def test_repeat_that_a_retry_brings_back_gets_its_own_surrogate(db):
+    db.run("CREATE TABLE t (sk bigserial, id int, v text, seq int)")
+    db.call("register_psa", "t", key="{id}", order_by=["seq"], file_format="jsonl")
+    db.call("load_file", "t", content=b'{"sk": 9, "id": 1, "v": "a", "seq": 1}', dry_run=True)
+    for seq, (key, v) in enumerate([(1, "a"), ("?", "b"), (1, "a")]):
+        db.call("load_file", "t", content=json.dumps({"id": key, "v": v, "seq": seq}).encode())
+    db.run("UPDATE t_reject SET id = 1")
+    db.call("retry_rejects", "t")
+    assert db.column("SELECT v FROM t ORDER BY seq") == ["a", "b", "a"]
+    assert db.value("SELECT count(DISTINCT sk) FROM t") == 3

@@ -24,6 +24,8 @@ def feed(db):
     (("U", 2, "1.5", "y"), "ALTER TABLE t ALTER a TYPE bigint USING a * 1", "without the USING clause"),
     (("U", 2, 2, "y", 1), "ALTER TABLE t ALTER id TYPE text USING 'C' || id", "without the USING clause"),
     (("U", 2, 2, "y"), REPLACE.format("a"), 'have no value in "a"'),
+    (("U", 2, 2, "y"), 'ALTER TABLE t ADD wider text; ALTER TABLE t RENAME b TO old; ALTER TABLE t RENAME wider TO "B"',
+     'have no value in "B"'),
     (("D", 1), REPLACE.format("seq"), 'lose their position in "seq"'),
     (("D", 1), "ALTER TABLE t ALTER seq TYPE bigint USING seq + a", 'lose their position in "seq"'),
     (("D", 1), "SELECT loadguard.unregister('t')", "will not know its remembered deletes"),

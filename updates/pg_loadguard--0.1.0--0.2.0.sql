@@ -111,12 +111,13 @@ ALTER TABLE loadguard.held_changes
     ADD snapshot_start timestamptz NOT NULL DEFAULT '-infinity',
     ADD generation bigint NOT NULL DEFAULT 0,
     ADD warnings text[] NOT NULL DEFAULT '{}',
-    ADD inputs text;
+    ADD inputs text,
+    ADD named_columns text[] NOT NULL DEFAULT '{}';
 COMMENT ON COLUMN loadguard.held_changes.all_deletes_flagged IS 'Only from 0.1.0, for the upgrade: whether only delete_flag can have caused its deletes.';
 COMMENT ON COLUMN loadguard.held_changes.warnings IS 'What the load warned of, as pairs of a message and a hint.';
 
 ALTER TABLE loadguard.target_state ADD generation bigint NOT NULL DEFAULT 0, ADD loads bigint NOT NULL DEFAULT 0, ADD inputs text,
-    ADD named_columns int[] NOT NULL DEFAULT '{}';
+    ADD named_columns text[] NOT NULL DEFAULT '{}';
 COMMENT ON COLUMN loadguard.target_state.loads IS 'How many loads have succeeded, by which a gap in the log is known.';
 COMMENT ON COLUMN loadguard.target_state.named_columns IS 'For a PSA: the ids of the columns that some event has named.';
 COMMENT ON COLUMN loadguard.target_state.inputs IS 'For a derived table: how far it has read each input, as JSON.';

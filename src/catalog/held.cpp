@@ -10,28 +10,38 @@ namespace loadguard {
 namespace {
 
 constexpr const char* kHeldColumns =
-    "instant, replays_past, key, written_columns, reject_rows, source_digest, supplied_columns, warnings";
+    "instant, replays_past, key, written_columns, reject_rows, source_digest, supplied_columns, "
+    "named_columns, warnings";
 
 }  // namespace
 
 void write_held(int64 target_id, const HeldChange& held) {
     const std::string sql = format(
         "INSERT INTO loadguard.held_changes (load_id, target_id, {}, {})"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
         kHeldColumns, Progress::kColumns);
-    pg::catalog(sql.c_str(), joined({held.load_id, target_id, pg::Param::instant(held.instant),
-                                     held.replays_past, held.key, held.written_columns, held.reject_rows,
-                                     held.source_digest, held.supplied_columns, held.warnings},
-                                    held.progress.params()));
+    pg::catalog(sql.c_str(),
+                joined({held.load_id, target_id, pg::Param::instant(held.instant), held.replays_past,
+                        held.key, held.written_columns, held.reject_rows, held.source_digest,
+                        held.supplied_columns, held.named_columns, held.warnings},
+                       held.progress.params()));
 }
 
 std::optional<HeldChange> read_held(int64 load_id, Snapshot snapshot) {
     std::optional<HeldChange> found;
     const auto read = [&](pg::Row row) {
         const auto names = [&](int column) { return pg::datum_text_array(row.values[column], "columns"); };
-        found = {
-            load_id,         row.as_int64(0),      row.as_bool(1), names(2), names(3),
-            row.as_int64(4), row.optional_text(5), names(6),       names(7), Progress::read(row.from(8))};
+        found = {load_id,
+                 row.as_int64(0),
+                 row.as_bool(1),
+                 names(2),
+                 names(3),
+                 row.as_int64(4),
+                 row.optional_text(5),
+                 names(6),
+                 names(7),
+                 names(8),
+                 Progress::read(row.from(9))};
     };
     pg::Query query(format("SELECT {}, {} FROM loadguard.held_changes WHERE load_id = $1", kHeldColumns,
                            Progress::kColumns),

@@ -17,7 +17,7 @@ struct HeldChange {
     // Of the source, if the load would have consumed it.
     std::optional<std::string> source_digest;
     // What the load would have left.
-    Strings supplied_columns;
+    Strings supplied_columns, named_columns;
     // Pairs of a message and a hint.
     Strings warnings;
     Progress progress;

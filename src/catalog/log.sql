@@ -84,7 +84,8 @@ CREATE TABLE loadguard.held_changes (
     snapshot_start timestamptz NOT NULL DEFAULT '-infinity',
     generation bigint NOT NULL DEFAULT 0,
     warnings text[] NOT NULL DEFAULT '{}',
-    inputs text
+    inputs text,
+    named_columns text[] NOT NULL DEFAULT '{}'
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.held_changes', '');
 COMMENT ON TABLE loadguard.held_changes IS 'Private: what approve needs of an aborted load or a dry run, beside its held rows.';
@@ -171,7 +172,7 @@ CREATE TABLE loadguard.target_state (
     generation bigint NOT NULL DEFAULT 0,
     loads bigint NOT NULL DEFAULT 0,
     inputs text,
-    named_columns int[] NOT NULL DEFAULT '{}'
+    named_columns text[] NOT NULL DEFAULT '{}'
 );
 SELECT pg_catalog.pg_extension_config_dump('loadguard.target_state', '');
 COMMENT ON TABLE loadguard.target_state IS 'Private: what a target''s last successful load left for the next. Read loadguard.refresh_bookmark.';

@@ -12,7 +12,7 @@ namespace loadguard {
 namespace {
 
 constexpr const char* kStateColumns =
-    "load_id, stamped_at, target_rows, target_blocks, supplied_columns, loads";
+    "load_id, stamped_at, target_rows, target_blocks, supplied_columns, loads, named_columns";
 
 bool has_unlogged_part(Oid table) {
     const auto is_unlogged = [](Oid part) {
@@ -33,13 +33,12 @@ TargetState read_state_row(int64 target_id, Snapshot snapshot,
                  row.as_int64(3),
                  row.nulls[4] ? Strings{} : pg::datum_text_array(row.values[4], "supplied_columns"),
                  row.as_int64(5),
-                 Progress::read(row.from(7)),
-                 pg::datum_text_array(row.values[6], "named_columns")};
+                 pg::datum_text_array(row.values[6], "named_columns"),
+                 Progress::read(row.from(7))};
     };
-    pg::Query query(
-        format("SELECT {}, named_columns::text[], {} FROM loadguard.target_state WHERE target_id = $1",
-               kStateColumns, Progress::kColumns),
-        {target_id});
+    pg::Query query(format("SELECT {}, {} FROM loadguard.target_state WHERE target_id = $1", kStateColumns,
+                           Progress::kColumns),
+                    {target_id});
     pg::as_extension_owner([&] { query.under(snapshot).for_each(read); });
     return state;
 }
@@ -66,22 +65,16 @@ TargetState read_state(int64 target_id, Snapshot snapshot) {
 void write_state(int64 target_id, const TargetState& state) {
     const std::vector<pg::Param> values =
         joined({target_id, state.load_id, pg::Param::instant(state.stamped_at), state.target_rows,
-                state.target_blocks, state.supplied_columns, state.loads},
+                state.target_blocks, state.supplied_columns, state.loads, state.named_columns},
                state.progress.params());
     const auto write = [&](const char* pattern) {
         return pg::catalog(format(pattern, kStateColumns, Progress::kColumns,
-                                  "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13")
+                                  "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14")
                                .c_str(),
                            values) > 0;
     };
     if (!write("UPDATE loadguard.target_state SET ({}, {}) = ({}) WHERE target_id = $1"))
         write("INSERT INTO loadguard.target_state (target_id, {}, {}) VALUES ($1, {})");
-}
-
-void note_named_columns(int64 target_id, const TargetState& before, const Strings& ids) {
-    if (all_of(ids, [&](const std::string& id) { return contains(before.named_columns, id); })) return;
-    pg::catalog("UPDATE loadguard.target_state SET named_columns = $2::int[] WHERE target_id = $1",
-                {target_id, ids});
 }
 
 bool restart_if_emptied(int64 target_id, const std::vector<Oid>& tables, TargetState& state) {

@@ -14,15 +14,14 @@ struct TargetState {
     Strings supplied_columns;
     // How many have succeeded.
     int64 loads = 0;
+    // For a PSA: the ids of the columns that some event has named.
+    Strings named_columns;
     Progress progress;
-    // For a PSA: the ids of the columns that some event has named. Only note_named_columns() writes them.
-    Strings named_columns{};
 };
 
 // The latest state, or that after the last load that a snapshot sees.
 TargetState read_state(int64 target_id, Snapshot snapshot = nullptr);
 void write_state(int64 target_id, const TargetState& state);
-void note_named_columns(int64 target_id, const TargetState& before, const Strings& ids);
 void forget_state(int64 target_id);
 
 // Takes the state's progress back to the beginning if a crash may have emptied a table, which it does to an

@@ -8,6 +8,13 @@
 namespace loadguard {
 namespace {
 
+void add_missing(Strings& total, const Strings& part) {
+    if (total == part) return;
+    for (const std::string& name : part) {
+        if (!contains(total, name)) total.push_back(name);
+    }
+}
+
 std::optional<std::string> greatest_of(const std::vector<ShardReport>& shard_reports,
                                        std::optional<std::string> Tally::*value,
                                        Callback<pg::Field()> field) {
@@ -29,10 +36,9 @@ Tally total_of(const Job& job, const std::vector<ShardReport>& shard_reports) {
         for (int64 Tally::*const count : kTallyCounts) total.*count += part.*count;
         written.add_all(ColumnSet(part.written_columns));
         total.extract.add(shard_report.discoveries.extract);
-        total.supplied_columns = part.supplied_columns;
-        for (const std::string& id : part.named_columns) {
-            if (!contains(total.named_columns, id)) total.named_columns.push_back(id);
-        }
+        if (part.supplied_columns && !total.supplied_columns) total.supplied_columns.emplace();
+        if (part.supplied_columns) add_missing(*total.supplied_columns, *part.supplied_columns);
+        add_missing(total.named_columns, part.named_columns);
         for (const Error& warning : part.warnings) {
             if (!any_of(total.warnings, [&](const Error& known) { return known.message == warning.message; }))
                 total.warnings.push_back(warning);

@@ -105,6 +105,7 @@ void Approval::move_state(const Tally& tally, TargetState& state) const {
     reached.watermark = watermark_to_leave(load_, reached.watermark, tally);
     state.progress.move(load_.before, reached);
     state.supplied_columns = held_.supplied_columns;
+    state.named_columns = held_.named_columns;
 }
 
 // The same source, against the same table, gives the same change.

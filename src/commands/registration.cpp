@@ -102,10 +102,8 @@ void take_effect(Target& target, const Target& before) {
         adapter().place_artefacts(target);
     });
     adapter().require_placed(target);
-    if (has_new_key && !before.key.empty()) {
-        pg::with_scratch([&] { rekey_tombstones(target, before.key); });
-        forget_old_keys(target);
-    }
+    if (has_new_key && !before.key.empty()) pg::with_scratch([&] { rekey_tombstones(target, before.key); });
+    if (target.key != before.key && !before.key.empty()) forget_old_keys(target);
     check_sources(target, before);
     warn_of_unplaced_deletes(target, before.order_by);
     place_guards(target);

@@ -84,6 +84,7 @@ public:
 
     // A position that the new type cannot hold is forgotten.
     void follow_in_tombstones() {
+        if (retyping_.is_cast() && try_to_alter()) return;
         warn_of_lost_positions(target_, column_.name, what_fits());
         if (!try_to_alter()) alter(what_fits());
     }

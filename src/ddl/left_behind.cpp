@@ -49,17 +49,22 @@ void warn_of_lost_positions(const Target& target, const std::string& column, con
 
 // It matters if the column is a position, or takes the place of one that they had a value for.
 void warn_of_unfilled_rejects(const Target& target, const std::string& column) {
-    Strings causes;
-    if (is_position(target, column)) causes.emplace_back("true");
-    for (int id = 0; id < count_of(target.column_names); id++) {
-        if (target.column_names[id].empty())
-            causes.push_back(
-                format("lower(_lg_event -> 'columns' ->> {}) = lower({})", id, pg::quote_text(column)));
-    }
-    if (causes.empty() ||
-        !artefact_has(target, Artefact::Reject, artefact_column_name(Artefact::Reject, column)) ||
-        !has_open_row(target, Artefact::Reject,
-                      format("num_nulls({}) = 1 AND ({})", in_reject(column), join(causes, " OR "))))
+    const auto loosely = [](const std::string& text) {
+        return format("regexp_replace(lower({}), '[^[:alnum:],]', '', 'g')", text);
+    };
+    const auto fed_another = [&](const std::string& name) {
+        return format("strpos(',' || {} || ',', ',' || {} || ',') > 0", loosely("_lg_event ->> 'columns'"),
+                      loosely(pg::quote_text(name)));
+    };
+    const std::string matters =
+        is_position(target, column)
+            ? "true"
+            : join(strings_of(joined({column}, names_mapped_to(target, column)), fed_another), " OR ");
+    const std::string is_unfilled =
+        format("num_nulls({}) = 1 AND _lg_event -> 'columns' ->> {} IS NULL AND ({})", in_reject(column),
+               target.column_id(column), matters);
+    if (!artefact_has(target, Artefact::Reject, artefact_column_name(Artefact::Reject, column)) ||
+        !has_open_row(target, Artefact::Reject, is_unfilled))
         return;
     pg::warn(
         Error(ERRCODE_WARNING, format("open rejects of {} have no value in \"{}\"", target.name, column))

@@ -350,7 +350,6 @@ void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const
     clear_held(target_, latest_holder(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
     engine.hold();
     const Tally tally = engine.tally();
-    note_named_columns(target_.id, previous_, tally.named_columns);
     note_warnings(job, tally);
     const TargetState state = state_after(tally, sources);
     record_held(job, engine, consumption_, state, warnings_);
@@ -393,6 +392,7 @@ TargetState Attempt::state_after(const Tally& tally, const Sources& sources) con
     if (tally.newest_record) progress.newest_record = tally.newest_record;
     if (tally.extract.snapshot_start != DT_NOEND)
         progress.snapshot_start = std::max(progress.snapshot_start, tally.extract.snapshot_start);
+    if (!tally.named_columns.empty()) state.named_columns = tally.named_columns;
     if (tally.supplied_columns) state.supplied_columns = *tally.supplied_columns;
     return state;
 }
@@ -444,7 +444,6 @@ void Attempt::leave_state(const Job& job, const Tally& tally, TargetState state)
     state.target_rows = tally.target_rows;
     state.target_blocks = TableReader(job.desc, Key{}, job.snapshot).known_blocks(previous_.target_blocks);
     write_state(target_.id, state);
-    note_named_columns(target_.id, previous_, tally.named_columns);
 }
 
 // Any view may depend on the bookmark.

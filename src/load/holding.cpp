@@ -30,6 +30,7 @@ void record_held(const Job& job, Engine& engine, const std::optional<Consumption
     if (consumption) held.source_digest = consumption->hold(job, engine);
     if (!consumption || is_remote(job.source->id)) hold_polled_rows(job);
     held.supplied_columns = state.supplied_columns;
+    held.named_columns = state.named_columns;
     held.progress = state.progress;
     for (const Error& warning : warnings) append(held.warnings, {warning.message, warning.hint});
     write_held(job.target.id, held);

@@ -133,6 +133,13 @@ Tally PsaLoader::tally() {
     tally.written_columns = written_columns(*batch_);
     batch_->feed.report(tally);
     if (job_.prepared == nullptr) tally.named_columns = batch_->own.named_ids();
+    if (tally.supplied_columns) {
+        const Positions own = batch_->own.positions();
+        tally.supplied_columns->clear();
+        for (const int column : batch_->feed.supplied()) {
+            if (!contains(own, column)) tally.supplied_columns->push_back(job_.desc.columns[column].name);
+        }
+    }
     if (batch_->newest) tally.newest_record = batch_->newest->text();
     return tally;
 }

@@ -129,7 +129,14 @@ void Timeline::append_dropped(pg::Row key) {
                                 contains(psa_.tracked, column);
         if (was_landed || !record.nulls[column]) carried.add(column);
     }
-    if (age(record, latest) == Age::Newer && !is_repeat(*dropped)) append_record(*dropped);
+    if (age(record, latest) != Age::Newer || is_repeat(*dropped) || append_record(*dropped)) return;
+    if (std::exchange(has_lost_repeat_, true)) return;
+    batch_.tally.warnings.push_back(
+        Error(
+            ERRCODE_WARNING,
+            format("a retried record is now the latest of its key in {}, as a later one breaks a constraint",
+                   job_.desc.name))
+            .with_hint("That one had been dropped as a repeat. Have the source send the key again."));
 }
 
 // Reads backwards from the latest record to the one just before the first incoming. Usually those are the

@@ -81,6 +81,7 @@ private:
     RecordContent content_;
     RowChecker checker_;
     std::optional<ColumnSet> not_own_;
+    bool has_lost_repeat_ = false;
     pg::KeptRow previous_, run_start_, dropped_row_, new_latest_row_;
 
     pg::Row row_;

@@ -45,10 +45,11 @@ std::string is_truncate_sql(const std::string& key_column) {
     return format("{} IS NULL AND _lg_event ->> 'kind' = 'truncate'", pg::quote_name(key_column));
 }
 
-// Keys that were apart may now be one.
-void keep_latest_deletes(const Target& target, const TableDesc& desc) {
+// Keys that were apart may now be one. Returns how many deletes have gone that may have been the latest, as
+// SQL does not order text by what it means.
+int64 keep_latest_deletes(const Target& target, const TableDesc& desc) {
     const Positions order = named_in_order_by(target, desc);
-    if (order.empty() || is_remote(desc.id)) return;
+    if (order.empty() || is_remote(desc.id)) return 0;
     const Strings latest_first = strings_of(order, [&](int column) {
         return artefact_column_list(Artefact::Tombstone, desc, {column}) + " DESC NULLS LAST";
     });
@@ -60,7 +61,10 @@ void keep_latest_deletes(const Target& target, const TableDesc& desc) {
                "'bare_delete')) t WHERE row_number > 1)",
                table, artefact_column_list(Artefact::Tombstone, desc, desc.positions_of(target.key)),
                join(latest_first), table));
-    as_owner_of(target.relation, [&] { remove.run(); });
+    int64 removed = 0;
+    as_owner_of(target.relation, [&] { removed = remove.run(); });
+    return any_of(order, [&](int column) { return is_text_type(desc.columns[column].base_type); }) ? removed
+                                                                                                   : 0;
 }
 
 }  // namespace
@@ -292,7 +296,7 @@ void rekey_tombstones(const Target& target, const Strings& old_key) {
         if (!fills.empty()) fill.run();
         remove.for_each([&](pg::Row row) { forgotten += row.as_bool(0) ? 1 : 0; });
     });
-    keep_latest_deletes(target, desc);
+    forgotten += keep_latest_deletes(target, desc);
     if (forgotten == 0) return;
     pg::warn(Error(ERRCODE_WARNING, format("{} of {} can no longer be told by its key",
                                            counted(forgotten, "remembered delete"), target.name))

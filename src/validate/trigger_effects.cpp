@@ -7,6 +7,7 @@
 #include "validate/referencing_rows.hpp"
 
 extern "C" {
+#include "nodes/parsenodes.h"
 #include "utils/uuid.h"
 }
 
@@ -112,8 +113,9 @@ bool TriggerEffects::has_acted(const ForeignKey& key) {
     strays.for_each([&](pg::Row stray) {
         const pg::Row before = table_.fetch(table_.address_of(stray.as_oid(0), stray.as_tid(1))).row;
         has_acted = has_acted || stray.nulls[2] ||
-                    memcmp(DatumGetPointer(stray.values[2]),
-                           DatumGetPointer(uuid_datum(encoder.hash(columns, before, 0))), UUID_LEN) != 0;
+                    (key.on_delete != FKCONSTR_ACTION_CASCADE &&
+                     memcmp(DatumGetPointer(stray.values[2]),
+                            DatumGetPointer(uuid_datum(encoder.hash(columns, before, 0))), UUID_LEN) != 0);
     });
     table_.close();
     return has_acted;
