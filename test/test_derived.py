@@ -477,6 +477,21 @@ def test_null_and_repeated_keys_are_rejects_until_they_are_mended(shop):
     assert shop.rows(open_rejects) == []
 
 
+def test_rejects_that_pile_up_count_as_in_a_full_load(db):
+    db.run("""CREATE TABLE input (id int PRIMARY KEY, v int);
+              INSERT INTO input SELECT n, n FROM generate_series(1, 3000) n;
+              CREATE TABLE d (id int PRIMARY KEY, v int NOT NULL); CREATE VIEW q AS SELECT id, v FROM input""")
+    db.register("input", mode="incremental")
+    db.call("register_derived", "d", "q", key=["id"])
+    statuses = [db.load("d").status]
+    for first in 4001, 5001:
+        db.run("INSERT INTO input_staging SELECT generate_series(%s::int, %s + 99)", [first, first])
+        db.load("input")
+        statuses.append(db.load("d").status)
+    assert statuses == ["succeeded", "succeeded", "aborted"]
+    assert db.value("SELECT mode FROM loadguard.load_log ORDER BY load_id DESC LIMIT 1") == "derived"
+
+
 def test_adopted_table_retries_what_other_rows_held_back(shop):
     shop.run("CREATE TABLE known AS SELECT shop FROM shops; ALTER TABLE known ADD UNIQUE (shop);"
              "CREATE TABLE d (id bigint PRIMARY KEY, shop int REFERENCES known (shop))")

@@ -105,6 +105,16 @@ def test_skipped_loads_dry_runs_and_erasures_say_nothing(chain):
     assert health(chain)["a"] == ("failing",)
 
 
+def test_data_is_as_old_through_a_materialized_view(db):
+    db.run("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)")
+    db.register("a")
+    db.call("load_file", "a", content=b"id\n1")
+    db.run("CREATE MATERIALIZED VIEW kept AS SELECT id FROM a")
+    db.register("b", source="kept")
+    db.load("b")
+    assert data_as_of(db, "b") == data_as_of(db, "a")
+
+
 def test_retry_in_which_nothing_passes_leaves_health_and_the_held_change(chain):
     hold(chain, "a")
     held = chain.value("SELECT max(load_id) FROM loadguard.load_log")

@@ -195,6 +195,7 @@ void AffectedKeys::find_rejects(Subset& subset) {
     const auto end_of_key = columns.begin() + count_of(table_key_);
     for_each_match({}, {&rejects_}, {columns.begin(), end_of_key}, true, {end_of_key, columns.end()},
                    [&](pg::Row row) { subset.rejects.add(row); });
+    subset.other_rejects = rejects_.size() - subset.rejects.size();
 }
 
 // A table of which the keys need a large part is read as it is.

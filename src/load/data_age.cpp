@@ -27,6 +27,15 @@ std::optional<TimestampTz> read_instant(const Job& job, const char* sql, std::ve
     return instant;
 }
 
+// Also through materialized views, whose queries a load does not lock. Their rows are at least as old as
+// these.
+Strings targets_read_by(const Target& target) {
+    Strings read;
+    pg::catalog("SELECT reads_target::oid::text FROM loadguard.source_reads WHERE target = $1",
+                {pg::Param::relation(target.relation)}, [&](pg::Row row) { read.push_back(row.as_text(0)); });
+    return read;
+}
+
 // Of the registered tables that this load's sources read, or that are declared to be read, as it sees them.
 std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) {
     std::set<Oid> relations;
@@ -37,6 +46,9 @@ std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) 
         if (pg::call(get_attnum, relation, kRowLoadId) != InvalidAttrNumber)
             read.push_back(to_piece(relation));
     }
+    const bool has_materialized_view =
+        any_of(relations, [](Oid relation) { return pg::relation_kind(relation) == RELKIND_MATVIEW; });
+    if (has_materialized_view) append(read, targets_read_by(job.target));
     if (read.empty() && has_no_pages(extension_relation("declared_dependencies"))) return std::nullopt;
     return read_instant(
         job,

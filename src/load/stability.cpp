@@ -24,13 +24,17 @@ std::string over_limit(const char* verb, int64 part, int64 whole, const char* no
                   number_text("%.1f", percent), option, number_text("%g", limit));
 }
 
-// The rows that a derived load has left alone count as if it had staged them.
-int64 rows_in_source(const Job& job, const Tally& tally) {
-    return tally.staged +
-           (job.subset != nullptr ? std::max<int64>(tally.rows_before - job.subset->stored.size(), 0) : 0);
+// The rows that a derived load has left alone count as if it had staged them, and their rejects as its own.
+Tally as_of_whole_source(const Job& job, Tally tally) {
+    if (job.subset == nullptr) return tally;
+    tally.staged +=
+        std::max<int64>(tally.rows_before - job.subset->stored.size(), 0) + job.subset->other_rejects;
+    tally.rejected_source_rows += job.subset->other_rejects;
+    return tally;
 }
 
-void judge_thresholds(const Thresholds& limits, const Tally& tally, int64 staged, Strings& reasons) {
+void judge_thresholds(const Thresholds& limits, const Tally& tally, Strings& reasons) {
+    const int64 staged = tally.staged;
     const int64 upserts = tally.inserted + tally.updated - tally.retried_upserts;
     if (tally.upsert_base > 0 && exceeds(upserts, tally.upsert_base, limits.max_upsert_pct) &&
         upserts > limits.floor) {
@@ -59,13 +63,14 @@ void judge_thresholds(const Thresholds& limits, const Tally& tally, int64 staged
 
 }  // namespace
 
-Instability judge_stability(const Job& job, const Tally& tally, bool is_approved) {
+Instability judge_stability(const Job& job, const Tally& of_load, bool is_approved) {
+    const Tally tally = as_of_whole_source(job, of_load);
     const bool is_waived = job.force || is_approved;
     Instability found;
-    if (!is_waived) judge_thresholds(job.target.thresholds, tally, rows_in_source(job, tally), found.reasons);
+    if (!is_waived) judge_thresholds(job.target.thresholds, tally, found.reasons);
 
     const bool is_extract = job.full && !(job.consumes_source && tally.staged == 0);
-    const int64 rows = rows_in_source(job, tally) - tally.skipped;
+    const int64 rows = tally.staged - tally.skipped;
     if (!is_extract || rows > tally.rejected_source_rows || tally.rejected_source_rows + tally.deleted == 0)
         return found;
     found.can_be_forced = tally.deleted == 0 || (rows > 0 && tally.deleted < tally.upsert_base);

@@ -14,6 +14,6 @@ struct Instability {
 };
 
 // The reasons quote counts, and never a row's values.
-Instability judge_stability(const Job& job, const Tally& tally, bool is_approved);
+Instability judge_stability(const Job& job, const Tally& of_load, bool is_approved);
 
 }  // namespace loadguard

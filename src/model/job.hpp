@@ -92,6 +92,8 @@ struct Subset {
 
     // With those keys: the source's rows, the target's, and the open rejects.
     pg::RowStore rows, stored, rejects;
+    // The open rejects of the other keys.
+    int64 other_rejects = 0;
 };
 
 // What holds for all of a load, wherever its rows are.
