@@ -489,7 +489,22 @@ def test_rejects_that_pile_up_count_as_in_a_full_load(db):
         db.load("input")
         statuses.append(db.load("d").status)
     assert statuses == ["succeeded", "succeeded", "aborted"]
-    assert db.value("SELECT mode FROM loadguard.load_log ORDER BY load_id DESC LIMIT 1") == "derived"
+    mode, message = db.row("SELECT mode, message FROM loadguard.load_log ORDER BY load_id DESC LIMIT 1")
+    assert (mode, "includes 100 open rejects in public.d_reject" in message) == ("derived", True)
+    assert db.call("suggest_thresholds", "d")[0].max_reject_pct == 5
+
+
+@pytest.mark.parametrize("edit", [
+    "UPDATE d_reject SET amount = 0; SELECT loadguard.retry_rejects('d')", "UPDATE d_reject SET amount = 0",
+    "UPDATE d_reject SET resolved_by_load_id = load_id", "TRUNCATE d_reject"])
+def test_group_is_rejected_again_after_its_reject_was_edited(shop, edit):
+    derive(shop, "SELECT nullif(amount, 0) AS amount, shop FROM sales", "amount")
+    sell(shop, 5, 5, 0)
+    shop.load("d")
+    shop.run(edit)
+    assert "its open rejects have been" in shop.load("d").message
+    assert shop.column("SELECT amount FROM d_reject WHERE resolved_by_load_id IS NULL") == [None]
+    assert shop.load("d").rows_staged == 0
 
 
 def test_adopted_table_retries_what_other_rows_held_back(shop):

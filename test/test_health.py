@@ -110,8 +110,8 @@ def test_data_is_as_old_through_a_materialized_view(db):
     db.register("a")
     db.call("load_file", "a", content=b"id\n1")
     db.run("CREATE MATERIALIZED VIEW kept AS SELECT id FROM a")
-    db.register("b", source="kept")
-    db.load("b")
+    db.register("b")
+    db.load("b", source="kept")
     assert data_as_of(db, "b") == data_as_of(db, "a")
 
 

@@ -284,3 +284,14 @@ def test_retry_of_a_psa_gives_a_volatile_default_to_the_records_that_lack_the_co
     db.run("UPDATE t_reject SET v = 1")
     retry(db)
     assert db.column("SELECT floor(draw) FROM t ORDER BY id") == [0, 7]
+
+
+def test_repeat_that_a_retry_brings_back_lacks_a_column_that_came_later(db):
+    db.run("CREATE TABLE t (id int, v int, notes text DEFAULT 'none', seq int)")
+    db.call("register_psa", "t", key="{id}", order_by=["seq"])
+    db.call("load_file", "t", content=b"id,v,notes,seq\n1,1,,1\n1,x,,2\n1,1,,3")
+    db.run("ALTER TABLE t ADD tier text DEFAULT 'basic'")
+    db.call("load_file", "t", content=b"id,v,notes,seq,tier\n2,1,,4,gold")
+    db.run("UPDATE t_reject SET v = 2")
+    retry(db)
+    assert db.rows("SELECT v, notes, tier, seq FROM t_current WHERE id = 1") == [(1, None, "basic", 3)]

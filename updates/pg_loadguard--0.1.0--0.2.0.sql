@@ -753,6 +753,43 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION loadguard.threshold_suggestion(of_target bigint)
+    RETURNS TABLE (loads bigint, usual_upsert_pct float8, usual_delete_pct float8, usual_reject_pct float8,
+                   max_upsert_pct float8, max_delete_pct float8, max_reject_pct float8, command text)
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH rates AS (
+        SELECT round(100.0 * (rows_inserted + rows_updated) / nullif(upsert_base, 0), 2) AS upserts,
+               round(100.0 * rows_deleted / nullif(delete_base, 0), 2) AS deletes,
+               -- A derived load's own counts are no share of the whole view.
+               CASE WHEN mode <> 'derived' THEN round(100.0 * rows_rejected / nullif(rows_staged, 0), 2) END AS rejects
+        FROM loadguard.loads
+        WHERE target_id = of_target AND status = 'succeeded' AND action = 'load' AND target_rows > rows_inserted
+          AND load_id NOT IN (SELECT of_load_id FROM loadguard.loads
+                              WHERE target_id = of_target AND action = 'undo' AND status = 'succeeded')
+        ORDER BY load_id DESC LIMIT 100
+    ), spread AS (
+        SELECT count(*) AS loads,
+               percentile_disc(ARRAY[0.5, 0.95]) WITHIN GROUP (ORDER BY upserts) AS upserts,
+               percentile_disc(ARRAY[0.5, 0.95]) WITHIN GROUP (ORDER BY deletes) AS deletes,
+               percentile_disc(ARRAY[0.5, 0.95]) WITHIN GROUP (ORDER BY rejects) AS rejects
+        FROM rates
+    ), limits AS (
+        -- With no rate to go by, a limit stays as it is.
+        SELECT s.*, r.table_name, r.kind,
+               coalesce(floor(2 * s.upserts[2]) + 1, r.max_upsert_pct) AS upsert_limit,
+               coalesce(floor(2 * s.deletes[2]) + 1, r.max_delete_pct) AS delete_limit,
+               coalesce(floor(2 * s.rejects[2]) + 1, r.max_reject_pct) AS reject_limit
+        FROM spread s, loadguard.registry r WHERE r.target_id = of_target
+    )
+    SELECT loads, upserts[1]::float8, deletes[1]::float8, rejects[1]::float8, upsert_limit, delete_limit, reject_limit,
+           CASE WHEN loads > 0 THEN
+               format('SELECT loadguard.%s(%L, max_upsert_pct => %L, max_delete_pct => %L, max_reject_pct => %L);',
+                      CASE kind WHEN 'psa' THEN 'register_psa' ELSE 'register' END, table_name,
+                      upsert_limit, delete_limit, reject_limit) END
+    FROM limits;
+END;
+
 -- It gains ALTER DOMAIN.
 ALTER EXTENSION pg_loadguard DROP EVENT TRIGGER loadguard_after_ddl;
 DROP EVENT TRIGGER loadguard_after_ddl;

@@ -60,7 +60,8 @@ BEGIN ATOMIC
     WITH rates AS (
         SELECT round(100.0 * (rows_inserted + rows_updated) / nullif(upsert_base, 0), 2) AS upserts,
                round(100.0 * rows_deleted / nullif(delete_base, 0), 2) AS deletes,
-               round(100.0 * rows_rejected / nullif(rows_staged, 0), 2) AS rejects
+               -- A derived load's own counts are no share of the whole view.
+               CASE WHEN mode <> 'derived' THEN round(100.0 * rows_rejected / nullif(rows_staged, 0), 2) END AS rejects
         FROM loadguard.loads
         WHERE target_id = of_target AND status = 'succeeded' AND action = 'load' AND target_rows > rows_inserted
           AND load_id NOT IN (SELECT of_load_id FROM loadguard.loads

@@ -193,8 +193,10 @@ void AffectedKeys::find_rejects(Subset& subset) {
     if (rejects_.empty()) return;
     const Nodes columns = first_columns(2, pg::fields_of(rejects_.description()));
     const auto end_of_key = columns.begin() + count_of(table_key_);
+    DistinctRows found(subset.rejects.description());
     for_each_match({}, {&rejects_}, {columns.begin(), end_of_key}, true, {end_of_key, columns.end()},
-                   [&](pg::Row row) { subset.rejects.add(row); });
+                   [&](pg::Row row) { found.add(row); });
+    found.drain_into(subset.rejects);
     subset.other_rejects = rejects_.size() - subset.rejects.size();
 }
 

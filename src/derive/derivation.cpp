@@ -2,6 +2,7 @@
 
 #include "catalog/watch.hpp"
 #include "derive/affected_keys.hpp"
+#include "pg/moment.hpp"
 #include "pg/names.hpp"
 #include "source/feed.hpp"
 
@@ -69,6 +70,23 @@ void Derivation::find_subset(Job& job, const derive::Survey& survey) {
         [&] { pg::with_scratch([&] { favouring_indexes(fill); }); }, &Error::could_be_bad_input);
     if (error) why_full_ = why_failed(*error);
     if (why_full_.empty()) job.subset = subset_.get();
+}
+
+void note_open_rejects(const Job& job, bool has_read_view, std::optional<std::string>& positions) {
+    const auto is_own = [&](const derive::Position& position) { return position.table == job.desc.id; };
+    std::vector<derive::Position> after = derive::decode_positions(positions);
+    const auto own = std::find_if(after.begin(), after.end(), is_own);
+    if (own == after.end()) return;
+    const auto is_as_noted = [&](const derive::Position& before) {
+        return is_own(before) && before.rejects == derive::digest_of_rejected_keys(job.target, job.snapshot);
+    };
+    // A first load that is approved has none before it.
+    const std::optional<std::string>& earlier = job.previous.progress.inputs;
+    const bool is_known =
+        has_read_view || any_of(derive::decode_positions(earlier ? earlier : positions), is_as_noted);
+    SnapshotData with_this_load = pg::with_own_writes(job.snapshot);
+    own->rejects = is_known ? derive::digest_of_rejected_keys(job.target, &with_this_load) : "edited";
+    positions = derive::encode_positions(after);
 }
 
 void set_up_derived(const Target& target) {

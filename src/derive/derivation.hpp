@@ -40,6 +40,10 @@ private:
     bool is_within_write_ = false;
 };
 
+// After any load of a derived table has written: notes its open rejects in the positions that it leaves. If
+// they had been edited before it, only a load of the view makes up for that.
+void note_open_rejects(const Job& job, bool has_read_view, std::optional<std::string>& positions);
+
 // For register: watches the table and its inputs, and says which of those need full loads.
 void set_up_derived(const Target& target);
 

@@ -9,7 +9,7 @@ namespace loadguard::derive {
 struct Position {
     bool operator==(const Position& other) const {
         return table == other.table && form == other.form && loads == other.loads &&
-               direct_writes == other.direct_writes;
+               direct_writes == other.direct_writes && rejects == other.rejects;
     }
 
     // InvalidOid for the view's own definition.
@@ -23,6 +23,9 @@ struct Position {
     TimestampTz stamped_at = DT_NOBEGIN;
     int64 loads = 0;
     int64 direct_writes = 0;
+    // For the derived table itself: a digest of the keys of its open rejects, which say what is left to
+    // recompute.
+    std::string rejects{};
 };
 
 // As JSON, which loadguard.derived_reads reads too.

@@ -1,5 +1,6 @@
 #include "derive/survey.hpp"
 
+#include "catalog/artefacts.hpp"
 #include "catalog/state.hpp"
 #include "catalog/watch.hpp"
 #include "derive/chain_runner.hpp"
@@ -7,6 +8,7 @@
 #include "derive/distinct_rows.hpp"
 #include "pg/names.hpp"
 #include "pg/partition_tree.hpp"
+#include "table/blocks.hpp"
 
 extern "C" {
 #include "access/sysattr.h"
@@ -14,11 +16,27 @@ extern "C" {
 
 namespace loadguard::derive {
 
+std::string digest_of_rejected_keys(const Target& target, Snapshot snapshot) {
+    target.require(Artefact::Reject);
+    if (has_no_pages(target.artefact(Artefact::Reject))) return "";
+    const Strings key = strings_of(target.key, [](const std::string& name) {
+        return pg::quote_name(artefact_column_name(Artefact::Reject, name));
+    });
+    pg::Query query(
+        format("SELECT sum(uuid_hash_extended(loadguard.checksum(ROW({})), 1))::text FROM ONLY {} WHERE "
+               "resolved_by_load_id IS NULL",
+               join(key), target.artefact_name(Artefact::Reject)));
+    std::string digest;
+    as_owner_of(target.relation, [&] { digest = query.under(snapshot).text_value().value_or(""); });
+    return digest;
+}
+
 Survey::Survey(const Target& target, const ViewPlan& plan, Snapshot snapshot, bool is_within_write)
     : target_(target), plan_(plan), snapshot_(snapshot), is_within_write_(is_within_write) {
     if (!plan.always_full.empty()) return;
     now_.push_back({InvalidOid, definition_of(plan.query)});
     now_.push_back(position_of(target, definition_of_table()));
+    now_.back().rejects = digest_of_rejected_keys(target, snapshot);
     for (const Input& input : plan.inputs)
         now_.push_back(input.is_tracked() ? position_of(*input.target, definition_of_columns(input))
                                           : checksum_of(input));
@@ -129,6 +147,8 @@ std::string Survey::compare(const Position& before, const Position& now) {
                                "have been altered",
                                name);
     }
+    if (now.rejects != before.rejects)
+        return "its open rejects have been resolved, deleted or given other keys by hand";
     // Its own first load since is the one that left the earlier positions.
     const std::optional<Loads> since = loads_between(before, now, snapshot_, is_itself ? 1 : 0);
     if (!since) return format("the log of {} has been purged", name);

@@ -7,6 +7,9 @@
 
 namespace loadguard::derive {
 
+// For Position::rejects.
+std::string digest_of_rejected_keys(const Target& target, Snapshot snapshot);
+
 class Survey {
 public:
     // Within a write, neither this load nor the next can tell which part of it has been seen.

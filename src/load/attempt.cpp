@@ -438,6 +438,7 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
 
 void Attempt::leave_state(const Job& job, const Tally& tally, TargetState state) {
     clear_held(target_, std::nullopt);
+    if (state.progress.inputs) note_open_rejects(job, derivation_.has_value(), state.progress.inputs);
     state.load_id = job.load_id;
     state.loads++;
     state.stamped_at = job.instant;

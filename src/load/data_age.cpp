@@ -4,14 +4,26 @@
 
 #include "catalog/row_lookup.hpp"
 #include "pg/names.hpp"
+#include "pg/view_dependencies.hpp"
 #include "pg/view_query.hpp"
 #include "table/blocks.hpp"
 
 namespace loadguard {
 namespace {
 
+// A load does not lock what the query of a materialized view reads.
+void add_tables_behind(Oid materialized_view, std::set<Oid>& relations) {
+    const std::string sql =
+        std::string(pg::kWithReadsSql) +
+        " SELECT coalesce(pg_partition_root(c.oid)::oid, c.oid) FROM reads"
+        " JOIN pg_class c ON class = 'pg_class'::regclass AND c.oid = object WHERE c.relkind IN ('r', 'p')";
+    pg::catalog(sql.c_str(), {pg::Param::relation(materialized_view)},
+                [&](pg::Row row) { relations.insert(row.as_oid(0)); });
+}
+
 void add_tables_under(Oid relation, std::set<Oid>& relations) {
     if (relation == InvalidOid || !relations.insert(pg::partition_root(relation)).second) return;
+    if (pg::relation_kind(relation) == RELKIND_MATVIEW) return add_tables_behind(relation, relations);
     if (pg::relation_kind(relation) != RELKIND_VIEW) return;
     pg::call(check_stack_depth);
     pg::walk_view(relation, [&](const Node* node) {
@@ -27,15 +39,6 @@ std::optional<TimestampTz> read_instant(const Job& job, const char* sql, std::ve
     return instant;
 }
 
-// Also through materialized views, whose queries a load does not lock. Their rows are at least as old as
-// these.
-Strings targets_read_by(const Target& target) {
-    Strings read;
-    pg::catalog("SELECT reads_target::oid::text FROM loadguard.source_reads WHERE target = $1",
-                {pg::Param::relation(target.relation)}, [&](pg::Row row) { read.push_back(row.as_text(0)); });
-    return read;
-}
-
 // Of the registered tables that this load's sources read, or that are declared to be read, as it sees them.
 std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) {
     std::set<Oid> relations;
@@ -46,9 +49,6 @@ std::optional<TimestampTz> oldest_input(const Job& job, const Sources& sources) 
         if (pg::call(get_attnum, relation, kRowLoadId) != InvalidAttrNumber)
             read.push_back(to_piece(relation));
     }
-    const bool has_materialized_view =
-        any_of(relations, [](Oid relation) { return pg::relation_kind(relation) == RELKIND_MATVIEW; });
-    if (has_materialized_view) append(read, targets_read_by(job.target));
     if (read.empty() && has_no_pages(extension_relation("declared_dependencies"))) return std::nullopt;
     return read_instant(
         job,

@@ -68,6 +68,10 @@ Instability judge_stability(const Job& job, const Tally& of_load, bool is_approv
     const bool is_waived = job.force || is_approved;
     Instability found;
     if (!is_waived) judge_thresholds(job.target.thresholds, tally, found.reasons);
+    const int64 earlier = tally.rejected_source_rows - of_load.rejected_source_rows;
+    if (earlier > 0 && join(found.reasons).find("max_reject_pct") != std::string::npos)
+        found.reasons.push_back(format("that includes {} in {}", counted(earlier, "open reject"),
+                                       job.target.artefact_name(Artefact::Reject)));
 
     const bool is_extract = job.full && !(job.consumes_source && tally.staged == 0);
     const int64 rows = tally.staged - tally.skipped;

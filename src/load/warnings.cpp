@@ -13,6 +13,9 @@ std::vector<Error> warnings_of_lost_columns(const Job& job, const Tally& tally) 
     for (const std::string& name : job.previous.supplied_columns) {
         if (!tally.supplied_columns || contains(*tally.supplied_columns, name) || job.desc.find(name) < 0)
             continue;
+        const bool was_never_named =
+            job.target.is_psa && !contains(tally.named_columns, std::to_string(job.target.column_id(name)));
+        if (was_never_named) continue;
         // A JSON line counts as having every column, and few have a PSA's own.
         if (job.target.is_psa && is_control_column(name) && has_read_json_lines(job.target.id)) continue;
         lost.push_back(format("\"{}\"", name));

@@ -124,10 +124,11 @@ void Timeline::append_dropped(pg::Row key) {
     record.take_all(dropped->row, job_.desc.width());
     dropped->row = record;
     ColumnSet& carried = dropped->carried.emplace();
+    const std::optional<Partial> noted = std::exchange(dropped->partial, std::nullopt);
     for (int column = 0; column < job_.desc.width(); column++) {
-        const bool was_landed = contains(job_.previous.supplied_columns, job_.desc.columns[column].name) &&
-                                contains(psa_.tracked, column);
-        if (was_landed || !record.nulls[column]) carried.add(column);
+        if (!record.nulls[column] ||
+            (noted && has_value(noted->cells[column]) && contains(psa_.tracked, column)))
+            carried.add(column);
     }
     if (age(record, latest) != Age::Newer || is_repeat(*dropped) || append_record(*dropped)) return;
     if (std::exchange(has_lost_repeat_, true)) return;
@@ -283,6 +284,10 @@ bool Timeline::take(const Event& record, bool is_first, bool is_last) {
         if (has_rejects_ && !seen_before) {
             dropped_row_.keep(record.row);
             dropped_ = {dropped_row_.row(), record.origin, record.kind};
+            Cells& cells = dropped_->partial.emplace().cells = Cells(job_.desc.width(), Cell::Absent);
+            for (const int column : record.carried.value_or(batch_.supplied).positions()) {
+                if (column < cells.size()) cells.set(column, Cell::Given);
+            }
         }
         return !seen_before;
     }

@@ -4,6 +4,7 @@
 #include "commands/relation_array.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
+#include "pg/view_dependencies.hpp"
 #include "scheduler/dispatcher.hpp"
 #include "scheduler/process.hpp"
 #include "scheduler/queue.hpp"
@@ -47,17 +48,14 @@ bool is_asked(const pg::Arguments& arguments, const char* name) {
 
 // A function that is not immutable may read any.
 bool may_read_unregistered_table(Oid source) {
-    constexpr const char* kSql =
-        "WITH RECURSIVE reads (class, object) AS (SELECT 'pg_class'::regclass::oid, $1::oid"
-        "  UNION SELECT d.refclassid, d.refobjid FROM reads"
-        "  JOIN pg_rewrite w ON class = 'pg_class'::regclass AND w.ev_class = object"
-        "  JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid)"
+    const std::string sql =
+        std::string(pg::kWithReadsSql) +
         " SELECT FROM reads JOIN pg_class c ON class = 'pg_class'::regclass AND c.oid = object"
         " WHERE c.relkind IN ('r', 'p', 'f') AND NOT EXISTS (SELECT FROM loadguard.registry"
         "  WHERE coalesce(pg_partition_root(c.oid), c.oid::regclass) IN (target, history_table))"
         " UNION ALL SELECT FROM reads JOIN pg_proc p ON class = 'pg_proc'::regclass AND p.oid = object"
         " WHERE p.provolatile <> 'i' AND p.pronamespace <> 'loadguard'::regnamespace";
-    return pg::catalog(kSql, {pg::Param::relation(source)}) > 0;
+    return pg::catalog(sql.c_str(), {pg::Param::relation(source)}) > 0;
 }
 
 // A full load would take a delta for the whole table, and delete the rest.

@@ -133,6 +133,7 @@ std::optional<Event> Tombstones::find(pg::Row key) {
         }
         found_.keep(row_);
         latest = {found_.row(), {Origin::Kind::Tombstone}, note.kind, arrived_at};
+        latest->partial = partial_as_stored(job_, note.partial);
     });
     return latest;
 }
@@ -203,7 +204,10 @@ void Tombstones::add(const Event& event, bool is_closed) {
     if (key_.has_null(event.row) || !key_.fits_index(job_.desc, event.row)) return;
     row_.clear(job_.desc.width());
     for (const int column : kept_columns_) row_.take(column, event.row, column);
-    added_.add({row_, event.origin, event.kind, event.arrived_at}, is_closed);
+    Event kept{row_, event.origin, event.kind, event.arrived_at};
+    // A dropped record's cells tell a NULL that it had from a column that it lacked.
+    if (job_.target.is_psa) kept.partial = event.partial;
+    added_.add(kept, is_closed);
 }
 
 // Arrival alone orders nothing but retries, and only those of rejects that are there already.
