@@ -480,9 +480,9 @@ def test_null_and_repeated_keys_are_rejects_until_they_are_mended(shop):
 def test_rejects_that_pile_up_count_as_in_a_full_load(db):
     db.run("""CREATE TABLE input (id int PRIMARY KEY, v int);
               INSERT INTO input SELECT n, n FROM generate_series(1, 3000) n;
-              CREATE TABLE d (id int PRIMARY KEY, v int NOT NULL); CREATE VIEW q AS SELECT id, v FROM input""")
+              CREATE VIEW q AS SELECT v, id FROM input""")
     db.register("input", mode="incremental")
-    db.call("register_derived", "d", "q", key=["id"])
+    db.call("register_derived", "d", "q", key=["id", "v"])
     statuses = [db.load("d").status]
     for first in 4001, 5001:
         db.run("INSERT INTO input_staging SELECT generate_series(%s::int, %s + 99)", [first, first])
@@ -505,6 +505,18 @@ def test_group_is_rejected_again_after_its_reject_was_edited(shop, edit):
     assert "its open rejects have been" in shop.load("d").message
     assert shop.column("SELECT amount FROM d_reject WHERE resolved_by_load_id IS NULL") == [None]
     assert shop.load("d").rows_staged == 0
+
+
+def test_row_that_lacked_a_required_value_arrives_once_a_trigger_finds_one(shop):
+    shop.run("""CREATE TABLE numbers (sk int); CREATE TABLE d (id bigint PRIMARY KEY, sk int NOT NULL);
+                CREATE FUNCTION look_up() RETURNS trigger LANGUAGE plpgsql
+                AS 'BEGIN new.sk = (TABLE numbers); RETURN new; END';
+                CREATE TRIGGER look_up BEFORE INSERT ON d FOR EACH ROW EXECUTE FUNCTION look_up();
+                CREATE VIEW q AS SELECT id FROM sales WHERE id = 5""")
+    shop.call("register_derived", "d", "q", key=["id"])
+    assert shop.load("d", force=True).rows_rejected == 1
+    shop.run("INSERT INTO numbers VALUES (7)")
+    assert shop.load("d").rows_inserted == 1
 
 
 def test_adopted_table_retries_what_other_rows_held_back(shop):

@@ -286,9 +286,10 @@ def test_retry_of_a_psa_gives_a_volatile_default_to_the_records_that_lack_the_co
     assert db.column("SELECT floor(draw) FROM t ORDER BY id") == [0, 7]
 
 
-def test_repeat_that_a_retry_brings_back_lacks_a_column_that_came_later(db):
+@pytest.mark.parametrize("untracked", [[], ["notes"]])
+def test_repeat_that_a_retry_brings_back_has_its_nulls_but_no_column_that_came_later(db, untracked):
     db.run("CREATE TABLE t (id int, v int, notes text DEFAULT 'none', seq int)")
-    db.call("register_psa", "t", key="{id}", order_by=["seq"])
+    db.call("register_psa", "t", key="{id}", order_by=["seq"], untracked_columns=untracked)
     db.call("load_file", "t", content=b"id,v,notes,seq\n1,1,,1\n1,x,,2\n1,1,,3")
     db.run("ALTER TABLE t ADD tier text DEFAULT 'basic'")
     db.call("load_file", "t", content=b"id,v,notes,seq,tier\n2,1,,4,gold")

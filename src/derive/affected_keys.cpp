@@ -119,15 +119,16 @@ std::string AffectedKeys::read_rejects() {
     if (has_no_pages(job_.target.artefact(Artefact::Reject))) return "";
     const Strings values =
         strings_of(table_key_, [](const pg::Field& field) { return pg::quote_name(field.name) + ", "; });
+    const std::string lacks_key =
+        format("num_nulls({}) > 0", job_.desc.column_list(job_.desc.positions_of(job_.target.key)));
     pg::Query query(
-        format(
-            "SELECT _lg_closer IS NULL, $1::bigint[] <> '{}' OR _lg_reason NOT IN ('existence', "
-            "'duplicate_key'),"
-            " _lg_reason = 'conversion' AND num_nulls({}) > 0, {}_lg_load::bigint, _lg_number::bigint FROM "
-            "{} t"
-            " WHERE _lg_closer IS NULL OR _lg_closer = ANY ($1::bigint[]) OR (_lg_load = $2 AND _lg_reason = "
-            "'conversion')",
-            "{}", job_.desc.column_list(job_.desc.positions_of(job_.target.key)), join(values, ""), rows_sql),
+        format("SELECT _lg_closer IS NULL,"
+               " cardinality($1::bigint[]) > 0 OR NOT (_lg_reason = 'duplicate_key' OR _lg_reason = "
+               "'existence' AND {}),"
+               " _lg_reason = 'conversion' AND {}, {}_lg_load::bigint, _lg_number::bigint FROM {} t"
+               " WHERE _lg_closer IS NULL OR _lg_closer = ANY ($1::bigint[])"
+               " OR (_lg_load = $2 AND _lg_reason = 'conversion')",
+               lacks_key, lacks_key, join(values, ""), rows_sql),
         {others.ids, job_.previous.load_id});
     bool hides_key = false;
     pg::as_role(job_.desc.owner, [&] {

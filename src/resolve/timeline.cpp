@@ -127,7 +127,7 @@ void Timeline::append_dropped(pg::Row key) {
     const std::optional<Partial> noted = std::exchange(dropped->partial, std::nullopt);
     for (int column = 0; column < job_.desc.width(); column++) {
         if (!record.nulls[column] ||
-            (noted && has_value(noted->cells[column]) && contains(psa_.tracked, column)))
+            (noted && has_value(noted->cells[column]) && !is_control_column(job_.desc.columns[column].name)))
             carried.add(column);
     }
     if (age(record, latest) != Age::Newer || is_repeat(*dropped) || append_record(*dropped)) return;
