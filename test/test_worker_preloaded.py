@@ -114,6 +114,16 @@ def test_idle_poll_names_the_file_that_it_passes_over(db, folder):
     db.wait_for("SELECT count(*) FROM loadguard.load_queue WHERE message ~ '1.csv. is passed over'")
 
 
+def test_poll_holds_a_file_that_was_sent_again_with_other_bad_lines(db, folder):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    write(folder / "a.csv", "id,v\n1,1\n2,x\n")
+    db.register("t", source_path=f"{folder}/*.csv", threshold_floor=0, load_every=OFTEN)
+    await_polls(db, "t")
+    write(folder / "a.csv", "id,v\n1,1\n3,y\n")
+    await_polls(db, "t")
+    assert log(db) == [("t", "aborted")] * 2
+
+
 def test_idle_polls_of_a_psa_add_no_rows(db):
     db.run("CREATE TABLE landing (id, v) AS VALUES (1, 1), (NULL, 2)")
     db.run("SELECT loadguard.register_psa('psa', 'landing', '{id}', mode => 'full', load_every => %s)", [OFTEN])

@@ -1,6 +1,7 @@
 #include "scheduler/held_digest.hpp"
 
 #include "catalog/artefacts.hpp"
+#include "catalog/file_log.hpp"
 #include "catalog/held.hpp"
 #include "catalog/withdrawn.hpp"
 #include "pg/names.hpp"
@@ -32,6 +33,7 @@ std::optional<std::string> digest_of_held_change(const Target& target, int64 loa
     const std::optional<HeldChange> held = read_held(load_id);
     if (!held) return std::nullopt;
     Strings parts = {held->source_digest.value_or(""), std::to_string(held->reject_rows), join(held->key)};
+    if (const std::optional<LoggedFile> file = file_of_load(load_id)) parts.push_back(file->checksum);
     pg::with_scratch([&] {
         const TableDesc desc(target.relation, AccessShareLock);
         for (const Artefact table : {Artefact::Upsert, Artefact::Delete}) {
