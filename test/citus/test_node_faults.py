@@ -107,6 +107,9 @@ def test_unlogged_shards_that_a_crash_emptied_are_refilled_after_reset_bookmark(
     distribute(citus, "t", "id")
     citus.register("t", source="s", mode="incremental", watermark_column="seq")
     citus.load("t")
+    # Or its recovery would replay all the earlier tests.
+    with cluster.workers[0].connect() as worker:
+        worker.run("CHECKPOINT")
     cluster.workers[0].restart("immediate")
     with citus.connect() as session:
         left = session.value("SELECT count(*) FROM t")
