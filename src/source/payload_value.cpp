@@ -4,7 +4,6 @@
 #include "source/rounding.hpp"
 
 namespace loadguard {
-namespace {}  // namespace
 
 std::string_view type_name_for(PayloadFormat format, const PayloadValue& value) {
     const std::string_view described = format == PayloadFormat::Debezium
