@@ -103,6 +103,13 @@ def test_event_behind_a_remembered_delete_is_stale(db):
     assert rows_stale(db, feed(db, ("a", 7), ("b", 8))) == 2
 
 
+def test_message_gives_the_count_of_stale_rows_and_only_a_full_load_warns(db):
+    make_feed(db)
+    feed(db, ("a", 900))
+    load = feed(db, *[("b", seq) for seq in range(37)])
+    assert (rows_stale(db, load), warnings(db)) == (37, "") and "37 " in load.message
+
+
 def test_full_load_of_stale_rows_names_resync(db):
     make_feed(db)
     feed(db, ("a", 900))
@@ -135,6 +142,31 @@ def test_erase_forgets_the_delete_of_its_key(db, erased, rows):
     db.call("erase", "t", f'{{"id": {erased}}}')
     feed(db, ("a", 8))
     assert content(db) == rows
+
+
+@pytest.mark.parametrize("since, left", [
+    ("INSERT INTO s VALUES (1, 'newer', 3, 'U')", [(1, "newer")]),
+    ("INSERT INTO s VALUES (1, NULL, 3, 'D')", []),
+    ("INSERT INTO gone VALUES (1)", [])])
+def test_retry_does_not_go_back_once_the_history_is_purged(db, since, left):
+    db.run("CREATE TABLE gone (id int)")
+    make_feed(db, history_retention="0", delete_source="gone")
+    feed(db, ("a", 1))
+    load_rows(db, (None, "keyless", 2, "U"), source="s")
+    db.run(since)
+    db.load("t")
+    assert db.call("purge")[0].history_rows == 1
+    db.run("DELETE FROM gone; UPDATE t_reject SET id = 1")
+    assert (retry(db).rows_unchanged, content(db), open_rejects(db)) == (1, left, [])
+
+
+def test_late_key_change_warns(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text, seq int); CREATE TABLE s (LIKE t, old_id int)")
+    db.register("t", source="s", mode="incremental", order_by=["seq"], previous_key=["old_id"])
+    load_rows(db, (1, "a", 1), (1, "b", 5), source="s")
+    assert warnings(db) == ""
+    load_rows(db, (2, "a", 3, 1), source="s")
+    assert (1, "b") in content(db) and "late" in warnings(db)
 
 
 @pytest.mark.parametrize("renames", [
@@ -231,6 +263,28 @@ def test_unlogged_target_starts_again_after_a_crash(start_server, after_crash):
     db.run(after_crash)
     db.load("t")
     assert content(db, "id") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("function", ["register", "register_psa"])
+def test_unlogged_target_starts_again_from_the_beginning_of_its_bookmark(start_server, function):
+    server = start_server()
+    db = server.connect()
+    db.run(f"""CREATE UNLOGGED TABLE t (id int {'PRIMARY KEY' * (function == 'register')}, at timestamptz);
+               CREATE TABLE origin AS SELECT generate_series(1, 3) AS id, now() - interval '1 day' AS at;
+               CREATE VIEW s AS SELECT * FROM origin WHERE at > (SELECT loadguard.bookmark('t'))""")
+    db.call(function, "t", source="s", key=["id"], mode="incremental", order_by=["at"])
+    assert [db.load("t").rows_staged for _ in range(2)] == [3, 0]
+    server.restart("immediate")
+    db = server.connect()
+    assert [db.load("t").rows_inserted, db.load("t").rows_staged] == [3, 0]
+
+
+def test_psa_remembers_a_delete_that_found_no_record_and_warns_of_the_late_one(db):
+    make_psa(db, "id int, v text, seq int, op text", order_by=["seq"], delete_flag="op")
+    land(db, (1, None, 9, "D"))
+    assert warnings(db) == ""
+    land(db, (1, "a", 8, "U"))
+    assert content(db, table="p_current") == [] and "came late" in warnings(db)
 
 
 def test_old_snapshot_spares_a_key_of_an_approved_one(db):

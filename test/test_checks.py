@@ -94,6 +94,17 @@ def test_failed_check_holds_the_load_until_it_is_approved(t):
         failing(t, load)
 
 
+def test_checks_are_listed_and_their_log_has_no_values(t):
+    add_check(t, "slow", "SELECT FROM pg_sleep(0.05)", severity="warning")
+    assert t.rows("SELECT table_name, check_name, check_view, severity FROM loadguard.checks ORDER BY 2") == [
+        ("public.t", "negative", "public.negative", "error"), ("public.t", "slow", "public.slow", "warning")]
+    load = held_load(t)
+    logged = t.row("SELECT * FROM loadguard.check_log WHERE check_name = 'slow'")
+    assert logged._fields == ("load_id", "table_name", "check_name", "outcome", "failing_rows", "duration", "target")
+    assert logged[:5] == (load.load_id, "public.t", "slow", "warned", 1)
+    assert 0.05 <= logged.duration.total_seconds() <= load.duration.total_seconds()
+
+
 def test_check_sees_old_and_new_versions_and_the_source(t):
     add_check(t, "jump", """SELECT id, old.v AS was, new.v, (SELECT count(*) FROM t_staging) AS staged
                             FROM t_history old JOIN t new USING (id)
@@ -131,6 +142,15 @@ def test_no_check_runs_for_an_undo_or_a_load_that_changes_nothing(t):
     stage(t, *AFTER)
     for load in (t.load("t"), t.call("undo", approval.load_id)[0]):
         assert (load.status, outcomes(t, load)) == ("succeeded", [])
+
+
+def test_load_that_only_deletes_is_checked_and_its_undo_is_not(t):
+    add_check(t, "always", "SELECT")
+    stage(t, *BEFORE[:2])
+    load = t.load("t")
+    assert (load.status, outcomes(t, load)) == ("aborted", [("always", "failed", 1), ("negative", "passed", 0)])
+    (reversal,) = t.call("undo", approve(t, load).load_id)
+    assert (outcomes(t, reversal), rows(t)) == ([], BEFORE)
 
 
 def test_dry_run_reports_checks_also_beside_a_threshold(t):

@@ -90,6 +90,32 @@ def test_first_that_applies(chain):
     chain.run("CALL loadguard.assert_healthy()")
 
 
+def test_held_comes_before_blocked_and_late_and_paused_before_held(chain):
+    fail(chain, "a")
+    chain.register("b", threshold_floor=0)
+    chain.run("UPDATE a SET v = 2")
+    assert chain.load("b").status == "aborted"
+    make_late(chain, "b")
+    assert health(chain)["b"] == ("held",)
+    problem = complaint(chain).message_primary
+    assert "public.a is failing" in problem and "public.b is held" in problem
+    chain.register("b", paused=True)
+    assert health(chain)["b"] == ("paused",)
+
+
+def test_only_a_successful_load_ends_lateness(db):
+    queue.make_table(db, "t", expect_every="1 hour")
+    db.load("t")
+    db.run("UPDATE loadguard.loads SET started_at = started_at - interval '2 hours',"
+           " ended_at = ended_at - interval '2 hours'")
+    assert db.load("t").status == "skipped"
+    queue.stage(db, "t")
+    db.load("t", dry_run=True)
+    assert health(db) == {"t": ("late",)}
+    assert db.load("t").rows_unchanged == 1
+    assert health(db) == {"t": OK}
+
+
 def test_skipped_loads_dry_runs_and_erasures_say_nothing(chain):
     fail(chain, "a", dry_run=True)
     assert chain.row("SELECT outcome, health FROM loadguard.status LIMIT 1") == ("succeeded", "ok")

@@ -43,6 +43,37 @@ def test_log_has_the_note_and_whether_thresholds_were_waived(db):
         ("undo", "it's a sale", True), ("erase", "it's a sale", False), ("load", None, True)]
 
 
+def test_note_stays_with_a_load_however_it_ends(db):
+    queue.make_table(db, "t", 3, "CHECK (v > 0)", threshold_floor=1, max_reject_pct=100, order_by=["v"])
+    db.run("SET loadguard.note = 'why'; INSERT INTO t_staging VALUES (4, 0)")
+    db.load("t", dry_run=True)
+    db.load("t")
+    db.load("t")
+    db.run("UPDATE t_reject SET v = 1")
+    db.call("retry_rejects", "t")
+    db.call("load_file", "t", content=b"no header\n")
+    queue.stage(db, "t", 1)
+    db.load("t")
+    db.call("resync", "t", source="t_staging", force=True)
+    assert db.rows("SELECT status, forced FROM loadguard.load_log WHERE note = 'why' ORDER BY load_id") == [
+        ("dry_run", False), ("succeeded", False), ("skipped", False), ("succeeded", False), ("failed", False),
+        ("aborted", False), ("succeeded", True)]
+
+
+@pytest.mark.parametrize("call", ["register('t', paused => true)", "register_psa('p', paused => true)",
+                                  "register_derived('d', paused => true)", "add_check('t', 'rule', 'q')",
+                                  "reset_bookmark('t', '2020-01-01')", "unregister('t')"])
+def test_change_is_logged_with_its_time_role_and_note(db, owner, call):
+    queue.make_table(owner, "t")
+    owner.run("CREATE VIEW q AS SELECT id, v FROM t; CREATE TABLE l (id int)")
+    owner.call("register_psa", "p", "l", ["id"], mode="full")
+    owner.call("register_derived", "d", "q", ["id"])
+    before = db.value("SELECT now()")
+    owner.run(f"SET loadguard.note = 'why'; SELECT loadguard.{call}")
+    assert db.rows("SELECT changed_by, note FROM loadguard.option_log WHERE changed_at BETWEEN %s AND now()",
+                   [before]) == [("keeper", "why")]
+
+
 def test_each_change_is_logged_once(db):
     db.run("""CREATE TABLE t (id int PRIMARY KEY, v int, w int); CREATE TABLE s (LIKE t); CREATE VIEW c AS SELECT;
               INSERT INTO s VALUES (1, 5, 0); SET DateStyle = 'German'; SET IntervalStyle = 'iso_8601'""")
@@ -197,6 +228,18 @@ def test_only_an_empty_artefact_of_the_same_owner_and_definition_is_taken_over(d
         "t_staging" if is_taken else "t_staging1", "t_history")
     assert any("usual name" in notice for notice in owner.notices) != is_taken
     assert not (is_taken and db.value("SELECT has_table_privilege('public', 't_staging', 'INSERT')"))
+
+
+def test_history_and_rejects_that_have_rows_are_not_taken_over(db):
+    queue.make_table(db, "t")
+    db.load("t")
+    db.run("INSERT INTO t_staging VALUES (1, 2), (NULL, 2)")
+    db.load("t")
+    db.call("unregister", "t")
+    db.register("t")
+    assert db.row("SELECT staging_table::text, history_table::text, reject_table::text FROM loadguard.targets") == (
+        "t_staging", "t_history1", "t_reject1")
+    assert (queue.count(db, "t_history"), queue.count(db, "t_reject")) == (1, 1)
 
 
 def test_view_on_an_artefact_that_is_not_taken_over_is_warned_of(db):

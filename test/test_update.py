@@ -141,19 +141,87 @@ USERS_VIEWS = {
 }
 
 
-def test_update_keeps_users_views(old):
-    db = old.connect()
-    queue.make_table(db, "t")
-    db.load("t")
+def make_users_views(db):
     views = USERS_VIEWS | {f"v_{name}": f"TABLE loadguard.{name}"
                            for name in db.column("SELECT viewname FROM pg_views WHERE schemaname = 'loadguard'")}
     for name, query in views.items():
         db.run(f"CREATE VIEW {name} AS {query}")
+    return views
+
+
+def assert_users_views_work(db, views):
+    counts = {name: len(db.rows(f"SELECT v::text FROM {name} v")) for name in views}
+    assert [counts[name] for name in ("v_as_of", "v_diff", "v_load", "v_register", "v_targets")] == [1] * 5
+
+
+def test_update_keeps_users_views(old):
+    db = old.connect()
+    queue.make_table(db, "t")
+    db.load("t")
+    views = make_users_views(db)
     db = updated(old)
     assert sorted(notice.split()[2] for notice in db.notices) == [
         "loadguard.enqueue_0_1_0(regclass,", "loadguard.readable_loads_0_1_0", "loadguard.register_0_1_0"]
-    counts = {name: len(db.rows(f"SELECT v::text FROM {name} v")) for name in views}
-    assert [counts[name] for name in ("v_as_of", "v_diff", "v_load", "v_register", "v_targets")] == [1] * 5
+    assert_users_views_work(db, views)
+
+
+def test_restored_dump_keeps_users_views(old, new_server):
+    db = old.connect()
+    queue.make_table(db, "t")
+    db.load("t")
+    views = make_users_views(db)
+    new = released.start(new_server())
+    released.restore(old, new, "copy", "plain")
+    assert_users_views_work(new.connect(dbname="copy"), views)
+
+
+EVERY_OPTION = """
+CREATE SCHEMA aside; CREATE TABLE gone (id int);
+CREATE TABLE t (id int PRIMARY KEY, day int, seq int, seen text); CREATE TABLE s (LIKE t, op text);
+CREATE TABLE u (id int PRIMARY KEY); CREATE TABLE l (LIKE s);
+SELECT loadguard.register('t', source => 's', mode => 'incremental', untracked_columns => '{seen}',
+    max_upsert_pct => 11, max_delete_pct => 12, max_reject_pct => 13, threshold_floor => 14,
+    reuse_deleted_values => true, order_by => '{seq}', delete_flag => 'op', delete_source => 'gone',
+    scope_columns => '{day}', watermark_column => 'seq', lookback => '15', on_empty => 'fail',
+    on_new_column => 'ignore', date_order => 'DMY', decimal_mark => ',', time_zone => 'Asia/Tokyo',
+    null_strings => '{n/a}', artefact_schema => 'aside', protect => true, paused => true,
+    history_retention => '16 days', reject_retention => '17 days', load_every => '18 days');
+SELECT loadguard.register('u', text_staging => true, consume_source => false);
+SELECT loadguard.register_psa('p', 'l', '{id}', keep_repeats => true, consume_source => true, order_by => '{seq}');
+SELECT loadguard.add_dependency('u', 't')"""
+
+
+def test_update_and_restored_dump_keep_every_option(old, new_server):
+    old.connect().run(EVERY_OPTION)
+    columns = ", ".join(old.connect().rows("TABLE loadguard.targets")[0]._fields)
+    query = f"""SELECT ROW({columns})::text FROM loadguard.targets
+                UNION ALL SELECT d::text FROM loadguard.dependencies d ORDER BY 1"""
+    before = old.connect().column(query)
+    new = released.start(new_server())
+    released.restore(old, new, "copy", "plain")
+    assert new.connect(dbname="copy").column(query) == updated(old).column(query) == before
+
+
+COLUMNS = """
+SELECT relname::text, array_agg(attname || ' ' || atttypid::regtype ORDER BY attnum)
+FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+WHERE relnamespace = 'loadguard'::regnamespace
+  AND (relkind = 'c' OR relkind = 'v' AND has_table_privilege('public', c.oid, 'SELECT')) GROUP BY 1"""
+SIGNATURES = """
+SELECT proname::text, pg_get_function_arguments(oid) AS arguments, pg_get_function_result(oid) AS result,
+       pronargs - pronargdefaults AS required
+FROM pg_proc WHERE pronamespace = 'loadguard'::regnamespace AND obj_description(oid, 'pg_proc') !~ '^Internal'"""
+
+
+def test_columns_and_arguments_are_gained_only_at_the_end(old, db):
+    before, now = dict(old.connect().rows(COLUMNS)), dict(db.rows(COLUMNS))
+    assert now["load_result"] == before["load_result"] and len(now["load_result"]) == 12
+    assert {name: now[name][:len(columns)] for name, columns in before.items()} == before
+    public, signatures = old.connect().rows(SIGNATURES), db.rows(SIGNATURES)
+    assert {"load", "register", "enqueue"} <= {was.proname for was in public}
+    assert [was for was in public if not any(
+        (new.proname, new.result, new.required) == (was.proname, was.result, was.required)
+        and new.arguments.startswith(was.arguments) for new in signatures)] == []
 
 
 def test_update_keeps_grants_and_revokes_also_for_a_later_dump(old):
