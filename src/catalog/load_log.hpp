@@ -19,8 +19,12 @@ struct Counts {
 };
 
 // An idle retry is one in which no reject passed. It is logged, but is no load to a held change, to undo, to
-// health or to the target's state, so that retries can be scheduled. This is a condition on loadguard.loads
-// l.
+// health or to the target's state, so that retries can be scheduled.
+inline bool is_idle_retry(std::string_view action, const Counts& counts) {
+    return action == "retry_rejects" &&
+           counts.inserted + counts.updated + counts.deleted + counts.unchanged == 0;
+}
+// The same, of loadguard.loads l.
 constexpr const char* kIsIdleRetrySql =
     "(l.action = 'retry_rejects' AND l.status = 'succeeded' AND l.rows_inserted + l.rows_updated + "
     "l.rows_deleted + l.rows_unchanged = 0)";

@@ -24,19 +24,31 @@ RecentLoads::RecentLoads(Snapshot snapshot)
            at("rows_rejected"), at("target_rows")};
 }
 
-bool RecentLoads::has_action(std::string_view action) const {
-    return pg::call(pg::bytes_of, row_.values[at_.action]) == action;
+Counts RecentLoads::counts_in_row() const {
+    const auto number = [&](int column) { return row_.optional_int64(column).value_or(0); };
+    Counts counts;
+    counts.inserted = number(at_.inserted);
+    counts.updated = number(at_.updated);
+    counts.deleted = number(at_.deleted);
+    counts.unchanged = number(at_.unchanged);
+    counts.rejected = number(at_.rejected);
+    counts.target_rows = number(at_.target_rows);
+    return counts;
 }
 
-RecentLoad RecentLoads::load_in_row(Status status) const {
-    const auto number = [&](int column) { return row_.optional_int64(column).value_or(0); };
-    return {number(at_.load_id),
-            status,
-            number(at_.ended_at),
-            row_.optional_int64(row_.nulls[at_.data_as_of] ? at_.stamped_at : at_.data_as_of),
-            number(at_.inserted) + number(at_.updated) + number(at_.deleted),
-            number(at_.rejected),
-            has_action("load") && number(at_.target_rows) > number(at_.inserted)};
+std::optional<RecentLoad> RecentLoads::load_in_row(Status status) const {
+    const std::string_view action = pg::call(pg::bytes_of, row_.values[at_.action]);
+    const Counts counts = counts_in_row();
+    if (row_.as_bool(at_.is_dry_run) || action == "erase" ||
+        (status == Status::Succeeded && is_idle_retry(action, counts)))
+        return std::nullopt;
+    return RecentLoad{row_.as_int64(at_.load_id),
+                      status,
+                      row_.optional_int64(at_.ended_at).value_or(0),
+                      row_.optional_int64(row_.nulls[at_.data_as_of] ? at_.stamped_at : at_.data_as_of),
+                      counts.inserted + counts.updated + counts.deleted,
+                      counts.rejected,
+                      action == "load" && counts.target_rows > counts.inserted};
 }
 
 void RecentLoads::for_each(int64 target_id, Status status, Callback<bool(const RecentLoad&)> visit) const {
@@ -55,11 +67,8 @@ void RecentLoads::for_each(int64 target_id, Status status, Callback<bool(const R
         return tuple != nullptr;
     };
     while (pg::call(read_next)) {
-        if (row_.as_bool(at_.is_dry_run) || has_action("erase")) continue;
-        const RecentLoad load = load_in_row(status);
-        const bool has_passed_any = load.changed + row_.optional_int64(at_.unchanged).value_or(0) > 0;
-        if (status == Status::Succeeded && !has_passed_any && has_action("retry_rejects")) continue;
-        if (!visit(load)) break;
+        const std::optional<RecentLoad> load = load_in_row(status);
+        if (load && !visit(*load)) break;
     }
     pg::call(systable_endscan_ordered, scan);
 }

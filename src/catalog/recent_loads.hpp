@@ -31,8 +31,9 @@ private:
         int inserted, updated, deleted, unchanged, rejected, target_rows;
     };
 
-    bool has_action(std::string_view action) const;
-    RecentLoad load_in_row(Status status) const;
+    Counts counts_in_row() const;
+    // Nothing for one that is left out.
+    std::optional<RecentLoad> load_in_row(Status status) const;
 
     Snapshot snapshot_;
     Relation log_, index_;

@@ -28,6 +28,11 @@ std::string in_reject(const std::string& column) {
     return pg::quote_name(artefact_column_name(Artefact::Reject, column));
 }
 
+void warn_against_replay(const std::string& cause) {
+    pg::warn(Error(ERRCODE_WARNING, cause)
+                 .with_hint("An older event of such a row would bring it back, so do not replay the feed."));
+}
+
 }  // namespace
 
 bool holds_for_all_rows(const Target& target, Artefact artefact, const std::string& condition) {
@@ -42,9 +47,21 @@ void warn_of_lost_positions(const Target& target, const std::string& column, con
                       format("{} AND num_nulls({}) < num_nulls({})", kIsRememberedDelete,
                              pg::quote_name(name), new_value)))
         return;
-    pg::warn(Error(ERRCODE_WARNING,
-                   format("remembered deletes of {} lose their position in \"{}\"", target.name, column))
-                 .with_hint("An older event of such a row would bring it back, so do not replay the feed."));
+    warn_against_replay(
+        format("remembered deletes of {} lose their position in \"{}\"", target.name, column));
+}
+
+void warn_of_unplaced_deletes(const Target& target, const Strings& old_order) {
+    if (target.is_psa || target.order_by.empty() || contains(old_order, target.order_by.front()) ||
+        has_no_pages(target.artefact(Artefact::Tombstone)))
+        return;
+    pg::Query count(format("SELECT count(*) FROM ONLY {} WHERE resolved_by_load_id IS NULL AND {}",
+                           target.artefact_name(Artefact::Tombstone), kIsRememberedDelete));
+    int64 unplaced = 0;
+    as_owner_of(target.relation, [&] { unplaced = count.int64_value().value_or(0); });
+    if (unplaced == 0) return;
+    warn_against_replay(format("the new order_by cannot place {} of {}",
+                               counted(unplaced, "remembered delete"), target.name));
 }
 
 // It matters if the column is a position, or takes the place of one that they had a value for.

@@ -415,9 +415,7 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
     entry_.written_rows = tally.written_rows;
     entry_.stamped_at = job.instant;
     if (job.replays_past && !entry_.data_as_of) entry_.data_as_of = entry_.started_at;
-    const bool is_idle_retry = request_.purpose == Purpose::RetryRejects &&
-                               tally.inserted + tally.updated + tally.deleted + tally.unchanged == 0;
-    if (!is_idle_retry) leave_state(job, tally, state);
+    if (!is_idle_retry(entry_.action, tally)) leave_state(job, tally, state);
     if (is_loss_unreported_ && (job.full || sources.is_registered_source || watched_file_))
         dismiss_loss(target_.id);
 

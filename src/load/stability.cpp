@@ -33,8 +33,7 @@ Tally as_of_whole_source(const Job& job, Tally tally) {
     return tally;
 }
 
-void judge_thresholds(const Thresholds& limits, const Tally& tally, Strings& reasons) {
-    const int64 staged = tally.staged;
+void judge_changes(const Thresholds& limits, const Tally& tally, Strings& reasons) {
     const int64 upserts = tally.inserted + tally.updated - tally.retried_upserts;
     if (tally.upsert_base > 0 && exceeds(upserts, tally.upsert_base, limits.max_upsert_pct) &&
         upserts > limits.floor) {
@@ -47,17 +46,25 @@ void judge_thresholds(const Thresholds& limits, const Tally& tally, Strings& rea
         reasons.push_back(over_limit("it would delete", deletes, tally.delete_base, "row", "max_delete_pct",
                                      limits.max_delete_pct));
     }
-    const int64 suspect = std::min(tally.staged, tally.rejected_source_rows + tally.sharing_key_accepted);
-    if (exceeds(suspect, staged, limits.max_reject_pct) && is_many(suspect, staged, limits)) {
-        const char* verb = tally.sharing_key_accepted > 0 ? "it would reject or collapse" : "it would reject";
+}
+
+void judge_rejects(const Job& job, const Tally& tally, Strings& reasons) {
+    const Thresholds& limits = job.target.thresholds;
+    const int64 staged = tally.staged;
+    const int64 suspect = std::min(staged, tally.rejected_source_rows + tally.sharing_key_accepted);
+    if (!exceeds(suspect, staged, limits.max_reject_pct) || !is_many(suspect, staged, limits)) return;
+    const char* verb = tally.sharing_key_accepted > 0 ? "it would reject or collapse" : "it would reject";
+    reasons.push_back(
+        over_limit(verb, suspect, staged, "staged row", "max_reject_pct", limits.max_reject_pct));
+    if (tally.sharing_key > 0) {
         reasons.push_back(
-            over_limit(verb, suspect, staged, "staged row", "max_reject_pct", limits.max_reject_pct));
-        if (tally.sharing_key > 0) {
-            reasons.push_back(
-                format("{} staged rows share their key, which is what two extracts mixed in one staging "
-                       "table look like",
-                       tally.sharing_key));
-        }
+            format("{} staged rows share their key, which is what two extracts mixed in one staging "
+                   "table look like",
+                   tally.sharing_key));
+    }
+    if (job.subset != nullptr && job.subset->other_rejects > 0) {
+        reasons.push_back(format("that includes {} in {}", counted(job.subset->other_rejects, "open reject"),
+                                 job.target.artefact_name(Artefact::Reject)));
     }
 }
 
@@ -67,11 +74,10 @@ Instability judge_stability(const Job& job, const Tally& of_load, bool is_approv
     const Tally tally = as_of_whole_source(job, of_load);
     const bool is_waived = job.force || is_approved;
     Instability found;
-    if (!is_waived) judge_thresholds(job.target.thresholds, tally, found.reasons);
-    const int64 earlier = tally.rejected_source_rows - of_load.rejected_source_rows;
-    if (earlier > 0 && join(found.reasons).find("max_reject_pct") != std::string::npos)
-        found.reasons.push_back(format("that includes {} in {}", counted(earlier, "open reject"),
-                                       job.target.artefact_name(Artefact::Reject)));
+    if (!is_waived) {
+        judge_changes(job.target.thresholds, tally, found.reasons);
+        judge_rejects(job, tally, found.reasons);
+    }
 
     const bool is_extract = job.full && !(job.consumes_source && tally.staged == 0);
     const int64 rows = tally.staged - tally.skipped;

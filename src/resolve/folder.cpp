@@ -205,7 +205,7 @@ void Folder::walk(KeyGroup& group, Past& past, Visit visit) {
     step_ = 0;
     row_.clear();
     is_delete_withheld_ = has_moved_in_ = false;
-    if (is_collecting_) events_of_key_ = count_before_moving_out(group);
+    if (is_collecting_) events_before_moving_out_ = count_before_moving_out(group);
     const Event earliest = group.at(0);
     past.open(group, earliest);
     next_truncate_ =
@@ -244,7 +244,7 @@ int64 Folder::walk_tie(KeyGroup& group, int64 start, Past& past, Visit visit) {
             row_.end(true);
     }
     const bool is_last = end == group.size();
-    has_ended_ = is_last || start >= events_of_key_;
+    has_ended_ = is_last || start >= events_before_moving_out_;
     take_turn({std::move(first), is_behind, is_last}, is_in_conflict, past, visit);
     for (int64 index = start + 1; index < end; index++)
         take_turn({group.at(index), is_behind, is_last}, is_in_conflict, past, visit);

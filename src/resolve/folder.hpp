@@ -90,9 +90,10 @@ private:
     pg::Row key_;
     int64 step_ = 0;
     size_t next_truncate_ = 0;
-    // For the first walk: its events but for the key changes away from it at the end, and whether all of
-    // those are past.
-    int64 events_of_key_ = 0;
+    // For the first walk. A key's last events may be the deletes that key changes away from it imply. This
+    // counts the events before those.
+    int64 events_before_moving_out_ = 0;
+    // Whether the walk is at the key's last position, or among those deletes.
     bool has_ended_ = false;
     // The key has ended in the walk, but by a rejected event. So the target still has it, for a truncate to
     // end.

@@ -14,9 +14,9 @@ namespace loadguard {
 // A uuid by which a row of the reject table, aliased as t, is known again after a correction or a restore.
 std::string reject_identity_sql(const Target& target);
 
-// Two more, which a held load notes for each reject that it has tried and would close. If the first still
-// fits and the second does not, the user has edited the reject since. Neither fits once a column has been
-// dropped.
+// SQL for two more uuids of that row. A held load stores both for each reject that passed its retry, so that
+// approve can tell whether the user has edited the reject since: it then has the stored `was_tried`, but not
+// the stored `values`. Dropping a column changes both, and so is not taken for an edit.
 struct RejectMarks {
     RejectMarks(const Target& target, const TableDesc& desc);
 

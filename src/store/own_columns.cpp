@@ -1,5 +1,7 @@
 #include "store/own_columns.hpp"
 
+#include <set>
+
 #include "source/matching.hpp"
 #include "store/version_queries.hpp"
 
@@ -10,9 +12,7 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-std::string id_of(const Job& job, int column) {
-    return std::to_string(job.target.column_id(job.desc.columns[column].name));
-}
+int id_of(const Job& job, int column) { return job.target.column_id(job.desc.columns[column].name); }
 
 bool has_mutable_default(const Job& job, int column) {
     return pg::call(contain_mutable_functions, reinterpret_cast<Node*>(job.desc.default_of(column)));
@@ -20,9 +20,8 @@ bool has_mutable_default(const Job& job, int column) {
 
 // Nothing says what supplied the records of an adopted table, so only the default can tell. An envelope
 // leaves out less than a row does.
-bool was_named(const Job& job, int column) {
+bool seems_named(const Job& job, int column) {
     const TargetState& state = job.previous;
-    if (!state.named_columns.empty()) return contains(state.named_columns, id_of(job, column));
     if (state.target_rows == 0) return false;
     if (contains(state.supplied_columns, job.desc.columns[column].name)) return true;
     if (job.target.has_envelopes()) return !has_mutable_default(job, column);
@@ -34,8 +33,12 @@ bool was_named(const Job& job, int column) {
 OwnColumns::OwnColumns(const Job& job, const Positions& supplied)
     : job_(job), is_wal2json_(job.target.payload_format == "wal2json") {
     const ColumnSet listed(job.target.payload_column.empty() ? supplied : Positions{});
+    const std::set<std::string> named(job.previous.named_columns.begin(), job.previous.named_columns.end());
+    const auto was_named = [&](int column) {
+        return named.empty() ? seems_named(job, column) : named.count(std::to_string(id_of(job, column))) > 0;
+    };
     for (const int column : all_columns(job.desc)) {
-        if (!listed.has(column) && !was_named(job, column)) unnamed_.push_back(column);
+        if (!listed.has(column) && !was_named(column)) unnamed_.push_back(column);
     }
 }
 
@@ -60,9 +63,10 @@ Positions OwnColumns::positions() const {
 }
 
 Strings OwnColumns::named_ids() const {
+    const ColumnSet unnamed(unnamed_);
     Strings ids;
     for (const int column : all_columns(job_.desc)) {
-        if (!contains(unnamed_, column)) ids.push_back(id_of(job_, column));
+        if (!unnamed.has(column)) ids.push_back(std::to_string(id_of(job_, column)));
     }
     return ids;
 }

@@ -307,22 +307,6 @@ void rekey_tombstones(const Target& target, const Strings& old_key) {
                  .with_hint("An older event of such a row would bring it back."));
 }
 
-void warn_of_unplaced_deletes(const Target& target, const Strings& old_order) {
-    if (target.is_psa || target.order_by.empty() || contains(old_order, target.order_by.front()) ||
-        has_no_pages(target.artefact(Artefact::Tombstone)))
-        return;
-    pg::Query count(
-        format("SELECT count(*) FROM ONLY {} WHERE resolved_by_load_id IS NULL"
-               " AND _lg_event ->> 'kind' IN ('delete', 'bare_delete', 'truncate')",
-               target.artefact_name(Artefact::Tombstone)));
-    int64 unplaced = 0;
-    as_owner_of(target.relation, [&] { unplaced = count.int64_value().value_or(0); });
-    if (unplaced == 0) return;
-    pg::warn(Error(ERRCODE_WARNING, format("the new order_by cannot place {} of {}",
-                                           counted(unplaced, "remembered delete"), target.name))
-                 .with_hint("An older event of such a row would bring it back, so do not replay the feed."));
-}
-
 void forget_dropped_records(const Target& target) {
     const Oid table = target.artefact(Artefact::Tombstone);
     if (table == InvalidOid || has_no_pages(table)) return;

@@ -90,7 +90,4 @@ void forget_dropped_records(const Target& target);
 // tombstones go, with a warning.
 void rekey_tombstones(const Target& target, const Strings& old_key);
 
-// After the order_by option has changed. A tombstone keeps only the columns that it named at the time.
-void warn_of_unplaced_deletes(const Target& target, const Strings& old_order);
-
 }  // namespace loadguard
