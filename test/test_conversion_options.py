@@ -181,3 +181,33 @@ def test_invalid_options_are_refused(db, option, value):
     db.run("CREATE TABLE t (id int PRIMARY KEY, at timestamp)")
     with pytest.raises(psycopg.errors.InvalidParameterValue, match=f"invalid value for {option}"):
         db.register("t", **{option: value})
+
+
+def test_in_a_psa(db):
+    db.run("""CREATE TABLE p (id int, at timestamp, day date, n numeric(5,1));
+              CREATE TABLE l (id numeric, at bigint, day int, n numeric);
+              INSERT INTO l VALUES (1, 1500, 1, 1.2), (2, 1500, 1, 1.25), (3.4, 1500, 1, 1.2)""")
+    db.call("register_psa", "p", "l", ["id"], consume_source=True, epoch_unit="ms", on_rounding="reject")
+    db.load("p")
+    assert db.rows("SELECT id, at::text, day::text, n::text FROM p") == [
+        (1, "1970-01-01 00:00:01.5", "1970-01-02", "1.2")]
+    assert db.column("SELECT reject_reason FROM p_reject") == ["conversion"] * 2
+
+
+def test_a_fraction_never_rounds_into_the_integer_key_of_a_psa(db):
+    db.run("CREATE TABLE p (id int, v int); CREATE TABLE l (id, v) AS VALUES (2.4, 1), (3.0, 1)")
+    db.call("register_psa", "p", "l", ["id"], consume_source=True)
+    db.load("p")
+    db.call("retry_rejects", "p")
+    assert db.rows("SELECT id, v FROM p") == [(3, 1)]
+    assert set(db.column("SELECT reject_reason FROM p_reject")) == {"conversion"}
+
+
+@pytest.mark.parametrize("event", ["2.4, 'D', NULL", "3, 'U', 2.4"], ids=["delete", "previous key"])
+def test_a_fraction_never_rounds_into_a_key_that_is_deleted(db, event):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (2)")
+    db.run(f"CREATE TABLE l (id numeric, op text, old_id numeric); INSERT INTO l VALUES ({event})")
+    db.register("t", source="l", mode="incremental", delete_flag="op", previous_key=["old_id"])
+    assert db.load("t").rows_rejected == 1
+    db.call("retry_rejects", "t")
+    assert db.column("SELECT id FROM t") == [2]

@@ -389,3 +389,15 @@ def test_repeated_load_applies_a_key_change_whose_parent_has_come(db):
     db.run("INSERT INTO parent VALUES (2)")
     assert db.call("approve", held.load_id)[0].status == "succeeded"
     assert db.column("SELECT id FROM t") == [7]
+
+
+@pytest.mark.parametrize("kind", ["keyed", "unstored", "psa"])
+def test_approve_consumes_events_that_left_no_row(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "x").land("T").land("S").land("D", 9).land("U", 2, "bad", "y").land("U", 3, 3, "z")
+    held = db.load("t", dry_run=True).load_id
+    feed.land("S").land("U", 3, 4)
+    approve(db, held)
+    assert (db.column("SELECT seq FROM s ORDER BY 1"), feed.rows()) == ([7, 8], [(3, 3, "z")])
+    feed.load()
+    assert (feed.rows(), feed.rejects()) == ([(3, 4, "z")], [(2, "conversion")])

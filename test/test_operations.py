@@ -187,3 +187,73 @@ def test_a_retry_reads_the_flag_under_the_name_that_it_had(db, has_payloads):
     db.run("ALTER TABLE t RENAME op TO kind")
     db.register("t", operations='{"": "upsert", "X": "delete"}')
     assert db.call("retry_rejects", "t")[0].rows_deleted == 1
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+@pytest.mark.parametrize("flag", ["REMOVE", "2025-03-04 10:00"])
+def test_delete_needs_only_its_key(db, is_psa, flag):
+    db.run(f"CREATE TABLE s (id int, v text, op text); CREATE TABLE t (id int {'' if is_psa else 'UNIQUE'}, v text)")
+    db.call("register_psa" if is_psa else "register", "t", source="s", key="{id}", mode="incremental",
+            consume_source=True, delete_flag="op")
+    db.run("INSERT INTO s VALUES (1, 'a', 'I'), (2, 'b', 'I')")
+    db.load("t")
+    db.run("INSERT INTO s VALUES (1, NULL, %s)", [flag])
+    assert db.load("t").rows_deleted == 1
+    assert db.rows(f"SELECT id, v FROM {'t_current' if is_psa else 't'}") == [(2, "b")]
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+@pytest.mark.parametrize("flag_type", ["text", "date", "timestamp", "timestamptz"])
+def test_time_deletes_from_1971_to_9998(db, is_psa, flag_type):
+    db.run("SET TimeZone = 'UTC'")
+    current = flagged(db, flag_type, is_psa, time_zone="UTC")
+    times = ["1970-12-31 23:59:59", "1971-01-01 00:00:00", "9998-12-31 23:59:59", "9999-01-01 00:00:00"]
+    for key, time in enumerate(times):
+        db.run("INSERT INTO s VALUES (%(key)s, 'old', 1, '1970-01-01'), (%(key)s, 'new', 2, %(time)s)",
+               {"key": key, "time": time})
+    assert db.load("t").rows_rejected == 0
+    assert sorted(db.rows(current)) == [(0, "new"), (3, "new")]
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+def test_every_usual_word_for_an_upsert_loads_without_a_warning(db, is_psa):
+    current = flagged(db, is_psa=is_psa)
+    words = ["I", "U", "C", "R", "+I", "+U", "insert", "inserted", "update", "updated", "upsert", "create", "created",
+             "MODIFY", "modified", "read", "snapshot", "false", "f", "N", "no", "0"]
+    db.run("INSERT INTO s SELECT i, op, 1, op FROM unnest(%s::text[]) WITH ORDINALITY u (op, i)", [words])
+    db.load("t")
+    assert (sorted(db.rows(current)), db.notices) == (list(enumerate(words, 1)), [])
+
+
+@pytest.mark.parametrize("is_psa, rejected", [(False, 0), (True, 1)])
+def test_unknown_word_raises_a_warning_and_only_a_psa_rejects_it(db, is_psa, rejected):
+    flagged(db, is_psa=is_psa)
+    db.run("INSERT INTO s VALUES (1, 'a', 1, 'X')")
+    assert db.load("t").rows_rejected == rejected
+    assert any(notice.startswith("WARNING") and "operations" in notice for notice in db.notices)
+
+
+@pytest.mark.parametrize("kind, rows", [("keyed", [(2, 2, "y")]), ("psa", [(2, 2, "y")]), ("unstored", [])])
+def test_late_truncate_spares_a_newer_row_only_if_positions_are_stored(db, kind, rows):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "x", seq=4).land("U", 2, 2, "y", seq=6).load()
+    feed.land("T", seq=5).load()
+    assert feed.rows() == rows
+
+
+@pytest.mark.parametrize("kind", ["keyed", "psa"])
+def test_truncate_spares_a_row_at_its_own_position(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "x", seq=4).land("U", 2, 2, "y", seq=5).load()
+    feed.land("T", seq=5).land("U", 3, 3, "z", seq=5).load()
+    assert feed.rows() == [(2, 2, "y"), (3, 3, "z")]
+
+
+@pytest.mark.parametrize("retention, rows", [(None, []), ("0", [(1, 1, "x")])])
+def test_truncate_outlives_the_history_until_tombstone_retention(db, retention, rows):
+    feed = Feed(db, "keyed", history_retention="0", tombstone_retention=retention)
+    feed.land("U", 1, 1, "x").load()
+    feed.land("T").load()
+    assert db.call("purge")[0].history_rows == 1
+    feed.land("U", 1, 1, "x", seq=1).load()
+    assert feed.rows() == rows

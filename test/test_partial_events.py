@@ -330,3 +330,57 @@ def test_a_lookback_over_key_changes_warns_unless_order_by_is_stored(db, stored,
     db.register("t", source="s", mode="incremental", order_by=["seq"], previous_key=["old_id"],
                 watermark_column="seq", lookback="2")
     assert any("can be applied twice" in str(notice) for notice in db.notices) == warns
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_previous_key_that_equals_the_key_deletes_nothing(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 1, "x").load()
+    assert feed.land("U", 1, 2, old=1).load().rows_deleted == 0
+    assert (feed.rows(), feed.rejects()) == ([(1, 2, "x")], [])
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+def test_previous_key_of_two_columns(db, is_psa):
+    db.run(f"CREATE TABLE t (id int, part text, v text, seq int {'' if is_psa else ', PRIMARY KEY (id, part)'})")
+    db.run("CREATE TABLE s (LIKE t, old_id int, old_part text)")
+    db.call("register_psa" if is_psa else "register", "t", source="s", key=["id", "part"], mode="incremental",
+            consume_source=True, order_by=["seq"], unchanged_marker=SAME, previous_key=["old_id", "old_part"])
+    db.run("INSERT INTO s VALUES (1, 'a', 'x', 1), (1, 'b', 'y', 2), (1, 'c', 'z', 3)")
+    db.load("t")
+    db.run("INSERT INTO s VALUES (2, 'a', %s, 4, 1, 'a'), (1, 'd', %s, 5, 1, 'b')", [SAME, SAME])
+    assert db.load("t").rows_deleted == 2
+    assert db.rows(f"SELECT id, part, v FROM {'t_current' if is_psa else 't'} ORDER BY v") == [
+        (2, "a", "x"), (1, "d", "y"), (1, "c", "z")]
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+@pytest.mark.parametrize("mode", ["full", "incremental"])
+def test_marker_is_never_stored_without_order_by(db, is_psa, mode):
+    db.run(f"CREATE TABLE t (id int {'' if is_psa else 'PRIMARY KEY'}, a int, b text); CREATE TABLE s (LIKE t)")
+    db.call("register_psa" if is_psa else "register", "t", source="s", key=["id"], mode=mode, consume_source=True,
+            unchanged_marker=SAME)
+    db.run("INSERT INTO s VALUES (1, 1, 'x')")
+    db.load("t")
+    db.run("INSERT INTO s VALUES (1, 2, %s), (2, 2, %s)", [SAME, SAME])
+    db.load("t")
+    db.call("retry_rejects", "t")
+    assert db.rows(f"SELECT id, a, b FROM {'t_current' if is_psa else 't'}") == [(1, 2, "x")]
+    assert db.rows("SELECT id, reject_reason FROM t_reject WHERE resolved_by_load_id IS NULL") == [(2, "existence")]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_events_of_one_load_fold_by_position_and_not_by_arrival(db, kind):
+    feed = Feed(db, kind)
+    feed.land("U", 1, 3, seq=3).land("U", 1, 2, "y", seq=2).land("U", 1, 1, "x", seq=1).load()
+    assert (feed.rows(), feed.rejects()) == ([(1, 3, "y")], [])
+
+
+def test_absent_key_in_a_snapshot_is_null_unless_every_row_lacks_it(db):
+    db.run("CREATE TABLE t (id int, a int, b text); CREATE TABLE s (body jsonb)")
+    db.call("register_psa", "t", "s", ["id"], mode="full", consume_source=True, payload_column="body")
+    payloads(db, {"id": 1, "a": 1, "b": "x"}, {"id": 2, "a": 2, "b": "y"})
+    db.load("t")
+    payloads(db, {"id": 1}, {"id": 2, "a": 5})
+    db.load("t")
+    assert db.rows("SELECT id, a, b FROM t_current ORDER BY 1") == [(1, None, "x"), (2, 5, "y")]

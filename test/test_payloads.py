@@ -584,3 +584,39 @@ def test_replayed_wal2json_key_change_does_not_warn(db):
     make_feed(db, "wal2json", "id int PRIMARY KEY, v text, seq int", consume_source=False)
     feed(db, wal2json_change("I", id=1, v="a"), wal2json_change("U", {"id": 1}, id=2, v="a"))
     assert "new key" not in db.load("t").message
+
+
+@pytest.mark.parametrize("payload_format", BAD)
+@pytest.mark.parametrize("payload_type", ["json", "jsonb", "text"])
+def test_no_number_passes_through_a_float(db, payload_format, payload_type):
+    make_feed(db, payload_format, "id bigint PRIMARY KEY, n numeric", payload_type)
+    digits = "1234567890123456789.01234567890123456789"
+    feed(db, json.dumps(insert_in(payload_format, {"id": 2**53 + 1, "n": "?"})).replace('"?"', digits))
+    assert db.rows("SELECT id, n::text FROM t") == [(2**53 + 1, digits)]
+
+
+def test_debezium_feed_of_a_psa_in_a_shared_landing(db):
+    db.run("CREATE TABLE l (seq serial, doc text)")
+    db.run("CREATE TABLE p (id int, data bytea, at timestamp, price numeric, lsn bigint)")
+    db.call("register_psa", "p", "l", ["id"], order_by=["lsn"], consume_source=True, payload_column="doc",
+            payload_format="debezium", payload_table="public.t", epoch_unit="s", **NO_LIMITS)
+    fields = {"data": {"type": "bytes"}, "at": logical("int64", "time.Timestamp"),
+              "price": logical("bytes", DECIMAL, scale="2")}
+
+    def create(lsn, key, data):
+        return change("c", {"id": key, "data": encoded(data), "at": 1000, "price": unscaled(150)}, lsn=lsn,
+                      fields=fields)
+
+    load = feed(db, create(1, 1, b"gone"), change("t", lsn=2), create(3, 2, b"large"),
+                change("d", before={"id": 2}, lsn=4), None, "", create(4, 3, UNAVAILABLE.encode()),
+                change("c", {"id": 9}, lsn=5, table="other"), table="p")
+    assert load.rows_rejected == 0
+    assert db.rows("SELECT id, data, at::text, price, lsn FROM p_current") == [
+        (3, b"large", "1970-01-01 00:00:01", 1.5, 4)]
+    assert db.column("SELECT doc::jsonb #>> '{source,table}' FROM l") == ["other"]
+
+
+def test_debezium_is_ordered_by_a_field_that_the_target_lacks(db):
+    make_feed(db, "debezium", order_by=["lsn"])
+    feed(db, change("u", {"id": 1, "v": "new"}, lsn=100), change("c", {"id": 1, "v": "old"}, lsn=99))
+    assert content(db) == [(1, "new")]

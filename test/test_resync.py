@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.feeds import Feed
 from support.steering import approve, content, counts, load_rows, make_psa, make_table, refused, undo
 
 WATERMARK = "SELECT watermark FROM loadguard.refresh_bookmark"
@@ -96,3 +97,44 @@ def test_delete_without_a_position_does_not_take_back_a_forgotten_one(db):
         db.run(f"INSERT INTO s VALUES ({event})")
         db.load("t")
     assert db.rows("SELECT id, seq FROM t ORDER BY id") == [(1, 1), (3, 10)]
+
+
+def test_is_held_by_the_thresholds_unless_forced(db, restarted):
+    db.register("t", threshold_floor=0)
+    (aborted,) = db.call("resync", "t")
+    assert (aborted.status, content(db), db.value(WATERMARK)) == ("aborted", [(1, "old"), (3, "gone")], "901")
+    assert db.load("t", mode="full", dry_run=True).rows_inserted == 0
+    (forced,) = db.call("resync", "t", force=True)
+    assert (counts(forced), content(db)) == (("succeeded", 1, 1, 1, 0), [(1, "new"), (2, "back")])
+    assert forced._fields == db.load("t")._fields
+
+
+def test_aborted_resync_can_be_approved(db, restarted):
+    db.register("t", threshold_floor=0)
+    (aborted,) = db.call("resync", "t")
+    assert (aborted.status, counts(approve(db, aborted))) == ("aborted", ("succeeded", 1, 1, 1, 0))
+    assert (content(db), db.value(WATERMARK)) == ([(1, "new"), (2, "back")], "2")
+
+
+def test_forgets_a_truncate_until_undone(db):
+    feed = Feed(db, "keyed")
+    feed.land("T", seq=900).load()
+    db.run("CREATE TABLE copy (id, a, b, seq) AS VALUES (1, 1, 'x', 1)")
+    undo(db, db.call("resync", "t", source="copy")[0])
+    assert feed.land("U", 2, 2, "y", seq=2).load().rows_inserted == 0
+    db.call("resync", "t", source="copy")
+    feed.land("U", 2, 2, "y", seq=2).load()
+    assert feed.rows() == [(1, 1, "x"), (2, 2, "y")]
+
+
+@pytest.mark.parametrize("options", [{"source": "s", "consume_source": True},
+                                     {"source": "shown", "consume_table": "s"}])
+def test_consumed_source_needs_another_and_is_left_alone(db, options):
+    db.run("""CREATE TABLE s (id, v) AS VALUES (1, 'event'); CREATE VIEW shown AS TABLE s;
+              CREATE TABLE copy (id, v) AS VALUES (2, 'copied')""")
+    make_table(db, mode="incremental", **options)
+    with refused("needs a source"):
+        db.call("resync", "t")
+    db.call("resync", "t", source="copy")
+    assert [content(db, table=table) for table in ("t", "s", "copy")] == [
+        [(2, "copied")], [(1, "event")], [(2, "copied")]]

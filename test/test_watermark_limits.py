@@ -163,3 +163,11 @@ def test_key_of_a_payload(db, first, future, later, options):
         db.run("INSERT INTO src VALUES (%s)", [f'{{"id": {id}, "at": {at}}}'])
         assert load(db).rows_inserted == 1
     assert (watermark(db), warnings_of_future(db)) == ("2025-01-02 00:00:00+00", 1)
+
+
+def test_repeated_hour_in_a_psa(db):
+    db.run("CREATE TABLE src (id int, at timestamp)")
+    db.call("register_psa", "t", "src", ["id"], order_by=["at"], watermark_column="at", time_zone="Europe/Paris")
+    load(db, (1, "2025-10-26 02:50"))
+    assert watermark(db) == "2025-10-26 02:00:00"
+    assert load(db, (2, "2025-10-26 02:10")).rows_inserted == 1
