@@ -48,6 +48,15 @@ def test_amounts(db, source):
     assert read(db, [*AMOUNTS, *NOT_AMOUNTS], source, currency_symbols=SYMBOLS, decimal_mark=".") == AMOUNTS
 
 
+@pytest.mark.parametrize("name, content", [("t.csv", "id,v\n1,$5\n2,(5.00)\n"),
+                                           ("t.jsonl", '{"id": 1, "v": "5 $"}\n{"id": 2, "v": "(5.00)"}')])
+def test_amounts_in_a_file(db, name, content):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v numeric)")
+    db.register("t", currency_symbols=["$"])
+    db.call("load_file", "t", content=content.encode(), name=name)
+    assert db.column("SELECT v::text FROM t ORDER BY id") == ["5", "-5.00"]
+
+
 def test_unset_takes_neither_symbols_nor_parentheses(db):
     assert read(db, ["$5", "(5.00)", "5"]) == {"5": "5"}
 

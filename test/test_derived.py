@@ -117,6 +117,63 @@ def test_few_rows_are_read(shop, query, key):
     assert refresh(shop) == ("derived", None, 0)
 
 
+@pytest.mark.parametrize("query", [
+    "SELECT id AS k, amount * 2 AS v FROM sales WHERE shop <> 5",
+    "SELECT a.id AS k, b.amount FROM sales a JOIN sales b ON b.id = a.id + 1",
+    "SELECT shop AS k, region, total FROM shops"
+    " FULL JOIN (SELECT shop, sum(amount) AS total FROM sales GROUP BY 1) s USING (shop)",
+    "SELECT shop AS k, id FROM shops s,"
+    " LATERAL (SELECT id FROM sales WHERE shop = s.shop ORDER BY amount DESC LIMIT 1) best",
+    "SELECT shop AS k, count(DISTINCT amount), array_agg(id ORDER BY amount),"
+    " percentile_cont(0.5) WITHIN GROUP (ORDER BY amount) FROM sales GROUP BY 1",
+    "SELECT shop AS k FROM sales GROUP BY 1 HAVING count(*) <> 10",
+    "SELECT amount / 10 AS k, count(*) FROM sales GROUP BY 1",
+    "SELECT DISTINCT amount AS k FROM sales",
+    "SELECT DISTINCT ON (shop) shop AS k, id FROM sales ORDER BY shop, amount",
+    "SELECT shop AS k, max(total) FROM (SELECT shop, tags, sum(amount) AS total FROM sales GROUP BY 1, 2) s GROUP BY 1",
+    "SELECT shop AS k FROM shops s WHERE EXISTS (SELECT FROM sales WHERE shop = s.shop AND amount IN (5, 1000))",
+    "SELECT shop AS k FROM shops s WHERE NOT EXISTS (SELECT FROM sales WHERE shop = s.shop AND amount IN (5, 1000))",
+    "SELECT shop AS k FROM shops WHERE shop IN (SELECT shop FROM sales WHERE amount IN (5, 1000))",
+    "SELECT shop AS k FROM shops WHERE shop NOT IN (SELECT shop FROM sales WHERE amount IN (5, 1000))",
+    "SELECT shop AS k, (SELECT sum(amount) FROM sales WHERE shop = s.shop) FROM shops s",
+    "SELECT amount AS k FROM sales UNION ALL SELECT -shop FROM shops",
+    "SELECT amount AS k FROM sales UNION SELECT shop FROM shops",
+    "SELECT amount AS k FROM sales INTERSECT SELECT shop FROM shops",
+    "SELECT shop AS k FROM shops EXCEPT SELECT amount FROM sales",
+    "WITH large AS MATERIALIZED (SELECT * FROM nested WHERE amount > 50) SELECT id AS k FROM large",
+])
+def test_shapes_that_go_by_keys(shop, query):
+    shop.run("CREATE VIEW nested AS SELECT id, amount FROM sales")
+    derive(shop, query, "k", on_full="fail")
+    assert {row.strategy for row in shop.call("explain", "d")} == {"keys"}
+    before = shop.rows("TABLE d ORDER BY k")
+    sell(shop, 5, 7, 1000)
+    assert refresh(shop)[:2] == ("derived", None)
+    assert shop.rows("TABLE d ORDER BY k") != before
+
+
+def test_key_that_the_view_has_lost_is_deleted_with_history(shop):
+    derive(shop, "SELECT amount, shop FROM sales", "amount")
+    sell(shop, 5, 7, 1000)
+    result = shop.load("d")
+    assert (result.rows_staged, result.rows_inserted, result.rows_deleted) == (1, 1, 1)
+    assert shop.rows("SELECT amount, shop FROM d_history") == [(5, 5)]
+
+
+@pytest.mark.parametrize("relation", ["p", "p_current", "p_latest"])
+def test_psa_and_its_views_go_by_keys(db, relation):
+    db.run("CREATE TABLE landing AS SELECT i AS id, i AS v FROM generate_series(1, 9) i")
+    db.call("register_psa", "p", "landing", ["id"], mode="full")
+    db.load("p")
+    derive(db, f"SELECT v, count(*), max(id) FROM {relation} GROUP BY 1", "v")
+    assert [row.strategy for row in db.call("explain", "d")] == ["keys"]
+    for change in ("UPDATE landing SET v = 2 WHERE id = 1", "DELETE FROM landing WHERE id = 3"):
+        db.run(change)
+        db.load("p")
+        mode, _, staged = refresh(db)
+        assert mode == "derived" and staged <= 2
+
+
 @pytest.mark.parametrize("joined", ["sales LEFT JOIN shops USING (shop)", "shops RIGHT JOIN sales USING (shop)"])
 def test_rows_without_a_partner_are_recomputed_only_when_one_is_affected(shop, joined):
     def change_shop(row):
@@ -172,6 +229,8 @@ def test_rows_gain_and_lose_their_partners(db):
     ("MERGE INTO sales USING (SELECT 3 AS id) s ON sales.id = s.id WHEN MATCHED THEN DELETE", "without history"),
     ("TRUNCATE sales_1", "without history"),
     ("DROP TABLE sales_1", "partitions"),
+    ("CREATE TABLE sales_3 (LIKE sales INCLUDING DEFAULTS); INSERT INTO sales_3 VALUES (-1, 1, 1);"
+     "ALTER TABLE sales ATTACH PARTITION sales_3 DEFAULT", "partitions"),
     ("ALTER TABLE sales DETACH PARTITION sales_1", "partitions"),
     ("ALTER TABLE sales DETACH PARTITION sales_1; DELETE FROM sales_1 WHERE id = 3;"
      "ALTER TABLE sales ATTACH PARTITION sales_1 FOR VALUES FROM (0) TO (50)", "partitions"),
@@ -216,6 +275,26 @@ def test_what_changes_nothing_needs_no_full_load(shop, harmless):
     sell(shop, 500, 7, 1000)
     shop.run(harmless)
     assert refresh(shop) == ("derived", None, 2)
+
+
+def test_first_load_and_that_after_a_change_to_an_inner_view_or_the_key_are_full(shop):
+    shop.run("CREATE VIEW nested AS SELECT id, amount FROM sales; CREATE VIEW d_query AS TABLE nested")
+    shop.call("register_derived", "d", "d_query", ["id"], **NO_THRESHOLDS)
+    for change, reason in [
+            ("SELECT", "first load"),
+            ("CREATE OR REPLACE VIEW nested AS SELECT id, -amount AS amount FROM sales", "view"),
+            ("ALTER TABLE d ADD UNIQUE (amount), ALTER amount SET NOT NULL; SELECT loadguard.load('d');"
+             "SELECT loadguard.register_derived('d', key => '{amount}')", "key")]:
+        shop.run(change)
+        mode, message, _ = refresh(shop)
+        assert mode == "full" and reason in message
+        assert refresh(shop)[0] == "derived"
+
+
+def test_column_that_is_retyped_under_an_unchanged_view_means_a_full_load(shop):
+    derive(shop, "SELECT id, to_jsonb(s) -> 'amount' AS amount FROM sales s", "id")
+    shop.run("ALTER TABLE sales ALTER amount TYPE bigint USING amount * 2")
+    assert [refresh(shop)[0], refresh(shop)[0]] == ["full", "derived"]
 
 
 def test_purging_takes_what_has_been_read(shop):
@@ -422,6 +501,13 @@ def test_other_shapes_load_in_full_and_say_why(shop, query, reason):
         shop.call("register_derived", "d", on_full="fail")
 
 
+def test_on_full_refuses_a_first_registration_and_creates_nothing(shop):
+    shop.run(f"CREATE VIEW d_query AS {TOTALS} LIMIT 20")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="LIMIT"):
+        shop.call("register_derived", "d", "d_query", ["shop"], on_full="fail")
+    assert shop.value("SELECT to_regclass('d')") is None
+
+
 def test_on_full_fails_the_load_of_a_changed_view(shop):
     derive(shop, TOTALS, "shop", on_full="fail")
     shop.run("DELETE FROM sales WHERE id = 1")
@@ -446,6 +532,47 @@ def test_every_session_gets_the_same_rows(shop, query, key):
     assert other.load("d", mode="full").rows_unchanged == shop.value("SELECT count(*) FROM d")
 
 
+def test_view_is_evaluated_in_the_tables_time_zone_and_fixed_styles(shop):
+    shop.run("CREATE VIEW q AS SELECT id, at::text AS at, (at - '2025-01-01 00:00+00')::text AS since,"
+             " (amount / 3::float8)::text AS third FROM sales WHERE id = 5;"
+             "SET TimeZone = 'America/Lima'; SET DateStyle = 'German'; SET IntervalStyle = 'sql_standard';"
+             "SET extra_float_digits = -10")
+    shop.call("register_derived", "d", "q", ["id"], time_zone="Asia/Tokyo")
+    load = "SELECT status, message FROM loadguard.load('d')"
+    assert shop.row(load).status == "succeeded"
+    assert shop.row("SELECT at, since, third FROM d") == ("2025-01-02 10:00:00+09", "1 day 01:00:00", str(5 / 3))
+    shop.run("INSERT INTO sales_staging VALUES (5, 5, 7, '2025-01-03 00:00+00'); SELECT loadguard.load('sales')")
+    assert shop.row(load) == ("succeeded", None)
+    assert shop.row("SELECT at, since, third FROM d") == ("2025-01-03 09:00:00+09", "2 days", str(7 / 3))
+    assert shop.value("SHOW TimeZone") == "America/Lima"
+
+
+@pytest.mark.parametrize("setting", ["lc_numeric", "lc_time"])
+def test_view_is_evaluated_in_the_c_locale(shop, setting):
+    """The setting is read, as the server may have no locale whose output differs."""
+    shop.run("CREATE FUNCTION setting(text) RETURNS text IMMUTABLE LANGUAGE plpgsql"
+             f" AS 'BEGIN RETURN current_setting($1); END'; SET {setting} = 'POSIX';"
+             f"CREATE VIEW q AS SELECT shop, setting('{setting}') FROM shops")
+    shop.call("register_derived", "d", "q", ["shop"])
+    shop.load("d")
+    assert shop.column("SELECT DISTINCT setting FROM d") == ["C"]
+
+
+def test_session_with_a_setting_that_cannot_be_fixed_loads_in_full(shop):
+    derive(shop, "SELECT id, xmlelement(name tag, tags[1]::bytea)::text AS tag FROM sales", "id")
+    shop.run("SET xmlbinary = hex")
+    assert [refresh(shop)[0], refresh(shop)[0]] == ["full", "derived"]
+
+
+@pytest.mark.parametrize("changed, mode", [(1000, "derived"), (1001, "full")])
+def test_change_is_large_only_over_a_thousand_rows(shop, changed, mode):
+    shop.run("INSERT INTO sales SELECT i, i % 10, i FROM generate_series(100, 2000) i")
+    derive(shop, "SELECT id, amount FROM sales", "id")
+    shop.run("INSERT INTO sales_staging SELECT id, shop, 0 FROM sales WHERE id <= %s", [changed])
+    assert shop.load("sales", force=True).rows_updated == changed
+    assert refresh(shop)[0] == mode
+
+
 def test_large_change_is_loaded_in_full(shop):
     shop.run("INSERT INTO sales SELECT i, i % 2, i FROM generate_series(100, 5000) i")
     derive(shop, "SELECT id, region FROM sales JOIN shops USING (shop)", "id")
@@ -453,6 +580,16 @@ def test_large_change_is_loaded_in_full(shop):
     assert "over a tenth of the keys" in refresh(shop)[1]
     shop.run("INSERT INTO sales_staging SELECT id, 3 FROM sales; SELECT loadguard.load('sales', force => true)")
     assert "over a tenth of the rows" in refresh(shop)[1]
+
+
+def test_large_change_to_a_small_input_beside_a_large_one_is_followed(shop):
+    shop.run("INSERT INTO shops SELECT generate_series(10, 1049); CREATE TABLE rest PARTITION OF sales DEFAULT;"
+             "INSERT INTO sales SELECT i, i, i FROM generate_series(100, 110000) i;"
+             "CREATE INDEX ON sales (shop); ANALYZE")
+    sell(shop, 5, 7, 1000)
+    derive(shop, "SELECT id, region FROM sales JOIN shops USING (shop) WHERE id < 100", "id")
+    shop.run("INSERT INTO shops_staging SELECT shop, 'moved' FROM shops; SELECT loadguard.load('shops', force => true)")
+    assert refresh(shop) == ("derived", None, 99)
 
 
 def test_keys_that_outgrow_the_memory_are_still_followed(shop):

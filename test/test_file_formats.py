@@ -65,6 +65,16 @@ def test_spaces_and_end_markers_within_the_data_are_kept(table):
     assert rows == [(1, " Ann ", " b "), (2, "\\.", "\n\\.\n\x1a"), (3, "id", "name")]
 
 
+def test_quotes_inside_unquoted_fields_do_not_pair_up(table):
+    assert table.read('id,name,note\n1,5" nail,2\n2,6" nail,3\n') == ([(1, '5" nail', "2"), (2, '6" nail', "3")], [])
+
+
+def test_header_names_every_key_column(db):
+    table = FileTarget(db, "shop int, day int, PRIMARY KEY (shop, day)")
+    assert table.read("shop,7\nday,shop\n1,7\n") == ([(7, 1)], [])
+    assert "names the key (shop, day)" in table.failure("shop,date\n7,1\n")
+
+
 @pytest.mark.parametrize("encoding, codec", [("UTF-16", "utf-16"), ("utf-16be", "utf-16-be"), ("UTF-32", "utf-32"),
                                              ("WINDOWS-1252", "cp1252"), ("GB18030", "gb18030"), ("utf8", "utf-8")])
 def test_encodings(db, encoding, codec):

@@ -2,6 +2,7 @@
 
 import gzip
 import subprocess
+from contextlib import nullcontext
 
 import psycopg
 import pytest
@@ -47,6 +48,44 @@ def test_path_and_content_are_logged_and_leave_the_staging_table_alone(db, table
     assert rows(db) == ROWS
 
 
+def test_file_neither_reads_nor_consumes_the_registered_source(db, table):
+    db.run("CREATE TABLE s AS SELECT 9 AS id, 'landed' AS v, 9 AS n")
+    db.register("t", source="s", consume_source=True)
+    load_text(db, CSV)
+    assert (rows(db), rows(db, "s")) == (ROWS, [(9, "landed", 9)])
+
+
+@pytest.mark.parametrize("route", ["load_file", "run_file", "copy"])
+def test_every_route_heeds_the_arguments(db, table, route):
+    def load(text, **arguments):
+        separator = " " if route == "copy" else " => "
+        given = ", ".join(f"{name}{separator}'{value}'" for name, value in arguments.items())
+        if route == "copy":
+            db.copy(f"COPY t FROM STDIN (FORMAT loadguard, {given})", text.encode())
+        else:
+            verb = "CALL" if route == "run_file" else "SELECT"
+            db.run(f"{verb} loadguard.{route}('t', content => %s, {given})", [text.encode()])
+
+    load(MANY, effective_at="2020-01-01 00:00+00")
+    assert db.value("SELECT every(row_updated_at = '2020-01-01 00:00+00') FROM t")
+    load('{"id": 0}', name="a.jsonl", mode="incremental")
+    load(CSV, force=True, dry_run=True)
+    with nullcontext() if route == "load_file" else pytest.raises(psycopg.Error, match="expected_rows is 2"):
+        load(CSV, force=True, expected_rows=2)
+    assert db.value("SELECT count(*) FROM t") == 3001
+    load(CSV, force=True)
+    assert rows(db) == ROWS
+    assert db.column("SELECT status FROM loadguard.file_log ORDER BY load_id") == [
+        "succeeded", "succeeded", "dry_run", "failed", "succeeded"]
+
+
+def test_column_that_the_table_lacks_fails_unless_it_is_ignored(db, table):
+    result = load_text(db, "id,extra\n1,x\n")
+    assert result.status == "failed" and "extra" in result.message
+    db.register("t", on_new_column="ignore")
+    assert load_text(db, "id,extra\n1,x\n").rows_inserted == 1
+
+
 def test_unchanged_rows_write_no_wal(db, table):
     load_text(db, MANY)
     load_text(db, MANY)
@@ -70,6 +109,16 @@ def test_bad_lines_are_rejects_with_their_numbers_and_delete_nothing(db, table):
     db.call("retry_rejects", "t")
     assert rows(db) == [(1, "a", 10), (2, "b", 22), (3, "c", 30), (5, "e", 50)]
     assert load_text(db, "id,v,n\n1,a,10\n2,b\n", force=True).rows_deleted == 3
+
+
+def test_rejects_that_depend_on_other_rows_have_line_numbers_too(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, code text UNIQUE, boss int REFERENCES t);"
+           "INSERT INTO t VALUES (1, 'a')")
+    db.register("t", mode="incremental")
+    load_text(db, 'Title\nid,code,boss\n2,"two\nlines",\n,b,\n3,c,\n3,d,\n4,a,\n5,e,99\n')
+    assert [reject[:2] for reject in rejects(db)] == [
+        ("existence", "line 5"), ("duplicate_key", "line 6"), ("duplicate_key", "line 7"), ("uniqueness", "line 8"),
+        ("foreign_key", "line 9")]
 
 
 def test_bad_line_in_a_large_first_load(db, table):
@@ -186,6 +235,24 @@ def test_copy_from_psql_gets_every_byte(db, table, folder):
     assert "COPY 3" in done.stdout and "2 inserted" in done.stderr and "1 rejected" in done.stderr
     assert rows(db) == [ROWS[0], ROWS[2]]
     assert db.value("SELECT file_name FROM loadguard.file_log") == "a"
+
+
+def test_copy_needs_the_library_in_the_session_and_no_privilege(start_server):
+    db = start_server().connect()
+    owner = db.as_role("loader")
+    db.run("GRANT CREATE ON SCHEMA public TO loader")
+    owner.run("CREATE TABLE t (id int PRIMARY KEY, v text, n int)")
+    owner.register("t")
+    statement = "COPY t FROM STDIN (FORMAT loadguard)"
+    enabled = owner.connect()
+    with pytest.raises(psycopg.Error, match="not recognized"):
+        enabled.copy(statement, CSV.encode())
+    enabled.run("CALL loadguard.enable_copy()")
+    enabled.copy(statement, CSV.encode())
+    assert rows(db) == ROWS
+    db.run("ALTER ROLE loader SET session_preload_libraries = pg_loadguard")
+    owner.connect().copy(statement, b"id,v,n\n1,a,10\n")
+    assert rows(db) == ROWS[:1]
 
 
 def test_copy_is_run_file(db, table):

@@ -52,6 +52,19 @@ def test_run_stops_at_a_file_that_aborts_until_it_is_approved(db, folder):
     assert logged(db) == ["1 succeeded", "2 aborted", "2 succeeded", "3 succeeded"]
 
 
+def test_run_stops_at_a_file_that_fails_and_leaves_every_file_in_place(db, folder):
+    watch(db, folder)
+    land(folder, 1, (1, 1))
+    write(folder / "t_2.csv", "no header\n")
+    land(folder, 3, (1, 3))
+    landed = {path: path.read_text() for path in folder.iterdir()}
+    folder.chmod(0o777)
+    with pytest.raises(psycopg.Error, match="no header"):
+        db.run("CALL loadguard.run('t')")
+    assert logged(db) == ["1 succeeded", "2 failed"]
+    assert {path: path.read_text() for path in folder.iterdir()} == landed
+
+
 def test_corrected_file_loads_again_and_a_copy_does_not(db, folder):
     watch(db, folder)
     for value, status in [(1, "succeeded"), (1, "skipped"), (2, "succeeded"), (1, "skipped")]:
@@ -189,6 +202,19 @@ def test_queue_takes_every_file_before_what_depends_on_the_table(scheduling, fol
     db.wait_for("SELECT every(ended_at IS NOT NULL) FROM loadguard.load_queue")
     assert logged(db) == [f"{day} succeeded" for day in range(1, 5)]
     assert db.rows("SELECT id, v FROM copy") == [(1, 4)]
+
+
+@pytest.mark.parametrize("second, status", [("id,v\n1,2\n", "aborted"), ("no header\n", "failed")],
+                         ids=["aborts", "fails"])
+def test_queue_stops_at_a_file_that_does_not_load(scheduling, folder, second, status):
+    db = scheduling.connect()
+    watch(db, folder)
+    for day in (1, 3):
+        land(folder, day, *((key, 1) for key in range(20)))
+    write(folder / "t_2.csv", second)
+    enqueue(db, "t")
+    db.wait_for("SELECT every(ended_at IS NOT NULL) FROM loadguard.load_queue")
+    assert logged(db) == ["1 succeeded", f"2 {status}"]
 
 
 def test_a_batch_that_is_committed_late_waits_for_every_file(scheduling, folder):
