@@ -561,7 +561,8 @@ def test_view_is_evaluated_in_the_c_locale(shop, setting):
 def test_session_with_a_setting_that_cannot_be_fixed_loads_in_full(shop):
     derive(shop, "SELECT id, xmlelement(name tag, tags[1]::bytea)::text AS tag FROM sales", "id")
     shop.run("SET xmlbinary = hex")
-    assert [refresh(shop)[0], refresh(shop)[0]] == ["full", "derived"]
+    mode, message, _ = refresh(shop)
+    assert (mode, refresh(shop)[0]) == ("full", "derived") and "xmlbinary" in message
 
 
 @pytest.mark.parametrize("changed, mode", [(1000, "derived"), (1001, "full")])

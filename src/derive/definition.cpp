@@ -200,10 +200,13 @@ std::string definition_of(Query* view) {
                      types_text(objects.types)};
     for_each_reached(objects.functions, true,
                      [&](pg::Row row) { parts.push_back(format("{} {}", row.as_oid(0), row.as_text(1))); });
-    // These cannot be fixed, as they say what a stored amount or a user's text means.
-    for (const char* setting : {"lc_monetary", "timezone_abbreviations", "xmlbinary"})
-        parts.emplace_back(pg::call(GetConfigOption, setting, false, false));
     return digest_of_text(join(parts));
+}
+
+std::string digest_of_unfixed_settings() {
+    return digest_of_text(join(strings_of(unfixed_settings(), [](const std::string& setting) -> std::string {
+        return pg::call(GetConfigOption, setting.c_str(), false, false);
+    })));
 }
 
 std::string digest_of_text(const std::string& text) {

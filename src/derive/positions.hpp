@@ -9,7 +9,7 @@ namespace loadguard::derive {
 struct Position {
     bool operator==(const Position& other) const {
         return table == other.table && form == other.form && loads == other.loads &&
-               direct_writes == other.direct_writes && rejects == other.rejects;
+               direct_writes == other.direct_writes && rejects == other.rejects && settings == other.settings;
     }
 
     // InvalidOid for the view's own definition.
@@ -26,6 +26,8 @@ struct Position {
     // For the derived table itself: a digest of the keys of its open rejects, which say what is left to
     // recompute.
     std::string rejects{};
+    // For the view: digest_of_unfixed_settings().
+    std::string settings{};
 };
 
 // As JSON, which loadguard.derived_reads reads too.

@@ -35,6 +35,7 @@ Survey::Survey(const Target& target, const ViewPlan& plan, Snapshot snapshot, bo
     : target_(target), plan_(plan), snapshot_(snapshot), is_within_write_(is_within_write) {
     if (!plan.always_full.empty()) return;
     now_.push_back({InvalidOid, definition_of(plan.query)});
+    now_.back().settings = digest_of_unfixed_settings();
     now_.push_back(position_of(target, definition_of_table()));
     now_.back().rejects = digest_of_rejected_keys(target, snapshot);
     for (const Input& input : plan.inputs)
@@ -127,9 +128,11 @@ std::string Survey::compare_with(const std::optional<std::string>& earlier) {
 }
 
 std::string Survey::compare(const Position& before, const Position& now) {
-    if (now.table == InvalidOid)
-        return now.form == before.form ? ""
-                                       : "the view, or a view, function or type that it uses, has changed";
+    if (now.table == InvalidOid) {
+        if (now.form != before.form) return "the view, or a view, function or type that it uses, has changed";
+        if (now.settings == before.settings) return "";
+        return format("one of the settings {} differs from the last load's", join(unfixed_settings()));
+    }
     const std::string name = pg::qualified_name(now.table);
     const bool is_itself = now.table == target_.relation;
     if (now.target_id != before.target_id) return format("{} has been registered or unregistered", name);
