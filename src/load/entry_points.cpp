@@ -89,12 +89,15 @@ void run_for_sql(FunctionCallInfo call_info, const char* procedure, const char* 
     }
     pg::call(SPI_connect_ext, SPI_OPT_NONATOMIC);
     MemoryContext load_context = pg::new_context();
+    Request next = request;
     // Two loads cannot have one effective_at.
     for (bool goes_on = true; goes_on; MemoryContextReset(load_context)) {
         const Override<MemoryContext> current(CurrentMemoryContext, load_context);
-        const Outcome outcome = load_and_commit(request, [] { pg::call(SPI_commit); });
+        const Outcome outcome = load_and_commit(next, [] { pg::call(SPI_commit); });
         if (const std::optional<Error> problem = outcome.problem()) throw Error(*problem);
         goes_on = outcome.entry.leaves_files() && !request.effective_at;
+        // Nobody has seen the change of the files that wait behind a held one.
+        next.force = false;
     }
     pg::call(SPI_finish);
 }

@@ -170,12 +170,13 @@ bool has_stopped_since_queued(const QueuedJob& job) {
                {job.id, job.target_id}) > 0;
 }
 
+// Without force, as in run_for_sql().
 void add_next_load(const QueuedJob& job) {
     pg::catalog(
         "INSERT INTO loadguard.jobs (batch_id, target_id, table_name, stop_on_failure,"
-        " is_scheduled, is_named, queued_by, queued_at, mode, force, note)"
+        " is_scheduled, is_named, queued_by, queued_at, mode, note)"
         " SELECT batch_id, target_id, table_name, stop_on_failure, is_scheduled, is_named, queued_by,"
-        " queued_at, mode, force, note"
+        " queued_at, mode, note"
         " FROM loadguard.jobs j WHERE job_id = $1 AND NOT (stop_on_failure AND EXISTS"
         " (SELECT FROM loadguard.jobs WHERE batch_id = j.batch_id AND status IN ('aborted', 'failed')))",
         {job.id});
