@@ -141,6 +141,43 @@ def test_load_that_needs_new_columns_is_repeated_if_its_source_is_as_it_was(db):
         db.call("approve", aborted.load_id)
 
 
+def diffs(db, load):
+    return [db.rows(f"SELECT * FROM loadguard.{function}({load.load_id})") for function in ("diff", "diff_summary")]
+
+
+@pytest.mark.parametrize("is_psa", [False, True])
+def test_diff_of_a_file_that_needs_new_columns_is_what_approve_does(db, is_psa):
+    db.run("CREATE TABLE l (id int, v text)")
+    if is_psa:
+        db.call("register_psa", "t", "l", ["id"], mode="full", on_new_column="add")
+    else:
+        make_table(db, on_new_column="add")
+    db.call("load_file", "t", content=b"id,v\n1,a\n2,b\n3,c\n4,d\n")
+    (held,) = db.call("load_file", "t", content=b"id,v,x\n1,a,new\n2,B,\n4,d,\n5,e,5\nbad,,\n", dry_run=True, force=True)
+    state = "SELECT (SELECT json_agg(t) FROM t) AS t, (SELECT json_agg(r) FROM t_reject r) AS r, count(*) AS loads"
+    before = db.row(state + " FROM loadguard.load_log")
+
+    shown = diffs(db, held)
+    assert [(line.operation, line.key["id"]) for line in shown[0]] == [
+        ("update", 1), ("update", 2), ("delete", 3), ("insert", 5)]
+    assert shown[0][0].changes == {"x": {"old": None, "new": "new"}} and shown[1] == [("v", 1), ("x", 1)]
+    assert db.row(state + " FROM loadguard.load_log") == before
+    assert diffs(db, approve(db, held)) == shown
+
+
+def test_diff_of_a_load_that_needs_new_columns_is_refused_where_approve_is(db):
+    db.run("CREATE TABLE s AS SELECT 1 AS id, 'a' AS v, 2 AS x")
+    make_table(db, source="s", on_new_column="add")
+    held = db.load("t", dry_run=True)
+    with db.as_role("reader") as reader:
+        db.run("GRANT SELECT ON t, s TO reader")
+        with refused("permission denied"):
+            diffs(reader, held)
+    db.run("UPDATE s SET x = 3")
+    with refused("has changed since"):
+        diffs(db, held)
+
+
 def test_held_change_and_undo_survive_dump_and_restore(start_server):
     server = start_server()
     with server.connect() as db:

@@ -102,7 +102,7 @@ def test_retry_at_the_end_of_a_batch_is_checked_and_is_not_forced(db):
 def test_message_of_a_check_names_the_columns_that_approve_would_add(db):
     make_t(db, on_new_column="add")
     held = db.call("load_file", "t", content=b"id,v,extra\n1,-1,a\n2,1,b\n3,1,c\n")[0]
-    assert 'check "negative" found 1 row. It needs new columns, so there is no diff to see: extra.' in held.message
+    assert 'check "negative" found 1 row. It needs new columns: extra.' in held.message
     assert failing(db, held) == [{"id": 1, "v": -1}]
 
 

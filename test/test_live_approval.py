@@ -191,6 +191,7 @@ def test_feed_that_needs_new_columns_and_goes_on(db, options, rows_left):
     aborted = db.load("t")
     assert aborted.status == "aborted"
     land(db, (1, "newer", 2), (2, "new", 1))
+    assert {line.changes["v"]["new"] for line in db.call("diff", aborted.load_id)} == {"new"}
     approved = approve(db, aborted.load_id)
     assert (approved.rows_staged, approved.rows_updated, len(left(db))) == (300, 300, rows_left)
     assert db.rows("SELECT DISTINCT v, w FROM t") == [("new", 7)]

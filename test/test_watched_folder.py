@@ -52,6 +52,42 @@ def test_run_stops_at_a_file_that_aborts_until_it_is_approved(db, folder):
     assert logged(db) == ["1 succeeded", "2 aborted", "2 succeeded", "3 succeeded"]
 
 
+def land_update_and_cut_file(db, folder):
+    watch(db, folder)
+    land(folder, 1, *((key, 1) for key in range(300)))
+    db.load("t")
+    land(folder, 2, *((key, 2) for key in range(300)))
+    land(folder, 3, (1, 2))
+
+
+def test_force_is_for_the_first_file_of_a_run(db, folder):
+    land_update_and_cut_file(db, folder)
+    with pytest.raises(psycopg.Error, match="max_delete_pct"):
+        db.run("CALL loadguard.run('t', force => true)")
+    assert logged(db) == ["1 succeeded", "2 succeeded", "3 aborted"]
+
+
+def test_force_is_for_the_first_file_of_a_queued_load(scheduling, folder):
+    db = scheduling.connect()
+    land_update_and_cut_file(db, folder)
+    db.run("SELECT loadguard.enqueue('{t}'::regclass[], force => true)")
+    db.wait_for("SELECT every(ended_at IS NOT NULL) FROM loadguard.load_queue")
+    assert logged(db) == ["1 succeeded", "2 succeeded", "3 aborted"]
+
+
+def test_loader_may_add_the_columns_of_a_watched_file_only(db, folder):
+    watch(db, folder, on_new_column="add")
+    write(folder / "t_1.csv", "id,v,x\n1,1,new\n")
+    with db.as_role("folder_loader") as loader:
+        db.run("GRANT ALL ON t TO folder_loader; GRANT pg_read_server_files TO folder_loader")
+        held = loader.load("t", dry_run=True)
+        assert [line.changes["x"]["new"] for line in loader.call("diff", held.load_id)] == ["new"]
+        assert loader.call("approve", held.load_id)[0].status == "succeeded"
+        (given,) = loader.call("load_file", "t", content=b"id,v,x,y\n1,1,new,2\n")
+    assert given.status == "failed" and "must be owner" in given.message and "file: y" in given.message
+    assert db.rows("SELECT id, x FROM t") == [(1, "new")]
+
+
 def test_run_stops_at_a_file_that_fails_and_leaves_every_file_in_place(db, folder):
     watch(db, folder)
     land(folder, 1, (1, 1))

@@ -80,7 +80,7 @@ COMMENT ON COLUMN loadguard.registry.artefact_version IS 'The format of its arte
 ALTER TABLE loadguard.withdrawn_loads ADD force boolean NOT NULL DEFAULT false, ADD options text, ADD bookmark_at timestamptz,
     ADD watermark text;
 COMMENT ON COLUMN loadguard.withdrawn_loads.force IS 'Whether it was forced, and so deleted absent keys beside a key in doubt.';
-COMMENT ON COLUMN loadguard.withdrawn_loads.bookmark_at IS 'That it would have left. NULL unless loadguard.held_source_rows has the rows that it read.';
+COMMENT ON COLUMN loadguard.withdrawn_loads.bookmark_at IS 'That it would have left. NULL for a load of 0.1.0.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.watermark IS 'That it would have left, beside bookmark_at.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.options IS 'The options that decided its change. NULL for a load of 0.1.0.';
 

@@ -115,7 +115,7 @@ COMMENT ON TABLE loadguard.withdrawn_loads IS 'Private: the arguments of an abor
 COMMENT ON COLUMN loadguard.withdrawn_loads.effective_at IS 'As the load was given it.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.digest IS 'A count and checksum of what the load read.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.force IS 'Whether it was forced, and so deleted absent keys beside a key in doubt.';
-COMMENT ON COLUMN loadguard.withdrawn_loads.bookmark_at IS 'That it would have left. NULL unless loadguard.held_source_rows has the rows that it read.';
+COMMENT ON COLUMN loadguard.withdrawn_loads.bookmark_at IS 'That it would have left. NULL for a load of 0.1.0.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.watermark IS 'That it would have left, beside bookmark_at.';
 COMMENT ON COLUMN loadguard.withdrawn_loads.options IS 'The options that decided its change. NULL for a load of 0.1.0.';
 

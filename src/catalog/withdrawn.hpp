@@ -14,7 +14,7 @@ struct WithdrawnLoad {
     // Of what it read.
     std::string digest;
     bool force = false;
-    // Those that it would have left. Nothing unless the checksums of the rows that it read are kept.
+    // Those that it would have left. Nothing for a load of 0.1.0.
     std::optional<TimestampTz> bookmark_at = std::nullopt;
     std::optional<std::string> watermark = std::nullopt;
 };

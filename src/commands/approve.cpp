@@ -126,8 +126,8 @@ public:
             throw changed();
         const std::string digest = digest_of_sources(job, engine);
         if (withdrawn_.digest == digest) return;
-        if (!withdrawn_.bookmark_at || !differ_only_in_rows(withdrawn_.digest, digest) ||
-            !keep_to_rows_read(job))
+        if (!withdrawn_.bookmark_at || !can_find_rows_again(job) ||
+            !differ_only_in_rows(withdrawn_.digest, digest) || !keep_to_rows_read(job))
             throw changed();
     }
 
@@ -139,9 +139,10 @@ public:
     }
 
     void conclude(const Job& job, Engine& engine, Tally& tally, TargetState& state) override {
+        // Any rows that have come since lie after these. A load of a file may not have moved it at all.
+        if (withdrawn_.bookmark_at && state.progress.bookmark_at != job.previous.progress.bookmark_at)
+            state.progress.bookmark_at = *withdrawn_.bookmark_at;
         if (job.rows_to_repeat == nullptr) return;
-        // The rows that have come since lie after these.
-        state.progress.bookmark_at = *withdrawn_.bookmark_at;
         state.progress.watermark = watermark_to_leave(load_, withdrawn_.watermark, tally);
         if (!job.consumes_source) return;
         if (const std::optional<Error> warning = consume_held_rows(job, engine, load_.id, false, ""))
@@ -191,8 +192,7 @@ private:
     std::optional<pg::RowStore> rows_read_;
 };
 
-}  // namespace
-
+// Passes on the request that applies the change of a held load.
 void with_approval(const PastLoad& load, Callback<void(Request)> use) {
     if (const std::optional<WithdrawnLoad> withdrawn = read_withdrawn(load.id)) {
         Repetition repetition(load, *withdrawn);
@@ -204,6 +204,19 @@ void with_approval(const PastLoad& load, Callback<void(Request)> use) {
     const std::optional<HeldChange> held = read_held(load.id);
     if (held && held->replays_past) request.effective_at = held->instant;
     use(request);
+}
+
+}  // namespace
+
+void inspect_approval(const PastLoad& load, Admission admission,
+                      Callback<void(const Job&, const Counts&)> inspect) {
+    with_approval(load, [&](Request request) {
+        request.inspect = &inspect;
+        LogEntry entry = new_entry(request, admission == Admission::OfCaller ? admit(request) : load.target);
+        entry.load_id = load.id;
+        const Outcome outcome = perform(request, entry);
+        if (outcome.failure) throw Error(*outcome.failure);
+    });
 }
 
 SQL_FUNCTION(loadguard_approve) {

@@ -5,7 +5,12 @@
 
 namespace loadguard {
 
-// Passes on the request that applies the change of a held load.
-void with_approval(const PastLoad& load, Callback<void(Request)> use);
+// Whose privileges to load a table are checked.
+enum class Admission : uint8 { OfCaller, None };
+
+// Applies the change of a held load under that load's own id, and calls `inspect` in place of the checks:
+// again, if the attempt is repeated. The caller must roll it back.
+void inspect_approval(const PastLoad& load, Admission admission,
+                      Callback<void(const Job&, const Counts&)> inspect);
 
 }  // namespace loadguard

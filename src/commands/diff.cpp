@@ -1,11 +1,16 @@
 // loadguard.diff() and loadguard.diff_summary(): what one load changed, or would change.
 #include "catalog/lost_rows.hpp"
+#include "catalog/withdrawn.hpp"
+#include "commands/approve.hpp"
 #include "commands/diff_rows.hpp"
-#include "commands/past_load.hpp"
 #include "commands/readers.hpp"
 #include "load/relations_read.hpp"
 #include "pg/function.hpp"
 #include "pg/result_set.hpp"
+
+extern "C" {
+#include "access/xact.h"
+}
 
 namespace loadguard {
 namespace {
@@ -50,35 +55,71 @@ void warn_of_lost_rows(const PastLoad& load, Snapshot snapshot) {
             .with_detail(kLostRowsDetail));
 }
 
-void show_diff(int64 load_id, bool is_summary, pg::ResultSet& result) {
+// A load that needs new columns holds no rows, as the table has no place for them. So it is repeated as by
+// approve, read like any applied load, and rolled back.
+PastLoad read_by_repeating(int64 load_id, bool is_summary, pg::RowStore& rows) {
+    require_primary("show the change of a load that needs new columns");
+    const auto read = [&](const Job& job, const Counts&) {
+        Strings columns = job.desc.names();
+        columns.erase(std::remove_if(columns.begin(), columns.end(), is_row_column), columns.end());
+        const DiffRows diff{
+            {job.load_id, std::nullopt, false}, job.instant, columns, std::nullopt, is_summary};
+        pg::call(CommandCounterIncrement);
+        SnapshotData with_change = pg::with_own_writes(job.snapshot);
+        rows.clear();
+        gather(job.target, diff, &with_change, rows);
+    };
+    std::optional<PastLoad> load;
+    const std::optional<Error> error = pg::rehearse(
+        [&] { inspect_approval(load.emplace(load_to_steer(load_id)), Admission::OfCaller, read); });
+    if (error) throw Error(*error);
+    return *load;
+}
+
+PastLoad read_stored(int64 load_id, bool is_summary, pg::RowStore& rows) {
     pg::Moment moment(relations_read(readable_target(table_of_load(load_id))));
     Snapshot snapshot = moment.snapshot();
     const PastLoad load(load_id, snapshot);
     require_change(load);
-    const DiffRows diff = describe_diff(load, is_summary, snapshot);
-    pg::RowStore rows(diff.fields());
-    gather(load.target, diff, snapshot, rows);
+    gather(load.target, describe_diff(load, is_summary, snapshot), snapshot, rows);
     require_not_purged(load, !is_summary && rows.size() < load.changes());
     warn_of_lost_rows(load, snapshot);
+    return load;
+}
 
-    pg::Query sorted(
-        is_summary
-            ? "SELECT name, sum(changed)::bigint FROM diff WHERE changed > 0 GROUP BY 1 ORDER BY 2 DESC, 1"
-            : "SELECT operation, key, changes FROM diff ORDER BY key, place");
-    result.add_all(sorted.with("diff", rows));
+void note_uncounted(const PastLoad& load) {
     const Counts& counts = load.counts;
-    if (!is_summary || counts.inserted + counts.deleted == 0) return;
+    if (counts.inserted + counts.deleted == 0) return;
     pg::notice(format("load {} has {} and {} beside the {} counted here", load.id,
                       counted(counts.inserted, "insert"), counted(counts.deleted, "delete"),
                       counted(counts.updated, "update")),
                format("See them with SELECT * FROM loadguard.diff({}).", load.id));
 }
 
+PastLoad read_diff(int64 load_id, bool is_summary, pg::RowStore& rows) {
+    const Oid table = table_of_load(load_id);
+    require_privileges(table, ACL_SELECT);
+    if (read_withdrawn(holder_of(load_id))) return read_by_repeating(load_id, is_summary, rows);
+    std::optional<PastLoad> load;
+    between_loads(table, [&] { load = read_stored(load_id, is_summary, rows); });
+    return *load;
+}
+
+void show_diff(int64 load_id, bool is_summary, pg::ResultSet& result) {
+    pg::RowStore rows(DiffRows::fields_of(is_summary));
+    const PastLoad load = read_diff(load_id, is_summary, rows);
+    pg::Query sorted(
+        is_summary
+            ? "SELECT name, sum(changed)::bigint FROM diff WHERE changed > 0 GROUP BY 1 ORDER BY 2 DESC, 1"
+            : "SELECT operation, key, changes FROM diff ORDER BY key, place");
+    result.add_all(sorted.with("diff", rows));
+    if (is_summary) note_uncounted(load);
+}
+
 Datum diff_for_sql(FunctionCallInfo call_info, bool is_summary) {
     const int64 load_id = DatumGetInt64(pg::Arguments(call_info).required("load_id"));
     pg::ResultSet result(call_info);
-    between_loads(table_of_load(load_id),
-                  [&] { pg::with_scratch([&] { show_diff(load_id, is_summary, result); }); });
+    pg::with_scratch([&] { show_diff(load_id, is_summary, result); });
     return 0;
 }
 

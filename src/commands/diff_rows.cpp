@@ -182,7 +182,7 @@ void join_slices(const pg::RowStore& slices, pg::RowStore& rows) {
 
 }  // namespace
 
-pg::Fields DiffRows::fields() const {
+pg::Fields DiffRows::fields_of(bool is_summary) {
     if (is_summary) return {{"name", TEXTOID, -1, C_COLLATION_OID}, {"changed", INT8OID}};
     return {{"operation", TEXTOID}, {"key", JSONBOID}, {"place", INT8OID}, {"changes", JSONBOID}};
 }

@@ -11,7 +11,8 @@ struct DiffRows {
 
     // For a summary: name and changed, where a name may come twice. Otherwise operation, key, place and
     // changes.
-    pg::Fields fields() const;
+    static pg::Fields fields_of(bool is_summary);
+    pg::Fields fields() const { return fields_of(is_summary); }
     void read(const Target& target, CatalogAccess& catalog, Snapshot snapshot, pg::RowStore& rows) const;
 
     InsertedRows inserted;

@@ -6,7 +6,6 @@
 #include "commands/plain_view.hpp"
 #include "load/as_owner.hpp"
 #include "load/check_view.hpp"
-#include "load/driver.hpp"
 #include "pg/function.hpp"
 #include "pg/names.hpp"
 #include "pg/result_set.hpp"
@@ -45,14 +44,7 @@ void inspect_held_change(const PastLoad& load, const Check& check, Oid reader, p
         read_check(job, counts, check, reader,
                    [&](pg::Row row) { rows.add({json.write(row, columns).object}); });
     };
-    const Callback<void(const Job&, const Counts&)> inspect = read_view;
-    with_approval(load, [&](Request request) {
-        request.inspect = &inspect;
-        LogEntry entry = new_entry(request, load.target);
-        entry.load_id = load.id;
-        const Outcome outcome = perform(request, entry);
-        if (outcome.failure) throw Error(*outcome.failure);
-    });
+    inspect_approval(load, Admission::None, read_view);
 }
 
 void find_failing_rows(int64 load_id, const std::string& name, pg::RowStore& rows) {

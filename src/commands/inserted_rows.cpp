@@ -56,7 +56,7 @@ struct Search {
 
 void InsertedRows::find(const Target& target, const TableDesc& desc, CatalogAccess& catalog,
                         Snapshot snapshot, pg::RowStore& rows) const {
-    const Trace trace = catalog.trace_of(load_id, desc.id);
+    const Trace trace = is_logged ? catalog.trace_of(load_id, desc.id) : Trace{};
     const Search search{target, desc, snapshot, load_id, trace.inserted, rows};
     if (search.is_complete()) return;
     search.in_blocks(trace.blocks);

@@ -17,8 +17,12 @@ struct InsertedRows {
     int64 load_id = 0;
     // The first of those that the log still has.
     std::optional<int64> first_later_load;
+    // False for a load that is only being tried out: the log has neither its count nor its blocks.
+    bool is_logged = true;
 };
 
-inline void carry(pg::Wire& wire, InsertedRows& rows) { wire(rows.load_id, rows.first_later_load); }
+inline void carry(pg::Wire& wire, InsertedRows& rows) {
+    wire(rows.load_id, rows.first_later_load, rows.is_logged);
+}
 
 }  // namespace loadguard

@@ -41,7 +41,7 @@ Error no_longer_held(const PastLoad& load) {
                        "Load again, and review that.");
     }
     return refusal(format("the change of {} is not held", load.label()),
-                   "Only the latest aborted load and the latest dry run are, unless they need new columns.");
+                   "Only the latest aborted load and the latest dry run are. Load again, and review that.");
 }
 
 }  // namespace

@@ -52,6 +52,13 @@ Error unknown_columns(const Target& target, const std::string& source, const Str
                           target.register_call("on_new_column => 'ignore'")));
 }
 
+Error only_owner_may_add(const Target& target, const Strings& names) {
+    return Error(ERRCODE_INSUFFICIENT_PRIVILEGE,
+                 format("must be owner of table {} to add {} from a given source or file: {}", target.name,
+                        names.size() == 1 ? "a column" : "columns", join(names)))
+        .with_hint("Have the owner add them or run this load, or leave them out.");
+}
+
 // The server would cut the name short, and the source's column would then not feed it.
 std::string addition_of(const Column& column) {
     if (column.in_payload || column.name.size() < NAMEDATALEN)
@@ -67,7 +74,8 @@ Sources::Sources(const Request& request, const Target& target, InputFile* input)
     if (request.purpose != Purpose::Load) return;
     if (input != nullptr) {
         file = std::make_unique<FileSource>(*input, target);
-        is_watched_file = request.watches_folder(target);
+        // An approve reads the copy of a file whose columns were allowed when it was held.
+        is_followed = request.watches_folder(target) || request.steering != nullptr;
     } else {
         const bool is_given = request.source != InvalidOid;
         if (!is_given && target.is_psa && target.source.empty()) throw has_no_landing(target);
@@ -75,6 +83,7 @@ Sources::Sources(const Request& request, const Target& target, InputFile* input)
         is_registered_source =
             !is_given || source == (target.source.empty() ? target.artefact(Artefact::Staging)
                                                           : pg::find_relation(target.source));
+        is_followed = is_registered_source;
         is_consumed = !is_given && target.consume_source;
     }
     if (request.delete_source == InvalidOid && target.delete_source.empty()) return;
@@ -122,8 +131,8 @@ Strings handle_new_columns(const Target& target, const Sources& sources, const p
     });
     if (names.empty()) return {};
 
-    // The owner has agreed to follow the registered source, but not any relation that a caller names.
-    if (!sources.is_registered_source && !sources.is_watched_file) require_owner(target.relation);
+    if (!sources.is_followed && !pg::call(pg::owns_relation, GetUserId(), target.relation))
+        throw only_owner_may_add(target, names);
     as_owner_of(target.relation,
                 [&] { pg::utility(format("ALTER TABLE {} {}", target.name, join(additions))); });
     return names;

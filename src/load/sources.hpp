@@ -22,7 +22,9 @@ struct Sources {
     bool may_not_look_up = false;
     bool is_registered_source = false;
     bool is_consumed = false;
-    bool is_watched_file = false;
+    // Whether a loader other than the owner may add the source's new columns. The owner has agreed to follow
+    // the registered source or folder, but not any relation or file that a caller names.
+    bool is_followed = false;
 
 private:
     void look_up_in_source(const Target& target);

@@ -5,7 +5,6 @@
 #include "pg/names.hpp"
 
 namespace loadguard {
-namespace {
 
 // Under consume_table, the rows to consume are not those that the source shows.
 bool can_find_rows_again(const Job& job) {
@@ -13,17 +12,15 @@ bool can_find_rows_again(const Job& job) {
            (!job.consumes_source || job.target.consume_table.empty());
 }
 
-}  // namespace
-
 void Withdrawal::describe(const Request& request, const Job& job, Engine& engine, const Progress& progress) {
     const auto name = [](Oid given) {
         return given != InvalidOid ? std::optional(pg::qualified_name(given)) : std::nullopt;
     };
     load_ = {name(request.source), name(request.delete_source),    job.full ? "full" : "incremental",
              request.effective_at, digest_of_sources(job, engine), request.force};
-    if (!can_find_rows_again(job)) return;
     load_->bookmark_at = progress.bookmark_at;
     load_->watermark = progress.watermark;
+    if (!can_find_rows_again(job)) return;
     pg::in_context(context_, [&] {
         const Override<ResourceOwner> owner(CurrentResourceOwner, owner_);
         rows_read_.emplace(source_row_fields());

@@ -23,6 +23,9 @@ private:
     std::optional<pg::RowStore> rows_read_;
 };
 
+// Whether the checksums of the rows that it read are kept, so that it can be repeated on just those.
+bool can_find_rows_again(const Job& job);
+
 std::string digest_of_sources(const Job& job, Engine& engine);
 // Whether two such digests agree in all but the rows of the source.
 bool differ_only_in_rows(const std::string& left, const std::string& right);

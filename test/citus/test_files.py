@@ -32,6 +32,17 @@ def test_csv_with_bad_lines(twins, by):
 
 
 @PLACES
+def test_diff_of_a_file_that_needs_new_columns(twins, by):
+    twins.create("t", "id int PRIMARY KEY, v text", by)
+    twins.call("register", "t", on_new_column="add", **NO_LIMITS)
+    load(twins, "id,v\n1,a\n2,b\n3,c\n")
+    held = load(twins, "id,v,x\n1,a,new\n2,b,\n4,d,\n", dry_run=True)
+    shown = twins.rows(f"SELECT operation, key::text, changes::text FROM loadguard.diff({held.load_id})")
+    assert sorted(line[0] for line in shown) == ["delete", "insert", "update"]
+    assert twins.apply("approve", "t", held.load_id).rows_updated == 1
+
+
+@PLACES
 def test_json_lines(twins, by):
     twins.create("t", "id int PRIMARY KEY, v text, n int DEFAULT 9, seq int", by)
     twins.call("register", "t", file_format="jsonl", order_by=["seq"], on_new_column="add", **NO_LIMITS)

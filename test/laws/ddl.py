@@ -1,5 +1,8 @@
 """DDL on the table and its source, which changes nothing that the models know, unless it drops w."""
 
+from contextlib import contextmanager
+from typing import Iterator
+
 import psycopg
 
 from .table import Table
@@ -45,6 +48,15 @@ def add_column(table: Table, first: int, second: int) -> None:
     if len(table.added) < 2:
         table.added.append(free_name(table, first))
         alter_both(table, f"ADD {table.added[-1]} int")
+
+
+@contextmanager
+def new_source_column(table: Table) -> Iterator[None]:
+    """Meanwhile a load needs a new column. So it holds no rows, and diff and approve repeat it."""
+    table.run(f"ALTER TABLE {table.source} ADD extra int")
+    table.set_options("on_new_column => 'add'")
+    yield
+    table.run(f"ALTER TABLE t DROP IF EXISTS extra; ALTER TABLE {table.source} DROP IF EXISTS extra")
 
 
 def retype(table: Table, first: int, second: int) -> None:

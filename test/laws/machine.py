@@ -98,6 +98,9 @@ class Machine(RuleBasedStateMachine):
 
     def submit(self, route: str, function: str, *arguments: str, may_abort: bool = False) -> tuple[Any, State]:
         """Runs load or retry_rejects. The result is None if the change did not get in."""
+        if route == "widened" and function == "load" and not self.options.feed:
+            with ddl.new_source_column(self.table):
+                return self.submit("approved", function, *arguments, may_abort=may_abort)
         result = self.table.call(function, "'t'", *arguments, *["dry_run => true"] * (route != "direct"))
         allowed = ["succeeded" if route == "direct" else "dry_run", "skipped"]
         allowed += ["aborted"] * (may_abort or self.options.thresholds or self.options.checked)

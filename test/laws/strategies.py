@@ -72,7 +72,7 @@ psa_drafts = st.lists(st.tuples(
     st.sampled_from(SPOILT), sometimes), min_size=1, max_size=4)
 
 # How a change gets in, and what happens while it is held.
-routes = st.sampled_from(["direct"] * 6 + ["approved"] * 2 + ["renamed", "purged", "retried", "abandoned"])
+routes = st.sampled_from(["direct"] * 6 + ["approved"] * 2 + ["renamed", "purged", "retried", "widened", "abandoned"])
 
 
 def feed_option_sets(**fields: st.SearchStrategy) -> st.SearchStrategy:
