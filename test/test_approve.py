@@ -153,7 +153,8 @@ def test_diff_of_a_file_that_needs_new_columns_is_what_approve_does(db, is_psa):
     else:
         make_table(db, on_new_column="add")
     db.call("load_file", "t", content=b"id,v\n1,a\n2,b\n3,c\n4,d\n")
-    (held,) = db.call("load_file", "t", content=b"id,v,x\n1,a,new\n2,B,\n4,d,\n5,e,5\nbad,,\n", dry_run=True, force=True)
+    file = b"id,v,x\n1,a,new\n2,B,\n4,d,\n5,e,5\nbad,,\n"
+    (held,) = db.call("load_file", "t", content=file, dry_run=True, force=True)
     state = "SELECT (SELECT json_agg(t) FROM t) AS t, (SELECT json_agg(r) FROM t_reject r) AS r, count(*) AS loads"
     before = db.row(state + " FROM loadguard.load_log")
 
@@ -163,6 +164,14 @@ def test_diff_of_a_file_that_needs_new_columns_is_what_approve_does(db, is_psa):
     assert shown[0][0].changes == {"x": {"old": None, "new": "new"}} and shown[1] == [("v", 1), ("x", 1)]
     assert db.row(state + " FROM loadguard.load_log") == before
     assert diffs(db, approve(db, held)) == shown
+
+
+def test_empty_extract_that_needs_new_columns_can_be_approved(db):
+    make_table(db, on_new_column="add")
+    load_rows(db, (1, "a"))
+    (held,) = db.call("load_file", "t", content=b"id,v,x\n")
+    assert (held.status, [line.operation for line in diffs(db, held)[0]]) == ("aborted", ["delete"])
+    assert counts(approve(db, held)) == ("succeeded", 0, 0, 1, 0)
 
 
 def test_diff_of_a_load_that_needs_new_columns_is_refused_where_approve_is(db):

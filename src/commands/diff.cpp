@@ -79,7 +79,7 @@ PastLoad read_by_repeating(int64 load_id, bool is_summary, pg::RowStore& rows) {
 PastLoad read_stored(int64 load_id, bool is_summary, pg::RowStore& rows) {
     pg::Moment moment(relations_read(readable_target(table_of_load(load_id))));
     Snapshot snapshot = moment.snapshot();
-    const PastLoad load(load_id, snapshot);
+    PastLoad load(load_id, snapshot);
     require_change(load);
     gather(load.target, describe_diff(load, is_summary, snapshot), snapshot, rows);
     require_not_purged(load, !is_summary && rows.size() < load.changes());

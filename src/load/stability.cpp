@@ -71,10 +71,10 @@ void judge_rejects(const Job& job, const Tally& tally, Strings& reasons) {
 }  // namespace
 
 Instability judge_stability(const Job& job, const Tally& of_load, bool is_approved) {
+    if (is_approved) return {};
     const Tally tally = as_of_whole_source(job, of_load);
-    const bool is_waived = job.force || is_approved;
     Instability found;
-    if (!is_waived) {
+    if (!job.force) {
         judge_changes(job.target.thresholds, tally, found.reasons);
         judge_rejects(job, tally, found.reasons);
     }
@@ -84,7 +84,7 @@ Instability judge_stability(const Job& job, const Tally& of_load, bool is_approv
     if (!is_extract || rows > tally.rejected_source_rows || tally.rejected_source_rows + tally.deleted == 0)
         return found;
     found.can_be_forced = tally.deleted == 0 || (rows > 0 && tally.deleted < tally.upsert_base);
-    if (!is_waived || !found.can_be_forced) {
+    if (!job.force || !found.can_be_forced) {
         found.reasons.push_back(format("the full extract {}, and would delete {}",
                                        rows == 0 ? "is empty" : "has no acceptable row",
                                        counted(tally.deleted, "row")));
