@@ -2,6 +2,7 @@
 
 import re
 
+import psycopg
 import pytest
 
 from support.steering import approve, content, counts, load_rows, make_psa, make_table, refused, snapshot, undo
@@ -182,6 +183,9 @@ def test_diff_of_a_load_that_needs_new_columns_is_refused_where_approve_is(db):
         db.run("GRANT SELECT ON t, s TO reader")
         with refused("permission denied"):
             diffs(reader, held)
+    with pytest.raises(psycopg.errors.ObjectInUse) as in_use:
+        db.run(f"SELECT FROM t, loadguard.diff({held.load_id})")
+    assert "temporary table" in in_use.value.diag.message_hint
     db.run("UPDATE s SET x = 3")
     with refused("has changed since"):
         diffs(db, held)

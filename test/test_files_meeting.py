@@ -121,6 +121,51 @@ def test_load_that_adds_columns_is_not_approved_under_other_rules(db, option, is
     assert db.column("SELECT v FROM t") == (["a"] if is_approved else [])
 
 
+def hold_delta(db, text="id,v\n1,b\n2,b\n", **options):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT generate_series(1, 4), 'a'")
+    db.register("t", mode="incremental", threshold_floor=0, max_upsert_pct=30, **options)
+    held = load_text(db, text, name="tuesday.csv")
+    assert held.status == "aborted"
+    db.notices.clear()
+    return held
+
+
+def discard_warnings(db):
+    return [notice for notice in map(str, db.notices) if "is discarded" in notice]
+
+
+@pytest.mark.parametrize("held_file", ["id,v\n1,b\n2,b\n", "id,v,x\n1,b,1\n2,b,1\n"])
+def test_load_warns_that_it_discards_a_held_delta_file(db, held_file):
+    held = hold_delta(db, held_file, on_new_column="add")
+    message = load_text(db, "id,v\n3,c\n").message
+    assert f"load {held.load_id} of public.t is discarded" in message and "tuesday.csv" in message
+    assert len(discard_warnings(db)) == 1
+
+
+def test_second_held_delta_file_warns_of_the_first(db):
+    hold_delta(db)
+    assert load_text(db, "id,v\n3,c\n4,c\n").status == "aborted"
+    assert "tuesday.csv" in discard_warnings(db)[0]
+
+
+@pytest.mark.parametrize("step", [
+    lambda db, held: db.call("approve", held.load_id),
+    lambda db, held: load_text(db, "id,v\n1,b\n2,b\n", force=True),
+    lambda db, held: load_text(db, "id,v\n3,c\n", dry_run=True),
+    lambda db, held: load_text(db, "id,v\n1,c\n2,a\n3,a\n4,a\n", mode="full"),
+], ids=["approved", "forced", "dry run", "full extract"])
+def test_no_warning_where_a_held_delta_file_is_not_lost(db, step):
+    step(db, hold_delta(db))
+    assert discard_warnings(db) == []
+
+
+def test_file_for_a_paused_table_is_skipped_with_a_warning(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    db.register("t", paused=True)
+    assert load_text(db, "id,v\n1,a\n").status == "skipped"
+    assert "the file is not loaded" in str(db.notices[-1])
+
+
 def test_erase_discards_a_file_that_is_kept_for_approve(db):
     db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
     db.register("t", on_new_column="add")

@@ -190,6 +190,7 @@ def test_reader_learns_that_its_table_is_blocked_but_not_by_what_it_may_not_read
     hold(chain, "a")
     reader = chain.as_role("reader")
     reader.run("CALL loadguard.assert_healthy()")
+    assert "no table is checked" in str(reader.notices[-1])
     chain.run("GRANT SELECT ON c TO reader")
     assert health(reader) == {"c": ("blocked",)}
     problem = complaint(reader)

@@ -9,9 +9,22 @@ LoggedFile file_in(pg::Row row) {
 
 }  // namespace
 
-void write_file_log(const LogEntry& entry) {
+std::optional<LoggedFile> file_of_entry(const LogEntry& entry) {
     const bool approves = !entry.file && entry.action == "approve" && entry.of_load_id;
-    const std::optional<LoggedFile> file = approves ? file_of_load(*entry.of_load_id) : entry.file;
+    return approves ? file_of_load(*entry.of_load_id) : entry.file;
+}
+
+std::optional<LoggedFile> held_partial_file(const Target& target, int64 load_id) {
+    const bool is_partial =
+        pg::catalog(
+            "SELECT FROM loadguard.loads WHERE load_id = $1 AND status = 'aborted' AND NOT is_like_poll"
+            " AND (mode = 'incremental' OR $2)",
+            {load_id, !target.scope_columns.empty()}) > 0;
+    return is_partial ? file_of_load(load_id) : std::nullopt;
+}
+
+void write_file_log(const LogEntry& entry) {
+    const std::optional<LoggedFile> file = file_of_entry(entry);
     if (!file) return;
     pg::catalog(
         "INSERT INTO loadguard.files VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"

@@ -58,8 +58,8 @@ std::vector<int64> held_loads(int64 target_id) {
 }
 
 std::vector<int64> forget_held(int64 target_id, std::optional<int64> except) {
-    forget_withdrawn(target_id, except);
-    if (has_no_pages(extension_relation("held_changes"))) return {};
+    std::vector<int64> withdrawn = forget_withdrawn(target_id, except);
+    if (has_no_pages(extension_relation("held_changes"))) return withdrawn;
     std::vector<int64> loads;
     pg::catalog(
         "DELETE FROM loadguard.held_changes WHERE target_id = $1 AND load_id IS DISTINCT FROM $2"
@@ -69,7 +69,7 @@ std::vector<int64> forget_held(int64 target_id, std::optional<int64> except) {
         pg::catalog("DELETE FROM loadguard.held_closures WHERE load_id = $1", {load_id});
         pg::catalog("DELETE FROM loadguard.held_source_rows WHERE load_id = $1", {load_id});
     }
-    return loads;
+    return joined(loads, withdrawn);
 }
 
 pg::Fields source_row_fields() { return {{"checksum", UUIDOID}, {"is_shared", BOOLOID}}; }

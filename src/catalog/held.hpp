@@ -27,7 +27,7 @@ void write_held(int64 target_id, const HeldChange& held);
 // Nothing once another load has applied, or a later one has been held in its place.
 std::optional<HeldChange> read_held(int64 load_id, Snapshot snapshot = nullptr);
 std::vector<int64> held_loads(int64 target_id);
-// Returns the loads that it has forgotten.
+// Returns the loads that it has forgotten, withdrawn ones too.
 std::vector<int64> forget_held(int64 target_id, std::optional<int64> except = std::nullopt);
 
 // The rows that a held load read from its source: the checksum of each, and whether it is a record of no

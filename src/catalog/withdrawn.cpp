@@ -75,8 +75,8 @@ void forget_withdrawn_files(int64 target_id) {
         {target_id});
 }
 
-void forget_withdrawn(int64 target_id, std::optional<int64> except) {
-    if (has_no_pages(extension_relation("withdrawn_loads"))) return;
+std::vector<int64> forget_withdrawn(int64 target_id, std::optional<int64> except) {
+    if (has_no_pages(extension_relation("withdrawn_loads"))) return {};
     std::vector<int64> loads;
     pg::catalog(
         "DELETE FROM loadguard.withdrawn_loads WHERE target_id = $1 AND load_id IS DISTINCT FROM $2 "
@@ -86,6 +86,7 @@ void forget_withdrawn(int64 target_id, std::optional<int64> except) {
         pg::catalog("DELETE FROM loadguard.withdrawn_files WHERE load_id = $1", {load_id});
         pg::catalog("DELETE FROM loadguard.held_source_rows WHERE load_id = $1", {load_id});
     }
+    return loads;
 }
 
 }  // namespace loadguard

@@ -29,6 +29,7 @@ void write_withdrawn_file(int64 load_id, FileBytes& file);
 std::unique_ptr<FileBytes> read_withdrawn_file(int64 load_id);
 // With their loads, which can then no longer be approved.
 void forget_withdrawn_files(int64 target_id);
-void forget_withdrawn(int64 target_id, std::optional<int64> except);
+// Returns the loads that it has forgotten.
+std::vector<int64> forget_withdrawn(int64 target_id, std::optional<int64> except);
 
 }  // namespace loadguard

@@ -68,6 +68,12 @@ SQL_FUNCTION(loadguard_assert_healthy) {
     HealthByTable all;
     for (const TableHealth& table : tables) all[table.table] = &table;
 
+    if (!named && !any_of(tables, [](const TableHealth& table) { return table.is_readable; })) {
+        pg::warn(
+            Error(ERRCODE_WARNING, "no table is checked, as there is no registered one that you may read")
+                .with_hint("Grant the monitor SELECT on the tables, or name them."));
+    }
+
     Strings troubles, load_ids;
     for (const TableHealth& table : tables) {
         if (!table.is_readable || (named && named->count(table.table) == 0)) continue;

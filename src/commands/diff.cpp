@@ -72,6 +72,11 @@ PastLoad read_by_repeating(int64 load_id, bool is_summary, pg::RowStore& rows) {
     std::optional<PastLoad> load;
     const std::optional<Error> error = pg::rehearse(
         [&] { inspect_approval(load.emplace(load_to_steer(load_id)), Admission::OfCaller, read); });
+    if (error && error->sqlstate == ERRCODE_OBJECT_IN_USE) {
+        throw Error(*error).with_hint(
+            "The load needs new columns, which its diff adds for a moment. Copy the diff into a temporary "
+            "table, and join that.");
+    }
     if (error) throw Error(*error);
     return *load;
 }

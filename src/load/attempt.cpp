@@ -108,6 +108,8 @@ void Attempt::start() {
     entry_.before = entry_.after = previous_.progress;
     if (request_.forgets_positions) previous_.progress.watermark.reset();
     if (target_.paused && request_.inspect == nullptr) {
+        if (request_.file != nullptr && request_.steering == nullptr)
+            warnings_.push_back(file_skipped_while_paused(target_));
         return end(Status::Skipped, entry_.counts,
                    format("loads are paused: resume them with {}", target_.register_call("paused => false")));
     }
@@ -347,13 +349,19 @@ bool Attempt::has_nothing_to_do(const Job& job, Engine& engine) {
 }
 
 void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const Instability& instability) {
-    clear_held(target_, latest_holder(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
+    const std::vector<int64> discarded =
+        clear_held(target_, latest_holder(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
     engine.hold();
     const Tally tally = engine.tally();
     note_warnings(job, tally);
     const TargetState state = state_after(tally, sources);
     record_held(job, engine, consumption_, state, warnings_);
-    if (!added_columns_.empty()) withdrawal_.describe(request_, job, engine, state.progress);
+    // New columns are rolled back, and the discarding with them.
+    if (added_columns_.empty()) {
+        append(warnings_, discarded_files(target_, entry_, discarded));
+    } else {
+        withdrawal_.describe(request_, job, engine, state.progress);
+    }
     end_stopped(tally, instability);
 }
 
@@ -435,7 +443,9 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
 }
 
 void Attempt::leave_state(const Job& job, const Tally& tally, TargetState state) {
-    clear_held(target_, std::nullopt);
+    const std::vector<int64> discarded = clear_held(target_, std::nullopt);
+    const bool is_whole_table = job.full && !target_.is_psa && target_.scope_columns.empty();
+    if (!is_whole_table) append(warnings_, discarded_files(target_, entry_, discarded));
     if (state.progress.inputs) note_open_rejects(job, derivation_.has_value(), state.progress.inputs);
     state.load_id = job.load_id;
     state.loads++;

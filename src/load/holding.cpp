@@ -6,8 +6,9 @@
 
 namespace loadguard {
 
-void clear_held(const Target& target, std::optional<int64> except) {
-    for (const int64 load_id : forget_held(target.id, except)) {
+std::vector<int64> clear_held(const Target& target, std::optional<int64> except) {
+    std::vector<int64> loads = forget_held(target.id, except);
+    for (const int64 load_id : loads) {
         for (const Artefact held : {Artefact::Upsert, Artefact::Delete, Artefact::Tombstone}) {
             if (has_no_pages(target.artefact(held))) continue;
             pg::Query remove(format("DELETE FROM ONLY {} WHERE load_id = $1", target.artefact_name(held)),
@@ -15,6 +16,7 @@ void clear_held(const Target& target, std::optional<int64> except) {
             as_owner_of(target.relation, [&] { remove.planned(pg::Planning::ByIndex).run(); });
         }
     }
+    return loads;
 }
 
 void record_held(const Job& job, Engine& engine, const std::optional<Consumption>& consumption,

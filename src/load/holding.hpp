@@ -6,8 +6,8 @@
 
 namespace loadguard {
 
-// Drops the target's held changes, but for one.
-void clear_held(const Target& target, std::optional<int64> except);
+// Drops the target's held changes, but for one. Returns their loads.
+std::vector<int64> clear_held(const Target& target, std::optional<int64> except);
 
 // Call once the engine has written the rows. The state is what the load would have left.
 void record_held(const Job& job, Engine& engine, const std::optional<Consumption>& consumption,

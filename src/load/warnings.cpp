@@ -1,6 +1,7 @@
 #include "load/warnings.hpp"
 
 #include "catalog/file_log.hpp"
+#include "files/line_reader.hpp"
 #include "pg/names.hpp"
 #include "source/matching.hpp"
 
@@ -100,6 +101,28 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
                     pg::quote_text(target.name)));
     }
     return warnings;
+}
+
+std::vector<Error> discarded_files(const Target& target, const LogEntry& entry,
+                                   const std::vector<int64>& loads) {
+    std::vector<Error> warnings;
+    for (const int64 load_id : loads) {
+        const std::optional<LoggedFile> held = held_partial_file(target, load_id);
+        if (!held) continue;
+        const std::optional<LoggedFile> own = file_of_entry(entry);
+        if (own && own->checksum == held->checksum) continue;
+        warnings.push_back(Error(ERRCODE_WARNING,
+                                 format("the held change of load {} of {} is discarded, so {} is not loaded",
+                                        load_id, target.name, file_label(held->name.value_or(""))))
+                               .with_hint("Unless this load replaces that file, load it again."));
+    }
+    return warnings;
+}
+
+Error file_skipped_while_paused(const Target& target) {
+    return Error(ERRCODE_WARNING, format("the file is not loaded, as loads of {} are paused", target.name))
+        .with_hint(format("It is not kept. Resume them with {}, and load it again.",
+                          target.register_call("paused => false")));
 }
 
 }  // namespace loadguard
