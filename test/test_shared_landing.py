@@ -53,6 +53,17 @@ def test_records_of_no_table_are_consumed_when_nothing_else_has_landed(db):
     assert left(db) == [event("b_1", 1)]
 
 
+def test_another_payload_table_is_read_from_the_start(db):
+    db.run("CREATE TABLE kept (LIKE landing INCLUDING ALL)")
+    db.run("INSERT INTO kept (body) VALUES (%s), (%s)", [event("c_2025", 1), event("c_2026", 2)])
+    db.register("c", **{**OPTIONS, "source": "kept", "consume_source": False}, watermark_column="seq",
+                payload_table="shop.c_2026")
+    db.load("c")
+    db.register("c", payload_table="shop.c_*")
+    db.load("c")
+    assert db.column("SELECT id FROM c ORDER BY 1") == [1, 2]
+
+
 def test_through_a_view(db):
     db.run("CREATE VIEW shown AS SELECT seq, lower(body) AS ignored, body::jsonb AS body FROM landing WHERE seq > 1")
     db.register("c", **{**OPTIONS, "source": "shown", "consume_table": "landing", "payload_table": "shop.c",

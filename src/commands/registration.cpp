@@ -63,7 +63,8 @@ Target enter_in_registry(Oid relation, bool is_psa) {
 
 // How far one source or column has been read says nothing of another.
 void forget_progress(const Target& target, const Target& before) {
-    const bool has_new_source = target.source != before.source;
+    const bool has_new_source =
+        target.source != before.source || target.payload_table != before.payload_table;
     const bool has_new_watermark =
         has_new_source || target.watermark_column != before.watermark_column ||
         names_mapped_to(target, target.watermark_column) != names_mapped_to(before, before.watermark_column);
