@@ -59,6 +59,16 @@ def test_bad_batch_leaves_a_psa_as_it_was(db):
         db.run("DELETE FROM p")
 
 
+@pytest.mark.parametrize("later, warns", [([], False), ([(1, "right")], False), ([(1, "wrong")], True)])
+def test_erasing_a_batch_warns_if_a_later_load_repeated_it(db, later, warns):
+    make_psa(db)
+    bad = snapshot(db, (1, "wrong"))
+    if later:
+        snapshot(db, *later)
+    db.call("erase", "p", f'{{"row_load_id": {bad.load_id}}}')
+    assert any("compared with the erased batch" in notice for notice in db.notices) == warns
+
+
 @pytest.mark.parametrize("match, message", [
     ("{}", "at least one column"), ("[1]", "JSON object"), (None, "must not be NULL"),
     ('{"id": 1, "vv": "a"}', "does not have"), ('{"v": null}', "is null"), ('{"id": "x"}', "invalid input"),

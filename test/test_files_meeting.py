@@ -144,8 +144,15 @@ def test_load_warns_that_it_discards_a_held_delta_file(db, held_file):
 
 def test_second_held_delta_file_warns_of_the_first(db):
     hold_delta(db)
-    assert load_text(db, "id,v\n3,c\n4,c\n").status == "aborted"
-    assert "tuesday.csv" in discard_warnings(db)[0]
+    second = load_text(db, "id,v\n3,c\n4,c\n")
+    assert second.status == "aborted" and "tuesday.csv" in discard_warnings(db)[0]
+    assert "tuesday.csv" in second.message and "tuesday.csv" in db.call("approve", second.load_id)[0].message
+
+
+def test_delta_warns_that_it_discards_a_held_full_file(db):
+    hold_delta(db)
+    held = load_text(db, "id,v\n1,b\n2,b\n3,b\n4,b\n", mode="full", name="sunday.csv")
+    assert held.status == "aborted" and "sunday.csv" in load_text(db, "id,v\n3,c\n").message
 
 
 @pytest.mark.parametrize("step", [

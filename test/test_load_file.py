@@ -186,7 +186,9 @@ def test_psa_needs_no_landing_for_files(db):
     assert load_text(db, "id,v,n\n1,a,\n2\n").rows_rejected == 1
     load_text(db, "id,v,n\n1,z,5\n")
     assert db.rows("SELECT id, v, n FROM t_current") == [(1, "z", "5")]
-    assert "has no source" in db.load("t").message
+    polled = db.load("t")
+    assert polled.status == "skipped" and "has no source" in polled.message
+    assert db.value("SELECT health FROM loadguard.status") == "ok"
 
 
 @pytest.mark.parametrize("arguments", [{}, {"path": "/a", "content": b"a"}, {"content": b"a", "expected_rows": -1}])

@@ -24,6 +24,21 @@ def test_full_load_warns_and_names_resync(db, restarted):
     assert any("2 rows" in notice and "loadguard.resync('public.t')" in notice for notice in db.notices)
 
 
+def test_hint_names_the_source_that_the_load_read(db, restarted):
+    db.run("CREATE TABLE copy AS TABLE s")
+    db.load("t", source="copy", mode="full", dry_run=True)
+    assert "loadguard.resync('public.t', source => 'public.copy')" in db.notices[-1]
+    db.call("load_file", "t", content=b"id,v,seq,op\n1,new,1,u\n", mode="full", dry_run=True)
+    assert "copy it into a table" in db.notices[-1]
+
+
+@pytest.mark.parametrize("source, warns", [("copy", True), (None, False)])
+def test_resync_from_a_copy_warns_that_the_source_is_read_from_its_start(db, restarted, source, warns):
+    db.run("CREATE TABLE copy AS TABLE s")
+    (load,) = db.call("resync", "t", source=source)
+    assert ("reads public.s from its start" in (load.message or "")) == warns
+
+
 @pytest.mark.parametrize("is_held", [False, True])
 def test_forgets_positions_deletes_and_watermark_until_undone(db, restarted, is_held):
     (load,) = db.call("resync", "t", dry_run=is_held)

@@ -75,6 +75,32 @@ def test_force_is_for_the_first_file_of_a_queued_load(scheduling, folder):
     assert logged(db) == ["1 succeeded", "2 succeeded", "3 aborted"]
 
 
+def test_held_delta_that_is_overwritten_is_reported(db, folder):
+    watch(db, folder, mode="incremental")
+    db.run("INSERT INTO t SELECT generate_series(0, 299), 0")
+    land(folder, 1, *((key, 1) for key in range(300)))
+    assert [db.load("t").status for _ in range(2)] == ["aborted"] * 2
+    assert not any("is discarded" in notice for notice in db.notices)
+    land(folder, 1, (1, 2))
+    assert "is discarded" in db.load("t").message
+
+
+def test_files_that_are_passed_over_are_all_counted(db, folder):
+    watch(db, folder)
+    land(folder, 99, (1, 1))
+    db.load("t")
+    for day in range(10, 23):
+        land(folder, day, (1, day))
+    message = db.load("t").message
+    assert message.count("is passed over") == 10 and f'3 more files passed over too, up to "{folder}/t_22' in message
+
+
+def test_undo_warns_that_the_file_is_not_loaded_again(db, folder):
+    watch(db, folder)
+    land(folder, 1, (1, 1))
+    assert 't_1.csv" still counts as loaded' in undo(db, db.load("t")).message
+
+
 def test_loader_may_add_the_columns_of_a_watched_file_only(db, folder):
     watch(db, folder, on_new_column="add")
     write(folder / "t_1.csv", "id,v,x\n1,1,new\n")

@@ -14,13 +14,12 @@ std::optional<LoggedFile> file_of_entry(const LogEntry& entry) {
     return approves ? file_of_load(*entry.of_load_id) : entry.file;
 }
 
-std::optional<LoggedFile> held_partial_file(const Target& target, int64 load_id) {
-    const bool is_partial =
-        pg::catalog(
-            "SELECT FROM loadguard.loads WHERE load_id = $1 AND status = 'aborted' AND NOT is_like_poll"
-            " AND (mode = 'incremental' OR $2)",
-            {load_id, !target.scope_columns.empty()}) > 0;
-    return is_partial ? file_of_load(load_id) : std::nullopt;
+std::optional<LoggedFile> aborted_file(int64 load_id, bool or_watched) {
+    const bool counts = pg::catalog(
+                            "SELECT FROM loadguard.loads WHERE load_id = $1 AND status = 'aborted' AND ($2 "
+                            "OR NOT is_like_poll)",
+                            {load_id, or_watched}) > 0;
+    return counts ? file_of_load(load_id) : std::nullopt;
 }
 
 void write_file_log(const LogEntry& entry) {

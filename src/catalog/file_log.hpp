@@ -11,9 +11,8 @@ void write_file_log(const LogEntry& entry);
 
 // The file that the entry read or approves, if any.
 std::optional<LoggedFile> file_of_entry(const LogEntry& entry);
-// Nothing unless the load was aborted, and read a file that was given to it and has only some of the table's
-// rows. No later extract or poll brings those again.
-std::optional<LoggedFile> held_partial_file(const Target& target, int64 load_id);
+// The file of a load that was aborted, if any. One from a watched folder counts only if asked for.
+std::optional<LoggedFile> aborted_file(int64 load_id, bool or_watched);
 // Nothing if the load read no file.
 std::optional<LoggedFile> file_of_load(int64 load_id);
 // Those that loads of the target have applied, oldest first.

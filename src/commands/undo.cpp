@@ -1,4 +1,5 @@
 // loadguard.undo(): a load that takes another back.
+#include "catalog/file_log.hpp"
 #include "catalog/lost_rows.hpp"
 #include "commands/past_load.hpp"
 #include "commands/undone_rows.hpp"
@@ -45,6 +46,7 @@ public:
 private:
     void require_privileges_for_change() const;
     void require_all_untouched(const Findings& findings) const;
+    std::string undo_first(int64 later_load) const;
     void require_values_kept(const Job& job) const;
     std::vector<int64> read_harmless_loads();
     void put_back(Progress& progress) const;
@@ -70,18 +72,23 @@ void Reversal::prepare(Job& job, Engine& engine) {
     require_values_kept(job);
 }
 
+std::string Reversal::undo_first(int64 later_load) const {
+    return format("Undo load {} first, or load an extract with the right rows.{}", later_load,
+                  load_.target.consume_source || file_of_load(later_load)
+                      ? " That takes back its good rows too, and you would have to deliver those again."
+                      : "");
+}
+
 void Reversal::require_all_untouched(const Findings& findings) const {
     constexpr const char* kLoadInstead = "Load an extract with the right rows instead.";
     const bool is_complete = findings.rows == load_.changes();
     if (load_.is_purged || (!is_complete && may_be_purged(load_)))
         throw refusal(format("cannot undo {}, as its history has been purged", load_.label()), kLoadInstead);
     if (findings.touched > 0) {
-        throw refusal(
-            format("cannot undo {}, as {} of its rows {} changed since", load_.label(), findings.touched,
-                   findings.touched == 1 ? "has" : "have"),
-            findings.touched_by
-                ? format("Undo load {} first, or load an extract with the right rows.", *findings.touched_by)
-                : format("That was not done by a load. {}", kLoadInstead));
+        throw refusal(format("cannot undo {}, as {} of its rows {} changed since", load_.label(),
+                             findings.touched, findings.touched == 1 ? "has" : "have"),
+                      findings.touched_by ? undo_first(*findings.touched_by)
+                                          : format("That was not done by a load. {}", kLoadInstead));
     }
     if (!is_complete) {
         throw refusal(
@@ -148,6 +155,11 @@ void Reversal::complete(const Job& job, Engine& engine, Tally& tally) {
             .with_hint("An undo is all or nothing. Disable the trigger for it.");
     }
     engine.conclude(rows_);
+    const std::optional<LoggedFile> file = file_of_load(load_.id);
+    if (job.target.source_path.empty() || !file || !file->name) return;
+    tally.warnings.push_back(
+        Error(ERRCODE_WARNING, format("file \"{}\" still counts as loaded", *file->name))
+            .with_hint("The watched folder does not load it again. If its rows are wanted, use load_file."));
 }
 
 // Undoing an undo moves them forward. What has been moved since, by a later load or by hand, only goes back.

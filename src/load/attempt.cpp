@@ -113,7 +113,7 @@ void Attempt::start() {
         return end(Status::Skipped, entry_.counts,
                    format("loads are paused: resume them with {}", target_.register_call("paused => false")));
     }
-    if (!find_file()) return;
+    if (const std::optional<std::string> why_none = find_file()) return skip(*why_none);
     const Sources sources(request_, target_, file_);
     if (sources.file) entry_.file->is_json_lines = sources.file->is_json_lines();
     waive(sources);
@@ -130,27 +130,31 @@ void Attempt::start() {
     checks_.empty() ? load(sources) : as_checks_require(target_, [&] { load(sources); });
 }
 
-// False if the load is to take a watched file, and none is waiting.
-bool Attempt::find_file() {
+// Returns why there is nothing to read, if so.
+std::optional<std::string> Attempt::find_file() {
     file_ = request_.file;
     entry_.file.reset();
     if (request_.watches_folder(target_)) {
         watched_file_ = next_watched_file(target_, request_.is_full(target_), warnings_);
-        if (!watched_file_) {
-            const std::string none = format("no new file matches {}", target_.source_path);
-            if (target_.on_empty == "fail") {
-                throw Error(ERRCODE_NO_DATA_FOUND, none)
-                    .with_hint(format("Allow this with {}.", target_.register_call("on_empty => 'skip'")));
-            }
-            const Strings passed_over =
-                strings_of(warnings_, [](const Error& warning) { return warning.message; });
-            end(Status::Skipped, entry_.counts, join(joined({none}, passed_over), "; "));
-            return false;
-        }
+        if (!watched_file_) return format("no new file matches {}", target_.source_path);
         file_ = &*watched_file_;
     }
-    if (file_ != nullptr) entry_.file = file_->describe();
-    return true;
+    if (file_ != nullptr) {
+        entry_.file = file_->describe();
+    } else if (request_.purpose == Purpose::Load && request_.source == InvalidOid && target_.is_psa &&
+               target_.source.empty()) {
+        return format("{} has no source, and gets its files from load_file or COPY", target_.name);
+    }
+    return std::nullopt;
+}
+
+void Attempt::skip(const std::string& why) {
+    if (target_.on_empty == "fail") {
+        throw Error(ERRCODE_NO_DATA_FOUND, why)
+            .with_hint(format("Allow this with {}.", target_.register_call("on_empty => 'skip'")));
+    }
+    const Strings passed_over = strings_of(warnings_, [](const Error& warning) { return warning.message; });
+    end(Status::Skipped, entry_.counts, join(joined({why}, passed_over), "; "));
 }
 
 void Attempt::waive(const Sources& sources) {
@@ -225,6 +229,9 @@ void Attempt::load(const Sources& sources) {
     entry_.data_as_of = data_as_of(job, request_, sources);
     entry_.reports_loss = is_loss_unreported_ && reads_only_what_is_new(job, sources);
     if (entry_.reports_loss) warnings_.push_back(lost_rows_not_read_again(target_));
+    if (job.forgets_positions && sources.has_source() && !sources.is_registered_source &&
+        entry_.before.watermark)
+        warnings_.push_back(source_read_again_after_resync(target_));
     other_bookmarks_.emplace(desc.id);
     if (derivation_) timed("comparing", entry_.times.compare, [&] { derive(job); });
     checks_.empty() ? pass(job, sources, moment) : pass_with_checks(job, sources, moment);
@@ -351,17 +358,15 @@ bool Attempt::has_nothing_to_do(const Job& job, Engine& engine) {
 void Attempt::hold(const Job& job, Engine& engine, const Sources& sources, const Instability& instability) {
     const std::vector<int64> discarded =
         clear_held(target_, latest_holder(target_.id, request_.dry_run ? Status::Aborted : Status::DryRun));
+    // New columns are rolled back, and the discarding with them.
+    if (added_columns_.empty()) discarded_ = discarded_files(job, entry_, discarded);
+    append(warnings_, discarded_);
     engine.hold();
     const Tally tally = engine.tally();
     note_warnings(job, tally);
     const TargetState state = state_after(tally, sources);
     record_held(job, engine, consumption_, state, warnings_);
-    // New columns are rolled back, and the discarding with them.
-    if (added_columns_.empty()) {
-        append(warnings_, discarded_files(target_, entry_, discarded));
-    } else {
-        withdrawal_.describe(request_, job, engine, state.progress);
-    }
+    if (!added_columns_.empty()) withdrawal_.describe(request_, job, engine, state.progress);
     end_stopped(tally, instability);
 }
 
@@ -375,7 +380,7 @@ void Attempt::end_stopped(const Tally& tally, const Instability& instability) {
                                                : "would succeed, and add columns: " + join(added_columns_));
         if (tally.stale > 0) notes.push_back(stale_rows_note(target_, tally));
     }
-    for (const Error& warning : warned) notes.push_back(warning.message);
+    for (const Error& warning : joined(warned, discarded_)) notes.push_back(warning.message);
     if (reasons.empty()) return end_unchanged(Status::DryRun, tally, join(notes, "; "));
 
     const std::string rejects =
@@ -443,9 +448,7 @@ void Attempt::succeed(const Job& job, Engine& engine, const Sources& sources, Ta
 }
 
 void Attempt::leave_state(const Job& job, const Tally& tally, TargetState state) {
-    const std::vector<int64> discarded = clear_held(target_, std::nullopt);
-    const bool is_whole_table = job.full && !target_.is_psa && target_.scope_columns.empty();
-    if (!is_whole_table) append(warnings_, discarded_files(target_, entry_, discarded));
+    append(warnings_, discarded_files(job, entry_, clear_held(target_, std::nullopt)));
     if (state.progress.inputs) note_open_rejects(job, derivation_.has_value(), state.progress.inputs);
     state.load_id = job.load_id;
     state.loads++;

@@ -55,7 +55,8 @@ public:
 private:
     Ending ending_for(const Error& error) const;
     void start();
-    bool find_file();
+    std::optional<std::string> find_file();
+    void skip(const std::string& why);
     void waive(const Sources& sources);
     void load(const Sources& sources);
     JobTerms terms(const Sources& sources, bool excludes_writers) const;
@@ -95,6 +96,8 @@ private:
     Withdrawal withdrawal_;
     std::optional<OtherBookmarks> other_bookmarks_;
     std::vector<Error> warnings_;
+    // Those of them that a held load puts in its message too.
+    std::vector<Error> discarded_;
     std::vector<Check> checks_;
     // What opened the source.
     ResourceOwner owner_ = nullptr;

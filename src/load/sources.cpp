@@ -29,12 +29,6 @@ bool loads_beside_source(const Request& request, const Target& target, const Sou
             request.delete_source == pg::find_relation(target.delete_source));
 }
 
-Error has_no_landing(const Target& psa) {
-    return Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format("{} has no source", psa.name))
-        .with_hint(
-            format("Load a file with loadguard.load_file, or call {}.", psa.register_call("source => ...")));
-}
-
 Error unknown_columns(const Target& target, const std::string& source, const Strings& names,
                       const Strings& unsupplied) {
     const auto quoted = [](const Strings& list) {
@@ -78,7 +72,6 @@ Sources::Sources(const Request& request, const Target& target, InputFile* input)
         is_followed = request.watches_folder(target) || request.steering != nullptr;
     } else {
         const bool is_given = request.source != InvalidOid;
-        if (!is_given && target.is_psa && target.source.empty()) throw has_no_landing(target);
         source = lock_readable(target, request.source, is_given ? "" : target.source_name(), "source");
         is_registered_source =
             !is_given || source == (target.source.empty() ? target.artefact(Artefact::Staging)

@@ -8,6 +8,19 @@
 namespace loadguard {
 namespace {
 
+// From what this load has read: another source could lack rows, which resync would then delete.
+std::string how_to_resync(const Job& job) {
+    const std::string target = pg::quote_text(job.target.name);
+    if (job.reads_file || job.consumes_source) {
+        return format(
+            "If the extract is right, copy it into a table, and run loadguard.resync({}, source => ...).",
+            target);
+    }
+    const bool is_registered = job.source->id == pg::find_relation(job.target.source);
+    return format("If the source is right, run: SELECT * FROM loadguard.resync({}{});", target,
+                  is_registered ? "" : ", source => " + pg::quote_text(job.source->name));
+}
+
 // Of columns that the last load's source had, and this one's lacks.
 std::vector<Error> warnings_of_lost_columns(const Job& job, const Tally& tally) {
     Strings lost;
@@ -96,32 +109,43 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
     }
     // A full extract should be the present state, so its counter or clock may have started again.
     if (tally.stale > 0 && job.full) {
-        warn(stale_rows_note(target, tally) + ", which only resync replaces",
-             format("If the source is right, run: SELECT * FROM loadguard.resync({});",
-                    pg::quote_text(target.name)));
+        warn(stale_rows_note(target, tally) + ", which only resync replaces", how_to_resync(job));
     }
     return warnings;
 }
 
-std::vector<Error> discarded_files(const Target& target, const LogEntry& entry,
-                                   const std::vector<int64>& loads) {
+std::vector<Error> discarded_files(const Job& job, const LogEntry& entry, const std::vector<int64>& loads) {
+    const Target& target = job.target;
+    const bool replaces_them = job.full && !target.is_psa && target.scope_columns.empty();
+    if (replaces_them) return {};
     std::vector<Error> warnings;
     for (const int64 load_id : loads) {
-        const std::optional<LoggedFile> held = held_partial_file(target, load_id);
-        if (!held) continue;
-        const std::optional<LoggedFile> own = file_of_entry(entry);
-        if (own && own->checksum == held->checksum) continue;
-        warnings.push_back(Error(ERRCODE_WARNING,
-                                 format("the held change of load {} of {} is discarded, so {} is not loaded",
-                                        load_id, target.name, file_label(held->name.value_or(""))))
-                               .with_hint("Unless this load replaces that file, load it again."));
+        // A watched file stays next, unless a poll has now found another in its place.
+        const std::optional<LoggedFile> held = aborted_file(load_id, entry.is_like_poll);
+        const std::optional<LoggedFile> own = held ? file_of_entry(entry) : std::nullopt;
+        if (!held || (own && own->checksum == held->checksum)) continue;
+        warnings.push_back(
+            Error(ERRCODE_WARNING,
+                  format("the held change of load {} of {} is discarded, so {} is not loaded", load_id,
+                         target.name, file_label(held->name.value_or(""))))
+                .with_hint("Unless this load replaces that file, load it again, and then each later one."));
     }
     return warnings;
+}
+
+Error source_read_again_after_resync(const Target& target) {
+    return Error(
+               ERRCODE_WARNING,
+               format("the next load of {} reads {} from its start, and its old rows would undo this resync",
+                      target.name, target.source_name()))
+        .with_hint(
+            format("First delete those, or skip them with loadguard.reset_bookmark({}, watermark => ...).",
+                   pg::quote_text(target.name)));
 }
 
 Error file_skipped_while_paused(const Target& target) {
     return Error(ERRCODE_WARNING, format("the file is not loaded, as loads of {} are paused", target.name))
-        .with_hint(format("It is not kept. Resume them with {}, and load it again.",
+        .with_hint(format("It is not kept. Resume them with {}, and load it before any later one.",
                           target.register_call("paused => false")));
 }
 

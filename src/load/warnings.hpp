@@ -12,9 +12,9 @@ std::string stale_rows_note(const Target& target, const Tally& tally);
 void report_restart(const Target& target, std::vector<Error>& warnings);
 Error lost_rows_not_read_again(const Target& target);
 Error deletes_not_looked_up(const Target& target);
-// For those of the loads, whose held changes the entry's load has discarded, that nothing else makes up for.
-std::vector<Error> discarded_files(const Target& target, const LogEntry& entry,
-                                   const std::vector<int64>& loads);
+// The entry's load has discarded the held changes of these loads. Warns of each file whose rows are lost so.
+std::vector<Error> discarded_files(const Job& job, const LogEntry& entry, const std::vector<int64>& loads);
+Error source_read_again_after_resync(const Target& target);
 Error file_skipped_while_paused(const Target& target);
 
 }  // namespace loadguard

@@ -120,6 +120,7 @@ private:
     // Those of them that are not at that path, by the last part of their name.
     Loads strayed_;
     std::optional<std::string> last_loaded_;
+    int passed_over_ = 0;
     std::vector<Error>& warnings_;
 };
 
@@ -150,13 +151,21 @@ bool WatchedFolder::matches(const std::string& path) const {
 }
 
 void WatchedFolder::pass_over(const std::string& path, const std::string& why) {
-    constexpr size_t kMostWarnings = 10;
-    if (warnings_.size() >= kMostWarnings) return;
+    constexpr int kMostNamed = 10;
+    passed_over_++;
+    if (passed_over_ > kMostNamed + 1) warnings_.pop_back();
+    if (passed_over_ > kMostNamed) {
+        return warnings_.push_back(
+            Error(ERRCODE_WARNING, format("{} passed over too, up to \"{}\"",
+                                          counted(passed_over_ - kMostNamed, "more file"), shown(path)))
+                .with_hint("Deal with those that are named, and the next will be."));
+    }
     warnings_.push_back(
         Error(ERRCODE_WARNING, format("file \"{}\" is passed over, as {}", shown(path), why))
-            .with_hint(format(
-                "Remove it, or load it all the same with: SELECT * FROM loadguard.load_file({}, path => {});",
-                pg::quote_text(target_.name), pg::quote_text(shown(path)))));
+            .with_hint(
+                format("Remove it. Or, if its rows are wanted, load it and then each later file again, as it "
+                       "overwrites them: SELECT * FROM loadguard.load_file({}, path => {});",
+                       pg::quote_text(target_.name), pg::quote_text(shown(path)))));
 }
 
 // A file against the loads that go by a name.
