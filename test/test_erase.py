@@ -69,6 +69,14 @@ def test_erasing_a_batch_warns_if_a_later_load_repeated_it(db, later, warns):
     assert any("compared with the erased batch" in notice for notice in db.notices) == warns
 
 
+def test_erasing_a_batch_warns_if_a_later_json_line_was_filled_from_it(db):
+    make_psa(db)
+    bad, _ = (db.call("load_file", "p", content=line, name="day.jsonl", mode="incremental")[0]
+              for line in (b'{"id": 1, "v": "wrong"}', b'{"id": 1, "w": 2}'))
+    db.call("erase", "p", f'{{"row_load_id": {bad.load_id}}}')
+    assert "compared with the erased batch" in db.notices[-1]
+
+
 @pytest.mark.parametrize("match, message", [
     ("{}", "at least one column"), ("[1]", "JSON object"), (None, "must not be NULL"),
     ('{"id": 1, "vv": "a"}', "does not have"), ('{"v": null}', "is null"), ('{"id": "x"}', "invalid input"),

@@ -166,6 +166,14 @@ def test_no_warning_where_a_held_delta_file_is_not_lost(db, step):
     assert discard_warnings(db) == []
 
 
+def test_diff_of_held_json_lines_leaves_out_what_they_do_not_carry(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a text, b int); INSERT INTO t VALUES (1, 'a', 1), (2, 'a', 1)")
+    db.register("t", mode="incremental")
+    held = load_text(db, '{"id": 1, "a": "new"}\n{"id": 2, "b": 2}\n', name="day.jsonl", dry_run=True)
+    db.run("UPDATE t SET b = 100 WHERE id = 1")
+    assert [list(line.changes) for line in db.call("diff", held.load_id)] == [["a"], ["b"]]
+
+
 def test_file_for_a_paused_table_is_skipped_with_a_warning(db):
     db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
     db.register("t", paused=True)

@@ -19,6 +19,10 @@ std::optional<LoggedFile> file_of_load(int64 load_id);
 void for_each_loaded_file(int64 target_id, Callback<void(int64 load_id, const LoggedFile&)> visit);
 void restamp_file(int64 load_id, const std::string& stamp);
 bool has_read_json_lines(int64 target_id);
+// By its options, or from a file of JSON Lines.
+inline bool may_have_read_partial_events(const Target& target) {
+    return target.has_partial_events() || has_read_json_lines(target.id);
+}
 
 // Whether a delta that is not consumed, and is this file if any, may bring the events of open rejects again.
 // Without order_by, another file's equal row is a new event.

@@ -1,4 +1,5 @@
 // loadguard.diff() and loadguard.diff_summary(): what one load changed, or would change.
+#include "catalog/file_log.hpp"
 #include "catalog/lost_rows.hpp"
 #include "catalog/withdrawn.hpp"
 #include "commands/approve.hpp"
@@ -32,6 +33,7 @@ DiffRows describe_diff(const PastLoad& load, bool is_summary, Snapshot snapshot)
     DiffRows diff{load.inserted_rows(), load.stamped_at, load.known_columns(desc, desc.names()), std::nullopt,
                   is_summary};
     if (load.is_held()) {
+        diff.may_be_partial = may_have_read_partial_events(load.target);
         diff.held_columns = load.known_columns(
             desc, joined(require_held(load, as_reader_of, snapshot).written_columns, load.target.key));
     }

@@ -92,7 +92,7 @@ std::string stored_row_sql(const TableDesc& desc, const Key& key, const char* ot
 
 // The stored rows as o, and the held ones as n. A partial event leaves the columns that it does not carry.
 std::string Diff::held_upserts_sql(const Key& key, const Positions& written) const {
-    if (!target_.has_partial_events())
+    if (!diff_.may_be_partial)
         return format("{} n LEFT JOIN {} ON true", held_rows(Artefact::Upsert),
                       stored_row_sql(desc_, key, "n"));
     Strings values;

@@ -22,10 +22,13 @@ struct DiffRows {
     // Of a change that is held: the columns that it would write.
     std::optional<Strings> held_columns;
     bool is_summary = false;
+    // Whether held rows may lack columns, which approve then leaves as they are.
+    bool may_be_partial = false;
 };
 
 inline void carry(pg::Wire& wire, DiffRows& rows) {
-    wire(rows.inserted, rows.stamped_at, rows.columns, rows.held_columns, rows.is_summary);
+    wire(rows.inserted, rows.stamped_at, rows.columns, rows.held_columns, rows.is_summary,
+         rows.may_be_partial);
 }
 
 }  // namespace loadguard

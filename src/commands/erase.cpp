@@ -1,4 +1,5 @@
 // loadguard.erase(): removing rows from a target and all its artefacts, for good.
+#include "catalog/file_log.hpp"
 #include "catalog/load_ids.hpp"
 #include "catalog/option_log.hpp"
 #include "catalog/watch.hpp"
@@ -21,34 +22,29 @@ extern "C" {
 namespace loadguard {
 namespace {
 
-struct BatchLoads {
-    int64 first, last;
-};
-
-// If the match is a batch, the loads that wrote any of it. A person's rows must not be read again.
-std::optional<BatchLoads> loads_of_batch(const Target& target, const TableDesc& desc, const Match& match) {
+// If the match is a batch, the loads that wrote any of it, oldest first. A person's rows must not be read
+// again.
+std::vector<int64> loads_of_batch(const Target& target, const TableDesc& desc, const Match& match) {
     const auto names_batch = [&](const std::string& name) {
         return is_row_column(name) || (target.is_psa && is_control_column(name));
     };
-    if (!any_of(desc.names(match.columns()), names_batch)) return std::nullopt;
-    pg::Query query(format("SELECT min(row_load_id), max(row_load_id) FROM {} t WHERE {}", only_sql(desc.id),
-                           match.condition("t")),
-                    match.params());
-    std::optional<BatchLoads> loads;
-    as_owner_of(desc.id, [&] {
-        query.for_each([&](pg::Row row) {
-            if (!row.nulls[0]) loads = {row.as_int64(0), row.as_int64(1)};
-        });
-    });
+    if (!any_of(desc.names(match.columns()), names_batch)) return {};
+    pg::Query query(
+        format("SELECT DISTINCT row_load_id FROM {} t WHERE row_load_id IS NOT NULL AND {} ORDER BY 1",
+               only_sql(desc.id), match.condition("t")),
+        match.params());
+    std::vector<int64> loads;
+    as_owner_of(desc.id, [&] { query.for_each([&](pg::Row row) { loads.push_back(row.as_int64(0)); }); });
     return loads;
 }
 
 // A PSA's load drops the records that repeat stored ones, and fills partial ones from them.
-void warn_of_later_loads(const Target& psa, const BatchLoads& batch) {
-    if (pg::catalog(
-            "SELECT FROM loadguard.loads WHERE target_id = $1 AND load_id > $2 AND status = 'succeeded'"
-            " AND action <> 'erase' AND (rows_unchanged > 0 OR $3) LIMIT 1",
-            {psa.id, batch.last, psa.has_partial_events()}) == 0)
+void warn_of_later_loads(const Target& psa, const std::vector<int64>& batch) {
+    if (pg::catalog("SELECT FROM loadguard.loads WHERE target_id = $1 AND load_id > $2"
+                    " AND load_id <> ALL ($3::bigint[]) AND status = 'succeeded' AND action <> 'erase'"
+                    " AND (rows_unchanged > 0 OR $4) LIMIT 1",
+                    {psa.id, batch.front(), strings_of(batch, to_piece<int64>),
+                     may_have_read_partial_events(psa)}) == 0)
         return;
     pg::warn(
         Error(ERRCODE_WARNING, format("later loads of {} were compared with the erased batch", psa.name))
@@ -86,15 +82,15 @@ Erased erase(const Target& target, const std::string& object) {
     const TableDesc desc(target.relation, NoLock);
     const Match match(target, desc, object, "match");
     require_no_registered_cascade(desc, match);
-    const std::optional<BatchLoads> batch = loads_of_batch(target, desc, match);
+    const std::vector<int64> batch = loads_of_batch(target, desc, match);
     Erased erased;
     if (is_remote(target.relation)) {
         adapter().erase(target, object, erased);
     } else {
         erased = erase_rows(target, object, false);
     }
-    update_state(target, erased, batch ? std::optional(batch->first) : std::nullopt);
-    if (batch && target.is_psa) warn_of_later_loads(target, *batch);
+    update_state(target, erased, batch.empty() ? std::nullopt : std::optional(batch.front()));
+    if (!batch.empty() && target.is_psa) warn_of_later_loads(target, batch);
     const auto from = [&](Artefact artefact) { return erased.from_artefacts[static_cast<int>(artefact)]; };
     if (erased.from_target + from(Artefact::History) + from(Artefact::Reject) > 0) note_erasure(target);
     return erased;

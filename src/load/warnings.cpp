@@ -116,7 +116,8 @@ std::vector<Error> warnings_of(const Job& job, const Tally& tally) {
 
 std::vector<Error> discarded_files(const Job& job, const LogEntry& entry, const std::vector<int64>& loads) {
     const Target& target = job.target;
-    const bool replaces_them = job.full && !target.is_psa && target.scope_columns.empty();
+    const bool replaces_them =
+        job.full && !entry.is_dry_run && !target.is_psa && target.scope_columns.empty();
     if (replaces_them) return {};
     std::vector<Error> warnings;
     for (const int64 load_id : loads) {
