@@ -12,7 +12,7 @@ CREATE TABLE loadguard.files (
     is_json_lines boolean NOT NULL,
     stamp text
 );
-CREATE INDEX ON loadguard.files (target_id);
+CREATE INDEX ON loadguard.files (target_id, is_json_lines);
 SELECT pg_catalog.pg_extension_config_dump('loadguard.files', '');
 COMMENT ON TABLE loadguard.files IS 'Private: the file that each load read. See loadguard.file_log.';
 COMMENT ON COLUMN loadguard.files.is_json_lines IS 'Whether it was read as JSON Lines, so that its rejects may be partial events.';

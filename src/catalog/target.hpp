@@ -103,9 +103,9 @@ struct Target {
     bool has_envelopes() const { return !payload_format.empty() && payload_format != "row"; }
     bool has_partial_events() const {
         return !payload_column.empty() || !unchanged_marker.empty() || !previous_key.empty() ||
-               has_read_json_lines;
+               had_partial_events;
     }
-    bool can_change_keys() const { return !previous_key.empty() || has_envelopes(); }
+    bool can_change_keys() const { return !previous_key.empty() || has_envelopes() || had_key_changes; }
     bool has_delete_events() const { return !delete_flag.empty() || can_change_keys(); }
     // Whether a reject stays open although its key is rejected again, so that a rerun must not add another.
     bool keeps_earlier_rejects() const { return is_psa || has_partial_events(); }
@@ -129,9 +129,9 @@ struct Target {
     ColumnMap column_map;
     std::string source_path;
     FileOptions file;
-    // These two are no options, and hold for one load. For a retry or an approve: whether rejects from JSON
-    // Lines may be about.
-    bool has_read_json_lines = false;
+    // These three are no options, and hold for one load. The first two say what earlier loads may have read
+    // from another source or file, whose rejects and rows this one meets.
+    bool had_partial_events = false, had_key_changes = false;
     // Whether its source is a copy of the table, in place of the payloads that it usually follows.
     bool reads_plain_copy = false;
     Thresholds thresholds;

@@ -66,7 +66,8 @@ ClusterEngine::ClusterEngine(const Job& job)
     opening.added_columns = added_columns(job.target.id);
     references_.describe(opening);
     opening.payload_column = job.target.payload_column;
-    opening.has_read_json_lines = job.target.has_read_json_lines;
+    opening.had_partial_events = job.target.had_partial_events;
+    opening.had_key_changes = job.target.had_key_changes;
     opening.reads_plain_copy = job.target.reads_plain_copy;
     new_columns_ = route_sources(job, key_, transit_, opening);
     cluster_.emplace(job.target, Cluster::Use::Write, joined(sources_beside_, references_.neighbours()));

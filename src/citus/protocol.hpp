@@ -121,7 +121,7 @@ struct Opening {
     std::vector<AddedColumn> added_columns;
     // The target's, as this load has them.
     std::string payload_column;
-    bool has_read_json_lines = false, reads_plain_copy = false;
+    bool had_partial_events = false, had_key_changes = false, reads_plain_copy = false;
     Positions columns_in_payloads;
 };
 inline void carry(pg::Wire& wire, Opening& opening) {
@@ -129,8 +129,8 @@ inline void carry(pg::Wire& wire, Opening& opening) {
     wire(opening.terms, previous.stamped_at, previous.progress, previous.supplied_columns,
          previous.named_columns, opening.source, opening.delete_source, opening.whole_source,
          opening.shares_scope, opening.defaults, opening.remote_keys, opening.registered,
-         opening.added_columns, opening.payload_column, opening.has_read_json_lines, opening.reads_plain_copy,
-         opening.columns_in_payloads);
+         opening.added_columns, opening.payload_column, opening.had_partial_events, opening.had_key_changes,
+         opening.reads_plain_copy, opening.columns_in_payloads);
 }
 
 // The reply to Task::Open: what the shard's reject table holds.

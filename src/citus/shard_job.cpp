@@ -47,7 +47,8 @@ ShardJob::ShardJob(Shard& shard, const Opening& opening)
     if (job_.excludes_writers) lock_out_writers(desc_.id);
     waive_options(shard.target(), job_.purpose);
     shard.target().payload_column = opening.payload_column;
-    shard.target().has_read_json_lines = opening.has_read_json_lines;
+    shard.target().had_partial_events = opening.had_partial_events;
+    shard.target().had_key_changes = opening.had_key_changes;
     shard.target().reads_plain_copy = opening.reads_plain_copy;
     job_.columns_elsewhere = opening.columns_in_payloads;
     shard.learn(opening);

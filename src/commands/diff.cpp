@@ -8,6 +8,7 @@
 #include "load/relations_read.hpp"
 #include "pg/function.hpp"
 #include "pg/result_set.hpp"
+#include "upgrade/old_catalog.hpp"
 
 extern "C" {
 #include "access/xact.h"
@@ -104,6 +105,7 @@ void note_uncounted(const PastLoad& load) {
 }
 
 PastLoad read_diff(int64 load_id, bool is_summary, pg::RowStore& rows) {
+    require_current_catalog();
     const Oid table = table_of_load(load_id);
     require_privileges(table, ACL_SELECT);
     if (read_withdrawn(holder_of(load_id))) return read_by_repeating(load_id, is_summary, rows);

@@ -8,6 +8,12 @@ namespace {
 // What an upsert that wants another key's values is.
 constexpr int64 kOpenReject = 0, kPassedOn = 1;
 
+// For a retry. The last load may have been of a narrower file than the reject's.
+bool was_landed(const Job& job, const Column& column) {
+    return contains(job.previous.supplied_columns, column.name) ||
+           contains(job.previous.named_columns, std::to_string(job.target.column_id(column.name)));
+}
+
 // The key, the position and the load's own columns never come from an earlier version.
 Positions columns_to_fold(const Job& job, const Feed& feed, const Positions& order) {
     Positions columns;
@@ -16,8 +22,8 @@ Positions columns_to_fold(const Job& job, const Feed& feed, const Positions& ord
         if (column.generated || is_row_column(column.name) || contains(feed.layout().key, position) ||
             contains(order, position) || contains(feed.order(), position))
             continue;
-        const bool is_landed = job.source != nullptr ? contains(feed.supplied(), position)
-                                                     : contains(job.previous.supplied_columns, column.name);
+        const bool is_landed =
+            job.source != nullptr ? contains(feed.supplied(), position) : was_landed(job, column);
         if (!job.target.is_psa || (is_landed && !is_control_column(column.name))) columns.push_back(position);
     }
     return columns;

@@ -2,14 +2,16 @@
 
 namespace loadguard {
 
-RecordPast::RecordPast(const Job& job, TableReader& table, const Batch& batch)
+RecordPast::RecordPast(const Job& job, TableReader& table, Batch& batch)
     : psa_(batch.psa),
       table_(table),
+      tombstones_(batch.tombstones),
       description_(pg::describe(job.desc.fields())),
       stored_keys_(psa_.sort_keys(joined(batch.position, psa_.record_order))),
       position_order_(psa_.sort_keys(batch.position)),
       stored_order_(stored_keys_),
-      passed_(description_) {}
+      passed_(description_),
+      repeat_(description_) {}
 
 // Reads backwards from the latest record to the first that is not after the earliest event.
 void RecordPast::open(KeyGroup& group, const Event& earliest) {
@@ -32,12 +34,28 @@ void RecordPast::open(KeyGroup& group, const Event& earliest) {
     };
     table_.walk_back(group.first_row(), count_of(psa_.key), visit);
     if (ahead_) next_ = ahead_->next();
+    has_passed_ = is_passed_new_;
+    find_dropped_repeat(group);
+}
+
+// A load of whole rows drops a repeat even after a reject. Later events are then filled from the record that
+// it repeated, and not from that reject.
+void RecordPast::find_dropped_repeat(KeyGroup& group) {
+    is_repeat_ahead_ = false;
+    if (group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::Retry) == 0) return;
+    const std::optional<Event> dropped = tombstones_.find(group.first_row());
+    is_repeat_ahead_ = dropped && dropped->kind != EventKind::Absence;
+    if (is_repeat_ahead_) repeat_.keep(dropped->row);
 }
 
 Past::Place RecordPast::place(const Event& event) {
     for (; next_ && position_order_.compare(*next_, event.row) <= 0; next_ = ahead_->next()) {
         passed_.keep(*next_);
-        is_passed_new_ = true;
+        has_passed_ = is_passed_new_ = true;
+    }
+    if (is_repeat_ahead_ && position_order_.compare(repeat_.row(), event.row) < 0) {
+        is_repeat_ahead_ = false;
+        is_passed_new_ = has_passed_;
     }
     if (!std::exchange(is_passed_new_, false)) return {std::nullopt, next_.has_value()};
     const EventKind kind = is_delete_record(psa_, passed_.row()) ? EventKind::Delete : EventKind::Upsert;

@@ -8,7 +8,7 @@ namespace loadguard {
 
 class RecordPast final : public Past {
 public:
-    RecordPast(const Job& job, TableReader& table, const Batch& batch);
+    RecordPast(const Job& job, TableReader& table, Batch& batch);
 
     void open(KeyGroup& group, const Event& earliest) override;
     Place place(const Event& event) override;
@@ -16,8 +16,11 @@ public:
     bool has_row() const override { return true; }
 
 private:
+    void find_dropped_repeat(KeyGroup& group);
+
     const PsaDesc& psa_;
     TableReader& table_;
+    Tombstones& tombstones_;
     TupleDesc description_;
     pg::SortKeys stored_keys_;
     pg::RowOrder position_order_, stored_order_;
@@ -25,9 +28,12 @@ private:
 
     // For the key in hand: the latest record that has been passed, and those after it.
     pg::KeptRow passed_;
-    bool is_passed_new_ = false;
+    bool has_passed_ = false, is_passed_new_ = false;
     std::optional<pg::RowSorter> ahead_;
     std::optional<pg::Row> next_;
+    // Its latest record that was dropped as a repeat, while that has not been passed.
+    pg::KeptRow repeat_;
+    bool is_repeat_ahead_ = false;
 };
 
 }  // namespace loadguard
