@@ -98,6 +98,14 @@ class FeedMachine(Machine):
             else:
                 self.deliver([message], "direct")
 
+    @precondition(lambda machine: machine.options.feed != "marker")
+    @rule(key=st.sampled_from(KEYS), v=st.sampled_from([1, 2]), route=routes)
+    def load_copy(self, key: int, v: int, route: str) -> None:
+        """A whole row, from a plain copy of the source's table, between the feed's events."""
+        (message,) = self.new_messages([Message("upsert", key, v, 3 + key)])
+        self.table.make_extract([Event(key, message.seq, v, 3 + key)])
+        self.applied(*self.submit(route, "load", "source => 'extract'"), lambda model: model.load([message]))
+
     def can_halve(self, message: Message) -> bool:
         """Only a row with some value can have one that is unavailable."""
         if self.options.feed != "debezium" or not message.changes_key:

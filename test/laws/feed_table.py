@@ -80,7 +80,7 @@ class FeedTable(Table):
         self.insert("s", rows, before="DELETE FROM s; ")
 
     def make_extract(self, rows: list[Event]) -> None:
-        """A plain copy of the source's table, for a resync."""
+        """A plain copy of the source's table."""
         columns = ", ".join(f"{name} int" for name in self.names.values())
         self.insert("extract", [[getattr(row, role) for role in self.names] for row in rows],
                     before=f"DROP TABLE IF EXISTS extract; CREATE TABLE extract ({columns}); ")
