@@ -50,20 +50,12 @@ def test_whole_row_that_overtakes_a_key_change_deletes_the_old_key(db):
     assert (content(db, "id"), db.value(OPEN_REJECTS)) == ([(7,)], 0)
 
 
-def test_whole_row_behind_a_partial_event_warns(db):
+def test_csv_row_takes_nothing_from_a_reject_though_the_table_has_read_json_lines(db):
     keyed(db)
-    load_lines(db, {"id": 1, "a": "five", "seq": 5})
-    db.notices.clear()
-    load_text(db, "id,a,b,seq\n1,three,3,3\n")
-    assert any(notice.startswith("WARNING") for notice in db.notices)
-
-
-def test_narrow_row_is_filled_from_the_reject_that_it_closes(db):
-    keyed(db)
-    load_lines(db, {"id": 1, "a": "old", "b": 0, "seq": 1})
-    load_lines(db, {"id": 1, "a": "new", "b": "bad", "seq": 2})
+    load_lines(db, {"id": 1, "a": "good", "b": 0, "seq": 1})
+    load_text(db, "id,a,b,seq\n1,rejected,bad,2\n")
     load_text(db, "id,b,seq\n1,3,3\n")
-    assert (content(db, "a, b"), db.value(OPEN_REJECTS)) == ([("new", 3)], 0)
+    assert (content(db, "a, b"), db.value(OPEN_REJECTS)) == ([("good", 3)], 0)
 
 
 def test_approved_file_leaves_the_rejects_that_its_load_would(db):
@@ -94,6 +86,16 @@ def test_psa_does_not_fill_from_a_reject_of_a_file_that_repeated_the_record_befo
     load_text(db, "id,a,b,seq\n1,x,1,1\n1,y,bad,2\n1,x,1,3\n")
     load_lines(db, {"id": 1, "b": 2, "seq": 4})
     assert content(db, "a, b", "t_current") == [("x", 2)]
+
+
+def test_psa_retry_does_not_fill_the_row_of_a_narrow_csv_file(db):
+    psa(db)
+    load_lines(db, {"id": 1, "a": "old", "b": 1})
+    load_text(db, "id,b\n1,bad\n2,2\n")
+    load_lines(db, {"id": 3, "a": "other", "b": 3})
+    db.run("UPDATE t_reject SET b = 5")
+    db.call("retry_rejects", "t")
+    assert content(db, "id, a, b", "t_current")[0] == (1, None, 5)
 
 
 def test_psa_retry_fills_the_columns_that_the_last_file_lacked(db):

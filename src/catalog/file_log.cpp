@@ -1,8 +1,5 @@
 #include "catalog/file_log.hpp"
 
-#include "catalog/row_lookup.hpp"
-#include "table/blocks.hpp"
-
 namespace loadguard {
 namespace {
 
@@ -56,7 +53,6 @@ void restamp_file(int64 load_id, const std::string& stamp) {
 }
 
 bool has_read_json_lines(int64 target_id) {
-    if (has_no_pages(extension_relation("files"))) return false;
     return pg::catalog("SELECT FROM loadguard.files WHERE target_id = $1 AND is_json_lines LIMIT 1",
                        {target_id}) > 0;
 }

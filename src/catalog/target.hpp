@@ -101,10 +101,10 @@ struct Target {
 
     // Whether the payloads bring their own operation, old key and unchanged columns.
     bool has_envelopes() const { return !payload_format.empty() && payload_format != "row"; }
-    bool has_partial_events() const {
-        return !payload_column.empty() || !unchanged_marker.empty() || !previous_key.empty() ||
-               had_partial_events;
+    bool has_partial_source() const {
+        return !payload_column.empty() || !unchanged_marker.empty() || !previous_key.empty();
     }
+    bool has_partial_events() const { return has_partial_source() || had_partial_events; }
     bool can_change_keys() const { return !previous_key.empty() || has_envelopes() || had_key_changes; }
     bool has_delete_events() const { return !delete_flag.empty() || can_change_keys(); }
     // Whether a reject stays open although its key is rejected again, so that a rerun must not add another.

@@ -32,6 +32,7 @@ public:
 
 private:
     void require_privileges_for_change() const;
+    bool was_rerun_possible() const;
     void require_unchanged_rows(const Job& job) const;
     void move_state(const Tally& tally, TargetState& state) const;
 
@@ -49,10 +50,17 @@ void Approval::prepare(Job& job, Engine& engine) {
     rows_.load_id = load_.id;
     rows_.instant = held_.instant;
     rows_.columns = load_.known_columns(job.desc, held_.written_columns);
-    rows_.may_be_rerun = load_.mode == "incremental" && !held_.source_digest &&
-                         may_be_rerun(job.target, file_of_load(load_.id));
+    rows_.may_be_rerun = load_.mode == "incremental" && !held_.source_digest && was_rerun_possible();
     rows_.has_rejects = held_.reject_rows > 0;
     engine.prepare(rows_);
+}
+
+// As the held load judged it, which went by its own file and not by earlier ones.
+bool Approval::was_rerun_possible() const {
+    const std::optional<LoggedFile> file = file_of_load(load_.id);
+    Target as_loaded = load_.target;
+    as_loaded.had_partial_events = (file && file->is_json_lines) || as_loaded.can_change_keys();
+    return may_be_rerun(as_loaded, file);
 }
 
 // The rows that it found unchanged are not held, so nothing could put them back.

@@ -154,11 +154,11 @@ void Attempt::waive(const Sources& sources) {
     const bool may_be_copy = sources.has_source() && !sources.is_registered_source &&
                              target_.has_envelopes() && target_.payload_column.empty();
     if (may_be_copy || (sources.file && sources.file->is_json_lines())) target_.payload_column = kFilePayload;
-    // A delta of whole rows still retries and overtakes the rejects of the feed. A PSA's does neither.
-    const bool is_delta = request_.purpose == Purpose::Load && !request_.is_full(target_) && !target_.is_psa;
-    if (is_delta || request_.purpose == Purpose::RetryRejects || request_.purpose == Purpose::Approve) {
-        target_.had_partial_events = may_have_read_partial_events(target_);
-        target_.had_key_changes = target_.can_change_keys();
+    if (request_.purpose == Purpose::RetryRejects || request_.purpose == Purpose::Approve) {
+        target_.had_partial_events = has_read_json_lines(target_.id);
+    } else if (request_.purpose == Purpose::Load && !request_.is_full(target_) && !target_.is_psa) {
+        // A plain copy waives these options below, yet retries and overtakes the feed's key changes.
+        target_.had_partial_events = target_.had_key_changes = target_.can_change_keys();
     }
     waive_options(target_, request_.purpose);
     if (!sources.has_source() || (sources.is_registered_source && !request_.forgets_positions)) return;

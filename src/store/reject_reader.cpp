@@ -159,7 +159,11 @@ void RejectReader::restore(Event& reject, bool reads_again) {
         if (has_value(cell) || cell == Cell::Flawed) carried.add(column);
         cells.set(column, cell);
     }
-    if (job_.target.has_partial_events() && !reject.partial) reject.partial.emplace();
+    // A PSA's record from a CSV file is whole, even beside those of JSON Lines.
+    const bool is_folded = job_.target.is_psa
+                               ? job_.target.has_partial_source() || job_.target.has_envelopes()
+                               : job_.target.has_partial_events();
+    if (is_folded && !reject.partial) reject.partial.emplace();
     if (reject.partial) reject.partial->cells = cells;
 }
 
