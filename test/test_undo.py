@@ -149,3 +149,36 @@ def test_what_cannot_be_undone(db, mixed):
     make_psa(db)
     with refused("(?s)Persistent Staging Area.*loadguard.erase"):
         undo(db, snapshot(db, (1, "a")))
+
+
+def rewrite(db, assignment):
+    db.run(f"CREATE FUNCTION rewrite() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {assignment}; RETURN NEW; END$$;"
+           "CREATE TRIGGER rewrite BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION rewrite()")
+
+
+@pytest.mark.parametrize("rows", [[(1, 2000), (2, 50000)], [(2, 50000)]], ids=["update", "delete"])
+def test_trigger_that_would_convert_a_value_again_fails_the_undo(db, rows):
+    make_table(db, "id int PRIMARY KEY, v int")
+    rewrite(db, "NEW.v := NEW.v / 100")
+    load_rows(db, (1, 1000), (2, 50000))
+    load = load_rows(db, *rows)
+    before = content(db)
+    reversal = undo(db, load)
+    assert (reversal.status, content(db)) == ("failed", before) and "has rewritten values" in reversal.message
+    db.run("ALTER TABLE t DISABLE TRIGGER rewrite")
+    assert (undo(db, load).status, content(db)) == ("succeeded", [(1, 10), (2, 500)])
+
+
+@pytest.mark.parametrize("column, assignment, options, warns", [
+    ("w timestamptz", "NEW.w := clock_timestamp()", {}, True),
+    ("w float8", "NEW.w := random()", {"untracked_columns": ["w"]}, True),
+    ("w text", "NEW.w := upper(NEW.v)", {}, False),
+])
+def test_trigger_may_keep_a_stamp_or_a_computed_column(db, column, assignment, options, warns):
+    make_table(db, f"id int PRIMARY KEY, v text, {column}", **options)
+    rewrite(db, assignment)
+    load_rows(db, (1, "a", None))
+    load = load_rows(db, (1, "b", None))
+    db.notices.clear()
+    assert (undo(db, load).status, content(db)) == ("succeeded", [(1, "a")])
+    assert any("has rewritten timestamps" in notice for notice in db.notices) == warns

@@ -67,6 +67,7 @@ void Reversal::prepare(Job& job, Engine& engine) {
     for (const std::string& name : load_.known_columns(job.desc, job.desc.names())) {
         if (!job.desc.columns[job.desc.position_of(name)].generated) rows_.columns.push_back(name);
     }
+    rows_.untracked_columns = load_.target.untracked_columns;
     rows_.harmless_loads = read_harmless_loads();
     require_all_untouched(engine.prepare(rows_));
     require_values_kept(job);

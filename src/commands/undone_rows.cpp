@@ -21,6 +21,7 @@ void add_touched(const Job& job, pg::Query& touched, Findings& findings) {
 
 std::unique_ptr<PreparedChange> UndoneRows::prepare(const Job& job, Findings& findings) const {
     auto change = std::make_unique<PreparedChange>(job.desc, job.desc.positions_of(columns));
+    change->untracked = job.desc.positions_of(untracked_columns);
     read_rows(job, *change);
     pg::RowStore harmless({{"load_id", INT8OID}, {"writer", INT8OID}});
     read_harmless_writers(job, harmless);

@@ -14,7 +14,7 @@ struct UndoneRows final : Preparation {
 
     InsertedRows inserted;
     TimestampTz stamped_at = 0;
-    Strings columns;
+    Strings columns, untracked_columns;
     // The load itself, and the later ones that cancel out: each with an undo of it.
     std::vector<int64> harmless_loads;
     // Whether those are all the later loads.
@@ -32,7 +32,8 @@ private:
 };
 
 inline void carry(pg::Wire& wire, UndoneRows& rows) {
-    wire(rows.inserted, rows.stamped_at, rows.columns, rows.harmless_loads, rows.is_latest, rows.is_of_undo);
+    wire(rows.inserted, rows.stamped_at, rows.columns, rows.untracked_columns, rows.harmless_loads,
+         rows.is_latest, rows.is_of_undo);
 }
 
 }  // namespace loadguard

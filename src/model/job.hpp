@@ -42,6 +42,8 @@ struct PreparedChange {
 
     // Those that it writes.
     Positions columns;
+    // For an undo, which itself compares every column: the target's untracked ones.
+    Positions untracked;
     pg::RowStore rows;
 
 private:

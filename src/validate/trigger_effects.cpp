@@ -21,6 +21,7 @@ public:
 
     void find_kept_stamps();
     void require_no_cascade();
+    void require_values_restored();
     void warn_of_positions();
     void warn_of_cascades();
 
@@ -130,6 +131,32 @@ bool TriggerEffects::has_rewritten(const Positions& columns, bool only_updates) 
     return is_found;
 }
 
+// An undo's rows have been through the trigger once, so a conversion would be made twice. Stamps such as
+// updated_at are meant to move.
+void TriggerEffects::require_values_restored() {
+    const Positions& untracked = job_.prepared->untracked;
+    Positions content, stamps;
+    for (const int column : job_.prepared->columns) {
+        if (contains(table_.key().columns(), column)) continue;
+        const Oid type = desc_.columns[column].base_type;
+        const bool is_stamp = contains(untracked, column) || type == TIMESTAMPTZOID || type == TIMESTAMPOID;
+        (is_stamp ? stamps : content).push_back(column);
+    }
+    if (!content.empty() && has_rewritten(content, false)) {
+        throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
+                    format("a trigger on {} has rewritten values that the undo was to restore", desc_.name))
+            .with_hint(
+                "An undo is all or nothing. Disable the trigger for it, or list the columns that the "
+                "trigger maintains in untracked_columns.");
+    }
+    if (stamps.empty() || !has_rewritten(stamps, false)) return;
+    proposal_.tally.warnings.push_back(
+        Error(ERRCODE_WARNING,
+              format("a trigger on {} has rewritten timestamps or untracked columns of the restored rows",
+                     desc_.name))
+            .with_hint("The history has their old values."));
+}
+
 void TriggerEffects::warn_of_positions() {
     const Positions order = proposal_.feed.order_in_target();
     if (order.empty() || !has_rewritten(order, false)) return;
@@ -160,6 +187,7 @@ void review_trigger_effects(const Job& job, TableReader& table, Proposal& propos
     TriggerEffects effects(job, table, proposal, statement);
     effects.find_kept_stamps();
     effects.require_no_cascade();
+    if (job.purpose == Purpose::Undo) effects.require_values_restored();
     effects.warn_of_positions();
     effects.warn_of_cascades();
 }
