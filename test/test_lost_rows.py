@@ -269,3 +269,25 @@ def test_load_warns_once_if_a_truncate_has_taken_what_lies_behind_the_watermark(
     db.run(loss)
     assert ("has lost rows" in (db.load("refilled").message or "")) == warns
     assert db.load("refilled").message is None
+
+
+def test_partition_filled_before_the_last_load_does_not_hide_a_loss(db):
+    table = Table(db, is_psa=False)
+    db.run("CREATE TABLE next (LIKE t INCLUDING DEFAULTS); INSERT INTO next (id) VALUES (2000001), (2000002)")
+    table.load(*ROWS)
+    as_of = f"SELECT * FROM loadguard.as_of(NULL::t, '{clock(db)}')"
+    db.run("DROP TABLE old.low; ALTER TABLE t ATTACH PARTITION next FOR VALUES FROM (2000000) TO (3000000)")
+    assert warns(db, as_of)
+    table.load((13, "e"))
+    assert warns(db, as_of)
+
+
+def test_rows_from_before_registration_may_move_to_another_partition(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
+              CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (100); INSERT INTO t VALUES (1, 'a')""")
+    db.register("t", mode="incremental")
+    load_rows(db, (2, "b"))
+    as_of = f"SELECT * FROM loadguard.as_of(NULL::t, '{clock(db)}')"
+    db.run("""CREATE TABLE wide (LIKE t); INSERT INTO wide TABLE low; DROP TABLE low;
+              ALTER TABLE t ATTACH PARTITION wide FOR VALUES FROM (0) TO (1000)""")
+    assert not warns(db, as_of)

@@ -27,7 +27,10 @@ struct RememberedFiles {
         enum { kSystem = 1, kFiles, kCountedAt, kPartitionLeftAt, kRowsLostAt, kIsUnreported };
         look_up_row(kTargetFiles, target_id, snapshot, [&](TupleDesc, pg::Row row) {
             are_known = row.as_text(kSystem) == system_identifier();
-            names = pg::datum_text_array(row.values[kFiles], "files");
+            for (const std::string& name : pg::datum_text_array(row.values[kFiles], "files")) {
+                tables.insert(atooid(name.c_str()));
+                if (name.back() != '/') names.push_back(name);
+            }
             if (!std::is_sorted(names.begin(), names.end())) std::sort(names.begin(), names.end());
             counted_at = row.as_int64(kCountedAt);
             partition_left_at = row.optional_int64(kPartitionLeftAt);
@@ -38,7 +41,8 @@ struct RememberedFiles {
 
     // Not after a restore into another cluster, nor if 0.1.0 made the last load.
     bool are_known = false;
-    Strings names;  // sorted
+    Strings names;         // sorted
+    std::set<Oid> tables;  // with those that have left, and may come back
     std::optional<TimestampTz> counted_at, partition_left_at, rows_lost_at;
     bool is_loss_unreported = false;
 };
@@ -90,7 +94,7 @@ void store_files(int64 target_id, const std::vector<HeapFile>& files, TimestampT
 // The rows that the target should have, and the last time at which that was so.
 struct ExpectedRows {
     int64 count = 0;
-    TimestampTz at = DT_NOBEGIN;
+    TimestampTz at = DT_NOBEGIN, registered_at = DT_NOBEGIN;
 };
 
 struct RowCensus {
@@ -132,6 +136,7 @@ private:
     TimestampTz latest_change() const {
         return has_undated_change_ ? DT_NOEND : remembered_.partition_left_at.value_or(DT_NOEND);
     }
+    std::string was_attached_sql() const;
     RowCensus count() const;
 
     const Target& target_;
@@ -162,25 +167,39 @@ bool FileCheck::may_be_emptied_in_place() const {
 ExpectedRows FileCheck::expected() const {
     const TargetState state = read_state(target_.id, snapshot_);
     pg::Query query(
-        "SELECT greatest(registered_at, $2, $3, (SELECT ended_at FROM loadguard.loads WHERE load_id = $4))"
-        " FROM loadguard.registry WHERE target_id = $1",
+        "SELECT greatest(registered_at, $2, $3, (SELECT ended_at FROM loadguard.loads WHERE load_id = $4)),"
+        " registered_at FROM loadguard.registry WHERE target_id = $1",
         {target_.id, pg::Param::instant(remembered_.counted_at), pg::Param::instant(state.stamped_at),
          state.load_id});
     ExpectedRows rows;
     pg::as_extension_owner([&] {
-        query.under(snapshot_).for_each([&](pg::Row row) { rows = {state.target_rows, row.as_int64(0)}; });
+        query.under(snapshot_).for_each([&](pg::Row row) {
+            rows = {state.target_rows, row.as_int64(0), row.as_int64(1)};
+        });
     });
     return rows;
+}
+
+// Whether a row has come with a partition, as one is exchanged for another. One that is as old as the
+// registration may only have moved.
+std::string FileCheck::was_attached_sql() const {
+    if (!remembered_.are_known || !remembered_.partition_left_at || is_remote(target_.relation))
+        return "false";
+    Strings attached;
+    for (const HeapFile& file : files_) {
+        if (remembered_.tables.count(file.table) == 0) attached.push_back(std::to_string(file.table));
+    }
+    return format("tableoid = ANY (ARRAY[{}]::oid[]) AND row_inserted_at > $2", join(attached));
 }
 
 // Rows that have been inserted by hand since do not make up for lost ones.
 RowCensus FileCheck::count() const {
     const ExpectedRows before = expected();
     pg::Query query(
-        format(
-            "SELECT count(*), count(*) FILTER (WHERE row_load_id IS NULL AND row_inserted_at > $1) FROM {}",
-            only_sql(target_.relation)),
-        {pg::Param::instant(before.at)});
+        format("SELECT count(*), count(*) FILTER (WHERE row_load_id IS NULL AND (row_inserted_at > $1 OR {}))"
+               " FROM {}",
+               was_attached_sql(), only_sql(target_.relation)),
+        {pg::Param::instant(before.at), pg::Param::instant(before.registered_at)});
     RowCensus census;
     as_reader_of(target_.relation, [&] {
         query.under(snapshot_).for_each([&](pg::Row row) {
@@ -247,8 +266,10 @@ void note_departed_tables(const std::vector<Oid>& tables) {
     if (tables.empty() || extension_relation("target_files") == InvalidOid) return;
     pg::catalog(
         "UPDATE loadguard.target_files SET partition_left_at = clock_timestamp(),"
-        " files = ARRAY(SELECT f FROM unnest(files) f WHERE split_part(f, '/', 1) <> ALL ($1))"
-        " WHERE EXISTS (SELECT FROM unnest(files) f WHERE split_part(f, '/', 1) = ANY ($1))",
+        " files = ARRAY(SELECT CASE WHEN t = ANY ($1) THEN t || '/' ELSE f END"
+        " FROM unnest(files) f, split_part(f, '/', 1) t)"
+        " WHERE EXISTS (SELECT FROM unnest(files) f WHERE split_part(f, '/', 1) = ANY ($1) AND f NOT LIKE "
+        "'%/')",
         {strings_of(tables, [](Oid id) { return std::to_string(id); })});
 }
 
