@@ -106,3 +106,29 @@ def test_psa_retry_fills_the_columns_that_the_last_file_lacked(db):
     db.run("UPDATE t_reject SET b = 5")
     db.call("retry_rejects", "t")
     assert content(db, "id, a, b", "t_current") == [(1, "kept", 5), (2, None, 2)]
+
+
+@pytest.mark.parametrize("options", [{}, {"order_by": ["seq"]}])
+def test_psa_retry_holds_back_an_event_that_needs_the_bad_value_of_a_csv_row(db, options):
+    psa(db, **options)
+    load_lines(db, {"id": 1, "a": "x", "b": 1, "seq": 1})
+    load_text(db, "id,a,b,seq\n1,csv,bad,2\n")
+    load_lines(db, {"id": 1, "a": "last", "seq": 3})
+    db.call("retry_rejects", "t")
+    assert (content(db, "a, b", "t_current"), db.value(OPEN_REJECTS)) == ([("x", 1)], 2)
+    db.run("UPDATE t_reject SET b = 5 WHERE seq = 2")
+    db.call("retry_rejects", "t")
+    assert (content(db, "a, b", "t_current"), db.value(OPEN_REJECTS)) == ([("last", 5)], 0)
+
+
+@pytest.mark.parametrize("default", ["NULL", "'unknown'"])
+def test_psa_of_payloads_retries_a_narrow_csv_row_as_it_loads_one(db, default):
+    db.run(f"CREATE TABLE l (body jsonb); CREATE TABLE t (id int, a text DEFAULT {default}, b int, seq int)")
+    db.call("register_psa", "t", source="l", key=["id"], order_by=["seq"], payload_column="body", consume_source=True)
+    db.run("INSERT INTO l SELECT jsonb_build_object('id', g, 'a', 'x', 'b', 1, 'seq', 1) FROM generate_series(1, 2) g")
+    db.load("t")
+    load_text(db, "id,b,seq\n1,bad,2\n2,5,2\n")
+    db.call("retry_rejects", "t")
+    db.run("UPDATE t_reject SET b = 5")
+    db.call("retry_rejects", "t")
+    assert content(db, "a, b", "t_current") == [(db.value(f"SELECT {default}"), 5)] * 2

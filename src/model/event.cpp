@@ -6,13 +6,14 @@ namespace {
 // The cells and the parts of the old key follow it, each ended by a NUL.
 struct PackedPartial {
     int64 link, step;
-    int32 lacks_values, is_in_doubt;
+    bool lacks_values, is_in_doubt, is_whole;
+    char padding[5]{};
 };
 
 }  // namespace
 
 Datum Partial::to_datum() const {
-    const PackedPartial head{link, step, lacks_values ? 1 : 0, is_in_doubt ? 1 : 0};
+    const PackedPartial head{link, step, lacks_values, is_in_doubt, is_whole};
     std::string bytes(reinterpret_cast<const char*>(&head), sizeof(head));
     (bytes += cells.letters()) += '\0';
     for (const std::string& part : old_key) (bytes += part) += '\0';
@@ -29,7 +30,8 @@ Partial Partial::from_datum(Datum bytea) {
         bytes.remove_prefix(text.size() + 1);
         return text;
     };
-    Partial partial{Cells(next_text()), head.link, head.step, head.lacks_values != 0, head.is_in_doubt != 0};
+    Partial partial{Cells(next_text()), head.link,        head.step,
+                    head.lacks_values,  head.is_in_doubt, head.is_whole};
     while (!bytes.empty()) partial.old_key.emplace_back(next_text());
     return partial;
 }

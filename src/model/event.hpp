@@ -67,6 +67,9 @@ struct Partial {
     bool lacks_values = false;
     // Whether it is unknown if, or when, its values took effect.
     bool is_in_doubt = false;
+    // A PSA's rejected record from a CSV file or a copy. It takes nothing from earlier events, and has cells
+    // only to tell later ones which of its values are bad.
+    bool is_whole = false;
     // For the new half of a key change that came as one event: the old key, as text.
     Strings old_key{};
 };
@@ -84,6 +87,7 @@ struct Event {
     bool is_delete() const { return kind >= EventKind::Delete && kind <= EventKind::Truncated; }
     bool changes_key() const { return partial && !partial->old_key.empty(); }
     bool lacks_values() const { return partial && partial->lacks_values; }
+    bool takes_earlier_values() const { return partial && !partial->is_whole; }
     int64 link() const { return partial ? partial->link : 0; }
 
     // The target's columns, which hold the key and the position, then any others that the options read.

@@ -83,6 +83,7 @@ void FoldedRow::take_stored(pg::Row row) {
 }
 
 void FoldedRow::take(const Event& event) {
+    if (event.partial && event.partial->is_whole) clear();
     is_live_ = true;
     for (const int column : columns_) {
         const Cell cell = cell_of(event, column);
@@ -116,7 +117,7 @@ void FoldedRow::await_takeover(const Event& event) {
 }
 
 std::optional<Violation> FoldedRow::violation_of(const Event& event) {
-    if (event.is_delete()) return std::nullopt;
+    if (event.is_delete() || !event.takes_earlier_values()) return std::nullopt;
     for (const int column : columns_) {
         const Cell cell = cell_of(event, column);
         if (has_value(cell)) continue;
@@ -168,7 +169,7 @@ bool FoldedRow::fill_default(pg::Row row, int column) {
 }
 
 void FoldedRow::fill(Event& event) {
-    if (!event.partial) return;
+    if (!event.takes_earlier_values()) return;
     const Cells& cells = event.partial->cells;
     ColumnSet& carried = event.carried.emplace();
     for (int column = 0; column < cells.size(); column++) {

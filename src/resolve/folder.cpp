@@ -346,7 +346,7 @@ void Folder::take_turn(Turn turn, bool is_in_conflict, Past& past, Visit visit) 
 void Folder::complete_cells(Event& event) {
     Partial& partial = *event.partial;
     partial.step = parts_.order.is_stored() ? 0 : step_;
-    if (event.is_delete()) return;
+    if (event.is_delete() || partial.is_whole) return;
     has_moved_in_ = has_moved_in_ || (event.changes_key() && event.origin.kind == Origin::Kind::Source);
     for (const int column : row_.columns()) {
         // An extract has whole rows, so a key that only some of its payloads have is NULL in the others.

@@ -315,7 +315,7 @@ bool Timeline::is_before_latest_in_snapshot(const Event& record) {
 bool Timeline::append_record(const Event& record) {
     ColumnSet given = record.carried ? *record.carried : batch_.supplied;
     row_.take_all(record.row, batch_.feed.width());
-    if (record.is_delete() && record.partial) take_last_values(record.partial->cells, given);
+    if (record.is_delete() && record.takes_earlier_values()) take_last_values(record.partial->cells, given);
     const bool goes_between = row_.nulls[psa_.record_id] && next_stored_ && batch_.retries_by_sequence &&
                               next_stored_->values[psa_.timestamp] == row_.values[psa_.timestamp];
     if (goes_between && !take_id_before(*next_stored_)) {

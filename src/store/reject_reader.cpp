@@ -159,12 +159,17 @@ void RejectReader::restore(Event& reject, bool reads_again) {
         if (has_value(cell) || cell == Cell::Flawed) carried.add(column);
         cells.set(column, cell);
     }
-    // A PSA's record from a CSV file is whole, even beside those of JSON Lines.
-    const bool is_folded = job_.target.is_psa
-                               ? job_.target.has_partial_source() || job_.target.has_envelopes()
-                               : job_.target.has_partial_events();
-    if (is_folded && !reject.partial) reject.partial.emplace();
+    if (job_.target.has_partial_events() && !reject.partial)
+        reject.partial.emplace().is_whole = is_whole_record();
     if (reject.partial) reject.partial->cells = cells;
+}
+
+// For a reject without cells. One that names no column, as of a malformed line, is like the table's own
+// source.
+bool RejectReader::is_whole_record() const {
+    const Target& target = job_.target;
+    const bool names_columns = any_of(note_->columns, [](const std::string& key) { return !key.empty(); });
+    return target.is_psa && (names_columns || !(target.has_partial_source() || target.has_envelopes()));
 }
 
 void RejectReader::open_source_row() {

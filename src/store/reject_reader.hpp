@@ -36,6 +36,7 @@ private:
     Conversion read_again(int column);
     Conversion convert_arrived(int column, const JsonbValue& value);
     Conversion check_domain(int column, pg::Row row);
+    bool is_whole_record() const;
     void open_source_row();
     const JsonbValue* arrived_as(const std::string& name);
     const JsonbValue* arrived_flag(const std::string& name);

@@ -112,7 +112,7 @@ Datum EventNote::to_jsonb() const {
 }
 
 std::optional<Partial> partial_to_store(const Job& job, std::optional<Partial> partial) {
-    if (!partial) return partial;
+    if (!partial || partial->is_whole) return std::nullopt;
     Cells by_id(count_of(job.target.column_names), Cell::Absent);
     for (int column = 0; column < job.desc.width(); column++) {
         if (const int id = job.target.column_id(job.desc.columns[column].name); id >= 0)
