@@ -182,3 +182,12 @@ def test_trigger_may_keep_a_stamp_or_a_computed_column(db, column, assignment, o
     db.notices.clear()
     assert (undo(db, load).status, content(db)) == ("succeeded", [(1, "a")])
     assert any("has rewritten timestamps" in notice for notice in db.notices) == warns
+
+
+def test_trigger_that_would_convert_a_key_again_fails_the_undo(db):
+    make_table(db, "id int PRIMARY KEY, v text")
+    load_rows(db, (1, "a"), (2, "b"))
+    load = load_rows(db, (2, "b"))
+    rewrite(db, "NEW.id := NEW.id + 100")
+    reversal = undo(db, load)
+    assert (reversal.status, content(db)) == ("failed", [(2, "b")]) and "has rewritten values" in reversal.message

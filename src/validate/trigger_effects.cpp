@@ -32,6 +32,7 @@ private:
                           pg::RowCallback visit);
     bool has_acted(const ForeignKey& key);
     bool has_rewritten(const Positions& columns, bool only_updates);
+    bool has_rewritten_keys();
 
     const Job& job_;
     const TableDesc& desc_;
@@ -131,6 +132,13 @@ bool TriggerEffects::has_rewritten(const Positions& columns, bool only_updates) 
     return is_found;
 }
 
+// Such a row is not found by the key that it was to have.
+bool TriggerEffects::has_rewritten_keys() {
+    int64 found = 0;
+    for_each_written({}, false, "t.row_load_id = $1", [&](pg::Row) { found++; });
+    return found < statement_.written(Operation::Insert) + statement_.written(Operation::Update);
+}
+
 // An undo's rows have been through the trigger once, so a conversion would be made twice. Stamps such as
 // updated_at are meant to move.
 void TriggerEffects::require_values_restored() {
@@ -142,7 +150,7 @@ void TriggerEffects::require_values_restored() {
         const bool is_stamp = contains(untracked, column) || type == TIMESTAMPTZOID || type == TIMESTAMPOID;
         (is_stamp ? stamps : content).push_back(column);
     }
-    if (!content.empty() && has_rewritten(content, false)) {
+    if (has_rewritten_keys() || (!content.empty() && has_rewritten(content, false))) {
         throw Error(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
                     format("a trigger on {} has rewritten values that the undo was to restore", desc_.name))
             .with_hint(
