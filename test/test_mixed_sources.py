@@ -132,3 +132,32 @@ def test_psa_of_payloads_retries_a_narrow_csv_row_as_it_loads_one(db, default):
     db.run("UPDATE t_reject SET b = 5")
     db.call("retry_rejects", "t")
     assert content(db, "a, b", "t_current") == [(db.value(f"SELECT {default}"), 5)] * 2
+
+
+def reject_and_vanish(db):
+    """Key 1 has two rejected partial events, and then a snapshot lacks it."""
+    psa(db, order_by=["seq"])
+    load_text(db, "id,a,b,seq\n1,x,1,1\n2,y,1,2\n")
+    load_lines(db, {"id": 1, "b": "bad", "seq": 3}, {"id": 1, "b": "worse", "seq": 4})
+    load_text(db, "id,a,b,seq\n2,y,1,2\n", mode="full")
+
+
+def upserts(db):
+    return db.rows("SELECT seq, a, b FROM t WHERE id = 1 AND change_data_indicator = 'C' ORDER BY seq")
+
+
+def test_psa_retry_from_before_a_snapshot_is_filled_and_leaves_the_key_deleted(db):
+    reject_and_vanish(db)
+    for seq in (3, 4):
+        db.run("UPDATE t_reject SET b = seq WHERE seq = %s", [seq])
+        db.call("retry_rejects", "t")
+        assert content(db, "id", "t_current") == [(2,)]
+    assert upserts(db) == [(1, "x", 1), (3, "x", 3), (4, "x", 4)]
+
+
+def test_key_that_returns_after_a_snapshot_takes_nothing_from_its_rejects(db):
+    reject_and_vanish(db)
+    assert load_lines(db, {"id": 1, "a": "new", "seq": 5}).rows_rejected == 0
+    db.run("UPDATE t_reject SET b = seq")
+    db.call("retry_rejects", "t")
+    assert upserts(db) == [(1, "x", 1), (3, "x", 3), (4, "x", 4), (5, "new", None)]

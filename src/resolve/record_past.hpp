@@ -16,7 +16,9 @@ public:
     bool has_row() const override { return true; }
 
 private:
-    void find_dropped_repeat(KeyGroup& group);
+    void find_dropped_repeat(pg::Row key);
+    void pass_next();
+    bool came_before(const Event& event, pg::Row record) const;
 
     const PsaDesc& psa_;
     TableReader& table_;
@@ -29,6 +31,8 @@ private:
     // For the key in hand: the latest record that has been passed, and those after it.
     pg::KeptRow passed_;
     bool has_passed_ = false, is_passed_new_ = false;
+    // Whether the passed record is a snapshot's delete that has yet to take effect.
+    bool is_absence_ahead_ = false;
     std::optional<pg::RowSorter> ahead_;
     std::optional<pg::Row> next_;
     // Its latest record that was dropped as a repeat, while that has not been passed.

@@ -117,7 +117,7 @@ void Timeline::append_dropped(pg::Row key) {
         // The snapshot that brought the record without its key did not really lack it.
         const bool came_later =
             age == Age::Newer || (age == Age::Tied && dropped->arrived_at > new_latest_->arrived_at);
-        if (!previous_is_delete_ && came_later) append_delete(previous_.row(), at);
+        if (!previous_is_delete_ && came_later) append_absence(previous_.row(), at);
         return;
     }
     const pg::Row record = pg::Row::allocate(batch_.feed.width());
@@ -412,14 +412,19 @@ void Timeline::add_to_batch(bool is_delete, bool was_live) {
 }
 
 void Timeline::append_delete(pg::Row latest, TimestampTz at) {
+    last_record_id_.clear();
+    append_absence(latest, at);
+}
+
+void Timeline::append_absence(pg::Row latest, TimestampTz at) {
     row_.clear(batch_.feed.width());
     row_.take_all(latest, job_.desc.width());
-    last_record_id_.clear();
     // It must come after the key's latest record, even if the snapshot's own timestamps do not.
     if (at > latest.as_int64(psa_.timestamp)) {
         row_.set_int64(psa_.timestamp, at);
     } else if (const Column& id = job_.desc.columns[psa_.record_id]; can_count(id)) {
-        last_record_id_[latest.as_int64(psa_.timestamp)] = counter_value(id, latest.values[psa_.record_id]);
+        int64& last = last_record_id_[latest.as_int64(psa_.timestamp)];
+        last = std::max(last, counter_value(id, latest.values[psa_.record_id]));
     } else {
         row_.set_int64(psa_.timestamp, latest.as_int64(psa_.timestamp) + 1);
     }

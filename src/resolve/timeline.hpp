@@ -55,6 +55,8 @@ private:
     void follow_delete(pg::Row record);
     void remember_dropped();
     void append_dropped(pg::Row key);
+    // As append_delete, for the key in hand, whose record ids are known.
+    void append_absence(pg::Row latest, TimestampTz at);
     bool take_id_before(pg::Row later);
     void take_last_values(const Cells& cells, const ColumnSet& given);
     bool take_identity();
