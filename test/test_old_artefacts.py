@@ -387,6 +387,20 @@ def test_psa_held_change(db):
     assert db.value(f"SELECT rows_deleted FROM loadguard.load_statistics WHERE load_id = {LATEST}") == 1
 
 
+@after(PSA, load("(1, '1', 'I'), (2, '2', 'I')"), load("(1, '1', 'gone'), (2, '3', 'changed')"))
+def test_psa_retry_reads_an_unknown_flag_again(db):
+    db.run("""SELECT loadguard.register_psa('t', operations => '{"gone": "delete", "changed": "upsert"}')""")
+    retry(db)
+    assert (db.rows("SELECT id, v FROM t_current"), open_rejects(db)) == ([(2, 3)], [])
+
+
+@after(PSA, load("(1, '1', 'I')"), load("(1, '9', 'what')"))
+def test_psa_fills_nothing_from_a_reject_with_an_unknown_flag(db):
+    db.call("register_psa", "t", unchanged_marker="~")
+    run(db, load("(1, '~', 'U')"))
+    assert (db.rows("SELECT id, v FROM t_current"), open_rejects(db)) == ([(1, 1)], [1, 1])
+
+
 # The mechanism
 
 BUSY = (FEED, ROWS_A, load("(1, NULL, 5, 'D'), (3, NULL, 5, NULL)"), load("(2, 'b', 6)", "dry_run => true"))

@@ -14,7 +14,16 @@ namespace {
 constexpr const char* kSourceKeysSql =
     "coalesce(jsonb_path_query_array(source_row, 'strict $.keyvalue().key', '{}', true), '[]')";
 
-std::string reject_class_sql() { return format("(operation = 'delete')::text || {}::text", kSourceKeysSql); }
+// A PSA's reject has no indicator if its flag was no known word.
+std::string has_unknown_flag_sql(const Target& target, const TableDesc& desc) {
+    const int indicator = target.is_psa ? find_matching(desc, kChangeDataIndicator) : kNoColumn;
+    if (indicator == kNoColumn) return "false";
+    return format("({} IS NULL)", artefact_column_list(Artefact::Reject, desc, {indicator}));
+}
+
+std::string reject_class_sql(const std::string& has_unknown_flag) {
+    return format("(operation = 'delete')::text || {}::text || {}::text", has_unknown_flag, kSourceKeysSql);
+}
 
 // As 0.1.0's retry did. Where that failed on an ambiguous name, only exact ones count.
 std::vector<int> match_as_retry_did(const Target& target, const Strings& keys, const Strings& columns) {
@@ -118,11 +127,14 @@ void note_held_deletes(const Target& target, const TableDesc& desc) {
 void note_old_rejects(const Target& target, const TableDesc& desc, const OldLog& log) {
     if (target.artefact(Artefact::Reject) == InvalidOid) return;
     const std::string table = target.artefact_name(Artefact::Reject);
-    pg::RowStore classes({{"name", TEXTOID}, {"is_delete", BOOLOID}, {"keys", JSONBOID}});
+    const std::string has_unknown_flag = has_unknown_flag_sql(target, desc);
+    const std::string class_name = reject_class_sql(has_unknown_flag);
+    pg::RowStore classes(
+        {{"name", TEXTOID}, {"is_delete", BOOLOID}, {"has_unknown_flag", BOOLOID}, {"keys", JSONBOID}});
     pg::RowStore loads({{"load_id", INT8OID}});
     as_owner_of(target.relation, [&] {
-        pg::Query(format("SELECT DISTINCT {}, operation = 'delete', {} FROM ONLY {}", reject_class_sql(),
-                         kSourceKeysSql, table))
+        pg::Query(format("SELECT DISTINCT {}, operation = 'delete', {}, {} FROM ONLY {}", class_name,
+                         has_unknown_flag, kSourceKeysSql, table))
             .into(classes);
         pg::Query(format("SELECT DISTINCT load_id::bigint FROM ONLY {}", table)).into(loads);
     });
@@ -131,8 +143,9 @@ void note_old_rejects(const Target& target, const TableDesc& desc, const OldLog&
     const Strings columns = columns_known_to_loads(target, desc);
     NotesByName by_class, by_load;
     classes.for_each([&](pg::Row row) {
-        by_class.add(row.as_text(0),
-                     note_of_reject(target, columns, row.as_bool(1), strings_in(row.from(2))));
+        EventNote note = note_of_reject(target, columns, row.as_bool(1), strings_in(row.from(3)));
+        if (row.as_bool(2) && !row.as_bool(1)) note.kind = EventKind::UnknownFlag;
+        by_class.add(row.as_text(0), note);
     });
     // A held load is not among these: its rejects arrive when it is approved.
     loads.for_each([&](pg::Row row) {
@@ -141,7 +154,7 @@ void note_old_rejects(const Target& target, const TableDesc& desc, const OldLog&
     });
     pg::Query update(
         format("UPDATE ONLY {} SET _lg_event = ($1 -> ({})) || coalesce($2 -> load_id::text, {})", table,
-               reject_class_sql(), "'{}'"),
+               class_name, "'{}'"),
         {by_class.param(), by_load.param()});
     as_owner_of(target.relation, [&] { update.run(); });
 }
