@@ -28,6 +28,8 @@ def feed(db):
      'have no value in "B"'),
     (("D", 1), REPLACE.format("seq"), 'lose their position in "seq"'),
     (("D", 1), "ALTER TABLE t ALTER seq TYPE bigint USING seq + a", 'lose their position in "seq"'),
+    (("U", 2, 2, "y"), "SELECT loadguard.register('t', unchanged_marker => 'y')", "before unchanged_marker changed"),
+    (("U", 2, 2, "y"), """SELECT loadguard.register('t', operations => '{"U": "skip"}')""", "before operations changed"),
     (("D", 1), "SELECT loadguard.unregister('t')", "will not know its remembered deletes"),
 ])
 def test_statement_warns_only_if_something_is_left_behind(db, feed, event, statement, warning):
@@ -70,3 +72,9 @@ def test_definition_of_a_psa_names_what_it_has_learnt_from_ddl(db):
     definition = db.value("SELECT loadguard.definition('t')")
     assert "has amount, a new registration needs column_map to map it to a." in definition
     assert "has b, a new registration needs column_map to map it to null." in definition
+
+
+def test_mapping_an_unknown_flag_leaves_nothing_behind(db, feed):
+    feed.land("U", 2, 2, "y").land("?", 3, 1, "z").load()
+    assert warnings_of(db, """SELECT loadguard.register('t', operations => operations || '{"?": "upsert"}')
+                              FROM loadguard.targets""") == ""

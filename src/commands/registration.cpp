@@ -107,6 +107,7 @@ void take_effect(Target& target, const Target& before) {
     if (target.key != before.key && !before.key.empty()) forget_old_keys(target);
     check_sources(target, before);
     warn_of_unplaced_deletes(target, before.order_by);
+    warn_of_misread_rejects(target, before);
     place_guards(target);
     index_for_purging(target);
     forget_progress(target, before);

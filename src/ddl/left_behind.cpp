@@ -33,6 +33,13 @@ void warn_against_replay(const std::string& cause) {
                  .with_hint("An older event of such a row would bring it back, so do not replay the feed."));
 }
 
+// Mapping more values changes only what was unknown, and a retry reads that again.
+bool changes_operations(const Target& target, const Target& before) {
+    if (target.operations == before.operations) return false;
+    if (target.operations.empty() || before.operations.empty()) return true;
+    return pg::catalog("SELECT WHERE $1::jsonb @> $2::jsonb", {target.operations, before.operations}) == 0;
+}
+
 }  // namespace
 
 bool holds_for_all_rows(const Target& target, Artefact artefact, const std::string& condition) {
@@ -62,6 +69,20 @@ void warn_of_unplaced_deletes(const Target& target, const Strings& old_order) {
     if (unplaced == 0) return;
     warn_against_replay(format("the new order_by cannot place {} of {}",
                                counted(unplaced, "remembered delete"), target.name));
+}
+
+void warn_of_misread_rejects(const Target& target, const Target& before) {
+    const auto warn_if_open = [&](const char* option, const char* condition, const char* what) {
+        if (!has_open_row(target, Artefact::Reject, condition)) return;
+        pg::warn(Error(ERRCODE_WARNING, format("open rejects of {} stay as they were read before {} changed",
+                                               target.name, option))
+                     .with_hint(format("Correct their {} in {}, or resolve them and land their events again.",
+                                       what, target.artefact_name(Artefact::Reject))));
+    };
+    if (target.unchanged_marker != before.unchanged_marker)
+        warn_if_open("unchanged_marker", "true", "values");
+    if (changes_operations(target, before))
+        warn_if_open("operations", "_lg_event ->> 'kind' IS DISTINCT FROM 'unknown_flag'", "operation");
 }
 
 // It matters if the column is a position, or takes the place of one that they had a value for.

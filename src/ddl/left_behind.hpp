@@ -13,6 +13,8 @@ bool holds_for_all_rows(const Target& target, Artefact artefact, const std::stri
 void warn_of_lost_positions(const Target& target, const std::string& column, const std::string& new_value);
 // The order_by option has changed. A tombstone keeps only the columns that it named at the time.
 void warn_of_unplaced_deletes(const Target& target, const Strings& old_order);
+// Options have changed. A reject keeps its operation, and which of its values stood for "unchanged".
+void warn_of_misread_rejects(const Target& target, const Target& before);
 // A column has been added under this name, or has been given it.
 void warn_of_unfilled_rejects(const Target& target, const std::string& column);
 // A column is retyped with a USING clause that is more than a cast.
