@@ -29,7 +29,7 @@ def feed(db):
     (("D", 1), REPLACE.format("seq"), 'lose their position in "seq"'),
     (("D", 1), "ALTER TABLE t ALTER seq TYPE bigint USING seq + a", 'lose their position in "seq"'),
     (("U", 2, 2, "y"), "SELECT loadguard.register('t', unchanged_marker => 'y')", "before unchanged_marker changed"),
-    (("U", 2, 2, "y"), """SELECT loadguard.register('t', operations => '{"U": "skip"}')""", "before operations changed"),
+    (("U", 2, 2, "y"), """SELECT loadguard.register('t', operations => '{"U":"skip"}')""", "before operations changed"),
     (("D", 1), "SELECT loadguard.unregister('t')", "will not know its remembered deletes"),
 ])
 def test_statement_warns_only_if_something_is_left_behind(db, feed, event, statement, warning):

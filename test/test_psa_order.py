@@ -1,5 +1,7 @@
 """Records that reach a PSA in another order than that of their positions."""
 
+import pytest
+
 from support.steering import content, counts, snapshot
 
 
@@ -84,3 +86,24 @@ def test_retried_repeat_outlasts_the_absence_that_its_missing_key_caused(db):
     db.run("UPDATE p_reject SET id = 1, v = 1")
     db.call("retry_rejects", "p")
     assert content(db, "id, v", "p_current") == [(1, 1), (2, 1)]
+
+
+@pytest.mark.parametrize("vanishes", [False, True])
+def test_open_reject_does_not_hide_the_row_of_a_later_snapshot(db, vanishes):
+    db.run("CREATE TABLE l (id int, v text, seq int); CREATE TABLE t (id int, v int, seq int)")
+    db.call("register_psa", "t", source="l", key=["id"], mode="full", order_by=["seq"])
+    for rows in ["(1, '1', 1),", "(1, 'bad', 3),", *[""] * vanishes, "(1, '5', 1),"]:
+        db.run(f"TRUNCATE l; INSERT INTO l VALUES {rows} (2, '1', 2)")
+        db.load("t")
+    assert db.rows("SELECT id, v FROM t_current ORDER BY 1") == [(1, 5), (2, 1)]
+
+
+def test_retry_keeps_a_key_that_was_rejected_again_when_it_returned(db):
+    db.run("CREATE TABLE l (id int, v int, seq int); CREATE TABLE t (LIKE l, CONSTRAINT small CHECK (v < 9))")
+    db.call("register_psa", "t", source="l", key=["id"], order_by=["seq"])
+    for rows in ["(1, 9, 1),", "", "(1, 9, 1),"]:
+        db.run(f"TRUNCATE l; INSERT INTO l VALUES {rows} (2, 1, 2)")
+        db.load("t", mode="full")
+    db.run("ALTER TABLE t DROP CONSTRAINT small")
+    db.call("retry_rejects", "t")
+    assert db.rows("SELECT id, v FROM t_current ORDER BY 1") == [(1, 9), (2, 1)]

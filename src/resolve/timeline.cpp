@@ -8,6 +8,14 @@ namespace {
 
 bool is_record(const Event& event) { return event.origin.is_record(); }
 
+// Where the events of this load end, as open rejects of earlier ones may sort after them.
+int64 end_of_incoming(KeyGroup& group) {
+    int64 end = group.size();
+    if (group.count(Origin::Kind::OpenReject) == 0) return end;
+    while (end > 0 && group.at(end - 1).origin.kind == Origin::Kind::OpenReject) end--;
+    return end;
+}
+
 }  // namespace
 
 Timeline::Timeline(const Job& job, TableReader& table, Batch& batch)
@@ -36,6 +44,7 @@ void Timeline::merge(KeyGroup& group, Callback<void(RowAddress)> reached) {
     read_stored(group, reached);
     has_rejects_ = batch_.has_keyless_reject ||
                    group.count(Origin::Kind::OpenReject) + group.count(Origin::Kind::StillInSource) > 0;
+    end_of_incoming_ = end_of_incoming(group);
     bool is_first = true;
     int64 records = 0;
     const int64 rejected_before = batch_.rejects.count();
@@ -192,6 +201,15 @@ void Timeline::note_latest(const Event& record) {
     new_latest_ = {new_latest_row_.row(), record.origin, record.kind, record.arrived_at};
 }
 
+// One record stands for all of its run, and another of them may have come after a snapshot that lacked the
+// key.
+void Timeline::note_last_arrival(KeyGroup& group, const Run& run) {
+    for (int64 index = run.start; index < run.end; index++) {
+        const Event other = group.at(index);
+        if (is_record(other) && other.arrived_at > new_latest_->arrived_at) note_latest(other);
+    }
+}
+
 void Timeline::pass_stored_before(pg::Row incoming) {
     for (; next_stored_ && age(*next_stored_, incoming) == Age::Older; next_stored_ = stored_ahead_->next()) {
         remember(*next_stored_, is_delete_record(psa_, *next_stored_));
@@ -241,7 +259,8 @@ bool Timeline::merge_run(KeyGroup& group, const Run& run, bool is_first) {
             all_alike ? count_unchanged(other)
                       : reject_duplicate(other, "has differing records that nothing orders");
     }
-    if (!all_alike || !take(first, is_first, run.end == group.size())) return false;
+    if (!all_alike || !take(first, is_first, run.end >= end_of_incoming_)) return false;
+    if (new_latest_) note_last_arrival(group, run);
     close_rejects(group, run, first);
     return true;
 }

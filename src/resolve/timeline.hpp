@@ -43,6 +43,7 @@ private:
     void pass_stored_before(pg::Row incoming);
     void remember(pg::Row row, bool is_delete);
     void note_latest(const Event& record);
+    void note_last_arrival(KeyGroup& group, const Run& run);
     void pass_reject(pg::Row position);
     Run run_from(KeyGroup& group, int64 start);
     bool merge_run(KeyGroup& group, const Run& run, bool is_first);
@@ -91,6 +92,7 @@ private:
 
     // For the key in hand.
     bool has_previous_ = false, previous_is_delete_ = false, follows_reject_ = false;
+    int64 end_of_incoming_ = 0;
     std::optional<pg::RowSorter> stored_ahead_;
     std::optional<pg::Row> next_stored_;
     std::map<int64, int64> last_record_id_;  // by timestamp
