@@ -107,3 +107,15 @@ def test_retry_keeps_a_key_that_was_rejected_again_when_it_returned(db):
     db.run("ALTER TABLE t DROP CONSTRAINT small")
     db.call("retry_rejects", "t")
     assert db.rows("SELECT id, v FROM t_current ORDER BY 1") == [(1, 9), (2, 1)]
+
+
+@pytest.mark.parametrize("last, live", [("(5, 1, '1')", [1, 5, 6]), ("(6, 2, '1')", [5, 6])])
+def test_rejected_key_vanishes_only_from_the_scope_that_it_was_last_in(db, last, live):
+    db.run("CREATE TABLE l (id int, s int, v text); CREATE TABLE t (id int, s int, v int)")
+    db.call("register_psa", "t", source="l", key=["id"], mode="full", scope_columns=["s"])
+    for rows in ["(1, 1, 'bad'), (5, 1, '1')", "(1, 2, 'worse'), (6, 2, '1')", last]:
+        db.run(f"TRUNCATE l; INSERT INTO l VALUES {rows}")
+        db.load("t")
+    db.run("UPDATE t_reject SET v = 20 WHERE s = 2")
+    db.call("retry_rejects", "t")
+    assert db.column("SELECT id FROM t_current ORDER BY 1") == live

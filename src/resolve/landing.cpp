@@ -19,6 +19,13 @@ EventKind meaning_of_indicator(std::string_view text) {
                                                                      : EventKind::UnknownFlag;
 }
 
+Event last_to_arrive(KeyGroup& group) {
+    std::pair<TimestampTz, int64> last{DT_NOBEGIN, 0};
+    int64 index = 0;
+    group.for_each([&](const Event& event) { last = std::max(last, {event.arrived_at, index++}); });
+    return group.at(last.second);
+}
+
 class Landing {
 public:
     Landing(const Job& job, TableReader& table, Batch& batch, const WithheldDeletes& withheld,
@@ -68,7 +75,7 @@ private:
     bool filtering_ = false;
     // By address: stored records of the keys that the landing has.
     pg::PagedBits reached_;
-    // A reject of each key that has open ones, and that a snapshot lacks.
+    // Of each key that a snapshot lacks, the open reject that came last, and so has the key's scope.
     pg::RowStore only_rejected_;
 };
 
@@ -115,7 +122,7 @@ bool Landing::run() {
     events_.for_each_key([&](KeyGroup& group) {
         // An open reject alone does not keep its key alive.
         const bool is_in_landing = group.size() > group.count(Origin::Kind::OpenReject);
-        if (job_.full && !is_in_landing) only_rejected_.add(group.first_row());
+        if (job_.full && !is_in_landing) only_rejected_.add(last_to_arrive(group).row);
         timeline_.merge(group, [&](RowAddress address) {
             if (job_.full && is_in_landing) reached_.set(address);
         });
