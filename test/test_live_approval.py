@@ -288,6 +288,19 @@ def test_approve_is_refused_once_a_batch_has_been_erased(db):
         db.call("approve", held.load_id)
 
 
+@pytest.mark.parametrize("register", ["register", "register_psa"])
+@pytest.mark.parametrize("options, name, partial", [
+    ({"unchanged_marker": "~"}, "day.csv", b"id,a,b\n1,~,y\n"), ({}, "day.jsonl", b'{"id": 1, "b": "y"}')])
+def test_partial_events_are_not_approved_once_a_batch_has_been_erased(db, register, options, name, partial):
+    db.run(f"CREATE TABLE t (id int {'PRIMARY KEY' if register == 'register' else ''}, a text, b text)")
+    db.call(register, "t", key=["id"], mode="incremental", **options)
+    (bad,) = db.call("load_file", "t", content=b"id,a,b\n1,bad,x\n")
+    (held,) = db.call("load_file", "t", content=partial, name=name, dry_run=True)
+    db.call("erase", "t", json.dumps({"row_load_id": bad.load_id}))
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="a batch has since been erased"):
+        db.call("approve", held.load_id)
+
+
 def test_approve_keeps_the_old_key_of_a_key_change_that_is_now_bad(db):
     db.run("""CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (4, 1);
               CREATE TABLE landing (id, v, old_id) AS VALUES (14, 2, 4)""")

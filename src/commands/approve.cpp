@@ -33,7 +33,8 @@ public:
 private:
     void require_privileges_for_change() const;
     bool was_rerun_possible() const;
-    void require_unchanged_rows(const Job& job) const;
+    bool relies_on_stored_rows() const;
+    void require_rows_relied_on(const Job& job) const;
     void move_state(const Tally& tally, TargetState& state) const;
 
     PastLoad load_;
@@ -45,7 +46,7 @@ void Approval::prepare(Job& job, Engine& engine) {
     load_.target = job.target;
     held_ = require_held(load_, as_owner_of, job.snapshot);
     require_privileges_for_change();
-    require_unchanged_rows(job);
+    require_rows_relied_on(job);
     require_held_rejects(load_, held_, job.snapshot);
     rows_.load_id = load_.id;
     rows_.instant = held_.instant;
@@ -63,9 +64,16 @@ bool Approval::was_rerun_possible() const {
     return may_be_rerun(as_loaded, file);
 }
 
-// The rows that it found unchanged are not held, so nothing could put them back.
-void Approval::require_unchanged_rows(const Job& job) const {
-    if (load_.counts.unchanged == 0) return;
+// The rows that it found unchanged are not held, so nothing could put them back. Partial events were filled
+// from stored rows.
+bool Approval::relies_on_stored_rows() const {
+    if (load_.counts.unchanged > 0 || load_.target.has_partial_source()) return true;
+    const std::optional<LoggedFile> file = file_of_load(load_.id);
+    return file && file->is_json_lines;
+}
+
+void Approval::require_rows_relied_on(const Job& job) const {
+    if (!relies_on_stored_rows()) return;
     if (has_lost_rows_since_load(load_.target, load_.ended_at)) {
         throw refusal(
             format("cannot approve {}, as rows have since left the table without history", load_.label()),
