@@ -301,6 +301,17 @@ def test_partial_events_are_not_approved_once_a_batch_has_been_erased(db, regist
         db.call("approve", held.load_id)
 
 
+def test_retry_is_not_approved_once_its_reject_has_been_erased(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int CONSTRAINT small CHECK (v < 9))")
+    db.register("t", mode="incremental")
+    (bad,) = db.call("load_file", "t", content=b"id,v\n1,1\n2,9\n")
+    db.run("ALTER TABLE t DROP CONSTRAINT small")
+    (held,) = db.call("retry_rejects", "t", dry_run=True)
+    db.call("erase", "t", json.dumps({"row_load_id": bad.load_id}))
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="a batch has since been erased"):
+        db.call("approve", held.load_id)
+
+
 def test_approve_keeps_the_old_key_of_a_key_change_that_is_now_bad(db):
     db.run("""CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (4, 1);
               CREATE TABLE landing (id, v, old_id) AS VALUES (14, 2, 4)""")

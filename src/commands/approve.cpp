@@ -65,22 +65,22 @@ bool Approval::was_rerun_possible() const {
 }
 
 // The rows that it found unchanged are not held, so nothing could put them back. Partial events were filled
-// from stored rows.
+// from stored rows, and a PSA's records follow from the stored ones.
 bool Approval::relies_on_stored_rows() const {
-    if (load_.counts.unchanged > 0 || load_.target.has_partial_source()) return true;
+    if (load_.counts.unchanged > 0 || load_.target.has_partial_events() || load_.target.is_psa) return true;
     const std::optional<LoggedFile> file = file_of_load(load_.id);
     return file && file->is_json_lines;
 }
 
 void Approval::require_rows_relied_on(const Job& job) const {
-    if (!relies_on_stored_rows()) return;
-    if (has_lost_rows_since_load(load_.target, load_.ended_at)) {
+    if (has_lost_rows_since_load(load_.target, load_.ended_at) && relies_on_stored_rows()) {
         throw refusal(
             format("cannot approve {}, as rows have since left the table without history", load_.label()),
             "Load again.")
             .with_detail(kLostRowsDetail);
     }
     // Erasing a batch, unlike a person, starts a new generation: its rows are meant to be loaded again.
+    // Any held change may have its values, if only from a reject that it retried.
     if (job.previous.progress.generation != load_.before.generation &&
         pg::catalog(
             "SELECT FROM loadguard.loads WHERE target_id = $1 AND load_id > $2 AND action = 'erase' LIMIT 1",
