@@ -240,3 +240,33 @@ def test_detail_is_withheld_however_the_key_is_spelt(db, kind, stored, given):
     assert stored in db.value("SELECT reject_detail FROM spelt_reject")
     db.call("erase", "spelt", f'{{"id": "{given}"}}')
     assert "withheld" in db.value("SELECT reject_detail FROM spelt_reject")
+
+
+@pytest.mark.parametrize("by", ["row_load_id", "audit_trail_id"])
+def test_batch_that_was_rejected_whole_is_read_again(db, by):
+    db.run("CREATE TABLE l (id int, v text, seq int, audit_trail_id bigint); CREATE TABLE p (id int, v int, seq int)")
+    db.call("register_psa", "p", "l", ["id"], order_by=["seq"], watermark_column="seq")
+    db.run("INSERT INTO l VALUES (1, '1', 1, 0)")
+    db.load("p")
+    db.run("INSERT INTO l VALUES (2, 'bad', 2, 77), (1, '1', 3, 77)")
+    bad = db.load("p")
+    db.call("erase", "p", json.dumps({by: bad.load_id if by == "row_load_id" else 77}))
+    db.run("UPDATE l SET v = '7' WHERE id = 2")
+    db.load("p")
+    assert content(db, "id, v", "p_current") == [(1, 1), (2, 7)]
+
+
+@pytest.mark.parametrize("earlier, erased", [("d", "d"), ("d", "u"), ("t", "t")])
+@pytest.mark.parametrize("later", [False, True])
+def test_delete_that_an_erased_batch_overtook_counts_again(db, earlier, erased, later):
+    make_table(db, "id int PRIMARY KEY, seq int, op text", mode="incremental", order_by=["seq"], delete_flag="op",
+               operations='{"u": "upsert", "d": "delete", "t": "truncate"}')
+    load_rows(db, (1, 1, "u"))
+    load_rows(db, (1, 5, earlier))
+    bad = load_rows(db, (1, 8, erased))
+    if later:
+        load_rows(db, (1, 9, earlier))
+    db.call("erase", "t", json.dumps({"row_load_id": bad.load_id}))
+    assert db.column("SELECT seq FROM t_tombstone WHERE resolved_by_load_id IS NULL") == [9 if later else 5]
+    load_rows(db, (1, 1, "u"))
+    assert content(db, "id") == []

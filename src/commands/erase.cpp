@@ -1,4 +1,6 @@
 // loadguard.erase(): removing rows from a target and all its artefacts, for good.
+#include <set>
+
 #include "catalog/file_log.hpp"
 #include "catalog/load_ids.hpp"
 #include "catalog/option_log.hpp"
@@ -12,6 +14,7 @@
 #include "pg/result_set.hpp"
 #include "source/matching.hpp"
 #include "source/watermark.hpp"
+#include "store/version_queries.hpp"
 #include "table/identity.hpp"
 #include "upgrade/upgrade.hpp"
 
@@ -22,6 +25,17 @@ extern "C" {
 namespace loadguard {
 namespace {
 
+// The rejects or remembered deletes, as rows of the target. A held load closes its own, and is left out.
+std::string rows_of_loads_sql(const Target& target, const TableDesc& desc, Artefact artefact) {
+    Positions columns = all_columns(desc);
+    columns.erase(columns.begin() + desc.position_of(kRowLoadId));
+    return format(
+        "(SELECT {}, _lg_load AS row_load_id FROM {} a WHERE _lg_load IS DISTINCT FROM _lg_closed_by)",
+        desc.column_list(columns),
+        artefact_rows_sql(target, desc, artefact,
+                          {"load_id AS _lg_load", "resolved_by_load_id AS _lg_closed_by"}));
+}
+
 // If the match is a batch, the loads that wrote any of it, oldest first. A person's rows must not be read
 // again.
 std::vector<int64> loads_of_batch(const Target& target, const TableDesc& desc, const Match& match) {
@@ -29,13 +43,21 @@ std::vector<int64> loads_of_batch(const Target& target, const TableDesc& desc, c
         return is_row_column(name) || (target.is_psa && is_control_column(name));
     };
     if (!any_of(desc.names(match.columns()), names_batch)) return {};
-    pg::Query query(
-        format("SELECT DISTINCT row_load_id FROM {} t WHERE row_load_id IS NOT NULL AND {} ORDER BY 1",
-               only_sql(desc.id), match.condition("t")),
-        match.params());
-    std::vector<int64> loads;
-    as_owner_of(desc.id, [&] { query.for_each([&](pg::Row row) { loads.push_back(row.as_int64(0)); }); });
-    return loads;
+    std::set<int64> loads;
+    const auto add = [&](const std::string& rows) {
+        pg::Query(format("SELECT DISTINCT row_load_id::bigint FROM {} t WHERE row_load_id IS NOT NULL AND {}",
+                         rows, match.condition("t")),
+                  match.params())
+            .for_each([&](pg::Row row) { loads.insert(row.as_int64(0)); });
+    };
+    as_owner_of(desc.id, [&] {
+        add(only_sql(desc.id));
+        // A load may have left no row in the target.
+        for (const Artefact artefact : {Artefact::Reject, Artefact::Tombstone}) {
+            if (target.artefact(artefact) != InvalidOid) add(rows_of_loads_sql(target, desc, artefact));
+        }
+    });
+    return {loads.begin(), loads.end()};
 }
 
 // A PSA's load drops the records that repeat stored ones, and fills partial ones from them.

@@ -78,6 +78,7 @@ private:
     int64 erase_key_changes(Artefact artefact);
     int64 remove_arrived(Artefact artefact, const Strings& tests, const pg::RowStore& arrived);
     void withhold_details();
+    void reopen_tombstones();
 
     const Target& target_;
     TableDesc desc_;
@@ -263,6 +264,31 @@ void Erasure::withhold_details() {
         .run();
 }
 
+// The deletes and the truncate that a batch overtook count again, unless a later load has overtaken them too.
+void Erasure::reopen_tombstones() {
+    if (desc_.names(match_.columns()) != Strings{kRowLoadId}) return;
+    const std::string table = target_.artefact_name(Artefact::Tombstone);
+    const auto same_key = [&](Callback<std::string(int)> other) {
+        const Strings tests = strings_of(key_, [&](int position) {
+            return equals_sql(desc_.columns[position], other(position),
+                              artefact_column_list(Artefact::Tombstone, desc_, {position}, "t."));
+        });
+        return join(tests, " AND ");
+    };
+    const std::string later = format("SELECT FROM ONLY {} o WHERE o.resolved_by_load_id IS NULL", table);
+    pg::Query(
+        format("UPDATE ONLY {} t SET resolved_by_load_id = NULL WHERE resolved_by_load_id = $1"
+               " AND (_lg_event ->> 'kind' IN ('delete', 'bare_delete') OR _lg_event ->> 'kind' = 'truncate'"
+               " AND NOT EXISTS ({} AND o._lg_event ->> 'kind' = 'truncate'))"
+               " AND NOT EXISTS ({} AND {}) AND NOT EXISTS (SELECT FROM {} o WHERE {})",
+               table, later, later, same_key([&](int part) {
+                   return artefact_column_list(Artefact::Tombstone, desc_, {part}, "o.");
+               }),
+               only_sql(desc_.id), same_key([&](int part) { return desc_.column_list({part}, "o."); })),
+        match_.params())
+        .run();
+}
+
 void Erasure::as_owner(Action action) const {
     pg::as_role(desc_.owner, [&] { pg::with_fixed_formats(target_.text.time_zone.c_str(), action); });
 }
@@ -284,6 +310,7 @@ Erased Erasure::erase_all(bool lists_keys) {
         });
     }
     if (target_.artefact(Artefact::Reject) != InvalidOid) as_owner([&] { withhold_details(); });
+    if (target_.artefact(Artefact::Tombstone) != InvalidOid) as_owner([&] { reopen_tombstones(); });
     if (lists_keys) {
         const Packer packer(pg::fields_of(whole_keys_.description()));
         whole_keys_.for_each([&](pg::Row key) { erased.whole_keys.push_back(packer.pack(key)); });
