@@ -270,3 +270,16 @@ def test_delete_that_an_erased_batch_overtook_counts_again(db, earlier, erased, 
     assert db.column("SELECT seq FROM t_tombstone WHERE resolved_by_load_id IS NULL") == [9 if later else 5]
     load_rows(db, (1, 1, "u"))
     assert content(db, "id") == []
+
+
+def test_batch_that_is_only_in_the_history_is_read_again(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, seq int); CREATE TABLE s (LIKE t)")
+    db.register("t", source="s", mode="incremental", order_by=["seq"], watermark_column="seq")
+    loads = []
+    for row in [(1, 1), (2, 2), (2, 4)]:
+        db.run("INSERT INTO s VALUES (%s, %s)", row)
+        loads.append(db.load("t").load_id)
+    db.call("erase", "t", json.dumps({"row_load_id": loads[1]}))
+    db.run("INSERT INTO s VALUES (3, 2)")
+    db.load("t")
+    assert content(db, "id, seq") == [(1, 1), (2, 4), (3, 2)]

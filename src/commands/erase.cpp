@@ -52,7 +52,8 @@ std::vector<int64> loads_of_batch(const Target& target, const TableDesc& desc, c
     };
     as_owner_of(desc.id, [&] {
         add(only_sql(desc.id));
-        // A load may have left no row in the target.
+        // A load may have no row left in the target.
+        if (target.artefact(Artefact::History) != InvalidOid) add(history_rows_sql(target, desc));
         for (const Artefact artefact : {Artefact::Reject, Artefact::Tombstone}) {
             if (target.artefact(artefact) != InvalidOid) add(rows_of_loads_sql(target, desc, artefact));
         }
