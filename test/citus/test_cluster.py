@@ -173,9 +173,14 @@ def test_queue_loads_a_chain_by_its_bookmarks(citus, cluster):
     citus.run("INSERT INTO t_staging VALUES (1, 1)")
     assert run_all() == 2
     assert citus.rows("SELECT id, v FROM copy ORDER BY id") == citus.rows("SELECT id, v FROM t ORDER BY id")
-    run_all()
-    citus.call("purge")
-    assert citus.value("SELECT count(*) FROM t_history") == 0
+
+    def history_after_purge():
+        run_all()
+        citus.call("purge")
+        return citus.value("SELECT count(*) FROM t_history")
+
+    # Any transaction that is still open, such as a background purge, holds the bookmark back.
+    assert any(history_after_purge() == 0 for _ in range(20))
 
 
 DISTRIBUTE = "SELECT create_distributed_table('t', 'id')"
