@@ -283,3 +283,17 @@ def test_batch_that_is_only_in_the_history_is_read_again(db):
     db.run("INSERT INTO s VALUES (3, 2)")
     db.load("t")
     assert content(db, "id, seq") == [(1, 1), (2, 4), (3, 2)]
+
+
+def test_row_that_an_erased_batch_retried_is_read_again(db):
+    db.run("""CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1);
+              CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES parents); CREATE TABLE s (LIKE t);
+              INSERT INTO s VALUES (1, 2), (2, 1)""")
+    db.register("t", source="s", mode="incremental", watermark_column="id")
+    db.load("t")
+    db.run("INSERT INTO parents VALUES (2); INSERT INTO s VALUES (3, 1)")
+    bad = db.load("t")
+    db.call("erase", "t", json.dumps({"row_load_id": bad.load_id}))
+    assert content(db, "id") == [(2,)]
+    db.load("t")
+    assert content(db, "id") == [(1,), (2,), (3,)]

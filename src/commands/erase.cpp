@@ -61,6 +61,20 @@ std::vector<int64> loads_of_batch(const Target& target, const TableDesc& desc, c
     return {loads.begin(), loads.end()};
 }
 
+// The first load that read any of the batch. A retried row was read by the load that rejected it.
+std::optional<int64> first_reader_of(const Target& target, const std::vector<int64>& batch) {
+    if (batch.empty()) return std::nullopt;
+    int64 first = batch.front();
+    if (target.artefact(Artefact::Reject) == InvalidOid) return first;
+    pg::Query retried(
+        format("SELECT load_id::bigint FROM ONLY {} WHERE resolved_by_load_id = ANY ($1::bigint[])"
+               " AND load_id IS NOT NULL ORDER BY 1 LIMIT 1",
+               target.artefact_name(Artefact::Reject)),
+        {strings_of(batch, to_piece<int64>)});
+    as_owner_of(target.relation, [&] { first = std::min(first, retried.int64_value().value_or(first)); });
+    return first;
+}
+
 // A PSA's load drops the records that repeat stored ones, and fills partial ones from them.
 void warn_of_later_loads(const Target& psa, const std::vector<int64>& batch) {
     if (pg::catalog("SELECT FROM loadguard.loads WHERE target_id = $1 AND load_id > $2"
@@ -106,13 +120,14 @@ Erased erase(const Target& target, const std::string& object) {
     const Match match(target, desc, object, "match");
     require_no_registered_cascade(desc, match);
     const std::vector<int64> batch = loads_of_batch(target, desc, match);
+    const std::optional<int64> read_again_from = first_reader_of(target, batch);
     Erased erased;
     if (is_remote(target.relation)) {
         adapter().erase(target, object, erased);
     } else {
         erased = erase_rows(target, object, false);
     }
-    update_state(target, erased, batch.empty() ? std::nullopt : std::optional(batch.front()));
+    update_state(target, erased, read_again_from);
     if (!batch.empty() && target.is_psa) warn_of_later_loads(target, batch);
     const auto from = [&](Artefact artefact) { return erased.from_artefacts[static_cast<int>(artefact)]; };
     if (erased.from_target + from(Artefact::History) + from(Artefact::Reject) > 0) note_erasure(target);
