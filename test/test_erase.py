@@ -285,7 +285,7 @@ def test_batch_that_is_only_in_the_history_is_read_again(db):
     assert content(db, "id, seq") == [(1, 1), (2, 4), (3, 2)]
 
 
-def test_row_that_an_erased_batch_retried_is_read_again(db):
+def test_erasing_a_batch_warns_if_it_retried_a_row(db):
     db.run("""CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1);
               CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES parents); CREATE TABLE s (LIKE t);
               INSERT INTO s VALUES (1, 2), (2, 1)""")
@@ -294,6 +294,7 @@ def test_row_that_an_erased_batch_retried_is_read_again(db):
     db.run("INSERT INTO parents VALUES (2); INSERT INTO s VALUES (3, 1)")
     bad = db.load("t")
     db.call("erase", "t", json.dumps({"row_load_id": bad.load_id}))
-    assert content(db, "id") == [(2,)]
+    assert any("closed earlier rejects" in notice for notice in db.notices)
+    db.call("reset_bookmark", "t")
     db.load("t")
     assert content(db, "id") == [(1,), (2,), (3,)]

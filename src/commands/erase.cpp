@@ -61,20 +61,6 @@ std::vector<int64> loads_of_batch(const Target& target, const TableDesc& desc, c
     return {loads.begin(), loads.end()};
 }
 
-// The first load that read any of the batch. A retried row was read by the load that rejected it.
-std::optional<int64> first_reader_of(const Target& target, const std::vector<int64>& batch) {
-    if (batch.empty()) return std::nullopt;
-    int64 first = batch.front();
-    if (target.artefact(Artefact::Reject) == InvalidOid) return first;
-    pg::Query retried(
-        format("SELECT load_id::bigint FROM ONLY {} WHERE resolved_by_load_id = ANY ($1::bigint[])"
-               " AND load_id IS NOT NULL ORDER BY 1 LIMIT 1",
-               target.artefact_name(Artefact::Reject)),
-        {strings_of(batch, to_piece<int64>)});
-    as_owner_of(target.relation, [&] { first = std::min(first, retried.int64_value().value_or(first)); });
-    return first;
-}
-
 // A PSA's load drops the records that repeat stored ones, and fills partial ones from them.
 void warn_of_later_loads(const Target& psa, const std::vector<int64>& batch) {
     if (pg::catalog("SELECT FROM loadguard.loads WHERE target_id = $1 AND load_id > $2"
@@ -102,14 +88,33 @@ void rewind_to_before(const Target& target, int64 load_id, Progress& progress) {
     progress = before;
 }
 
-void update_state(const Target& target, const Erased& erased, std::optional<int64> read_again_from) {
+// A retried row was read by the load that rejected it. Going back that far unasked could bring back rows that
+// have been erased since.
+void warn_of_retried_rows(const Target& target, const std::vector<int64>& batch) {
+    if (target.consume_source || target.artefact(Artefact::Reject) == InvalidOid) return;
+    pg::Query closed(format("SELECT FROM ONLY {} WHERE resolved_by_load_id = ANY ($1::bigint[])"
+                            " AND load_id <> ALL ($1::bigint[]) LIMIT 1",
+                            target.artefact_name(Artefact::Reject)),
+                     {strings_of(batch, to_piece<int64>)});
+    bool has_closed_rejects = false;
+    as_owner_of(target.relation, [&] { has_closed_rejects = closed.has_rows(); });
+    if (!has_closed_rejects) return;
+    pg::warn(
+        Error(ERRCODE_WARNING, format("the erased batch closed earlier rejects of {}, and loads may not read "
+                                      "the rows that it retried again",
+                                      target.name))
+            .with_hint("To load them, call loadguard.reset_bookmark."));
+}
+
+void update_state(const Target& target, const Erased& erased, const std::vector<int64>& batch) {
     TargetState state = read_state(target.id);
     state.target_rows = std::max<int64>(state.target_rows - erased.from_target, 0);
-    if (read_again_from) rewind_to_before(target, *read_again_from, state.progress);
+    // After a reset, a later load may have started further back than the first.
+    for (const int64 load_id : batch) rewind_to_before(target, load_id, state.progress);
     const OptionChanges changes(target);
     write_state(target.id, state);
     changes.log();
-    if (read_again_from || !state.progress.watermark || erased.from_target == 0) return;
+    if (!batch.empty() || !state.progress.watermark || erased.from_target == 0) return;
     pg::notice(format("the watermark of {} stays, so loads will not read the erased rows again", target.name),
                "To load corrected ones, call loadguard.reset_bookmark.");
 }
@@ -120,14 +125,14 @@ Erased erase(const Target& target, const std::string& object) {
     const Match match(target, desc, object, "match");
     require_no_registered_cascade(desc, match);
     const std::vector<int64> batch = loads_of_batch(target, desc, match);
-    const std::optional<int64> read_again_from = first_reader_of(target, batch);
     Erased erased;
     if (is_remote(target.relation)) {
         adapter().erase(target, object, erased);
     } else {
         erased = erase_rows(target, object, false);
     }
-    update_state(target, erased, read_again_from);
+    update_state(target, erased, batch);
+    if (!batch.empty() && target.mode == "incremental") warn_of_retried_rows(target, batch);
     if (!batch.empty() && target.is_psa) warn_of_later_loads(target, batch);
     const auto from = [&](Artefact artefact) { return erased.from_artefacts[static_cast<int>(artefact)]; };
     if (erased.from_target + from(Artefact::History) + from(Artefact::Reject) > 0) note_erasure(target);
