@@ -285,16 +285,17 @@ def test_batch_that_is_only_in_the_history_is_read_again(db):
     assert content(db, "id, seq") == [(1, 1), (2, 4), (3, 2)]
 
 
-def test_erasing_a_batch_warns_if_it_retried_a_row(db):
+@pytest.mark.parametrize("options", [{"watermark_column": "id"}, {"consume_source": True}])
+def test_erasing_a_batch_warns_if_it_retried_a_row(db, options):
     db.run("""CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1);
               CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES parents); CREATE TABLE s (LIKE t);
               INSERT INTO s VALUES (1, 2), (2, 1)""")
-    db.register("t", source="s", mode="incremental", watermark_column="id")
+    db.register("t", source="s", mode="incremental", **options)
     db.load("t")
     db.run("INSERT INTO parents VALUES (2); INSERT INTO s VALUES (3, 1)")
     bad = db.load("t")
     db.call("erase", "t", json.dumps({"row_load_id": bad.load_id}))
     assert any("closed earlier rejects" in notice for notice in db.notices)
-    db.call("reset_bookmark", "t")
-    db.load("t")
-    assert content(db, "id") == [(1,), (2,), (3,)]
+    db.run("UPDATE t_reject SET resolved_by_load_id = NULL")
+    db.call("retry_rejects", "t")
+    assert content(db, "id") == [(1,), (2,)]

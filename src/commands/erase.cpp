@@ -91,7 +91,7 @@ void rewind_to_before(const Target& target, int64 load_id, Progress& progress) {
 // A retried row was read by the load that rejected it. Going back that far unasked could bring back rows that
 // have been erased since.
 void warn_of_retried_rows(const Target& target, const std::vector<int64>& batch) {
-    if (target.consume_source || target.artefact(Artefact::Reject) == InvalidOid) return;
+    if (target.artefact(Artefact::Reject) == InvalidOid) return;
     pg::Query closed(format("SELECT FROM ONLY {} WHERE resolved_by_load_id = ANY ($1::bigint[])"
                             " AND load_id <> ALL ($1::bigint[]) LIMIT 1",
                             target.artefact_name(Artefact::Reject)),
@@ -100,10 +100,13 @@ void warn_of_retried_rows(const Target& target, const std::vector<int64>& batch)
     as_owner_of(target.relation, [&] { has_closed_rejects = closed.has_rows(); });
     if (!has_closed_rejects) return;
     pg::warn(
-        Error(ERRCODE_WARNING, format("the erased batch closed earlier rejects of {}, and loads may not read "
-                                      "the rows that it retried again",
-                                      target.name))
-            .with_hint("To load them, call loadguard.reset_bookmark."));
+        Error(
+            ERRCODE_WARNING,
+            format("the erased batch closed earlier rejects of {}, so any rows that it retried are gone too",
+                   target.name))
+            .with_hint(format("To load them again, set their resolved_by_load_id in {} to NULL, and call "
+                              "loadguard.retry_rejects.",
+                              target.artefact_name(Artefact::Reject))));
 }
 
 void update_state(const Target& target, const Erased& erased, const std::vector<int64>& batch) {
