@@ -299,3 +299,13 @@ def test_erasing_a_batch_warns_if_it_retried_a_row(db, options):
     db.run("UPDATE t_reject SET resolved_by_load_id = NULL")
     db.call("retry_rejects", "t")
     assert content(db, "id") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("name, update, warns", [
+    ("a.jsonl", b'{"id": 1, "a": 9}', True), ("a.csv", b"id,a,b\n1,9,1", False)])
+def test_erasing_a_keyed_batch_warns_if_partial_events_need_its_rows(db, name, update, warns):
+    make_table(db, "id int PRIMARY KEY, a int, b int", mode="incremental")
+    load_rows(db, (1, 1, 1))
+    (bad,) = db.call("load_file", "t", content=update, name=name)
+    db.call("erase", "t", json.dumps({"row_load_id": bad.load_id}))
+    assert any("partial events cannot fill" in notice for notice in db.notices) == warns

@@ -75,6 +75,15 @@ void warn_of_later_loads(const Target& psa, const std::vector<int64>& batch) {
             .with_hint("Erase those loads too, and load their data again."));
 }
 
+// A keyed table's row goes whole, with the values that earlier loads gave it.
+void warn_of_partial_events(const Target& target) {
+    if (!may_have_read_partial_events(target)) return;
+    pg::warn(
+        Error(ERRCODE_WARNING, format("partial events cannot fill the erased rows of {} again", target.name))
+            .with_hint("Load whole rows for those keys. To take a load back and keep the rows, use "
+                       "loadguard.undo."));
+}
+
 // If the log lacks that load, to the beginning.
 void rewind_to_before(const Target& target, int64 load_id, Progress& progress) {
     Progress before = progress.restarted();
@@ -104,7 +113,7 @@ void warn_of_retried_rows(const Target& target, const std::vector<int64>& batch)
             ERRCODE_WARNING,
             format("the erased batch closed earlier rejects of {}, so any rows that it retried are gone too",
                    target.name))
-            .with_hint(format("To load them again, set their resolved_by_load_id in {} to NULL, and call "
+            .with_hint(format("To load those again, set their resolved_by_load_id in {} to NULL, and call "
                               "loadguard.retry_rejects.",
                               target.artefact_name(Artefact::Reject))));
 }
@@ -137,6 +146,7 @@ Erased erase(const Target& target, const std::string& object) {
     update_state(target, erased, batch);
     if (!batch.empty() && target.mode == "incremental") warn_of_retried_rows(target, batch);
     if (!batch.empty() && target.is_psa) warn_of_later_loads(target, batch);
+    if (!batch.empty() && !target.is_psa && erased.from_target > 0) warn_of_partial_events(target);
     const auto from = [&](Artefact artefact) { return erased.from_artefacts[static_cast<int>(artefact)]; };
     if (erased.from_target + from(Artefact::History) + from(Artefact::Reject) > 0) note_erasure(target);
     return erased;
