@@ -67,9 +67,7 @@ bool Approval::was_rerun_possible() const {
 // The rows that it found unchanged are not held, so nothing could put them back. Partial events were filled
 // from stored rows, and a PSA's records follow from the stored ones.
 bool Approval::relies_on_stored_rows() const {
-    if (load_.counts.unchanged > 0 || load_.target.has_partial_events() || load_.target.is_psa) return true;
-    const std::optional<LoggedFile> file = file_of_load(load_.id);
-    return file && file->is_json_lines;
+    return load_.counts.unchanged > 0 || load_.target.is_psa || may_have_read_partial_events(load_.target);
 }
 
 void Approval::require_rows_relied_on(const Job& job) const {
